@@ -1,0 +1,42 @@
+/* Errors and warnings.
+ *
+ * Code that owns only arena memory (tracing, passes, emitters, parsers) calls `fail`, which unwinds to the
+ * innermost TRY, and so checks nothing that it calls. Code that holds other resources returns a status. */
+#pragma once
+
+#include <setjmp.h>
+#include <xjit.h>
+
+#define PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+
+/* Sets the thread's message and returns `status`. The arguments may include xj_last_error(). */
+xj_status set_error(xj_status status, const char *format, ...) PRINTF(2);
+
+/* Sets the thread's message and unwinds. */
+_Noreturn void fail(xj_status status, const char *format, ...) PRINTF(2);
+
+/* Unwinds with the message that is already set. */
+_Noreturn void fail_again(xj_status status);
+
+void warn_user(const char *format, ...) PRINTF(1);
+
+/* An invariant of xjit itself. */
+#define REQUIRE(truth) ((truth) ? (void)0 : fail(XJ_INTERNAL, "internal error in %s: %s", __func__, #truth))
+#define UNREACHABLE() fail(XJ_INTERNAL, "internal error in %s: an unexpected case", __func__)
+
+typedef struct Guard {
+    jmp_buf jump;
+    struct Guard *outer;
+} Guard;
+
+Guard *guard_enter(Guard *guard, xj_status *status); /* sets *status to XJ_OK; returns `guard` */
+Guard *guard_leave(Guard *guard);                    /* returns NULL */
+xj_status guard_status(void);                        /* of the failure that has just unwound */
+
+/* TRY(status) { ... } runs the block and leaves XJ_OK or its failure in `status`. Do not jump out of the
+ * block. After a failure, locals that the block assigned are indeterminate. */
+#define TRY(status)                                                                                   \
+    for (Guard guard_, *open_ = guard_enter(&guard_, &(status)); open_; open_ = guard_leave(&guard_)) \
+        if (_setjmp(guard_.jump))                                                                     \
+            (status) = guard_status();                                                                \
+        else

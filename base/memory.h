@@ -1,0 +1,52 @@
+/* The heap, arenas and growable arrays. */
+#pragma once
+
+#include "base/error.h"
+
+#define COUNT_OF(array) ((int)(sizeof(array) / sizeof *(array)))
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+
+static inline int64_t ceil_div(int64_t n, int64_t d) { return (n + d - 1) / d; }
+static inline int64_t round_up(int64_t n, int64_t multiple) { return ceil_div(n, multiple) * multiple; }
+
+/* All of xjit's host memory comes from these two, and goes back through free(). Without memory they set
+ * the error and return NULL. */
+void *heap_alloc(size_t bytes);         /* zeroed */
+void *heap_alloc_aligned(size_t bytes); /* not zeroed; aligned to 64 bytes */
+
+/* Memory that is freed all at once. Freeing an arena frees those made under it, so a scratch arena cannot
+ * leak when `fail` unwinds past its owner. One thread at a time. */
+typedef struct Arena Arena;
+
+Arena *arena_new(Arena *parent); /* `parent` may be NULL. Fails without memory, as do the others. */
+void arena_free(Arena *arena);
+void *arena_alloc(Arena *arena, size_t count, size_t size); /* zeroed; aligned to 16 bytes */
+void *arena_copy(Arena *arena, const void *data, size_t bytes);
+
+/* Has `release(object)` called when the arena is freed, latest first; or at once, if this fails. */
+void arena_defer(Arena *arena, void (*release)(void *), void *object);
+
+#define NEW(arena, type, count) ((type *)arena_alloc(arena, count, sizeof(type)))
+
+/* A growable array, empty when zeroed. Growing leaves the old items readable where they were. */
+#define VEC(type)            \
+    struct {                 \
+        type *at;            \
+        int count, capacity; \
+    }
+
+/* Returns `items`, or a larger copy, with room for one more than `count`. */
+void *vec_reserve(Arena *arena, void *items, int count, int *capacity, size_t size);
+
+/* Appends an item, which is evaluated first. */
+#define PUSH(arena, vec, ...)                                                                \
+    do {                                                                                     \
+        __typeof__(*(vec).at) item_ = __VA_ARGS__;                                           \
+        (vec).at = vec_reserve(arena, (vec).at, (vec).count, &(vec).capacity, sizeof item_); \
+        (vec).at[(vec).count++] = item_;                                                     \
+    } while (0)
+
+/* Points `item` at each element of anything that has `at` and `count`. */
+#define FOR_EACH(item, vec) \
+    for (__typeof__(&*(vec).at) item = (vec).at; (item) && (item) < (vec).at + (vec).count; (item)++)

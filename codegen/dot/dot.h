@@ -1,0 +1,49 @@
+/* A fused matrix product, as a GEMM generator sees it: [batch, m, k] by [batch, k, n]. The views and
+ * prologues of its operands and its epilogue are behind dot_read and dot_write. */
+#pragma once
+
+#include "codegen/plan/planner.h"
+
+typedef enum { LHS, RHS } Side;
+
+/* An operand's `outer` coordinate is m or n. */
+typedef struct {
+    bool along_k; /* whether reading along k is cheaper than along the outer coordinate */
+    bool batched; /* whether it differs from batch to batch */
+    int cost;     /* of computing one element, in simple instructions; 0 for a load */
+
+    /* If `strided`, an element is buffer[offset + batch * batch_stride + outer * outer_stride + k *
+     * k_stride], of the dot's operand type. */
+    bool strided;
+    BufferId buffer;
+    int64_t offset, batch_stride, outer_stride, k_stride;
+} DotOperand;
+
+typedef struct {
+    int64_t batch, m, n, k; /* none is 0. The sides are ordered so that results are best written along n */
+    DType operand, accumulator;
+    xj_precision precision;
+    DotOperand sides[2];
+    int epilogue_cost; /* for one element, in simple instructions */
+    const struct FusedDot *fused;
+} Dot;
+
+/* Where a vector starts. Its lanes run along `column` of a result, or either coordinate of an operand, from
+ * a multiple of their number, a power of two. Coordinates are scalar i32 or i64, and not negative. */
+typedef struct {
+    Val batch, row, column; /* of an operand: batch, outer, k */
+    bool inside;            /* promises that no lane is past an edge, which saves the checks */
+} Place;
+
+/* Emits `lanes` elements of an operand; those past an edge are 0. It may branch. */
+Val dot_read(Builder *b, const Dot *dot, Side side, Place at, bool along_k, int lanes);
+
+/* Emits the epilogue and the stores for a vector of sums, of the accumulator's type; lanes past an edge are
+ * dropped. Call it once for each element, and never read the kernel's outputs: they may share memory. */
+void dot_write(Builder *b, const Dot *dot, Place at, Val sums);
+
+/* Whether a product is too thin for tiles, and is fused as a reduction instead, with fma. */
+bool dot_is_thin(const Target *target, int64_t batch, int64_t m, int64_t n, int64_t k, DType operand);
+
+/* Picks a method, and adds its kernels to the plan. */
+void plan_dot(Planner *p, const Dot *dot);

@@ -1,0 +1,38 @@
+/* Fusion: which nodes share a kernel, and why the others do not. */
+#pragma once
+
+#include "codegen/plan/planner.h"
+
+typedef enum {
+    GROUP_KERNEL, /* fused nodes */
+    GROUP_ALIAS,  /* `node` has the same bytes as reads[0] */
+    GROUP_NODE,   /* `node` alone: ordered, control, linear algebra or a call, with its operands stored */
+} GroupKind;
+
+/* Inputs, constants, OP_RESULT nodes and empty arrays are written by no group: the planner has them. */
+typedef struct {
+    GroupKind kind;
+    Id node;    /* the one that opened it */
+    Ids reads;  /* the stored nodes that it loads */
+    Ids writes; /* the nodes that a kernel stores */
+    Ids nodes;  /* all that it computes, for reports */
+    struct Kernel *kernel;
+} Group;
+
+/* A node that is stored for another kernel to load. */
+typedef struct {
+    Id node, user;
+    const char *reason; /* the rule's name: "fan-out" */
+    const char *why;    /* a plain sentence */
+} Cut;
+
+typedef struct {
+    VEC(Group) groups; /* in the order in which they run */
+    VEC(Cut) cuts;
+} Fusion;
+
+/* Fuses one simplified graph; the planner calls it again for each sub-graph. Every output is stored. */
+Fusion fuse(Arena *arena, const Graph *g, xj_fusion level, const Target *target);
+
+/* Emits a GROUP_KERNEL. `buffers` is indexed by node, and holds one for each that is read or written. */
+void plan_fused(Planner *p, const Group *group, const BufferId *buffers);

@@ -1,0 +1,155 @@
+/* A thin builder over LLVM-C: typed values, memory, loops and branches, the same for x86 and PTX. */
+#pragma once
+
+#include "codegen/target.h"
+#include "ir/ops.h"
+
+/* One kernel in the making. */
+typedef struct Builder Builder;
+
+/* A scalar, a vector or a pointer. f16 and bf16 are held as their bits; a bool is a byte in memory. */
+typedef struct {
+    Builder *builder; /* NULL for a bare C number, which takes the type of the other operand */
+    union {
+        struct LLVMOpaqueValue *ref;
+        int64_t whole; /* a bare number of type XJ_I64 */
+        double real;   /* a bare number of type XJ_F64 */
+    };
+    DType type; /* of a pointer, that of its elements */
+    int lanes;  /* 1 for a scalar or a pointer; 0 for NO_VAL */
+} Val;
+
+#define NO_VAL ((Val){0})
+static inline bool val_exists(Val v) { return v.lanes > 0; }
+
+const Target *builder_target(const Builder *b);
+Arena *builder_arena(const Builder *b); /* lasts as long as the builder */
+
+/* ---- Values ---- */
+
+Val v_bits(Builder *b, DType type, Bits bits);
+Val v_int(Builder *b, DType type, int64_t value);
+Val v_real(Builder *b, DType type, double value);
+Val v_steps(Builder *b, DType type, int lanes, int64_t step); /* 0, step, 2 * step, ... */
+
+static inline Val val_itself(Val v) { return v; }
+static inline Val val_whole(int64_t n) { return (Val){.whole = n, .type = XJ_I64, .lanes = 1}; }
+static inline Val val_real(double x) { return (Val){.real = x, .type = XJ_F64, .lanes = 1}; }
+#define VAL(x) _Generic((x), Val: val_itself, double: val_real, float: val_real, default: val_whole)(x)
+
+/* An elementwise primitive with the IR's whole meaning, for every type: see codegen/math/. `result` is
+ * read for convert and bitcast. Scalars are splat to meet vectors. It may branch. */
+Val emit_elementwise(Op op, const Val *args, DType result, xj_math math);
+
+/* The machine's own operations. An operand may be a C number; scalars are splat to meet vectors; of two
+ * integer types, the wider wins. Floats are f32 or f64. Divisors must not be 0, nor shifts oversized;
+ * v_min and v_max give `y` unless `x` is strictly beyond it. Adding 0 to an integer, multiplying it by 1,
+ * and the like emit nothing. */
+Val v_unary(Op op, Val x);
+Val v_binary(Op op, Val x, Val y);
+Val v_ternary(Op op, Val x, Val y, Val z);
+#define v_neg(x) v_unary(OP_NEG, x)
+#define v_abs(x) v_unary(OP_ABS, x)
+#define v_not(x) v_unary(OP_NOT, x)
+#define v_sqrt(x) v_unary(OP_SQRT, x)
+#define v_add(x, y) v_binary(OP_ADD, VAL(x), VAL(y))
+#define v_sub(x, y) v_binary(OP_SUB, VAL(x), VAL(y))
+#define v_mul(x, y) v_binary(OP_MUL, VAL(x), VAL(y))
+#define v_div(x, y) v_binary(OP_DIV, VAL(x), VAL(y))
+#define v_rem(x, y) v_binary(OP_REM, VAL(x), VAL(y))
+#define v_min(x, y) v_binary(OP_MIN, VAL(x), VAL(y))
+#define v_max(x, y) v_binary(OP_MAX, VAL(x), VAL(y))
+#define v_and(x, y) v_binary(OP_AND, VAL(x), VAL(y))
+#define v_or(x, y) v_binary(OP_OR, VAL(x), VAL(y))
+#define v_xor(x, y) v_binary(OP_XOR, VAL(x), VAL(y))
+#define v_shl(x, y) v_binary(OP_SHL, VAL(x), VAL(y))
+#define v_shr(x, y) v_binary(OP_SHR, VAL(x), VAL(y))
+#define v_eq(x, y) v_binary(OP_EQ, VAL(x), VAL(y))
+#define v_ne(x, y) v_binary(OP_NE, VAL(x), VAL(y))
+#define v_lt(x, y) v_binary(OP_LT, VAL(x), VAL(y))
+#define v_le(x, y) v_binary(OP_LE, VAL(x), VAL(y))
+#define v_gt(x, y) v_lt(y, x)
+#define v_ge(x, y) v_le(y, x)
+#define v_fma(x, y, z) v_ternary(OP_FMA, VAL(x), VAL(y), VAL(z)) /* of integers too */
+#define v_select(test, yes, no) v_ternary(OP_SELECT, test, VAL(yes), VAL(no))
+
+Val v_both(Val mask, Val other);  /* their `and`, where NO_VAL is true */
+Val v_convert(Val x, DType type); /* as OP_CONVERT */
+Val v_bitcast(Val x, DType type); /* the same bits; the lanes change if the width does */
+Val v_splat(Val x, int lanes);    /* a vector stays as it is */
+Val v_lane(Val x, int lane);      /* a scalar is each of its lanes */
+Val v_lanes(Val x, int first, int count);
+Val v_vector(const Val *scalars, int count);
+Val v_shuffle(Val x, Val y, const int *picks, int count); /* picks index x's lanes, then y's */
+Val v_any(Val mask);                                      /* a scalar bool */
+
+/* ---- Memory ---- */
+
+/* A buffer of the plan. It starts on a multiple of BUFFER_ALIGNMENT, and has no slack after its end. */
+typedef int32_t BufferId;
+enum { BUFFER_ALIGNMENT = 16, MAX_KERNEL_BUFFERS = 500 };
+
+typedef enum { ACCESS_READ = 1, ACCESS_WRITE = 2, ACCESS_UPDATE = ACCESS_READ | ACCESS_WRITE } Access;
+
+/* A pointer to the buffer, good anywhere in the kernel. The first use makes it a parameter. Loads through
+ * an ACCESS_READ pointer are marked invariant on a GPU. */
+Val v_buffer(Builder *b, BufferId buffer, DType type, Access access);
+
+/* Uninitialised, 64-byte aligned (1024 on request of a GPU tile) memory, good anywhere in the kernel: on a
+ * CPU the worker's own, on a GPU the block's shared memory. Each call gives new memory. */
+Val v_scratch(Builder *b, DType type, int64_t count, int alignment);
+
+/* A read-only table in the kernel's code. */
+Val v_table(Builder *b, DType type, const void *data, int count);
+
+Val v_pointer_at(Val pointer, Val offset);
+#define v_at(pointer, offset) v_pointer_at(pointer, VAL(offset)) /* in elements */
+Val v_pointer_to(Val pointer, DType type);                       /* the same address */
+
+/* Consecutive elements. `alignment` counts elements: a GPU moves a vector in pieces of that many. `mask`
+ * is NO_VAL, a scalar or a vector; lanes that it rules out touch no memory, and load as 0. */
+Val v_load_masked(Val pointer, int lanes, int alignment, Val mask);
+void v_store_masked(Val pointer, Val x, int alignment, Val mask);
+
+/* The same, unmasked and aligned to the whole vector. */
+static inline Val v_load(Val pointer, int lanes) { return v_load_masked(pointer, lanes, lanes, NO_VAL); }
+static inline void v_store(Val pointer, Val x) { v_store_masked(pointer, x, x.lanes, NO_VAL); }
+
+/* Each lane at its own offset. Every offset of a gather must be inside the buffer. */
+Val v_gather(Val pointer, Val offsets);
+void v_scatter(Val pointer, Val offsets, Val x, Val mask);
+
+void v_prefetch(Val pointer); /* any address; nothing on a GPU */
+
+/* ---- Variables and control ---- */
+
+/* A mutable value, which ends up in registers. It is set to `initial` where it is made. */
+typedef struct {
+    Val slot;
+    int lanes;
+} Var;
+
+Var var_new(Val initial);
+Val var_get(Var var);
+void var_set(Var var, Val x);
+
+Val loop_begin(Builder *b, Val from, Val to, Val step);
+Val loop_end(Builder *b); /* returns NO_VAL */
+bool if_begin(Val test);  /* these return true and false, for IF */
+void if_else(Builder *b);
+bool if_end(Builder *b);
+void if_rarely(Builder *b); /* marks the branch that is open as seldom taken */
+
+/* for (i = from; i < to; i += step), never unrolled by LLVM or ptxas. `i` has the widest type among the
+ * Vals; of C numbers alone, i32 on a GPU where that fits, else i64. */
+#define FOR_RANGE(b, i, from, to, step) \
+    for (Val i = loop_begin(b, VAL(from), VAL(to), VAL(step)); val_exists(i); (i) = loop_end(b))
+
+/* IF(b, test) { ...; if_else(b); ... }, where `test` is a scalar bool. */
+#define IF(b, test) for (bool open_ = if_begin(test); open_; open_ = if_end(b))
+
+/* A kernel is a number of independent tasks. On a CPU this loops over the i64 range that the call was
+ * given; on a GPU it runs once, with the block's i32 index. */
+Val tasks_begin(Builder *b);
+Val tasks_end(Builder *b);
+#define FOR_TASKS(b, task) for (Val task = tasks_begin(b); val_exists(task); (task) = tasks_end(b))

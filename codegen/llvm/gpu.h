@@ -1,0 +1,23 @@
+/* What only a GPU's threads can do. For an emulated target these become calls that tests implement. */
+#pragma once
+
+#include "codegen/llvm/builder.h"
+
+enum { WARP = 32 };
+
+Val gpu_thread(Builder *b); /* its i32 index in the block, which has one dimension */
+void gpu_barrier(Builder *b);
+
+/* Another thread's `x`, of any type and lanes. Every thread of the warp must take part. */
+Val gpu_shuffle(Val x, Val thread);       /* by its index in the warp */
+Val gpu_shuffle_xor(Val x, int distance); /* the thread whose index differs in these bits */
+
+/* Joins an integer scalar of 32 or 64 bits into memory by add, min, max, and or or. Returns what was there.
+ */
+Val gpu_atomic(Op op, Val pointer, Val x);
+
+/* Inline PTX with side effects, in LLVM's syntax ("$0", "=f,r"). Pointers are passed as addresses: 32 bits
+ * for shared memory, 64 for global. Give `results` their types beforehand. When emulated, it calls
+ * `void emulate_<name>(const uint64_t *args, uint64_t *results)`, with host addresses for pointers. */
+void gpu_asm(Builder *b, const char *name, const char *text, const char *constraints, const Val *args,
+             int arg_count, Val *results, int result_count);

@@ -1,0 +1,39 @@
+/* From a builder to bitcode, and from bitcode to machine code. */
+#pragma once
+
+#include "codegen/llvm/builder.h"
+
+/* A CPU kernel, which runs the tasks [begin, end). An emulated GPU kernel has this form too, and is called
+ * for each thread, with its block as `begin` and that block's shared memory as `scratch`. A real one takes
+ * its buffers as parameters, and its scratch as dynamic shared memory. */
+typedef void (*CpuKernel)(void *const *buffers, int64_t begin, int64_t end, void *scratch);
+
+typedef struct {
+    const void *at;
+    size_t count;
+} Bytes;
+
+typedef struct {
+    BufferId buffer;
+    Access access;
+} Parameter;
+
+typedef struct {
+    Bytes bitcode; /* the same for kernels that differ only in their buffers */
+    const Parameter *parameters;
+    int parameter_count;
+    int64_t scratch_bytes;
+} Module;
+
+/* The builder is freed with `arena`. */
+Builder *builder_new(Arena *arena, const Target *target);
+
+/* Ends and verifies the kernel; the module lives in `arena`. A GPU kernel is launched with `threads` a block,
+ * and keeps to the registers that let `resident_blocks` share a multiprocessor (0: no bound). */
+Module builder_finish(Builder *b, Arena *arena, int threads, int resident_blocks);
+
+typedef enum { FORM_CODE, FORM_ASSEMBLY, FORM_LLVM } Form;
+
+/* Compiles to an ELF object or to PTX (with a NUL after it), or to text, with the kernel named `name`.
+ * Threads may do so at once, each with its own arena. */
+Bytes module_compile(Arena *arena, const Target *target, Bytes bitcode, const char *name, Form form);

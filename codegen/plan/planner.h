@@ -1,0 +1,47 @@
+/* How an emitter adds its steps to the plan. It may launch several kernels, with temporaries between. */
+#pragma once
+
+#include "codegen/llvm/builder.h"
+#include "ir/graph.h"
+
+typedef struct Planner Planner;
+
+const Target *planner_target(const Planner *p);
+Arena *planner_arena(const Planner *p); /* lasts until the plan is made */
+
+BufferId plan_temporary(Planner *p, int64_t bytes);
+
+/* Costs nothing where the two buffers can be one. */
+void plan_copy(Planner *p, BufferId to, BufferId from);
+void plan_zero(Planner *p, BufferId buffer);
+
+typedef struct {
+    const char *skeleton; /* one word: "map", "reduce", "dot", "pack", ... */
+    const char *method;   /* for `explain`: how it works, in a phrase; may be NULL */
+    int64_t tasks;        /* a GPU's blocks; a CPU's pool deals them out in runs */
+    int threads;          /* in a GPU's block */
+    int resident_blocks;  /* see builder_finish */
+    int64_t work;         /* simple operations on single elements, roughly: little work stays on one thread */
+    int64_t flops, bytes; /* for reports; bytes left 0 are those of its buffers */
+} Launch;
+
+/* Emit a kernel between these two. Identical kernels are compiled once. */
+Builder *plan_begin_kernel(Planner *p);
+void plan_end_kernel(Planner *p, Builder *b, Launch launch);
+
+/* Says that the open kernel stays right if `written` is the same memory as `read`. */
+void plan_may_overwrite(Planner *p, BufferId written, BufferId read);
+
+/* A node that is not fused, with a dense buffer for each operand and result. */
+typedef struct {
+    const Graph *graph;
+    Id id;
+    const BufferId *operands, *results;
+} Stored;
+
+/* A solver or other call, which the runtime makes. */
+void plan_call(Planner *p, const Stored *node);
+
+/* The emitters of CLASS_ORDERED and CLASS_LINALG. They are not called if every result is empty. */
+void plan_ordered(Planner *p, const Stored *node);
+void plan_linalg(Planner *p, const Stored *node);

@@ -1,0 +1,26 @@
+/* What code is generated for. Plain bytes, with no pointers, so that a cache can be keyed on it. */
+#pragma once
+
+#include <xjit.h>
+
+typedef struct {
+    bool gpu;      /* take the GPU's schedules */
+    bool emulated; /* and compile them to x86, for tests */
+
+    char cpu[64], features[3072]; /* x86, by LLVM's names */
+    int vector_bytes;             /* 16, 32 or 64; 16 on a GPU */
+    bool fma;
+
+    int sm, ptx; /* compute capability and PTX ISA version, both times ten */
+    int multiprocessors;
+    int shared_bytes; /* the most that a block may have */
+} Target;
+
+/* This machine's processor. */
+Target target_host(void);
+
+/* The nearest GPU that LLVM knows, in the newest ISA that a driver of `cuda_version` (12040) reads. */
+Target target_gpu(int sm, int cuda_version, int multiprocessors, int shared_bytes);
+
+/* "host", "x86-64", "x86-64-v2" to "x86-64-v4", or a typical card of "sm_61" and up. */
+xj_status target_named(const char *name, Target *target);

@@ -1,0 +1,35 @@
+/* Shorthands for graph_add. Nothing here promotes or broadcasts unasked. */
+#pragma once
+
+#include "ir/graph.h"
+
+/* ir_op(g, OP_ADD, x, y): any op that has no attributes. */
+#define ir_op(g, op, ...) graph_add(g, op, (Id[]){__VA_ARGS__}, COUNT_OF(((Id[]){__VA_ARGS__})), NULL)
+
+Id ir_constant(Graph *g, Type type, const void *data); /* copies the data */
+Id ir_scalar(Graph *g, DType dtype, Bits bits);
+Id ir_full(Graph *g, Type type, double value);
+Id ir_full_like(Graph *g, Id x, double value);
+Id ir_iota(Graph *g, Type type, int axis);
+Id ir_convert(Graph *g, Id x, DType dtype);
+Id ir_bitcast(Graph *g, Id x, DType dtype);
+
+Id ir_broadcast(Graph *g, Id x, Shape shape, Shape axes);
+Id ir_broadcast_to(Graph *g, Id x, Shape shape); /* by NumPy's rule */
+Id ir_reshape(Graph *g, Id x, Shape shape);
+Id ir_transpose(Graph *g, Id x, Shape axes);
+Id ir_move_axis(Graph *g, Id x, int from, int to);
+Id ir_swap_last(Graph *g, Id x); /* x.mT */
+Id ir_slice(Graph *g, Id x, Shape shape, Shape starts, Shape steps);
+Id ir_slice_axis(Graph *g, Id x, int axis, int64_t start, int64_t count);
+Id ir_pad(Graph *g, Id x, Id scalar, Shape shape, Shape starts, Shape steps);
+Id ir_concatenate(Graph *g, const Id *pieces, int count, int axis);
+Id ir_gather(Graph *g, Id x, const Id *indices, int count, int batch, Shape sizes);
+Id ir_scatter(Graph *g, Id x, Id updates, const Id *indices, int count, int batch, Combine combine);
+
+Id ir_reduce(Graph *g, Id x, Combine combine, Shape axes);
+Id ir_dot(Graph *g, Id a, Id b);            /* to the operands' type */
+Id ir_result(Graph *g, Id node, int index); /* `node` itself, if its op has one result */
+
+/* Whether every element of `x` is one constant, seen through views; if so, which. */
+bool ir_is_splat(const Graph *g, Id x, Bits *bits);

@@ -1,0 +1,80 @@
+/* The graph: nodes in a flat array, in dependency order, checked and shared as they are made. */
+#pragma once
+
+#include "base/map.h"
+#include "ir/ops.h"
+
+/* A node's place in its graph; 0 is no node. */
+typedef uint32_t Id;
+typedef VEC(Id) Ids;
+
+#define MAX_NODES (1 << 24)
+
+/* Zero inherits from the program's options. A node keeps only the fields that affect its op. */
+typedef struct {
+    xj_precision precision;
+    xj_math math;
+    DType compute;
+} Policy;
+
+/* In the user's source; line 0 where there is none. */
+typedef struct {
+    int line, column;
+} Location;
+
+typedef struct {
+    Op op;
+    DType dtype;        /* XJ_DTYPE_DEFAULT for an op whose results are read through OP_RESULT */
+    const Shape *shape; /* this and `attrs` are never NULL, and last as long as the graph's arena */
+    const Attrs *attrs;
+    const Id *args;
+    int arg_count;
+    Policy policy;
+    Location at; /* no part of its identity: the first wins */
+} Node;
+
+/* An input or an output. Those of a sub-graph have no names. */
+typedef struct {
+    Id id;
+    const char *name;
+} Port;
+
+typedef struct Graph {
+    Arena *arena;
+    VEC(Node) nodes; /* the first stands for no node */
+    VEC(Port) inputs, outputs;
+    Policy policy; /* this and `at` are stamped on each new node */
+    Location at;
+    Map known; /* nodes, shapes and attributes, by value */
+} Graph;
+
+#define FOR_NODES(id, g) for (Id id = 1; id < (Id)(g)->nodes.count; id++)
+
+/* The pointer stays readable as the graph grows. */
+static inline const Node *node_at(const Graph *g, Id id) { return &g->nodes.at[id]; }
+static inline const Shape *shape_of(const Graph *g, Id id) { return node_at(g, id)->shape; }
+static inline DType dtype_of(const Graph *g, Id id) { return node_at(g, id)->dtype; }
+static inline Type type_of(const Graph *g, Id id) { return (Type){dtype_of(g, id), *shape_of(g, id)}; }
+
+/* The graph lives in `arena`. A sub-graph must last as long as the nodes that hold it. */
+Graph *graph_new(Arena *arena);
+Id graph_input(Graph *g, const char *name, Type type);
+void graph_output(Graph *g, const char *name, Id id);
+
+/* Adds a node, or finds its twin. Fails if the operands or attributes (NULL for none) break the op's rule.
+ * An op that changes nothing, such as a reshape to the same shape, gives its operand. */
+Id graph_add(Graph *g, Op op, const Id *args, int count, const Attrs *attrs);
+
+/* Control ops, custom_call, all_reduce, lu, slogdet, qr, eigh and svd are read through OP_RESULT. */
+bool has_several_results(Op op);
+int result_count(const Graph *g, Id id);            /* 1 for any other op */
+Type result_type(const Graph *g, Id id, int index); /* the node's own, for any other op */
+
+/* Checks every node again, sub-graphs included. */
+void graph_verify(const Graph *g);
+
+/* Appends the graph as a .xir program that reads back to the same graph. */
+void graph_print(const Graph *g, Text *text);
+
+/* Stands for the graph in a cache: its nodes, ports, policies, source lines and sub-graphs. */
+Digest graph_digest(const Graph *g);

@@ -1,0 +1,196 @@
+/* The primitives and their attributes. The enum, printer, reader, verifier and fuser all read these tables.
+ * docs/numerics.md says what each result means to the last bit. */
+#pragma once
+
+#include "ir/type.h"
+
+typedef enum {
+    CLASS_LEAF,
+    CLASS_EXACT, /* elementwise, with one right answer: may be folded */
+    CLASS_MATH,  /* elementwise, to within some ulps: never folded */
+    CLASS_VIEW,  /* index arithmetic */
+    CLASS_REDUCE,
+    CLASS_DOT,
+    CLASS_ORDERED, /* has kernels of its own, over stored operands */
+    CLASS_CONTROL,
+    CLASS_LINALG, /* a generated kernel or a solver call */
+    CLASS_CALL,   /* has effects: never shared or reordered */
+    CLASS_MARK,   /* computes nothing */
+} OpClass;
+
+/* The element types that an op takes. */
+enum { BOOLS = 1, INTS = 2, FLOATS = 4, LOGICAL = BOOLS | INTS, NUMBERS = INTS | FLOATS, ANY = 7 };
+
+/* X(enum, name, arity (-1: any number), operand types, class, cost in simple instructions)
+ * Operands of an elementwise op have one shape and, but for select's first, one type. */
+// clang-format off
+#define OPS(X)                                                                                               \
+    X(INPUT,      "input",      0, ANY,     LEAF,  0) /* dtype, shape, index: the graph's parameter */       \
+    X(CONSTANT,   "constant",   0, ANY,     LEAF,  0) /* dtype, shape, data */                               \
+    X(IOTA,       "iota",       0, NUMBERS, LEAF,  0) /* dtype, shape, axis: the position along that axis */ \
+    X(NEG,        "neg",        1, NUMBERS, EXACT, 1)                                                        \
+    X(ABS,        "abs",        1, NUMBERS, EXACT, 1)                                                        \
+    X(SIGN,       "sign",       1, NUMBERS, EXACT, 3) /* keeps NaN and the zeros */                          \
+    X(FLOOR,      "floor",      1, FLOATS,  EXACT, 1)                                                        \
+    X(CEIL,       "ceil",       1, FLOATS,  EXACT, 1)                                                        \
+    X(ROUND,      "round",      1, FLOATS,  EXACT, 1) /* halves go to even */                                \
+    X(TRUNC,      "trunc",      1, FLOATS,  EXACT, 1)                                                        \
+    X(SQRT,       "sqrt",       1, FLOATS,  EXACT, 8)                                                        \
+    X(NOT,        "invert",     1, LOGICAL, EXACT, 1)                                                        \
+    X(ADD,        "add",        2, NUMBERS, EXACT, 1)                                                        \
+    X(SUB,        "sub",        2, NUMBERS, EXACT, 1)                                                        \
+    X(MUL,        "mul",        2, NUMBERS, EXACT, 1)                                                        \
+    X(DIV,        "div",        2, NUMBERS, EXACT, 8) /* integers truncate; x / 0 has every bit set */       \
+    X(REM,        "rem",        2, NUMBERS, EXACT, 20) /* with the dividend's sign; integer x % 0 is x */    \
+    X(MAX,        "max",        2, ANY,     EXACT, 2)                                                        \
+    X(MIN,        "min",        2, ANY,     EXACT, 2)                                                        \
+    X(AND,        "bit_and",    2, LOGICAL, EXACT, 1)                                                        \
+    X(OR,         "bit_or",     2, LOGICAL, EXACT, 1)                                                        \
+    X(XOR,        "bit_xor",    2, LOGICAL, EXACT, 1)                                                        \
+    X(SHL,        "shl",        2, INTS,    EXACT, 1) /* the count is read as unsigned */                    \
+    X(SHR,        "shr",        2, INTS,    EXACT, 1) /* arithmetic for signed types */                      \
+    X(EQ,         "eq",         2, ANY,     EXACT, 1)                                                        \
+    X(NE,         "ne",         2, ANY,     EXACT, 1)                                                        \
+    X(LT,         "lt",         2, ANY,     EXACT, 1)                                                        \
+    X(LE,         "le",         2, ANY,     EXACT, 1)                                                        \
+    X(FMA,        "fma",        3, FLOATS,  EXACT, 1)                                                        \
+    X(SELECT,     "select",     3, ANY,     EXACT, 1) /* (bool, if true, if false) */                        \
+    X(CONVERT,    "convert",    1, ANY,     EXACT, 1) /* dtype */                                            \
+    X(BITCAST,    "bitcast",    1, NUMBERS, EXACT, 0) /* dtype, of the same width */                         \
+    X(THREEFRY0,  "threefry0",  4, INTS,    EXACT, 40) /* u32 (k0, k1, x0, x1): the first word */            \
+    X(THREEFRY1,  "threefry1",  4, INTS,    EXACT, 40) /* the second word */                                 \
+    X(RSQRT,      "rsqrt",      1, FLOATS,  MATH,  16)                                                       \
+    X(CBRT,       "cbrt",       1, FLOATS,  MATH,  40)                                                       \
+    X(EXP,        "exp",        1, FLOATS,  MATH,  17)                                                       \
+    X(EXP2,       "exp2",       1, FLOATS,  MATH,  17)                                                       \
+    X(EXPM1,      "expm1",      1, FLOATS,  MATH,  24)                                                       \
+    X(LOG,        "log",        1, FLOATS,  MATH,  24)                                                       \
+    X(LOG2,       "log2",       1, FLOATS,  MATH,  24)                                                       \
+    X(LOG10,      "log10",      1, FLOATS,  MATH,  24)                                                       \
+    X(LOG1P,      "log1p",      1, FLOATS,  MATH,  30)                                                       \
+    X(POW,        "pow",        2, FLOATS,  MATH,  80)                                                       \
+    X(SIN,        "sin",        1, FLOATS,  MATH,  40)                                                       \
+    X(COS,        "cos",        1, FLOATS,  MATH,  40)                                                       \
+    X(TAN,        "tan",        1, FLOATS,  MATH,  50)                                                       \
+    X(ASIN,       "asin",       1, FLOATS,  MATH,  30)                                                       \
+    X(ACOS,       "acos",       1, FLOATS,  MATH,  30)                                                       \
+    X(ATAN,       "atan",       1, FLOATS,  MATH,  30)                                                       \
+    X(ATAN2,      "atan2",      2, FLOATS,  MATH,  45)                                                       \
+    X(SINH,       "sinh",       1, FLOATS,  MATH,  40)                                                       \
+    X(COSH,       "cosh",       1, FLOATS,  MATH,  30)                                                       \
+    X(TANH,       "tanh",       1, FLOATS,  MATH,  30)                                                       \
+    X(ASINH,      "asinh",      1, FLOATS,  MATH,  55)                                                       \
+    X(ACOSH,      "acosh",      1, FLOATS,  MATH,  50)                                                       \
+    X(ATANH,      "atanh",      1, FLOATS,  MATH,  45)                                                       \
+    X(ERF,        "erf",        1, FLOATS,  MATH,  35)                                                       \
+    X(ERFC,       "erfc",       1, FLOATS,  MATH,  50)                                                       \
+    X(ERFINV,     "erfinv",     1, FLOATS,  MATH,  45)                                                       \
+    /* shape, axes: operand axis i is result axis axes[i] (ascending), with the same extent */               \
+    X(BROADCAST,  "broadcast",  1, ANY,     VIEW,  0)                                                        \
+    X(RESHAPE,    "reshape",    1, ANY,     VIEW,  0) /* shape */                                            \
+    X(TRANSPOSE,  "transpose",  1, ANY,     VIEW,  0) /* axes: result axis i is operand axis axes[i] */      \
+    /* shape, starts, steps (negative to reverse): result[i] = x[starts + steps * i] */                      \
+    X(SLICE,      "slice",      1, ANY,     VIEW,  0)                                                        \
+    /* (x, scalar); shape, starts, steps (positive): result[starts + steps * i] = x[i], which must fit */    \
+    X(PAD,        "pad",        2, ANY,     VIEW,  1)                                                        \
+    X(CONCATENATE, "concatenate", -1, ANY,  VIEW,  1) /* axis */                                             \
+    /* (x[B.., D..], n >= 1 integer arrays [B.., I..]); batch: how many B; sizes W..: one for each D.        \
+     * result[b.., i.., w..] = x[b.., start + w]. On the first n axes of D, start is index[b.., i..]         \
+     * clamped to [0, D - W]; on the others it is 0, and W is D. */                                          \
+    X(GATHER,     "gather",    -1, ANY,     VIEW,  2)                                                        \
+    /* (x, updates[B.., I.., W..], indices as for gather); batch, combine. Applies the windows in the        \
+     * order of I, and drops whole each one that does not lie inside x. */                                   \
+    X(SCATTER,    "scatter",   -1, ANY,     ORDERED, 1)                                                      \
+    /* combine, axes (ascending; one for argmin and argmax, which give i32) */                               \
+    X(REDUCE,     "reduce",     1, ANY,     REDUCE, 1)                                                       \
+    X(CUMULATIVE, "cumulative", 1, ANY,     ORDERED, 1) /* combine, axis, reverse: inclusive */              \
+    /* length, reverse: the i32 positions of the first `length` elements along the last axis, in stable      \
+     * ascending order with NaN last (reverse: stable descending, NaN first) */                              \
+    X(ARGSORT,    "argsort",    1, ANY,     ORDERED, 1)                                                      \
+    /* (a[B.., M, K], b[B.., K, N]) of one type; dtype: that type or its accumulator's */                    \
+    X(DOT,        "dot",        2, NUMBERS, DOT,   2)                                                        \
+    /* (carries.., xs.., constants..); carries, scanned: how many of the first two; length, reverse;         \
+     * body: (carries.., rows of xs.., constants..) -> (carries.., ys..). Gives (carries.., stacked ys..) */ \
+    X(SCAN,       "scan",      -1, ANY,     CONTROL, 0)                                                      \
+    /* (carries.., constants..); carries; test: (all operands) -> bool; body: (all operands) -> carries.. */ \
+    X(WHILE,      "while_loop", -1, ANY,    CONTROL, 0)                                                      \
+    /* (bool scalar, operands..); body, otherwise: (operands..) -> results.. */                              \
+    X(COND,       "cond",      -1, ANY,     CONTROL, 0)                                                      \
+    /* Linear algebra is f32 or f64, and batched over equal leading axes. */                                 \
+    X(LU,         "lu",         1, FLOATS,  LINALG, 0) /* (packed factors, i32 zero-based row swaps) */      \
+    X(DET,        "det",        1, FLOATS,  LINALG, 0)                                                       \
+    X(SLOGDET,    "slogdet",    1, FLOATS,  LINALG, 0) /* (sign, log) */                                     \
+    X(SOLVE,      "solve",      2, FLOATS,  LINALG, 0) /* (a[.., N, N], b[.., N, K]) */                      \
+    X(TRIANGULAR_SOLVE, "triangular_solve", 2, FLOATS, LINALG, 0) /* likewise; lower, unit_diagonal */       \
+    X(CHOLESKY,   "cholesky",   1, FLOATS,  LINALG, 0) /* reads and gives the lower triangle */              \
+    X(QR,         "qr",         1, FLOATS,  LINALG, 0) /* complete: (q, r) */                                \
+    X(EIGH,       "eigh",       1, FLOATS,  LINALG, 0) /* vectors: (w) or (w, v), of the lower triangle */   \
+    X(SVD,        "svd",        1, FLOATS,  LINALG, 0) /* vectors, complete: (s) or (s, u, vt) */            \
+    X(CUSTOM_CALL, "custom_call", -1, ANY,  CALL,  0) /* custom: its results */                              \
+    X(ALL_REDUCE, "all_reduce", -1, ANY,    CALL,  0) /* combine: a result for each operand */               \
+    X(ALL_GATHER, "all_gather", 1, ANY,     CALL,  0) /* length, the world's size: [length, ..] */           \
+    X(RANK,       "rank",       0, ANY,     CALL,  0) /* an i32 scalar */                                    \
+    X(RESULT,     "result",     1, ANY,     MARK,  0) /* index: one of the several results of its operand */ \
+    X(BARRIER,    "barrier",    1, ANY,     MARK,  0)                                                        \
+    X(STOP_GRADIENT, "stop_gradient", 1, ANY, MARK, 0)
+
+/* X(kind, name): every attribute. An op leaves zero those that it does not take. */
+#define ATTRS(X)                                                                                             \
+    X(DType, dtype) X(Combine, combine)                                                                      \
+    X(Shape, shape) X(Shape, axes) X(Shape, starts) X(Shape, steps) X(Shape, sizes)                          \
+    X(int, axis) X(int, index) X(int, batch) X(int, carries) X(int, scanned) X(int64_t, length)              \
+    X(bool, reverse) X(bool, lower) X(bool, unit_diagonal) X(bool, complete) X(bool, vectors)                \
+    X(Subgraph, body) X(Subgraph, test) X(Subgraph, otherwise) X(Data, data) X(Custom, custom)
+// clang-format on
+
+#define OP_ENUM(id, ...) OP_##id,
+typedef enum { OP_NONE, OPS(OP_ENUM) OP_COUNT } Op;
+#undef OP_ENUM
+
+typedef struct {
+    const char *name;
+    int arity, takes;
+    OpClass class;
+    int cost;
+} OpInfo;
+
+extern const OpInfo op_info[OP_COUNT];
+
+static inline OpClass op_class(Op op) { return op_info[op].class; }
+static inline bool is_elementwise(Op op) { return op_class(op) == CLASS_EXACT || op_class(op) == CLASS_MATH; }
+
+/* How a reduce, cumulative, scatter or all_reduce joins elements. Sums and products of f16 and bf16 are
+ * accumulated in f32 by the first two. */
+typedef enum {
+    COMBINE_NONE,
+    COMBINE_SUM,
+    COMBINE_PROD,
+    COMBINE_MIN,
+    COMBINE_MAX,
+    COMBINE_AND,
+    COMBINE_OR,
+    COMBINE_ARGMIN,
+    COMBINE_ARGMAX,
+    COMBINE_SET,
+    COMBINE_COUNT
+} Combine;
+
+const char *combine_name(Combine combine);
+Op combine_op(Combine combine);                      /* OP_ADD for a sum, OP_MIN for min and argmin, ... */
+Bits combine_identity(Combine combine, DType dtype); /* of that op; a float sum's is +0 */
+
+typedef const struct Graph *Subgraph;
+typedef const void *Data; /* a constant's elements, row-major */
+typedef const struct CustomCall {
+    const char *name;
+    xj_custom_function function;
+    void *user;
+    int result_count;
+    const Type *results;
+} *Custom;
+
+#define ATTR_FIELD(kind, name) kind name;
+typedef struct {
+    ATTRS(ATTR_FIELD)
+} Attrs;
+#undef ATTR_FIELD

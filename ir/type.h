@@ -1,0 +1,49 @@
+/* Element types, shapes, and single elements. */
+#pragma once
+
+#include "base/text.h"
+
+typedef xj_dtype DType;
+typedef xj_shape Shape;
+
+typedef struct {
+    DType dtype;
+    Shape shape;
+} Type;
+
+#define MAX_ARRAY_BYTES (INT64_C(1) << 47)
+
+static inline bool is_float(DType t) { return t >= XJ_F16; }
+static inline bool is_half(DType t) { return t == XJ_F16 || t == XJ_BF16; }
+static inline bool is_signed(DType t) { return t >= XJ_I8 && t <= XJ_I64; }
+static inline bool is_unsigned(DType t) { return t >= XJ_U8 && t <= XJ_U64; }
+static inline bool is_integer(DType t) { return is_signed(t) || is_unsigned(t); }
+static inline int dtype_bytes(DType t) { return (int)xj_dtype_size(t); }
+
+DType unsigned_like(DType t);     /* of the same width */
+DType signed_like(DType t);       /* of the same width */
+DType accumulator_dtype(DType t); /* f32 for f16 and bf16, else `t` */
+
+int64_t shape_size(const Shape *shape);
+bool shape_equal(const Shape *a, const Shape *b);
+void shape_push(Shape *shape, int64_t dim);              /* fails past XJ_MAX_RANK */
+Shape shape_range(const Shape *shape, int from, int to); /* dims [from, to) */
+Shape shape_join(Shape a, Shape b);
+Shape shape_strides(const Shape *shape);         /* row-major, in elements */
+int shape_find(const Shape *list, int64_t item); /* its position, or -1 */
+
+/* Returns an error for an unknown dtype, a negative extent, or a rank or size past the limits. */
+xj_status type_check(DType dtype, const Shape *shape);
+int64_t type_bytes(DType dtype, const Shape *shape);
+Phrase type_text(DType dtype, const Shape *shape); /* "f32[4, 8]" */
+
+/* One element, as its bytes in memory, zero-extended. */
+typedef uint64_t Bits;
+
+Bits bits_load(DType dtype, const void *array, int64_t index);
+void bits_store(DType dtype, void *array, int64_t index, Bits bits);
+Bits bits_convert(Bits bits, DType from, DType to); /* as OP_CONVERT */
+Bits bits_of_real(DType dtype, double value);
+Bits bits_of_int(DType dtype, int64_t value);
+double bits_as_real(DType dtype, Bits bits);
+int64_t bits_as_int(DType dtype, Bits bits);
