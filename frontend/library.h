@@ -1,0 +1,131 @@
+/* The function library: jax.numpy's meaning, built from primitives, for every front end.
+ *
+ * Wherever an array is expected, a Python number will do, and is weak. Everything here fails with a plain
+ * message, to which the caller adds a place. */
+#pragma once
+
+#include "frontend/builder.h"
+
+/* ---- The tables ---- */
+
+/* A signature reads like Python's: "a: array, axis=None, *, keepdims: bool=False". `*rest` gathers a tuple,
+ * and `old|new` gives a parameter two names. A default is None, True, False, a number, a 'string' or a
+ * dtype. The body gets an argument for each parameter, in order, and by its annotation:
+ *
+ *     array     an array or a number (a list is converted)     int, bool   in `integer`; fits an int64_t
+ *     shape     a tuple of ints (an int is wrapped)            float       in `real`
+ *     str, dtype, function                                     of that kind
+ *
+ * or None, if that is the default. `variant` lets one body serve several rows. */
+typedef struct {
+    const char *name; /* "sum", "random.normal" */
+    const char *signature;
+    Object (*body)(Builder *b, const Object *args, int variant);
+    int variant;
+} Function;
+
+/* Each ends with an empty row. */
+extern const Function make_functions[], elementwise_functions[], neural_functions[], reduce_functions[],
+    shape_functions[], index_functions[], contract_functions[], conv_functions[], random_functions[],
+    linalg_functions[], transform_functions[], control_functions[], scope_functions[];
+
+/* A function, module, dtype or constant of the library, by its global name. */
+bool library_find(Builder *b, const char *name, Object *found);
+
+/* Every global name, for suggestions. */
+const char *const *library_names(Builder *b, int *count);
+
+/* Binds the arguments to the signature, and runs the body. */
+Object function_call(Builder *b, const Function *function, Arguments arguments);
+Object function_object(Builder *b, const Function *function);
+
+/* CALL(b, "tril", x, object_int(-1)): any function, with positional arguments. */
+Object library_call(Builder *b, const char *name, const Object *args, int count);
+#define CALL(b, name, ...) library_call(b, name, OBJECTS(__VA_ARGS__))
+
+/* ---- Python's syntax, on arrays ---- */
+
+// clang-format off
+typedef enum {
+    OPERATOR_ADD, OPERATOR_SUB, OPERATOR_MUL, OPERATOR_DIV, OPERATOR_FLOOR_DIV, OPERATOR_MOD, OPERATOR_POW,
+    OPERATOR_MATMUL, OPERATOR_AND, OPERATOR_OR, OPERATOR_XOR, OPERATOR_SHL, OPERATOR_SHR,
+    OPERATOR_EQ, OPERATOR_NE, OPERATOR_LT, OPERATOR_LE, OPERATOR_GT, OPERATOR_GE,
+    OPERATOR_NEG, OPERATOR_POS, OPERATOR_INVERT, /* these ignore `y` */
+} Operator;
+// clang-format on
+
+Object array_operator(Builder *b, Operator which, Object x, Object y);
+
+/* `x.name`, for an array, `x.at[i]`, a module or a dtype; a method comes bound. Fails for anything else. */
+Object object_attribute(Builder *b, Object x, const char *name);
+
+/* `x[index]`, for an array or `x.at`. Several indices come as a tuple. */
+Object array_index(Builder *b, Object x, Object index);
+
+/* ---- Types and promotion ---- */
+
+DType array_dtype(Object x);
+const Shape *array_shape(Object x);
+static inline int array_rank(Object x) { return array_shape(x)->rank; }
+static inline bool array_is_weak(Object x) { return x.weak || x.kind == KIND_INT || x.kind == KIND_FLOAT; }
+
+/* A dtype, as promotion sees it. */
+typedef struct {
+    DType dtype;
+    bool weak;
+} Promoted;
+
+Promoted promote(const Object *operands, int count);
+Promoted promote_inexact(const Object *operands, int count); /* integers become floats */
+
+/* Fails, naming both shapes, if they do not broadcast. */
+Shape broadcast_shapes(const Shape *a, const Shape *b);
+
+Object array_from(Builder *b, Object x, DType dtype); /* array(x, dtype); the dtype may be the default */
+Id array_id_as(Builder *b, Object x, DType dtype);    /* converted; a number is rounded once */
+Id array_id_in(Builder *b, Object x, Type type);      /* converted, and broadcast by NumPy's rule */
+Object array_typed(const Builder *b, Id id, bool weak);
+
+/* Counts a negative axis from the end, and fails for one that `rank` axes lack. */
+int axis_in(int64_t axis, int rank);
+Shape axes_in(Object axes, int rank); /* None is all; in the order given; fails for a repeat */
+
+/* ---- Arithmetic, with promotion and broadcasting ---- */
+
+/* An elementwise primitive. One that takes only floats makes them of integers. */
+Object array_unary(Builder *b, Op op, Object x);
+Object array_binary(Builder *b, Op op, Object x, Object y);
+Object array_where(Builder *b, Object condition, Object x, Object y);
+Object array_divide(Builder *b, Object x, Object y); /* Python's `/` */
+static inline Object array_add(Builder *b, Object x, Object y) { return array_binary(b, OP_ADD, x, y); }
+static inline Object array_sub(Builder *b, Object x, Object y) { return array_binary(b, OP_SUB, x, y); }
+static inline Object array_mul(Builder *b, Object x, Object y) { return array_binary(b, OP_MUL, x, y); }
+
+/* Over `axes`, in any order, and in x's own type. */
+Object array_reduce(Builder *b, Object x, Combine combine, Shape axes, bool keepdims);
+
+/* ---- Contractions and windows, on nodes of one type ---- */
+
+typedef struct {
+    Shape batch[2], contracted[2]; /* the paired axes of the left and the right operand */
+    DType dtype;                   /* of the result: by default, the operands' */
+} DotAxes;
+
+/* The result has the batch axes, then the left's other axes, then the right's. */
+Id dot_general(Graph *g, Id left, Id right, const DotAxes *axes);
+
+/* A sliding window. Each list has an entry for each axis that it slides over; an empty one means the
+ * default: 1, or 0 for padding, which may be negative. */
+typedef struct {
+    Shape sizes, strides, low, high;
+    Shape base_dilations, dilations; /* the spacing of the operand's elements, and of the window's */
+} Window;
+
+/* Every place of a window over the last axes of x[B.., D..], as a view [B.., places.., sizes..] that is
+ * padded with the scalar `fill`. A windowed reduction is a reduce over its last axes. */
+Id window_view(Graph *g, Id x, Id fill, const Window *window);
+
+/* Convolves x[N, C, D..] with kernel[O, C / feature_groups, sizes..], giving [N / batch_groups, O, places..]
+ * in `dtype` (by default, the operands'). The window's sizes are the kernel's. */
+Id conv_general(Graph *g, Id x, Id kernel, Window window, int64_t feature_groups, int64_t batch_groups,
+                DType dtype);

@@ -1,0 +1,126 @@
+/* The values of the language, as the .xir tracer and the C API share them. All live in the builder's arena.
+ */
+#pragma once
+
+#include "ir/build.h"
+
+typedef struct xj_graph Builder;
+typedef struct Object Object;
+typedef struct Callable Callable;
+typedef struct Dict Dict;
+typedef struct Items Items;
+
+/* Wide enough for every i64 and every u64. */
+typedef __int128 Integer;
+
+typedef enum {
+    KIND_NONE,
+    KIND_BOOL,   /* integer: 0 or 1 */
+    KIND_INT,    /* integer */
+    KIND_FLOAT,  /* real */
+    KIND_STRING, /* string */
+    KIND_TUPLE,  /* items */
+    KIND_LIST,   /* items */
+    KIND_DICT,   /* dict */
+    KIND_SLICE,  /* items: start, stop and step, any of them None */
+    KIND_ELLIPSIS,
+    KIND_DTYPE,    /* dtype */
+    KIND_ARRAY,    /* graph, id, weak */
+    KIND_FUNCTION, /* function */
+    KIND_MODULE,   /* string: the prefix of its functions, such as "random" */
+    KIND_AT,       /* items: the array of `x.at`, and then the index of `x.at[index]` */
+    KIND_POLICY,   /* policy: what a `with` statement takes */
+    KIND_OPAQUE,   /* opaque: the tracer's own */
+} Kind;
+
+/* None when zeroed. */
+struct Object {
+    Kind kind;
+    bool weak; /* an array that takes the type of what it meets, as a Python number does */
+    union {
+        Integer integer;
+        double real;
+        const char *string;
+        Items *items;
+        Dict *dict;
+        DType dtype;
+        const Callable *function;
+        Policy policy;
+        void *opaque;
+        struct {
+            const Graph *graph; /* may enclose the graph being built: see array_id */
+            Id id;
+        };
+    };
+};
+
+struct Items {
+    Object *at;
+    int count, capacity;
+};
+
+/* In the order of insertion. Keys are None, numbers, strings, dtypes, or tuples of them. */
+struct Dict {
+    Items keys, values;
+    Map places; /* one more than each key's position */
+};
+
+/* The first `count` values are positional; one more follows for each keyword. */
+typedef struct {
+    const Object *at;
+    int count, keyword_count;
+    const char *const *keywords;
+} Arguments;
+
+/* Anything that can be called. A closure embeds one as its first member, or uses `data`. */
+struct Callable {
+    const char *name;
+    Object (*call)(Builder *b, const Callable *self, Arguments arguments);
+    const void *data;
+};
+
+#define NONE ((Object){.kind = KIND_NONE})
+static inline Object object_bool(bool truth) { return (Object){.kind = KIND_BOOL, .integer = truth}; }
+static inline Object object_int(Integer n) { return (Object){.kind = KIND_INT, .integer = n}; }
+static inline Object object_float(double x) { return (Object){.kind = KIND_FLOAT, .real = x}; }
+static inline Object object_string(const char *s) { return (Object){.kind = KIND_STRING, .string = s}; }
+static inline Object object_dtype(DType dtype) { return (Object){.kind = KIND_DTYPE, .dtype = dtype}; }
+static inline Object object_function(const Callable *f) {
+    return (Object){.kind = KIND_FUNCTION, .function = f};
+}
+
+static inline bool is_none(Object x) { return x.kind == KIND_NONE; }
+static inline bool is_array(Object x) { return x.kind == KIND_ARRAY; }
+static inline bool is_whole(Object x) { return x.kind == KIND_BOOL || x.kind == KIND_INT; }
+static inline bool is_number(Object x) { return is_whole(x) || x.kind == KIND_FLOAT; }
+static inline bool is_sequence(Object x) { return x.kind == KIND_TUPLE || x.kind == KIND_LIST; }
+
+/* A tuple, list or slice that holds a copy of `at`; or, if that is NULL, so many Nones. */
+Object object_items(Builder *b, Kind kind, const Object *at, int count);
+Object object_shape(Builder *b, Shape shape); /* a tuple of ints */
+
+#define OBJECTS(...) (Object[]){__VA_ARGS__}, COUNT_OF(((Object[]){__VA_ARGS__}))
+#define TUPLE(b, ...) object_items(b, KIND_TUPLE, OBJECTS(__VA_ARGS__))
+
+Object dict_new(Builder *b);
+Object *dict_find(Builder *b, const Dict *dict, Object key); /* NULL if absent; fails for a bad key */
+void dict_set(Builder *b, Dict *dict, Object key, Object value);
+
+/* For messages: "f32[4, 8]", "the int 3", "a tuple of 2". */
+Phrase object_text(Object x);
+
+/* Each fails for an object of another kind, naming it as `what`. */
+int64_t as_int(Object x, const char *what);
+double as_real(Object x, const char *what);
+DType as_dtype(Object x, const char *what); /* also takes a type's name, and the functions int and float */
+Shape as_shape(Object x, const char *what); /* an int, or a sequence of them; any sign */
+
+Object object_call(Builder *b, Object function, Arguments arguments);
+
+/* A tree is a leaf, or a tuple, list or dict of trees. None has no leaves, and a dict's are in the order
+ * of its sorted keys. */
+Items tree_leaves(Builder *b, Object tree);
+Object tree_rebuild(Builder *b, Object like, const Object *leaves);
+
+/* The parts of `tree` that stand where `like` has its leaves. Fails if it has no such parts. */
+Items tree_match(Builder *b, Object like, Object tree, const char *what);
