@@ -1,0 +1,88 @@
+/* What a kind of device must do. The executor does not know which one it drives. */
+#pragma once
+
+#include "codegen/plan/plan.h"
+
+/* Where work is ordered: on a device, in one of its streams. */
+typedef struct {
+    xj_device *device;
+    void *stream; /* NULL on the host */
+} Queue;
+
+typedef enum { TO_DEVICE, TO_HOST, ON_DEVICE } Direction;
+
+/* A launch, with its buffers' addresses filled in. */
+typedef struct {
+    void *kernel; /* from `load`: on the host, a CpuKernel */
+    void **buffers;
+    int buffer_count;
+    int64_t tasks, work;
+    int threads;
+    int64_t scratch_bytes;
+    char *scratch; /* on the host: for each thread of the pool, `scratch_stride` bytes aligned to 1024 */
+    int64_t scratch_stride;
+} Dispatch;
+
+/* A function that kernels on the host may call. */
+typedef struct {
+    const char *name;
+    void *address;
+} Symbol;
+
+/* All but `describe` and `open` are called between `enter` and `leave`. Those marked "?" may be NULL. */
+typedef struct Backend {
+    const char *platform;
+    bool host_memory; /* then its work has ended when a call returns */
+    bool interprets;
+
+    /* Fills in the kind, vendor and memory of a device that need not be open; XJ_UNAVAILABLE if there is
+     * none.
+     */
+    xj_status (*describe)(int id, xj_device_info *info);
+
+    /* Sets the device's `target`, and its `stream` and `state` if it has them. Cleans up after a failure. */
+    xj_status (*open)(xj_device *device);
+    void (*close)(xj_device *device);      /* ? */
+    xj_status (*enter)(xj_device *device); /* ? makes it this thread's; calls may nest */
+    void (*leave)(xj_device *device);      /* ? */
+
+    int64_t (*available_bytes)(xj_device *device);
+    xj_status (*allocate)(xj_device *device, int64_t bytes, void **memory);
+    void (*release)(xj_device *device, void *memory, int64_t bytes);
+    xj_status (*check_address)(xj_device *device, const void *memory); /* ? of the caller's memory */
+
+    /* Host memory is free for other use when these return. */
+    xj_status (*copy)(Queue queue, void *to, const void *from, int64_t bytes, Direction direction);
+    xj_status (*zero)(Queue queue, void *memory, int64_t bytes);
+    xj_status (*wait)(Queue queue);                 /* ? */
+    xj_status (*order)(Queue earlier, void *later); /* ? another stream's next work follows this one's */
+
+    /* ? Replaces module_compile's code by what `load` takes. Threads do so at once. */
+    xj_status (*link)(xj_device *device, Arena *arena, Bytes *code);
+
+    /* Sets a handle for each of the plan's kernels, and `code` for `unload`, even if it fails. */
+    xj_status (*load)(xj_device *device, const Plan *plan, void **kernels, void **code);
+    void (*unload)(xj_device *device, void *code);
+    const Symbol *symbols; /* ? up to one with no name */
+
+    xj_status (*launch)(Queue queue, const Dispatch *dispatch);
+
+    /* ? Makes a call on the device. It sets `declined`, and a message, for one to be made on the host. */
+    xj_status (*call)(Queue queue, const Call *call, const void *const *operands, void *const *results,
+                      bool *declined);
+
+    /* ? Records the launches, copies and zeros that `issue` makes, to be replayed at less cost. */
+    xj_status (*record)(xj_device *device, xj_status (*issue)(Queue queue, void *context), void *context,
+                        void **recording);
+    xj_status (*replay)(Queue queue, void *recording);
+    void (*forget)(xj_device *device, void *recording);
+
+    /* ? The milliseconds that the device takes over the work that `issue` starts. */
+    xj_status (*time)(Queue queue, xj_status (*issue)(Queue queue, void *context), void *context, double *ms);
+} Backend;
+
+extern const Backend cpu_backend, interp_backend, cuda_backend;
+
+/* Lets xj_device_open find one more, by its platform; call it before any thread opens a device. One that runs
+ * x86 code can be a copy of cpu_backend with its own `platform`, `open`, `symbols` and `launch`. */
+void backend_register(const Backend *backend);

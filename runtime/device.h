@@ -1,0 +1,73 @@
+/* A device, its memory and its arrays, from inside. */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "runtime/backend.h"
+#include "runtime/pool.h"
+
+/* A member of a circular, doubly linked list. */
+typedef struct Link {
+    struct Link *previous, *next;
+} Link;
+
+enum { MAX_CACHED_BLOCKS = 256 };
+
+typedef struct {
+    void *memory;
+    int64_t bytes;
+} Block;
+
+struct xj_device {
+    const Backend *backend;
+    int id;
+    bool automatic;
+    Target target;
+    int driver_version; /* 0 on the host */
+    void *stream;       /* all work is ordered on it, so freed memory may be reused at once */
+    void *state;        /* the back end's */
+    Pool *pool;
+    atomic_int references;
+    atomic_uint interrupts;
+    atomic_bool warned_of_staging;
+
+    /* Under runtime_lock. */
+    Link arrays, programs;
+    int64_t allocated_bytes, peak_bytes, cached_bytes;
+    Block cached[MAX_CACHED_BLOCKS]; /* oldest first */
+    int cached_count;
+};
+
+struct xj_array {
+    Link link;
+    xj_device *device;
+    void *data;
+    int64_t bytes;
+    Type type;
+    atomic_int references;
+    bool wrapped;
+    xj_wrap_options wrap;
+};
+
+static inline Queue device_queue(xj_device *device) { return (Queue){device, device->stream}; }
+
+/* Brackets the use of a back end. Leave only if entering succeeded. */
+static inline xj_status device_enter(xj_device *device) {
+    return device->backend->enter ? device->backend->enter(device) : XJ_OK;
+}
+static inline void device_leave(xj_device *device) {
+    if (device->backend->leave) device->backend->leave(device);
+}
+
+/* Memory aligned to 64 bytes, for work on the device's queues; it may be released while that is under way.
+ * Before it fails, it gives back what is cached. `purpose` ("an array") is for the message. */
+xj_status device_allocate(xj_device *device, int64_t bytes, const char *purpose, void **memory);
+void device_release(xj_device *device, void *memory, int64_t bytes);
+
+static inline xj_status queue_copy(Queue queue, void *to, const void *from, int64_t bytes, Direction way) {
+    return bytes ? queue.device->backend->copy(queue, to, from, bytes, way) : XJ_OK;
+}
+static inline xj_status queue_wait(Queue queue) {
+    return queue.device->backend->wait ? queue.device->backend->wait(queue) : XJ_OK;
+}

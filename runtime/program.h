@@ -1,0 +1,31 @@
+/* A program from inside: compiling an internal graph, and what the lab measures. */
+#pragma once
+
+#include "runtime/device.h"
+
+/* Wall-clock milliseconds, by phase. */
+typedef struct {
+    double optimize, plan; /* the passes; fusing, emitting and laying out memory */
+    double llvm;           /* machine code or PTX, and the driver's JIT, on all threads */
+    double load;           /* the cache, and loading code and constants */
+    bool cached;           /* then only `load` took any */
+} CompileTimes;
+
+xj_status program_compile(const Graph *g, xj_device *device, const xj_compile_options *options,
+                          xj_program **program);
+
+/* As plan_unpack gives it; for cuts and nodes, call plan_make. The interpreter's has only ports. */
+const Plan *program_plan(const xj_program *program);
+CompileTimes program_compile_times(const xj_program *program);
+
+/* Copies a caller's options, which may be NULL or of another version's size, and checks their values. */
+xj_status compile_options_read(const xj_compile_options *given, xj_compile_options *options);
+
+typedef struct {
+    double ms;
+    int64_t runs;
+} StepTime;
+
+/* Runs as xj_run does, but waits for each launch, copy, zero and call, and adds to its entry in `times`. */
+xj_status program_time_steps(xj_program *program, xj_array *const *inputs, xj_array **outputs,
+                             StepTime *times);
