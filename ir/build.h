@@ -8,6 +8,7 @@
 
 Id ir_constant(Graph *g, Type type, const void *data); /* copies the data */
 Id ir_scalar(Graph *g, DType dtype, Bits bits);
+Id ir_splat(Graph *g, Type type, Bits bits);
 Id ir_full(Graph *g, Type type, double value);
 Id ir_full_like(Graph *g, Id x, double value);
 Id ir_iota(Graph *g, Type type, int axis);
@@ -16,6 +17,7 @@ Id ir_bitcast(Graph *g, Id x, DType dtype);
 
 Id ir_broadcast(Graph *g, Id x, Shape shape, Shape axes);
 Id ir_broadcast_to(Graph *g, Id x, Shape shape); /* by NumPy's rule */
+Id ir_stretch(Graph *g, Id x, int64_t count);    /* along a new first axis */
 Id ir_reshape(Graph *g, Id x, Shape shape);
 Id ir_transpose(Graph *g, Id x, Shape axes);
 Id ir_move_axis(Graph *g, Id x, int from, int to);
@@ -28,6 +30,7 @@ Id ir_gather(Graph *g, Id x, const Id *indices, int count, int batch, Shape size
 Id ir_scatter(Graph *g, Id x, Id updates, const Id *indices, int count, int batch, Combine combine);
 
 Id ir_reduce(Graph *g, Id x, Combine combine, Shape axes);
+Id ir_cumulative(Graph *g, Id x, Combine combine, int axis, bool reverse);
 Id ir_dot(Graph *g, Id a, Id b);            /* to the operands' type */
 Id ir_result(Graph *g, Id node, int index); /* `node` itself, if its op has one result */
 

@@ -45,7 +45,12 @@ typedef struct Graph {
     VEC(Port) inputs, outputs;
     Policy policy; /* this and `at` are stamped on each new node */
     Location at;
-    Map known; /* nodes, shapes and attributes, by value */
+    bool has_effects; /* it holds a custom call, however deep */
+
+    /* For sharing. */
+    Map known; /* shapes and attributes, by value */
+    Id *twins; /* a hash table of the nodes */
+    uint32_t twin_slots;
 } Graph;
 
 #define FOR_NODES(id, g) for (Id id = 1; id < (Id)(g)->nodes.count; id++)
@@ -62,7 +67,8 @@ Id graph_input(Graph *g, const char *name, Type type);
 void graph_output(Graph *g, const char *name, Id id);
 
 /* Adds a node, or finds its twin. Fails if the operands or attributes (NULL for none) break the op's rule.
- * An op that changes nothing, such as a reshape to the same shape, gives its operand. */
+ * An op that changes nothing, such as a reshape to the same shape, gives its operand. The attributes are
+ * copied, all but the sub-graphs. */
 Id graph_add(Graph *g, Op op, const Id *args, int count, const Attrs *attrs);
 
 /* Control ops, custom_call, all_reduce, lu, slogdet, qr, eigh and svd are read through OP_RESULT. */
@@ -70,11 +76,18 @@ bool has_several_results(Op op);
 int result_count(const Graph *g, Id id);            /* 1 for any other op */
 Type result_type(const Graph *g, Id id, int index); /* the node's own, for any other op */
 
+/* Whether the node is kept even if nothing uses it: a custom call, or a control node that holds one. */
+bool has_effects(const Graph *g, Id id);
+
+/* For each node, whether an output or an effect needs it. */
+bool *graph_live(Arena *arena, const Graph *g);
+
 /* Checks every node again, sub-graphs included. */
 void graph_verify(const Graph *g);
 
 /* Appends the graph as a .xir program that reads back to the same graph. */
 void graph_print(const Graph *g, Text *text);
 
-/* Stands for the graph in a cache: its nodes, ports, policies, source lines and sub-graphs. */
+/* Stands for the graph in a cache: its nodes, ports, policies, source lines and sub-graphs. A custom call
+ * counts by its name and types, not by its function. */
 Digest graph_digest(const Graph *g);

@@ -14,7 +14,7 @@ typedef enum {
     CLASS_ORDERED, /* has kernels of its own, over stored operands */
     CLASS_CONTROL,
     CLASS_LINALG, /* a generated kernel or a solver call */
-    CLASS_CALL,   /* has effects: never shared or reordered */
+    CLASS_CALL,   /* made by the runtime, in the order written */
     CLASS_MARK,   /* computes nothing */
 } OpClass;
 
@@ -156,6 +156,8 @@ typedef struct {
 
 extern const OpInfo op_info[OP_COUNT];
 
+Op op_named(const char *name); /* OP_NONE if there is none */
+
 static inline OpClass op_class(Op op) { return op_info[op].class; }
 static inline bool is_elementwise(Op op) { return op_class(op) == CLASS_EXACT || op_class(op) == CLASS_MATH; }
 
@@ -176,6 +178,7 @@ typedef enum {
 } Combine;
 
 const char *combine_name(Combine combine);
+Combine combine_named(const char *name);             /* COMBINE_NONE if there is none */
 Op combine_op(Combine combine);                      /* OP_ADD for a sum, OP_MIN for min and argmin, ... */
 Bits combine_identity(Combine combine, DType dtype); /* of that op; a float sum's is +0 */
 
@@ -187,6 +190,7 @@ typedef const struct CustomCall {
     void *user;
     int result_count;
     const Type *results;
+    uint64_t site; /* left 0 by its maker. graph_add numbers it, so that only copies of one call are shared */
 } *Custom;
 
 #define ATTR_FIELD(kind, name) kind name;
@@ -194,3 +198,36 @@ typedef struct {
     ATTRS(ATTR_FIELD)
 } Attrs;
 #undef ATTR_FIELD
+
+#define ATTR_ENUM(kind, name) ATTR_##name,
+typedef enum { ATTRS(ATTR_ENUM) ATTR_COUNT } Attr;
+#undef ATTR_ENUM
+
+/* The C type of an attribute's field. */
+typedef enum {
+    KIND_DType,
+    KIND_Combine,
+    KIND_Shape,
+    KIND_int,
+    KIND_int64_t,
+    KIND_bool,
+    KIND_Subgraph,
+    KIND_Data,
+    KIND_Custom
+} AttrKind;
+
+typedef struct {
+    const char *name;
+    AttrKind kind;
+    size_t offset, size; /* of its field in Attrs */
+} AttrInfo;
+
+extern const AttrInfo attr_info[ATTR_COUNT];
+
+int attr_named(const char *name); /* an Attr, or -1 */
+bool op_takes_attr(Op op, Attr attr);
+bool op_has_attrs(Op op);
+
+static inline const void *attr_field(const Attrs *attrs, Attr attr) {
+    return (const char *)attrs + attr_info[attr].offset;
+}

@@ -31,10 +31,16 @@ Shape shape_range(const Shape *shape, int from, int to); /* dims [from, to) */
 Shape shape_join(Shape a, Shape b);
 Shape shape_strides(const Shape *shape);         /* row-major, in elements */
 int shape_find(const Shape *list, int64_t item); /* its position, or -1 */
+Shape shape_filled(int rank, int64_t item);
+Shape shape_pick(const Shape *shape, const Shape *axes); /* the extents of those axes */
+Shape axes_between(int from, int to);                    /* from, from + 1, .., to - 1 */
+Shape axes_other_than(const Shape *axes, int rank);      /* ascending */
+Phrase tuple_text(const Shape *list);                    /* "(4, 8)" */
 
 /* Returns an error for an unknown dtype, a negative extent, or a rank or size past the limits. */
 xj_status type_check(DType dtype, const Shape *shape);
 int64_t type_bytes(DType dtype, const Shape *shape);
+bool type_equal(Type a, Type b);
 Phrase type_text(DType dtype, const Shape *shape); /* "f32[4, 8]" */
 
 /* One element, as its bytes in memory, zero-extended. */

@@ -1,0 +1,139 @@
+/* Shorthands for graph_add. */
+#include "ir/build.h"
+
+Id ir_constant(Graph *g, Type type, const void *data) {
+    return graph_add(g, OP_CONSTANT, NULL, 0,
+                     &(Attrs){.dtype = type.dtype, .shape = type.shape, .data = data});
+}
+
+Id ir_scalar(Graph *g, DType dtype, Bits bits) { return ir_constant(g, (Type){.dtype = dtype}, &bits); }
+
+Id ir_splat(Graph *g, Type type, Bits bits) {
+    return ir_broadcast(g, ir_scalar(g, type.dtype, bits), type.shape, XJ_SCALAR_SHAPE);
+}
+
+Id ir_full(Graph *g, Type type, double value) { return ir_splat(g, type, bits_of_real(type.dtype, value)); }
+Id ir_full_like(Graph *g, Id x, double value) { return ir_full(g, type_of(g, x), value); }
+
+Id ir_iota(Graph *g, Type type, int axis) {
+    return graph_add(g, OP_IOTA, NULL, 0, &(Attrs){.dtype = type.dtype, .shape = type.shape, .axis = axis});
+}
+
+Id ir_convert(Graph *g, Id x, DType dtype) {
+    return dtype_of(g, x) == dtype ? x : graph_add(g, OP_CONVERT, &x, 1, &(Attrs){.dtype = dtype});
+}
+
+Id ir_bitcast(Graph *g, Id x, DType dtype) {
+    return graph_add(g, OP_BITCAST, &x, 1, &(Attrs){.dtype = dtype});
+}
+
+Id ir_broadcast(Graph *g, Id x, Shape shape, Shape axes) {
+    return graph_add(g, OP_BROADCAST, &x, 1, &(Attrs){.shape = shape, .axes = axes});
+}
+
+Id ir_broadcast_to(Graph *g, Id x, Shape shape) {
+    const Shape *from = shape_of(g, x);
+    Shape kept = {0}, axes = {0};
+    for (int i = 0; i < from->rank; i++) {
+        int axis = i + shape.rank - from->rank;
+        if (axis < 0 || (from->dims[i] != 1 && from->dims[i] != shape.dims[axis]))
+            fail(XJ_INVALID_PROGRAM, "cannot broadcast %s to shape %s", type_text(dtype_of(g, x), from).at,
+                 tuple_text(&shape).at);
+        if (from->dims[i] != shape.dims[axis]) continue;
+        shape_push(&kept, from->dims[i]);
+        shape_push(&axes, axis);
+    }
+    return ir_broadcast(g, ir_reshape(g, x, kept), shape, axes);
+}
+
+Id ir_stretch(Graph *g, Id x, int64_t count) {
+    const Shape *shape = shape_of(g, x);
+    return ir_broadcast(g, x, shape_join(XJ_SHAPE(count), *shape), axes_between(1, shape->rank + 1));
+}
+
+Id ir_reshape(Graph *g, Id x, Shape shape) {
+    return graph_add(g, OP_RESHAPE, &x, 1, &(Attrs){.shape = shape});
+}
+Id ir_transpose(Graph *g, Id x, Shape axes) {
+    return graph_add(g, OP_TRANSPOSE, &x, 1, &(Attrs){.axes = axes});
+}
+
+Id ir_move_axis(Graph *g, Id x, int from, int to) {
+    Shape others = axes_other_than(&XJ_SHAPE(from), shape_of(g, x)->rank);
+    Shape axes = shape_range(&others, 0, to);
+    shape_push(&axes, from);
+    return ir_transpose(g, x, shape_join(axes, shape_range(&others, to, others.rank)));
+}
+
+Id ir_swap_last(Graph *g, Id x) {
+    int rank = shape_of(g, x)->rank;
+    REQUIRE(rank >= 2);
+    return ir_move_axis(g, x, rank - 1, rank - 2);
+}
+
+Id ir_slice(Graph *g, Id x, Shape shape, Shape starts, Shape steps) {
+    return graph_add(g, OP_SLICE, &x, 1, &(Attrs){.shape = shape, .starts = starts, .steps = steps});
+}
+
+Id ir_slice_axis(Graph *g, Id x, int axis, int64_t start, int64_t count) {
+    Shape shape = *shape_of(g, x), starts = shape_filled(shape.rank, 0);
+    REQUIRE(axis >= 0 && axis < shape.rank);
+    shape.dims[axis] = count;
+    starts.dims[axis] = start;
+    return ir_slice(g, x, shape, starts, shape_filled(shape.rank, 1));
+}
+
+Id ir_pad(Graph *g, Id x, Id scalar, Shape shape, Shape starts, Shape steps) {
+    return graph_add(g, OP_PAD, (Id[]){x, scalar}, 2,
+                     &(Attrs){.shape = shape, .starts = starts, .steps = steps});
+}
+
+Id ir_concatenate(Graph *g, const Id *pieces, int count, int axis) {
+    return graph_add(g, OP_CONCATENATE, pieces, count, &(Attrs){.axis = axis});
+}
+
+/* Adds a node whose operands are `arrays` (one or two), then the indices. */
+static Id add_indexed(Graph *g, Op op, const Id *arrays, const Id *indices, int count, const Attrs *attrs) {
+    if (count > XJ_MAX_RANK) fail(XJ_INVALID_PROGRAM, "%d indices are more than any array has axes", count);
+    Id args[2 + XJ_MAX_RANK] = {arrays[0], arrays[1]};
+    int first = arrays[1] ? 2 : 1;
+    for (int i = 0; i < count; i++) args[first + i] = indices[i];
+    return graph_add(g, op, args, first + count, attrs);
+}
+
+Id ir_gather(Graph *g, Id x, const Id *indices, int count, int batch, Shape sizes) {
+    return add_indexed(g, OP_GATHER, (Id[]){x, 0}, indices, count, &(Attrs){.batch = batch, .sizes = sizes});
+}
+
+Id ir_scatter(Graph *g, Id x, Id updates, const Id *indices, int count, int batch, Combine combine) {
+    Attrs attrs = {.batch = batch, .combine = combine};
+    return add_indexed(g, OP_SCATTER, (Id[]){x, updates}, indices, count, &attrs);
+}
+
+Id ir_reduce(Graph *g, Id x, Combine combine, Shape axes) {
+    return graph_add(g, OP_REDUCE, &x, 1, &(Attrs){.combine = combine, .axes = axes});
+}
+
+Id ir_cumulative(Graph *g, Id x, Combine combine, int axis, bool reverse) {
+    return graph_add(g, OP_CUMULATIVE, &x, 1, &(Attrs){.combine = combine, .axis = axis, .reverse = reverse});
+}
+
+Id ir_dot(Graph *g, Id a, Id b) {
+    return graph_add(g, OP_DOT, (Id[]){a, b}, 2, &(Attrs){.dtype = dtype_of(g, a)});
+}
+
+Id ir_result(Graph *g, Id node, int index) {
+    if (!has_several_results(node_at(g, node)->op)) return node;
+    return graph_add(g, OP_RESULT, &node, 1, &(Attrs){.index = index});
+}
+
+bool ir_is_splat(const Graph *g, Id x, Bits *bits) {
+    /* Bounded, so that asking of each link in a long chain of views stays linear. */
+    enum { MAX_VIEWS = 8 };
+    const Node *node = node_at(g, x);
+    for (int i = 0; i < MAX_VIEWS && op_class(node->op) == CLASS_VIEW && node->arg_count == 1; i++)
+        node = node_at(g, node->args[0]);
+    if (node->op != OP_CONSTANT || shape_size(node->shape) != 1) return false;
+    *bits = bits_load(node->dtype, node->attrs->data, 0);
+    return true;
+}
