@@ -1,0 +1,123 @@
+/* The inner loops of a product on a CPU: packing an operand into panels, and multiplying in registers. */
+#include "codegen/dot/cpu/cpu.h"
+
+enum { MAX_LANES = 16, MAX_ROWS = 12, MAX_VECTORS = 4 };
+
+Microkernel microkernel_for(const Target *target, const Dot *dot) {
+    Microkernel micro = {.type = dot->accumulator, .unroll = dot->k % 2 ? 1 : 2};
+    int widest = MIN(target->vector_bytes / dtype_bytes(micro.type), MAX_LANES);
+    micro.lanes = fitting_size(dot->n, MIN(widest, 4), widest);
+
+    /* Twelve sums fit beside the operands in 16 registers, and 24 in AVX-512's 32. */
+    int most_vectors = target->vector_bytes == 64 ? MAX_VECTORS : 2;
+    int64_t needed = ceil_div(dot->n, micro.lanes);
+    int vectors = (int)ceil_div(needed, ceil_div(needed, most_vectors));
+    micro.columns = vectors * micro.lanes;
+    micro.rows = (int)MIN(vectors == 1 ? MAX_ROWS : 6, dot->m);
+    micro.fused = target->fma || dot->precision == XJ_PRECISION_IEEE;
+    return micro;
+}
+
+/* ---- Packing ---- */
+
+/* Swaps ever smaller off-diagonal blocks of a square of vectors. */
+static void transpose(Val *square, int lanes) {
+    for (int half = lanes / 2; half >= 1; half /= 2) {
+        int upper[MAX_LANES], lower[MAX_LANES];
+        for (int i = 0; i < lanes; i++) {
+            upper[i] = i & half ? lanes + i - half : i;
+            lower[i] = upper[i] + half;
+        }
+        for (int i = 0; i < lanes; i++) {
+            if (i & half) continue;
+            Val x = square[i], y = square[i + half];
+            square[i] = v_shuffle(x, y, upper, lanes);
+            square[i + half] = v_shuffle(x, y, lower, lanes);
+        }
+    }
+}
+
+static Val panel_at(Panels panels, Val row, Val column) {
+    Val within = take_digit(&column, panels.width);
+    return v_at(panels.at, v_add(v_mul(v_add(v_mul(column, panels.height), row), panels.width), within));
+}
+
+/* A vector along the operand's cheaper direction. Only the lanes' own axis can end inside it. */
+static Val read_vector(Builder *b, const Dot *dot, Side side, Place from, Val row, Val column, int lanes) {
+    Place at = {from.batch, v_add(from.row, side == LHS ? row : column),
+                v_add(from.column, side == LHS ? column : row), from.inside};
+    return v_convert(dot_read(b, dot, side, at, dot->sides[side].along_k, lanes), dot->accumulator);
+}
+
+void pack_panels(Builder *b, const Dot *dot, Side side, Place from, Val rows, Val columns, Panels to,
+                 int lanes) {
+    if (dot->sides[side].along_k == (side == LHS)) {
+        FOR_RANGE(b, row, 0, rows, 1)
+            FOR_RANGE(b, column, 0, columns, lanes)
+                v_store_masked(panel_at(to, row, column), read_vector(b, dot, side, from, row, column, lanes),
+                               1, NO_VAL);
+        return;
+    }
+    /* Reading through scratch keeps one copy of the prologue. */
+    Val staged = v_scratch(b, dot->accumulator, (int64_t)lanes * lanes, 64);
+    FOR_RANGE(b, column, 0, columns, lanes) {
+        FOR_RANGE(b, row, 0, rows, lanes) {
+            FOR_RANGE(b, i, 0, lanes, 1)
+                v_store(v_at(staged, v_mul(i, lanes)),
+                        read_vector(b, dot, side, from, row, v_add(column, i), lanes));
+            Val square[MAX_LANES], corner = panel_at(to, row, column);
+            for (int i = 0; i < lanes; i++) square[i] = v_load(v_at(staged, i * lanes), lanes);
+            transpose(square, lanes);
+            for (int i = 0; i < lanes; i++) v_store_masked(v_at(corner, i * to.width), square[i], 1, NO_VAL);
+        }
+    }
+}
+
+/* ---- Multiplying ---- */
+
+static void multiply_panel(Builder *b, const Microkernel *micro, const Strip *strip, int rows, Val column) {
+    int lanes = micro->lanes, vectors = micro->columns / lanes, count = rows * vectors;
+    Var sums[MAX_ROWS * MAX_VECTORS];
+    for (int i = 0; i < count; i++) sums[i] = var_new(v_splat(v_int(b, micro->type, 0), lanes));
+
+    Val panel = v_at(strip->rhs.at, v_mul(column, strip->rhs.height));
+    FOR_RANGE(b, k, 0, strip->depth, micro->unroll) {
+        Val lhs = v_at(strip->lhs.at, k), rhs = v_at(panel, v_mul(k, micro->columns));
+        for (int step = 0; step < micro->unroll; step++) {
+            Val y[MAX_VECTORS];
+            for (int j = 0; j < vectors; j++) y[j] = v_load(v_at(rhs, (step * vectors + j) * lanes), lanes);
+            for (int i = 0; i < rows; i++) {
+                Val x = v_splat(v_load(v_at(lhs, i * strip->lhs.stride + step), 1), lanes);
+                for (int j = 0; j < vectors; j++) {
+                    Var sum = sums[i * vectors + j];
+                    var_set(sum, micro->fused ? v_fma(x, y[j], var_get(sum))
+                                              : v_add(v_mul(x, y[j]), var_get(sum)));
+                }
+            }
+        }
+    }
+
+    Val homes[MAX_ROWS * MAX_VECTORS], corner = v_at(strip->sums.at, column);
+    for (int i = 0; i < count; i++)
+        homes[i] = v_at(corner, i / vectors * strip->sums.stride + i % vectors * lanes);
+    if (val_exists(strip->adds)) {
+        IF(b, strip->adds)
+            for (int i = 0; i < count; i++)
+                var_set(sums[i], v_add(var_get(sums[i]), v_load(homes[i], lanes)));
+    }
+    for (int i = 0; i < count; i++) v_store(homes[i], var_get(sums[i]));
+}
+
+void multiply_strip(Builder *b, const Microkernel *micro, const Strip *strip) {
+    FOR_RANGE(b, column, 0, strip->columns, micro->columns) {
+        if (!strip->last_rows) {
+            multiply_panel(b, micro, strip, micro->rows, column);
+            continue;
+        }
+        IF(b, v_eq(strip->rows, micro->rows)) {
+            multiply_panel(b, micro, strip, micro->rows, column);
+            if_else(b);
+            multiply_panel(b, micro, strip, strip->last_rows, column);
+        }
+    }
+}

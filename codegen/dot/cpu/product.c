@@ -1,0 +1,165 @@
+/* A matrix product on a CPU. A task packs its columns of the right side, a block of k at a time, into panels
+ * that stay in L2, and runs strips of the left side's rows past them. Each block is summed from zero, so the
+ * bits depend on the blocks of k, never on the tiles or the threads. */
+#include "codegen/dot/cpu/cpu.h"
+
+enum {
+    BLOCK_BYTES = 2048,       /* of a row, in a block of k: a strip of them stays in L1 */
+    PANELS_BYTES = 256 << 10, /* half the smallest L2 that we tune for */
+    MOST_ROWS = 768,          /* in a tile: packing is then 1% of the work */
+    WANTED_TASKS = 32,        /* enough to balance 16 threads */
+    LEAST_TASK = 1 << 19,     /* multiply-adds: about 10 microseconds */
+    LEAST_PART = 1024,        /* of k */
+    PACKED_ROWS = 16,         /* in a task of the packing kernel */
+};
+
+typedef enum {
+    LHS_IN_PLACE,       /* its rows are contiguous already */
+    LHS_PACKED_IN_TASK, /* few tiles share its rows */
+    LHS_PACKED_BEFORE
+} LhsSource;
+
+typedef struct {
+    Tiling tiling;
+    Microkernel micro;
+    int64_t depth; /* of a block of k */
+    LhsSource source;
+    DotOperand lhs; /* where its rows lie, unless they are packed in the task */
+} Product;
+
+static bool has_plain_rows(const Dot *dot) {
+    const DotOperand *lhs = &dot->sides[LHS];
+    return lhs->strided && lhs->k_stride == 1 && dot->operand == dot->accumulator;
+}
+
+/* The size of the fewest near-equal pieces of `extent` that are at most about `most`. */
+static int64_t even_piece(int64_t extent, int64_t most, int64_t multiple) {
+    return round_up(ceil_div(extent, ceil_div(extent, most)), multiple);
+}
+
+/* Starts from the largest tile that the caches allow, and halves it until there is work for every thread.
+ * Fewer rows mean more packing, which costs about four times as much as the rereading that fewer columns do.
+ */
+static Product choose_product(Planner *p, const Dot *dot) {
+    Product g = {.micro = microkernel_for(planner_target(p), dot), .lhs = dot->sides[LHS]};
+    int bytes = dtype_bytes(dot->accumulator), lanes = g.micro.lanes;
+    g.depth = even_piece(dot->k, BLOCK_BYTES / MAX(bytes, 4), 16);
+
+    int64_t row_step = g.micro.rows, column_step = g.micro.columns;
+    while (!has_plain_rows(dot) && row_step % lanes) row_step += g.micro.rows;
+    int64_t rows = even_piece(dot->m, MOST_ROWS, row_step);
+    int64_t columns = even_piece(dot->n, MIN(PANELS_BYTES / bytes / g.depth, 256), column_step);
+    while (tile_count(dot, rows, columns) < WANTED_TASKS && rows * columns * dot->k >= 2 * LEAST_TASK) {
+        if (columns > column_step && 4 * columns >= rows)
+            columns = round_up(ceil_div(columns, 2), column_step);
+        else if (rows > MAX(row_step, 48))
+            rows = round_up(ceil_div(rows, 2), row_step);
+        else
+            break;
+    }
+
+    int64_t parts = MIN(WANTED_TASKS / tile_count(dot, rows, columns), dot->k / LEAST_PART);
+    g.tiling = tiling_new(p, dot, rows, columns, g.depth, parts);
+    g.source = has_plain_rows(dot)     ? LHS_IN_PLACE
+               : dot->n <= 2 * columns ? LHS_PACKED_IN_TASK
+                                       : LHS_PACKED_BEFORE;
+    return g;
+}
+
+/* An odd number of cache lines, so that a strip's rows fall in different sets. */
+static int64_t row_stride(int64_t length) { return round_up(length, 32) + 16; }
+
+static DotOperand plan_packed_lhs(Planner *p, const Dot *dot, int lanes) {
+    int64_t batch = dot->sides[LHS].batched ? dot->batch : 1, stride = row_stride(dot->k);
+    int64_t bands = ceil_div(dot->m, PACKED_ROWS), matrix = bands * PACKED_ROWS * stride;
+    BufferId buffer = plan_temporary(p, batch * matrix * dtype_bytes(dot->accumulator));
+
+    Builder *b = plan_begin_kernel(p);
+    FOR_TASKS(b, task) {
+        Panels to = {
+            v_at(v_buffer(b, buffer, dot->accumulator, ACCESS_WRITE), v_mul(task, PACKED_ROWS * stride)),
+            stride, PACKED_ROWS};
+        Place from = {.batch = task, .column = v_int(b, XJ_I64, 0)};
+        from.row = v_mul(take_digit(&from.batch, bands), PACKED_ROWS);
+        from.inside = dot->m % PACKED_ROWS == 0 && dot->k % lanes == 0;
+        pack_panels(b, dot, LHS, from, v_int(b, XJ_I64, PACKED_ROWS), v_int(b, XJ_I64, dot->k), to, lanes);
+    }
+    plan_end_kernel(p, b,
+                    (Launch){.skeleton = "pack",
+                             .method = "copies the left side into contiguous rows",
+                             .tasks = batch * bands,
+                             .work = batch * dot->m * dot->k * (4 + dot->sides[LHS].cost)});
+    return (DotOperand){.buffer = buffer, .batch_stride = batch > 1 ? matrix : 0, .outer_stride = stride};
+}
+
+/* The task's rows of the left side, from column `k` on. */
+static Rows lhs_rows(Builder *b, const Product *g, const Task *task, Val rows, Val k, Val depth) {
+    const Dot *dot = g->tiling.dot;
+    if (g->source != LHS_PACKED_IN_TASK) {
+        Val matrix = v_at(v_buffer(b, g->lhs.buffer, dot->accumulator, ACCESS_READ),
+                          v_add(v_mul(task->batch, g->lhs.batch_stride), g->lhs.offset));
+        return (Rows){v_at(matrix, v_add(v_mul(task->row, g->lhs.outer_stride), k)), g->lhs.outer_stride};
+    }
+    int lanes = g->micro.lanes;
+    Panels to = {.width = row_stride(g->depth), .height = g->tiling.rows};
+    to.at = v_scratch(b, dot->accumulator, to.width * to.height, 64);
+    Place from = {task->batch, task->row, k, dot->m % lanes == 0 && dot->k % lanes == 0};
+    pack_panels(b, dot, LHS, from, rows, depth, to, lanes);
+    return (Rows){to.at, to.width};
+}
+
+static void write_strip(Builder *b, const Product *g, const Task *task, Val first_row, const Strip *strip) {
+    int lanes = g->micro.lanes;
+    FOR_RANGE(b, row, 0, strip->rows, 1) {
+        FOR_RANGE(b, column, 0, strip->columns, lanes) {
+            Val sums = v_load(v_at(strip->sums.at, v_add(v_mul(row, strip->sums.stride), column)), lanes);
+            tiling_write(b, &g->tiling, task, v_add(first_row, row), column, sums);
+        }
+    }
+}
+
+static void emit_tile(Builder *b, const Product *g, const Task *task) {
+    const Tiling *t = &g->tiling;
+    const Dot *dot = t->dot;
+    const Microkernel *micro = &g->micro;
+    bool several_blocks = MIN(t->depth, dot->k) > g->depth;
+    Val sums = v_scratch(b, micro->type, (several_blocks ? t->rows : micro->rows) * t->columns, 64);
+    Val rows = v_min(v_sub(dot->m, task->row), t->rows);
+    Strip strip = {.rhs = {v_scratch(b, micro->type, g->depth * t->columns, 64), micro->columns, g->depth},
+                   .columns = v_min(v_sub(dot->n, task->column), t->columns),
+                   .last_rows = (int)(dot->m % micro->rows)};
+    Val padded_columns =
+        v_mul(v_div(v_add(strip.columns, micro->columns - 1), micro->columns), micro->columns);
+
+    FOR_RANGE(b, k, task->k_begin, task->k_end, g->depth) {
+        strip.depth = v_min(v_sub(task->k_end, k), g->depth);
+        strip.adds = several_blocks ? v_ne(k, task->k_begin) : NO_VAL;
+        Place from = {task->batch, task->column, k,
+                      dot->n % micro->columns == 0 && dot->k % micro->lanes == 0};
+        pack_panels(b, dot, RHS, from, strip.depth, padded_columns, strip.rhs, micro->lanes);
+        Rows lhs = lhs_rows(b, g, task, rows, k, strip.depth);
+
+        FOR_RANGE(b, row, 0, rows, micro->rows) {
+            strip.rows = v_min(v_sub(rows, row), micro->rows);
+            strip.lhs = (Rows){v_at(lhs.at, v_mul(row, lhs.stride)), lhs.stride};
+            strip.sums = (Rows){several_blocks ? v_at(sums, v_mul(row, t->columns)) : sums, t->columns};
+            multiply_strip(b, micro, &strip);
+            IF(b, v_eq(v_add(k, strip.depth), task->k_end)) write_strip(b, g, task, row, &strip);
+        }
+    }
+}
+
+void plan_cpu_product(Planner *p, const Dot *dot) {
+    Product g = choose_product(p, dot);
+    if (g.source == LHS_PACKED_BEFORE) g.lhs = plan_packed_lhs(p, dot, g.micro.lanes);
+
+    Builder *b = plan_begin_kernel(p);
+    FOR_TASKS(b, index) {
+        Task task = tiling_task(b, &g.tiling, index);
+        emit_tile(b, &g, &task);
+    }
+    const char *method =
+        arena_printf(planner_arena(p), "%s multiply-adds on packed panels, %dx%d in registers",
+                     xj_dtype_name(g.micro.type), g.micro.rows, g.micro.columns);
+    tiling_end(p, b, &g.tiling, (Launch){.method = method});
+}

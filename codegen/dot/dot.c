@@ -1,0 +1,17 @@
+/* Which method a matrix product takes. It follows from the shape, the policy and the target alone. */
+#include "codegen/dot/cpu/cpu.h"
+#include "codegen/dot/gpu/fma.h"
+
+bool dot_is_thin(const Target *target, int64_t batch, int64_t m, int64_t n, int64_t k, DType operand) {
+    (void)batch;
+    (void)operand;
+    int64_t least_results = target->gpu ? 64 : 16; /* of the smallest tile */
+    return MIN(m, n) == 1 || k <= 4 || m * n < least_results;
+}
+
+void plan_dot(Planner *p, const Dot *dot) {
+    if (!planner_target(p)->gpu)
+        plan_cpu_product(p, dot);
+    else
+        plan_fma_product(p, dot);
+}

@@ -1,0 +1,42 @@
+/* How a product is cut into tasks, on any machine: tiles of the result, times parts of k. The parts depend
+ * on the shape and the target alone, and a second kernel adds them in order. */
+#pragma once
+
+#include "codegen/dot/dot.h"
+
+typedef struct {
+    const Dot *dot;
+    int64_t rows, columns; /* of a tile */
+    int64_t depth, parts;  /* how much of k a part has, and how many there are */
+    BufferId partials;     /* [parts, batch, m, n], padded to whole tiles; only with several parts */
+} Tiling;
+
+/* A tile's corner, and its range of k. */
+typedef struct {
+    Val batch, row, column, part, k_begin, k_end;
+} Task;
+
+static inline int64_t outer_extent(const Dot *dot, Side side) { return side == LHS ? dot->m : dot->n; }
+
+/* The least power of two that covers `extent`, within [least, most]. */
+int fitting_size(int64_t extent, int least, int most);
+
+int64_t tile_count(const Dot *dot, int64_t rows, int64_t columns);
+
+/* Cuts k, at multiples of `step`, into about `parts` parts; into more where one sum would grow too long. */
+Tiling tiling_new(Planner *p, const Dot *dot, int64_t rows, int64_t columns, int64_t step, int64_t parts);
+
+/* Neighbouring tasks share operands: they run down a band of rows, then across. */
+Task tiling_task(Builder *b, const Tiling *tiling, Val index);
+
+/* Hands on a vector of sums at an offset in the task's tile: to the epilogue, or to the second kernel. */
+void tiling_write(Builder *b, const Tiling *tiling, const Task *task, Val row, Val column, Val sums);
+
+/* Ends the kernel, filling in the launch's counts, and adds the second one if k has several parts. */
+void tiling_end(Planner *p, Builder *b, const Tiling *tiling, Launch launch);
+
+/* `index`, as an i64 if it or a coordinate of the product could outgrow an i32. */
+Val wide_enough(Val index, const Dot *dot, int64_t count);
+
+/* Splits `*index` as if it counted through [.., extent]: returns the last digit, and leaves the others. */
+Val take_digit(Val *index, int64_t extent);
