@@ -8,13 +8,16 @@ typedef struct {
     bool emulated; /* and compile them to x86, for tests */
 
     char cpu[64], features[3072]; /* x86, by LLVM's names */
-    int vector_bytes;             /* 16, 32 or 64; 16 on a GPU */
+    int vector_bytes;             /* 16, 32 (AVX2, FMA and F16C) or 64 (AVX-512); 16 on a GPU */
     bool fma;
 
     int sm, ptx; /* compute capability and PTX ISA version, both times ten */
+    bool sm_90a; /* the card is exactly 9.0 and the driver reads wgmma: the PTX is then for sm_90a */
     int multiprocessors;
     int shared_bytes; /* the most that a block may have */
 } Target;
+
+static inline bool target_is_ptx(const Target *target) { return target->gpu && !target->emulated; }
 
 /* This machine's processor. */
 Target target_host(void);

@@ -81,6 +81,7 @@ Val v_lane(Val x, int lane);      /* a scalar is each of its lanes */
 Val v_lanes(Val x, int first, int count);
 Val v_vector(const Val *scalars, int count);
 Val v_shuffle(Val x, Val y, const int *picks, int count); /* picks index x's lanes, then y's */
+Val v_join(const Val *parts, int count);                  /* equal vectors or scalars, end to end */
 Val v_any(Val mask);                                      /* a scalar bool */
 
 /* ---- Memory ---- */
@@ -91,8 +92,8 @@ enum { BUFFER_ALIGNMENT = 16, MAX_KERNEL_BUFFERS = 500 };
 
 typedef enum { ACCESS_READ = 1, ACCESS_WRITE = 2, ACCESS_UPDATE = ACCESS_READ | ACCESS_WRITE } Access;
 
-/* A pointer to the buffer, good anywhere in the kernel. The first use makes it a parameter. Loads through
- * an ACCESS_READ pointer are marked invariant on a GPU. */
+/* A pointer to the buffer, good anywhere in the kernel. The first use makes it a parameter. A GPU loads
+ * what is only ever ACCESS_READ through its read-only cache. */
 Val v_buffer(Builder *b, BufferId buffer, DType type, Access access);
 
 /* Uninitialised, 64-byte aligned (1024 on request of a GPU tile) memory, good anywhere in the kernel: on a

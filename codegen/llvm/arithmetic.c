@@ -1,0 +1,130 @@
+/* The machine's own arithmetic, logic and comparisons. */
+#include "codegen/llvm/state.h"
+
+/* Brings operands to one type, and to at least `lanes`. A C number that an i32 cannot hold widens it,
+ * unless the op is `bitwise`. */
+static void unify(Builder *b, Val *args, int count, int lanes, bool bitwise) {
+    DType type = XJ_DTYPE_DEFAULT;
+    bool wide = false, real = false;
+    for (const Val *x = args; x < args + count; x++) {
+        lanes = MAX(lanes, x->lanes);
+        if (x->builder) {
+            b = x->builder;
+            if (!type || dtype_bytes(x->type) > dtype_bytes(type)) type = x->type;
+        } else if (x->type == XJ_F64) {
+            real = true;
+        } else if (x->whole != (int32_t)x->whole) {
+            wide = !bitwise;
+        }
+    }
+    if (!type) type = real ? XJ_F32 : XJ_I32;
+    if (type == XJ_I32 && wide) type = XJ_I64;
+    REQUIRE(b && (is_float(type) || !real));
+    for (int i = 0; i < count; i++) args[i] = val_as(b, args[i], type, lanes);
+}
+
+/* Whether every lane of an integer or a bool is this constant. */
+static bool is_always(Val x, int64_t value) {
+    return LLVMIsConstant(x.ref) && x.ref == v_splat(v_int(x.builder, x.type, value), x.lanes).ref;
+}
+
+/* The result of an integer op that needs no instruction, or NO_VAL. */
+static Val shortcut(Op op, Val x, Val y) {
+    bool commutes = op == OP_ADD || op == OP_MUL || op == OP_AND || op == OP_OR || op == OP_XOR;
+    if (commutes && LLVMIsConstant(x.ref) && !LLVMIsConstant(y.ref)) return shortcut(op, y, x);
+    if (is_always(y, 0)) return op == OP_MUL || op == OP_AND ? y : x;
+    if (is_always(y, 1) && (op == OP_MUL || op == OP_DIV)) return x;
+    if (is_always(y, 1) && op == OP_REM) return val_as(x.builder, VAL(0), x.type, x.lanes);
+    if (op == OP_AND && is_always(y, -1)) return x;
+    return op == OP_OR && is_always(y, -1) ? y : NO_VAL;
+}
+
+static Val compare(Op op, Val x, Val y) {
+    static const struct {
+        LLVMRealPredicate real;
+        LLVMIntPredicate with_sign, without_sign;
+    } predicates[OP_COUNT] = {
+        [OP_EQ] = {LLVMRealOEQ, LLVMIntEQ, LLVMIntEQ},
+        [OP_NE] = {LLVMRealUNE, LLVMIntNE, LLVMIntNE},
+        [OP_LT] = {LLVMRealOLT, LLVMIntSLT, LLVMIntULT},
+        [OP_LE] = {LLVMRealOLE, LLVMIntSLE, LLVMIntULE},
+    };
+    Builder *b = x.builder;
+    LLVMIntPredicate whole = is_signed(x.type) ? predicates[op].with_sign : predicates[op].without_sign;
+    LLVMValueRef test = is_float(x.type) ? LLVMBuildFCmp(b->code, predicates[op].real, x.ref, y.ref, "")
+                                         : LLVMBuildICmp(b->code, whole, x.ref, y.ref, "");
+    return val_of(b, test, XJ_BOOL, x.lanes);
+}
+
+static Val instruction(Op op, Val x, Val y) {
+    static const struct {
+        LLVMOpcode with_sign, without_sign, real;
+    } opcodes[OP_COUNT] = {
+        [OP_ADD] = {LLVMAdd, LLVMAdd, LLVMFAdd}, [OP_SUB] = {LLVMSub, LLVMSub, LLVMFSub},
+        [OP_MUL] = {LLVMMul, LLVMMul, LLVMFMul}, [OP_DIV] = {LLVMSDiv, LLVMUDiv, LLVMFDiv},
+        [OP_REM] = {LLVMSRem, LLVMURem, 0},      [OP_AND] = {LLVMAnd, LLVMAnd, 0},
+        [OP_OR] = {LLVMOr, LLVMOr, 0},           [OP_XOR] = {LLVMXor, LLVMXor, 0},
+        [OP_SHL] = {LLVMShl, LLVMShl, 0},        [OP_SHR] = {LLVMAShr, LLVMLShr, 0},
+    };
+    Builder *b = x.builder;
+    LLVMOpcode whole = is_signed(x.type) ? opcodes[op].with_sign : opcodes[op].without_sign;
+    LLVMOpcode opcode = is_float(x.type) ? opcodes[op].real : whole;
+    REQUIRE(opcode != 0);
+    LLVMValueRef result = LLVMBuildBinOp(b->code, opcode, x.ref, y.ref, "");
+    if (b->contract && is_float(x.type) && LLVMIsAInstruction(result))
+        LLVMSetFastMathFlags(result, LLVMFastMathAllowContract);
+    return val_like(x, result);
+}
+
+void v_allow_contraction(Builder *b, bool allowed) { b->contract = allowed; }
+
+Val v_unary(Op op, Val x) {
+    static const char *const intrinsics[OP_COUNT] = {
+        [OP_ABS] = "llvm.fabs",  [OP_SQRT] = "llvm.sqrt",  [OP_FLOOR] = "llvm.floor",
+        [OP_CEIL] = "llvm.ceil", [OP_ROUND] = "llvm.rint", [OP_TRUNC] = "llvm.trunc",
+    };
+    REQUIRE(x.builder && !is_half(x.type));
+    if (op == OP_NOT) return val_like(x, LLVMBuildNot(x.builder->code, x.ref, ""));
+    if (op == OP_NEG)
+        return is_float(x.type) ? val_like(x, LLVMBuildFNeg(x.builder->code, x.ref, "")) : v_sub(0, x);
+    if (op == OP_ABS && !is_float(x.type)) return is_signed(x.type) ? v_max(x, v_neg(x)) : x;
+    REQUIRE(intrinsics[op] && is_float(x.type));
+    return v_intrinsic(intrinsics[op], &x, 1);
+}
+
+Val v_binary(Op op, Val x, Val y) {
+    Val args[] = {x, y};
+    unify(NULL, args, 2, 1, op == OP_AND || op == OP_OR || op == OP_XOR);
+    x = args[0];
+    y = args[1];
+    REQUIRE(!is_half(x.type));
+    if (op == OP_EQ || op == OP_NE || op == OP_LT || op == OP_LE) return compare(op, x, y);
+    if (op == OP_MIN) return v_select(v_lt(x, y), x, y);
+    if (op == OP_MAX) return v_select(v_gt(x, y), x, y);
+    Val known = is_float(x.type) ? NO_VAL : shortcut(op, x, y);
+    return val_exists(known) ? known : instruction(op, x, y);
+}
+
+static Val select_between(Val test, Val yes, Val no) {
+    Builder *b = test.builder;
+    REQUIRE(test.type == XJ_BOOL);
+    Val args[] = {yes, no};
+    unify(b, args, 2, test.lanes, false);
+    if (is_always(test, 1)) return args[0];
+    if (is_always(test, 0)) return args[1];
+    return val_like(args[0], LLVMBuildSelect(b->code, test.ref, args[0].ref, args[1].ref, ""));
+}
+
+Val v_ternary(Op op, Val x, Val y, Val z) {
+    if (op == OP_SELECT) return select_between(x, y, z);
+    Val args[] = {x, y, z};
+    unify(NULL, args, 3, 1, false);
+    REQUIRE(op == OP_FMA && !is_half(args[0].type));
+    return is_float(args[0].type) ? v_intrinsic("llvm.fma", args, 3)
+                                  : v_add(v_mul(args[0], args[1]), args[2]);
+}
+
+Val v_both(Val mask, Val other) {
+    if (!val_exists(mask)) return other;
+    return val_exists(other) ? v_and(mask, other) : mask;
+}

@@ -1,0 +1,127 @@
+/* From bitcode to an x86 object, PTX or text. */
+#include "codegen/llvm/state.h"
+
+#include <llvm-c/BitReader.h>
+#include <llvm-c/Target.h>
+#include <llvm-c/TargetMachine.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+/* Emitters write tight code, so little is left to do. PTX has vectors only in loads and stores. */
+static const char x86_passes[] = "function(mem2reg,early-cse,adce)";
+static const char ptx_passes[] = "function(mem2reg,early-cse,scalarizer,early-cse,adce)";
+
+typedef struct {
+    LLVMContextRef context;
+    LLVMTargetMachineRef machine;
+    LLVMModuleRef module;
+    char error[400]; /* the first */
+} Compilation;
+
+static void register_targets(void) {
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+}
+
+void llvm_start(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, register_targets);
+}
+
+/* Takes a message of LLVM's, if there is one. */
+static void note_error(Compilation *c, char *message, void (*dispose)(char *)) {
+    if (!message) return;
+    if (!c->error[0]) snprintf(c->error, sizeof c->error, "%s", message);
+    dispose(message);
+}
+
+/* Without a handler, LLVM prints its warnings and exits on its errors. */
+static void on_diagnostic(LLVMDiagnosticInfoRef info, void *compilation) {
+    if (LLVMGetDiagInfoSeverity(info) == LLVMDSError)
+        note_error(compilation, LLVMGetDiagInfoDescription(info), LLVMDisposeMessage);
+}
+
+/* Tables take the kernel's name too, so that the text of several kernels can be joined. */
+static void name_symbols(LLVMModuleRef module, const char *name) {
+    LLVMSetValueName2(LLVMGetNamedFunction(module, KERNEL_NAME), name, strlen(name));
+    int count = 0;
+    for (LLVMValueRef table = LLVMGetFirstGlobal(module); table; table = LLVMGetNextGlobal(table)) {
+        char text[200];
+        snprintf(text, sizeof text, "%s_table%d", name, count++);
+        if (LLVMGetInitializer(table)) LLVMSetValueName2(table, text, strlen(text));
+    }
+}
+
+static void read_module(Compilation *c, Bytes bitcode, const char *name) {
+    LLVMMemoryBufferRef buffer =
+        LLVMCreateMemoryBufferWithMemoryRange(bitcode.at, bitcode.count, "xjit", false);
+    if (!LLVMParseBitcodeInContext2(c->context, buffer, &c->module)) name_symbols(c->module, name);
+    LLVMDisposeMemoryBuffer(buffer);
+}
+
+static void choose_machine(Compilation *c, const Target *target) {
+    bool ptx = target_is_ptx(target);
+    const char *triple = ptx ? "nvptx64-nvidia-cuda" : "x86_64-unknown-linux-gnu";
+    char gpu[16], isa[16], *message = NULL;
+    snprintf(gpu, sizeof gpu, "sm_%d%s", target->sm, target->sm_90a ? "a" : "");
+    snprintf(isa, sizeof isa, "+ptx%d", target->ptx);
+    LLVMTargetRef family;
+    if (LLVMGetTargetFromTriple(triple, &family, &message)) {
+        note_error(c, message, LLVMDisposeMessage);
+        return;
+    }
+    c->machine =
+        LLVMCreateTargetMachine(family, triple, ptx ? gpu : target->cpu, ptx ? isa : target->features,
+                                LLVMCodeGenLevelLess, LLVMRelocPIC, LLVMCodeModelSmall);
+    LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(c->machine);
+    LLVMSetTarget(c->module, triple);
+    LLVMSetModuleDataLayout(c->module, layout);
+    LLVMDisposeTargetData(layout);
+}
+
+static void run_passes(Compilation *c, const char *passes) {
+    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+    LLVMErrorRef error = LLVMRunPasses(c->module, passes, NULL, options);
+    LLVMDisposePassBuilderOptions(options);
+    if (error) note_error(c, LLVMGetErrorMessage(error), LLVMDisposeErrorMessage);
+}
+
+static LLVMMemoryBufferRef write_output(Compilation *c, const Target *target, Form form) {
+    LLVMMemoryBufferRef output = NULL;
+    char *text = NULL;
+    if (form == FORM_LLVM) {
+        text = LLVMPrintModuleToString(c->module);
+        output = LLVMCreateMemoryBufferWithMemoryRangeCopy(text, strlen(text), "");
+        LLVMDisposeMessage(text);
+        return output;
+    }
+    LLVMCodeGenFileType type =
+        form == FORM_CODE && !target_is_ptx(target) ? LLVMObjectFile : LLVMAssemblyFile;
+    LLVMTargetMachineEmitToMemoryBuffer(c->machine, c->module, type, &text, &output);
+    note_error(c, text, LLVMDisposeMessage);
+    return output;
+}
+
+Bytes module_compile(Arena *arena, const Target *target, Bytes bitcode, const char *name, Form form) {
+    llvm_start();
+    Compilation c = {.context = LLVMContextCreate()};
+    LLVMContextSetDiagnosticHandler(c.context, on_diagnostic, &c);
+    read_module(&c, bitcode, name);
+    if (!c.error[0]) choose_machine(&c, target);
+    if (!c.error[0]) run_passes(&c, target_is_ptx(target) ? ptx_passes : x86_passes);
+    LLVMMemoryBufferRef output = c.error[0] ? NULL : write_output(&c, target, form);
+    LLVMContextDispose(c.context);
+    if (c.machine) LLVMDisposeTargetMachine(c.machine);
+
+    Bytes bytes = output ? llvm_bytes(arena, output) : (Bytes){0};
+    if (c.error[0]) fail(XJ_INTERNAL, "internal error: LLVM could not compile %s: %s", name, c.error);
+    return bytes;
+}

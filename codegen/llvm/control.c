@@ -1,0 +1,145 @@
+/* Variables, loops and branches. */
+#include "codegen/llvm/state.h"
+
+#include <llvm-c/DebugInfo.h>
+
+enum { RARE_ODDS = 2000 };
+
+Var var_new(Val initial) {
+    REQUIRE(initial.builder != NULL);
+    Builder *b = initial.builder;
+    LLVMValueRef slot = LLVMBuildAlloca(b->entry, LLVMTypeOf(initial.ref), "");
+    LLVMBuildStore(b->code, initial.ref, slot);
+    return (Var){val_of(b, slot, initial.type, 1), initial.lanes};
+}
+
+Val var_get(Var var) {
+    Builder *b = var.slot.builder;
+    LLVMValueRef value = LLVMBuildLoad2(b->code, LLVMGetAllocatedType(var.slot.ref), var.slot.ref, "");
+    return val_of(b, value, var.slot.type, var.lanes);
+}
+
+void var_set(Var var, Val x) {
+    Builder *b = var.slot.builder;
+    x = val_as(b, x, var.slot.type, var.lanes);
+    REQUIRE(LLVMTypeOf(x.ref) == LLVMGetAllocatedType(var.slot.ref));
+    LLVMBuildStore(b->code, x.ref, var.slot.ref);
+}
+
+static LLVMBasicBlockRef new_block(Builder *b) {
+    return LLVMAppendBasicBlockInContext(b->context, b->function, "");
+}
+
+static void enter_block(Builder *b, LLVMBasicBlockRef block) {
+    LLVMMoveBasicBlockAfter(block, LLVMGetInsertBlock(b->code));
+    LLVMPositionBuilderAtEnd(b->code, block);
+}
+
+static Scope *open_scope(Builder *b) {
+    REQUIRE(b->scopes.count > 0);
+    return &b->scopes.at[b->scopes.count - 1];
+}
+
+static void close_scope(Builder *b) {
+    enter_block(b, open_scope(b)->exit);
+    b->scopes.count--;
+}
+
+bool if_begin(Val test) {
+    Builder *b = test.builder;
+    REQUIRE(test.type == XJ_BOOL && test.lanes == 1);
+    LLVMBasicBlockRef taken = new_block(b), exit = new_block(b);
+    PUSH(b->arena, b->scopes,
+         (Scope){.exit = exit, .branch = LLVMBuildCondBr(b->code, test.ref, taken, exit)});
+    enter_block(b, taken);
+    return true;
+}
+
+void if_else(Builder *b) {
+    Scope *scope = open_scope(b);
+    LLVMBasicBlockRef otherwise = scope->exit;
+    scope->exit = new_block(b);
+    LLVMBuildBr(b->code, scope->exit);
+    enter_block(b, otherwise);
+}
+
+bool if_end(Builder *b) {
+    LLVMBuildBr(b->code, open_scope(b)->exit);
+    close_scope(b);
+    return false;
+}
+
+void if_rarely(Builder *b) {
+    const Scope *scope = open_scope(b);
+    bool in_else = LLVMGetSuccessor(scope->branch, 1) != scope->exit;
+    LLVMMetadataRef weights[] = {llvm_string(b, "branch_weights"),
+                                 LLVMValueAsMetadata(llvm_i32(b, in_else ? RARE_ODDS : 1)),
+                                 LLVMValueAsMetadata(llvm_i32(b, in_else ? 1 : RARE_ODDS))};
+    llvm_annotate(b, scope->branch, "prof", LLVMMDNodeInContext2(b->context, weights, 3));
+}
+
+static DType index_type(Builder *b, const Val *bounds, int count) {
+    DType type = XJ_DTYPE_DEFAULT;
+    int64_t reach = 0;
+    for (const Val *x = bounds; x < bounds + count; x++) {
+        if (!x->builder)
+            reach += x->whole < 0 ? -x->whole : x->whole;
+        else if (!type || dtype_bytes(x->type) > dtype_bytes(type))
+            type = x->type;
+    }
+    if (reach > INT32_MAX) return XJ_I64;
+    if (type) return type;
+    return b->target.gpu ? XJ_I32 : XJ_I64;
+}
+
+/* The test comes once before the loop, and then at the end of each turn. */
+Val loop_begin(Builder *b, Val from, Val to, Val step) {
+    DType type = index_type(b, (Val[]){from, to, step}, 3);
+    from = val_as(b, from, type, 1);
+    Scope scope = {.to = val_as(b, to, type, 1), .step = val_as(b, step, type, 1), .exit = new_block(b)};
+    LLVMBasicBlockRef before = LLVMGetInsertBlock(b->code), body = new_block(b);
+    Val enters = v_lt(from, scope.to);
+    if (v_is_constant(enters) && !LLVMIsNull(enters.ref))
+        LLVMBuildBr(b->code, body);
+    else
+        LLVMBuildCondBr(b->code, enters.ref, body, scope.exit);
+
+    enter_block(b, body);
+    scope.index = val_like(from, LLVMBuildPhi(b->code, LLVMTypeOf(from.ref), ""));
+    LLVMAddIncoming(scope.index.ref, &from.ref, &before, 1);
+    PUSH(b->arena, b->scopes, scope);
+    return scope.index;
+}
+
+/* A loop's properties are a node whose first operand is itself. */
+static void forbid_unrolling(Builder *b, LLVMValueRef back_edge) {
+    LLVMMetadataRef name = llvm_string(b, "llvm.loop.unroll.disable");
+    LLVMMetadataRef operands[] = {LLVMTemporaryMDNode(b->context, NULL, 0),
+                                  LLVMMDNodeInContext2(b->context, &name, 1)};
+    LLVMMetadataRef loop = LLVMMDNodeInContext2(b->context, operands, 2);
+    LLVMMetadataReplaceAllUsesWith(operands[0], loop);
+    llvm_annotate(b, back_edge, "llvm.loop", loop);
+}
+
+Val loop_end(Builder *b) {
+    const Scope *scope = open_scope(b);
+    Val next = val_like(scope->index, LLVMBuildAdd(b->code, scope->index.ref, scope->step.ref, ""));
+    LLVMSetNSW(next.ref, is_signed(next.type));
+    LLVMBasicBlockRef last = LLVMGetInsertBlock(b->code), body = LLVMGetInstructionParent(scope->index.ref);
+    LLVMAddIncoming(scope->index.ref, &next.ref, &last, 1);
+    LLVMValueRef back_edge = LLVMBuildCondBr(b->code, v_lt(next, scope->to).ref, body, scope->exit);
+    if (b->ptx) forbid_unrolling(b, back_edge);
+    close_scope(b);
+    return NO_VAL;
+}
+
+Val tasks_begin(Builder *b) {
+    if (b->ptx)
+        return val_of(b, llvm_call(b, "llvm.nvvm.read.ptx.sreg.ctaid.x", llvm_type(b, XJ_I32, 1), NULL, 0),
+                      XJ_I32, 1);
+    Val begin = val_of(b, LLVMGetParam(b->function, BEGIN_ARGUMENT), XJ_I64, 1);
+    if (b->target.gpu) return v_convert(begin, XJ_I32);
+    return loop_begin(b, begin, val_like(begin, LLVMGetParam(b->function, END_ARGUMENT)), VAL(1));
+}
+
+Val tasks_end(Builder *b) { return b->target.gpu ? NO_VAL : loop_end(b); }

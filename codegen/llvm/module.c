@@ -1,0 +1,110 @@
+/* Opens a kernel, and closes it into bitcode. */
+#include "codegen/llvm/state.h"
+
+#include <llvm-c/Analysis.h>
+#include <llvm-c/BitWriter.h>
+
+static void builder_release(void *builder) {
+    Builder *b = builder;
+    LLVMDisposeBuilder(b->code);
+    LLVMDisposeBuilder(b->entry);
+    LLVMContextDispose(b->context); /* and with it the module */
+}
+
+static LLVMValueRef add_kernel(Builder *b, const char *name, LLVMTypeRef *parameters, int count) {
+    LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(b->context), parameters, count, false);
+    LLVMValueRef function = LLVMAddFunction(b->module, name, type);
+    LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, llvm_attribute(b, "nounwind", 0));
+    return function;
+}
+
+Builder *builder_new(Arena *arena, const Target *target) {
+    llvm_start();
+    Builder *b = NEW(arena, Builder, 1);
+    *b = (Builder){
+        .arena = arena, .target = *target, .ptx = target_is_ptx(target), .context = LLVMContextCreate()};
+    b->code = LLVMCreateBuilderInContext(b->context);
+    b->entry = LLVMCreateBuilderInContext(b->context);
+    arena_defer(arena, builder_release, b);
+    b->module = LLVMModuleCreateWithNameInContext("xjit", b->context);
+
+    LLVMTypeRef pointer = LLVMPointerTypeInContext(b->context, 0), index = llvm_type(b, XJ_I64, 1);
+    b->function =
+        add_kernel(b, b->ptx ? "draft" : KERNEL_NAME, (LLVMTypeRef[]){pointer, index, index, pointer}, 4);
+    if (target->vector_bytes == 64)
+        LLVMAddTargetDependentFunctionAttr(b->function, "prefer-vector-width", "512");
+    LLVMPositionBuilderAtEnd(b->entry, LLVMAppendBasicBlockInContext(b->context, b->function, ""));
+    LLVMPositionBuilderAtEnd(b->code, LLVMAppendBasicBlockInContext(b->context, b->function, ""));
+    return b;
+}
+
+/* Moves the draft's blocks into a function that has a parameter for each buffer. */
+static void bind_parameters(Builder *b) {
+    LLVMTypeRef types[MAX_KERNEL_BUFFERS];
+    for (int i = 0; i < b->bindings.count; i++) types[i] = LLVMTypeOf(b->bindings.at[i].pointer);
+    LLVMValueRef kernel = add_kernel(b, KERNEL_NAME, types, b->bindings.count);
+    for (LLVMBasicBlockRef block; (block = LLVMGetFirstBasicBlock(b->function));) {
+        LLVMRemoveBasicBlockFromParent(block);
+        LLVMAppendExistingBasicBlock(kernel, block);
+    }
+    LLVMDeleteFunction(b->function);
+    b->function = kernel;
+
+    for (int i = 0; i < b->bindings.count; i++) {
+        const Binding *binding = &b->bindings.at[i];
+        LLVMReplaceAllUsesWith(binding->pointer, LLVMGetParam(kernel, i));
+        LLVMInstructionEraseFromParent(binding->pointer);
+        if (binding->parameter.access != ACCESS_READ) continue;
+        LLVMAddAttributeAtIndex(kernel, i + 1, llvm_attribute(b, "noalias", 0));
+        LLVMAddAttributeAtIndex(kernel, i + 1, llvm_attribute(b, "readonly", 0));
+    }
+}
+
+static void annotate_kernel(Builder *b, const char *key, int value) {
+    LLVMMetadataRef operands[] = {LLVMValueAsMetadata(b->function), llvm_string(b, key),
+                                  LLVMValueAsMetadata(llvm_i32(b, value))};
+    LLVMMetadataRef node = LLVMMDNodeInContext2(b->context, operands, 3);
+    LLVMAddNamedMetadataOperand(b->module, "nvvm.annotations", LLVMMetadataAsValue(b->context, node));
+}
+
+static void declare_launch(Builder *b, int threads, int resident_blocks) {
+    REQUIRE(threads > 0);
+    annotate_kernel(b, "kernel", 1);
+    annotate_kernel(b, "maxntidx", threads);
+    if (resident_blocks) annotate_kernel(b, "minctasm", resident_blocks);
+    if (!b->thread) return;
+    LLVMMetadataRef range[] = {LLVMValueAsMetadata(llvm_i32(b, 0)),
+                               LLVMValueAsMetadata(llvm_i32(b, threads))};
+    llvm_annotate(b, b->thread, "range", LLVMMDNodeInContext2(b->context, range, 2));
+}
+
+static void verify(Builder *b) {
+    char *message = NULL;
+    bool broken = LLVMVerifyModule(b->module, LLVMReturnStatusAction, &message);
+    if (broken) set_error(XJ_INTERNAL, "internal error: a kernel is malformed: %.600s", message);
+    LLVMDisposeMessage(message);
+    if (broken) fail_again(XJ_INTERNAL);
+}
+
+static void release_buffer(void *buffer) { LLVMDisposeMemoryBuffer(buffer); }
+
+Bytes llvm_bytes(Arena *arena, LLVMMemoryBufferRef buffer) {
+    arena_defer(arena, release_buffer, buffer);
+    return (Bytes){LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer)};
+}
+
+Module builder_finish(Builder *b, Arena *arena, int threads, int resident_blocks) {
+    REQUIRE(b->scopes.count == 0);
+    LLVMBuildRetVoid(b->code);
+    LLVMBuildBr(b->entry, LLVMGetNextBasicBlock(LLVMGetInsertBlock(b->entry)));
+    if (b->ptx) {
+        bind_parameters(b);
+        declare_launch(b, threads, resident_blocks);
+    }
+    verify(b);
+
+    Parameter *parameters = NEW(arena, Parameter, b->bindings.count);
+    for (int i = 0; i < b->bindings.count; i++) parameters[i] = b->bindings.at[i].parameter;
+    Bytes bitcode = llvm_bytes(arena, LLVMWriteBitcodeToMemoryBuffer(b->module));
+    return (Module){bitcode, parameters, b->bindings.count, b->scratch_bytes};
+}

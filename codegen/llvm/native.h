@@ -1,0 +1,15 @@
+/* Instructions that only the elementwise functions need. */
+#pragma once
+
+#include "codegen/llvm/builder.h"
+
+bool v_is_constant(Val x);
+
+/* An intrinsic such as "llvm.fshl", whose operands and result all have one type. */
+Val v_intrinsic(const char *name, const Val *args, int count);
+
+/* A PTX instruction from f32 to f32, such as "ex2.approx.ftz.f32", on each lane. Not when emulated. */
+Val v_ptx_instruction(const char *name, Val x);
+
+/* Whether the float products and sums that follow may become fused multiply-adds. */
+void v_allow_contraction(Builder *b, bool allowed);

@@ -1,0 +1,91 @@
+/* Describes processors and GPUs in the terms that LLVM knows. */
+#include "codegen/target.h"
+
+#include "base/memory.h"
+
+#include <llvm-c/Core.h>
+#include <llvm-c/TargetMachine.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { NEWEST_PTX = 85, FIRST_WGMMA_PTX = 80, NEWEST_CUDA = 12060 };
+
+/* The GPUs that LLVM knows, oldest first, each with the first ISA to have it and a typical card's sizes. */
+static const struct {
+    int sm, least_ptx, multiprocessors, shared_kib;
+} gpus[] = {
+    {61, 50, 28, 48}, {70, 60, 80, 96},  {75, 63, 40, 64},  {80, 70, 108, 163},
+    {86, 71, 82, 99}, {87, 74, 16, 163}, {89, 78, 128, 99}, {90, 78, 132, 227},
+};
+
+static const struct {
+    const char *name;
+    int vector_bytes;
+} levels[] = {{"x86-64", 16}, {"x86-64-v2", 16}, {"x86-64-v3", 32}, {"x86-64-v4", 64}};
+
+static bool has_feature(const Target *target, const char *feature) {
+    size_t length = strlen(feature);
+    for (const char *at = target->features; (at = strstr(at, feature)); at += length)
+        if (at[length] == ',' || at[length] == '\0') return true;
+    return false;
+}
+
+Target target_host(void) {
+    Target target;
+    memset(&target, 0, sizeof target); /* the padding is part of a cache's key */
+    char *cpu = LLVMGetHostCPUName(), *features = LLVMGetHostCPUFeatures();
+    snprintf(target.cpu, sizeof target.cpu, "%s", cpu);
+    snprintf(target.features, sizeof target.features, "%s", features);
+    LLVMDisposeMessage(cpu);
+    LLVMDisposeMessage(features);
+
+    target.fma = has_feature(&target, "+fma");
+    bool avx2 = target.fma && has_feature(&target, "+avx2") && has_feature(&target, "+f16c");
+    bool avx512 = avx2 && has_feature(&target, "+avx512bw") && has_feature(&target, "+avx512dq") &&
+                  has_feature(&target, "+avx512vl");
+    target.vector_bytes = avx512 ? 64 : avx2 ? 32 : 16;
+    return target;
+}
+
+Target target_gpu(int sm, int cuda_version, int multiprocessors, int shared_bytes) {
+    Target target;
+    memset(&target, 0, sizeof target);
+    target.gpu = target.fma = true;
+    target.vector_bytes = 16;
+    target.multiprocessors = multiprocessors;
+    target.shared_bytes = shared_bytes;
+
+    int major = cuda_version / 1000, minor = cuda_version % 1000 / 10;
+    target.ptx = MIN((major - 4) * 10 + minor, NEWEST_PTX);
+    target.sm = gpus[0].sm;
+    for (int i = 0; i < COUNT_OF(gpus); i++)
+        if (gpus[i].sm <= sm && gpus[i].least_ptx <= target.ptx) target.sm = gpus[i].sm;
+    target.sm_90a = sm == 90 && target.ptx >= FIRST_WGMMA_PTX;
+    return target;
+}
+
+xj_status target_named(const char *name, Target *target) {
+    if (strcmp(name, "host") == 0) {
+        *target = target_host();
+        return XJ_OK;
+    }
+    for (int i = 0; i < COUNT_OF(levels); i++) {
+        if (strcmp(name, levels[i].name) != 0) continue;
+        memset(target, 0, sizeof *target);
+        snprintf(target->cpu, sizeof target->cpu, "%s", name);
+        target->vector_bytes = levels[i].vector_bytes;
+        target->fma = target->vector_bytes > 16;
+        return XJ_OK;
+    }
+    for (int i = 0; i < COUNT_OF(gpus); i++) {
+        char known[16];
+        snprintf(known, sizeof known, "sm_%d", gpus[i].sm);
+        if (strcmp(name, known) != 0) continue;
+        *target = target_gpu(gpus[i].sm, NEWEST_CUDA, gpus[i].multiprocessors, gpus[i].shared_kib * 1024);
+        return XJ_OK;
+    }
+    return set_error(XJ_INVALID_ARGUMENT,
+                     "unknown target '%s': use host, x86-64, x86-64-v2, x86-64-v3, x86-64-v4, sm_61, sm_70, "
+                     "sm_75, sm_80, sm_86, sm_87, sm_89 or sm_90",
+                     name);
+}
