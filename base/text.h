@@ -3,6 +3,8 @@
 
 #include "base/memory.h"
 
+#include <stdarg.h>
+
 /* Start one as `Text text = {.arena = arena}`. `at` is NULL until the first append, then ends in a NUL. */
 typedef struct {
     Arena *arena;
@@ -12,6 +14,7 @@ typedef struct {
 
 void text_append(Text *text, const void *bytes, size_t count);
 void text_printf(Text *text, const char *format, ...) PRINTF(2);
+void text_vprintf(Text *text, const char *format, va_list arguments);
 
 char *arena_printf(Arena *arena, const char *format, ...) PRINTF(2);
 
@@ -23,7 +26,8 @@ typedef struct {
     char at[400];
 } Phrase;
 
-Phrase bytes_text(int64_t bytes); /* "1.5 MiB" */
+Phrase phrase_printf(const char *format, ...) PRINTF(1); /* cut short if it does not fit */
+Phrase bytes_text(int64_t bytes);                        /* "1.5 MiB" */
 
 /* The candidate most like a misspelt `name`, or NULL if none is close. */
 const char *nearest_name(const char *name, const char *const *candidates, int count);

@@ -1,0 +1,22 @@
+/* The two sources of host memory. They have a file to themselves so that the linker can wrap them, which is
+ * how the tests make each allocation fail in turn. */
+#include "base/text.h"
+
+#include <stdlib.h>
+
+enum { CACHE_LINE_BYTES = 64 };
+
+static void *checked(void *memory, size_t bytes) {
+    if (!memory)
+        set_error(XJ_OUT_OF_MEMORY, "out of host memory: could not allocate %s",
+                  bytes_text((int64_t)MIN(bytes, (size_t)INT64_MAX)).at);
+    return memory;
+}
+
+void *heap_alloc(size_t bytes) { return checked(calloc(1, MAX(bytes, 1)), bytes); }
+
+void *heap_alloc_aligned(size_t bytes) {
+    void *memory = NULL;
+    if (posix_memalign(&memory, CACHE_LINE_BYTES, MAX(bytes, 1))) memory = NULL;
+    return checked(memory, bytes);
+}

@@ -1,0 +1,125 @@
+/* Arenas and growable arrays. */
+#include "base/memory.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#ifdef __SANITIZE_ADDRESS__
+/* A block for each allocation, so that the sanitizer sees overruns. */
+enum { FIRST_BLOCK_BYTES = 0, LARGEST_BLOCK_BYTES = 0 };
+#else
+enum { FIRST_BLOCK_BYTES = 4096, LARGEST_BLOCK_BYTES = 1 << 20 };
+#endif
+enum { ALIGNMENT = 16, FIRST_VEC_CAPACITY = 4 };
+
+typedef struct Block {
+    struct Block *older;
+    _Alignas(ALIGNMENT) char bytes[];
+} Block;
+
+typedef struct Deferred {
+    struct Deferred *older;
+    void (*release)(void *);
+    void *object;
+} Deferred;
+
+struct Arena {
+    Arena *first_child, *next_sibling;
+    Arena **link; /* the pointer to this arena in its parent's list */
+    Block *blocks;
+    Deferred *deferred;
+    char *free_at;
+    size_t free_bytes, block_bytes;
+};
+
+static void *alloc_or_fail(size_t bytes) {
+    void *memory = heap_alloc(bytes);
+    if (!memory) fail_again(XJ_OUT_OF_MEMORY);
+    return memory;
+}
+
+Arena *arena_new(Arena *parent) {
+    Arena *arena = alloc_or_fail(sizeof *arena);
+    arena->block_bytes = FIRST_BLOCK_BYTES;
+    if (parent) {
+        arena->link = &parent->first_child;
+        arena->next_sibling = parent->first_child;
+        if (arena->next_sibling) arena->next_sibling->link = &arena->next_sibling;
+        parent->first_child = arena;
+    }
+    return arena;
+}
+
+static void free_with_children(Arena *arena) {
+    for (Arena *child = arena->first_child, *next; child; child = next) {
+        next = child->next_sibling;
+        free_with_children(child);
+    }
+    for (Deferred *entry = arena->deferred; entry; entry = entry->older) entry->release(entry->object);
+    for (Block *block = arena->blocks, *older; block; block = older) {
+        older = block->older;
+        free(block);
+    }
+    free(arena);
+}
+
+void arena_free(Arena *arena) {
+    if (!arena) return;
+    if (arena->link) *arena->link = arena->next_sibling;
+    if (arena->next_sibling) arena->next_sibling->link = arena->link;
+    free_with_children(arena);
+}
+
+static char *add_block(Arena *arena, size_t bytes) {
+    Block *block = alloc_or_fail(sizeof *block + bytes);
+    block->older = arena->blocks;
+    arena->blocks = block;
+    return block->bytes;
+}
+
+void *arena_alloc(Arena *arena, size_t count, size_t size) {
+    size_t bytes;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2)
+        fail(XJ_OUT_OF_MEMORY, "out of host memory: could not allocate %zu items of %zu bytes", count, size);
+    if (bytes >= arena->block_bytes / 4) return add_block(arena, bytes);
+
+    bytes = (size_t)round_up((int64_t)MAX(bytes, 1), ALIGNMENT);
+    if (bytes > arena->free_bytes) {
+        arena->free_at = add_block(arena, arena->block_bytes);
+        arena->free_bytes = arena->block_bytes;
+        arena->block_bytes = MIN(2 * arena->block_bytes, LARGEST_BLOCK_BYTES);
+    }
+    void *memory = arena->free_at;
+    arena->free_at += bytes;
+    arena->free_bytes -= bytes;
+    return memory;
+}
+
+void *arena_copy(Arena *arena, const void *data, size_t bytes) {
+    void *copy = arena_alloc(arena, bytes, 1);
+    return bytes ? memcpy(copy, data, bytes) : copy;
+}
+
+void arena_defer(Arena *arena, void (*release)(void *), void *object) {
+    xj_status status;
+    TRY(status) {
+        Deferred *entry = NEW(arena, Deferred, 1);
+        *entry = (Deferred){arena->deferred, release, object};
+        arena->deferred = entry;
+    }
+    if (status) {
+        release(object);
+        fail_again(status);
+    }
+}
+
+void *vec_reserve(Arena *arena, void *items, int count, int *capacity, size_t size) {
+    if (count < *capacity) return items;
+    if (count > INT_MAX / 2) fail(XJ_LIMIT_EXCEEDED, "a list has grown past %d items", count);
+    int larger = MAX(2 * count, FIRST_VEC_CAPACITY);
+    void *copy = arena_alloc(arena, (size_t)larger, size);
+    if (count) memcpy(copy, items, (size_t)count * size);
+    *capacity = larger;
+    return copy;
+}

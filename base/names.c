@@ -1,0 +1,63 @@
+/* The version, and the names of the public enums. */
+#include "base/text.h"
+
+#include <string.h>
+
+typedef struct {
+    const char *subject;
+    const char *names[16]; /* by value; the first is the default's, which cannot be parsed */
+} Names;
+
+static const Names statuses = {"status",
+                               {"ok", "invalid argument", "invalid program", "invalid file", "unsupported",
+                                "limit exceeded", "out of memory", "input or output error", "unavailable",
+                                "device error", "device lost", "interrupted", "version mismatch",
+                                "internal error"}};
+static const Names dtypes = {
+    "dtype",
+    {"default", "bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64"}};
+static const Names precisions = {
+    "precision",
+    {"default", "full", "ieee", "f64", "tf32", "bf16", "f16", "bf16x3", "bf16x6", "tf32x3", "f16x3"}};
+static const Names maths = {"math mode", {"default", "strict", "fast"}};
+static const Names fusions = {"fusion level", {"default", "none", "elementwise", "reduce", "full"}};
+
+static const char *name_of(const Names *list, unsigned value) {
+    return value < COUNT_OF(list->names) && list->names[value] ? list->names[value] : "unknown";
+}
+
+/* GNU C holds an enum without negative values as an unsigned int. */
+static xj_status parse_name(const Names *list, const char *name, unsigned *value) {
+    if (!name || !value) return set_error(XJ_INVALID_ARGUMENT, "cannot parse a %s: NULL", list->subject);
+    Phrase known = {""};
+    for (unsigned i = 1; list->names[i]; i++) {
+        if (strcmp(name, list->names[i]) == 0) {
+            *value = i;
+            return XJ_OK;
+        }
+        known = phrase_printf("%s%s%s", known.at, i > 1 ? ", " : "", list->names[i]);
+    }
+    return set_error(XJ_INVALID_ARGUMENT, "unknown %s '%s': use one of %s", list->subject, name, known.at);
+}
+
+int xj_version(void) { return XJ_VERSION; }
+
+const char *xj_status_name(xj_status status) { return name_of(&statuses, status); }
+const char *xj_dtype_name(xj_dtype dtype) { return name_of(&dtypes, dtype); }
+const char *xj_precision_name(xj_precision precision) { return name_of(&precisions, precision); }
+const char *xj_math_name(xj_math math) { return name_of(&maths, math); }
+const char *xj_fusion_name(xj_fusion fusion) { return name_of(&fusions, fusion); }
+
+xj_status xj_dtype_parse(const char *name, xj_dtype *dtype) { return parse_name(&dtypes, name, dtype); }
+xj_status xj_math_parse(const char *name, xj_math *math) { return parse_name(&maths, name, math); }
+xj_status xj_fusion_parse(const char *name, xj_fusion *fusion) { return parse_name(&fusions, name, fusion); }
+xj_status xj_precision_parse(const char *name, xj_precision *precision) {
+    return parse_name(&precisions, name, precision);
+}
+
+size_t xj_dtype_size(xj_dtype dtype) {
+    static const uint8_t sizes[] = {
+        [XJ_BOOL] = 1, [XJ_I8] = 1,  [XJ_I16] = 2, [XJ_I32] = 4,  [XJ_I64] = 8, [XJ_U8] = 1, [XJ_U16] = 2,
+        [XJ_U32] = 4,  [XJ_U64] = 8, [XJ_F16] = 2, [XJ_BF16] = 2, [XJ_F32] = 4, [XJ_F64] = 8};
+    return dtype < COUNT_OF(sizes) ? sizes[dtype] : 0;
+}
