@@ -58,7 +58,7 @@ xj_device *test_device(const char *name) {
     fail_msg("there is no test device called %s", name);
 }
 
-static void run_test(void **state) {
+static void run_one(void **state) {
     current_test = *state;
     xj_status status;
     TRY(status) {
@@ -90,7 +90,7 @@ static bool is_selected(const Test *test, char **patterns) {
     return wanted || !any_wanted;
 }
 
-static int run_tests(const struct CMUnitTest *selected, int count) {
+static int run_selected(const struct CMUnitTest *selected, int count) {
     int failed = _cmocka_run_group_tests("xjit", selected, (size_t)count, NULL, NULL);
     for (int i = 0; i < COUNT_OF(devices); i++)
         if (devices[i].device) xj_device_close(devices[i].device);
@@ -115,10 +115,10 @@ int main(int argc, char **argv) {
     }
     for (Test *test = tests; test < tests + test_count; test++) {
         if (!is_selected(test, argv + next)) continue;
-        selected[count++] = (struct CMUnitTest){test->name, run_test, NULL, end_test, test};
+        selected[count++] = (struct CMUnitTest){test->name, run_one, NULL, end_test, test};
         if (list) puts(test->name);
     }
     if (list) return 0;
     use_temporary_cache();
-    return run_tests(selected, count);
+    return run_selected(selected, count);
 }
