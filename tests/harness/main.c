@@ -8,11 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#if !__has_include("xjit/runtime.h")
-xj_status xj_device_open(const char *name, xj_device **device);
-void xj_device_close(xj_device *device);
-#endif
-
 enum { MAX_TESTS = 4096 };
 
 typedef struct {
