@@ -82,15 +82,18 @@ Graph *plan_optimize(Arena *arena, const Graph *g, const xj_compile_options *opt
 /* Fuses an optimised graph, emits its kernels as bitcode, and lays out its memory. */
 Plan *plan_make(Arena *arena, const Graph *g, xj_fusion fusion, const Target *target);
 
+/* A plan that has only the graph's ports. */
+Plan *plan_of_ports(Arena *arena, const Graph *g);
+
 /* A kernel's symbol. */
 Phrase plan_kernel_name(int kernel);
 
 /* Whether an output may be the very memory of an input. */
 bool plan_allows_in_place(const Plan *plan, int output, int input);
 
-/* The plan as bytes, and back. What is unpacked points into the bytes. A user's function keeps its address,
- * so a plan that has one means nothing to another process. */
-Bytes plan_pack(Arena *arena, const Plan *plan);
+/* The plan as bytes, and back. Unpacked code and constants point into the bytes. A user's function keeps its
+ * address, so a plan that has one means nothing to another process. */
+Bytes plan_pack(Arena *arena, Plan *plan);
 Plan *plan_unpack(Arena *arena, Bytes packed);
 
 void plan_print(const Plan *plan, Text *text);

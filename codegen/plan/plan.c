@@ -1,0 +1,132 @@
+/* The compiler's pipeline, from a traced graph to a plan. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "codegen/plan/draft.h"
+#include "codegen/policy.h"
+#include "ir/transform.h"
+
+Graph *plan_optimize(Arena *arena, const Graph *g, const xj_compile_options *options, const Target *target) {
+    Graph *result = apply_policies(arena, g, (Policy){options->precision, options->math, options->compute});
+    result = lower_precision(arena, result, target);
+    return simplify(arena, result);
+}
+
+static int64_t result_bytes(const Graph *g, Id id, int index) {
+    Type type = result_type(g, id, index);
+    return type_bytes(type.dtype, &type.shape);
+}
+
+/* Gives buffers to a node's results, and returns the first. The others follow it. */
+static BufferId new_results(Planner *p, const Graph *g, Id id) {
+    BufferId first = p->values.count;
+    for (int i = 0; i < result_count(g, id); i++) plan_temporary(p, result_bytes(g, id, i));
+    return first;
+}
+
+/* Where a stored node is. Those that no group writes get their buffers here. */
+static BufferId stored_buffer(Planner *p, const Graph *g, BufferId *buffers, Id id) {
+    if (buffers[id]) return buffers[id];
+    const Node *node = node_at(g, id);
+    int64_t bytes = result_bytes(g, id, 0);
+    if (!bytes) return buffers[id] = plan_temporary(p, 0);
+    if (node->op == OP_CONSTANT) return buffers[id] = plan_constant(p, node->attrs->data, bytes);
+    REQUIRE(node->op == OP_RESULT && buffers[node->args[0]]);
+    return buffers[id] = buffers[node->args[0]] + node->attrs->index;
+}
+
+static void plan_node(Planner *p, const Graph *g, Id id, BufferId *buffers) {
+    const Node *node = node_at(g, id);
+    BufferId *operands = NEW(p->arena, BufferId, node->arg_count);
+    for (int i = 0; i < node->arg_count; i++) operands[i] = stored_buffer(p, g, buffers, node->args[i]);
+
+    buffers[id] = new_results(p, g, id);
+    BufferId *results = NEW(p->arena, BufferId, result_count(g, id));
+    bool empty = true;
+    for (int i = 0; i < result_count(g, id); i++) {
+        results[i] = buffers[id] + i;
+        empty &= !result_bytes(g, id, i);
+    }
+
+    Stored stored = {g, id, operands, results};
+    OpClass class = op_class(node->op);
+    if (class == CLASS_CONTROL) plan_control(p, &stored);
+    if (class == CLASS_CALL) plan_call(p, &stored);
+    if (class == CLASS_ORDERED && !empty) plan_ordered(p, &stored);
+    if (class == CLASS_LINALG && !empty) plan_linalg(p, &stored);
+}
+
+static int compare_ints(const void *a, const void *b) { return *(const int *)a - *(const int *)b; }
+
+static Step origin_of(Arena *arena, const Graph *g, const Group *group) {
+    Step origin = {.graph = g, .node = group->node, .nodes = group->nodes};
+    if (!origin.nodes.count) PUSH(arena, origin.nodes, group->node);
+
+    int count = origin.nodes.count;
+    int *lines = origin.lines.at = NEW(arena, int, count);
+    for (int i = 0; i < count; i++) lines[i] = node_at(g, origin.nodes.at[i])->at.line;
+    qsort(lines, count, sizeof *lines, compare_ints);
+    for (int i = 0, previous = 0; i < count; i++)
+        if (lines[i] != previous) previous = lines[origin.lines.count++] = lines[i];
+    return origin;
+}
+
+static void plan_group(Planner *p, const Graph *g, const Group *group, BufferId *buffers) {
+    p->origin = origin_of(p->arena, g, group);
+    FOR_EACH(read, group->reads) stored_buffer(p, g, buffers, *read);
+    switch (group->kind) {
+    case GROUP_ALIAS: buffers[group->node] = buffers[group->reads.at[0]]; break;
+    case GROUP_NODE: plan_node(p, g, group->node, buffers); break;
+    case GROUP_KERNEL:
+        FOR_EACH(write, group->writes) buffers[*write] = new_results(p, g, *write);
+        plan_fused(p, group, buffers);
+    }
+}
+
+void plan_graph(Planner *p, const Graph *g, const BufferId *inputs, BufferId *outputs) {
+    Step outer = p->origin;
+    BufferId *buffers = NEW(p->arena, BufferId, g->nodes.count);
+    for (int i = 0; i < g->inputs.count; i++) buffers[g->inputs.at[i].id] = inputs[i];
+
+    Fusion fusion = fuse(p->arena, g, p->fusion, p->target);
+    FOR_EACH(cut, fusion.cuts) PUSH(p->arena, p->plan->cuts, (PlanCut){g, *cut});
+    FOR_EACH(group, fusion.groups) plan_group(p, g, group, buffers);
+
+    for (int i = 0; i < g->outputs.count; i++) outputs[i] = stored_buffer(p, g, buffers, g->outputs.at[i].id);
+    p->origin = outer;
+}
+
+Plan *plan_of_ports(Arena *arena, const Graph *g) {
+    Plan *plan = NEW(arena, Plan, 1);
+    FOR_EACH(port, g->inputs) PUSH(arena, plan->inputs, (PlanPort){port->name, type_of(g, port->id), 0});
+    FOR_EACH(port, g->outputs) PUSH(arena, plan->outputs, (PlanPort){port->name, type_of(g, port->id), 0});
+    return plan;
+}
+
+Plan *plan_make(Arena *arena, const Graph *g, xj_fusion fusion, const Target *target) {
+    Planner p = {.arena = arena,
+                 .target = target,
+                 .fusion = fusion ? fusion : XJ_FUSION_FULL,
+                 .plan = plan_of_ports(arena, g),
+                 .constants.arena = arena};
+    PUSH(arena, p.values, (Value){0});
+
+    BufferId *inputs = NEW(arena, BufferId, g->inputs.count);
+    BufferId *outputs = NEW(arena, BufferId, g->outputs.count);
+    for (int i = 0; i < g->inputs.count; i++)
+        inputs[i] = plan_buffer(&p, (Buffer){HOME_INPUT, i, result_bytes(g, g->inputs.at[i].id, 0)});
+    plan_graph(&p, g, inputs, outputs);
+    for (int i = 0; i < g->outputs.count; i++) {
+        Buffer port = {HOME_OUTPUT, i, result_bytes(g, g->outputs.at[i].id, 0)};
+        plan_copy(&p, plan_buffer(&p, port), outputs[i]);
+    }
+    plan_lay_out(&p);
+    p.plan->constants = (Bytes){p.constants.at, p.constants.length};
+    return p.plan;
+}
+
+Phrase plan_kernel_name(int kernel) {
+    Phrase name;
+    snprintf(name.at, sizeof name.at, "kernel_%d", kernel);
+    return name;
+}

@@ -1,0 +1,138 @@
+/* Adding steps to a plan, while keeping track of when each value is in use. */
+#include <string.h>
+
+#include "codegen/plan/draft.h"
+
+const Target *planner_target(const Planner *p) { return p->target; }
+Arena *planner_arena(const Planner *p) { return p->arena; }
+
+static int64_t bytes_of(const Planner *p, BufferId buffer) { return p->values.at[buffer].buffer.bytes; }
+
+BufferId plan_buffer(Planner *p, Buffer buffer) {
+    PUSH(p->arena, p->values, (Value){.buffer = buffer, .depth = p->loops.count, .held_by = -1});
+    return p->values.count - 1;
+}
+
+BufferId plan_temporary(Planner *p, int64_t bytes) {
+    return plan_buffer(p, (Buffer){HOME_SCRATCH, 0, bytes});
+}
+
+BufferId plan_constant(Planner *p, const void *data, int64_t bytes) {
+    static const char padding[OFFSET_ALIGNMENT];
+    int64_t at = (int64_t)p->constants.length;
+    text_append(&p->constants, data, bytes);
+    text_append(&p->constants, padding, round_up(bytes, OFFSET_ALIGNMENT) - bytes);
+    return plan_buffer(p, (Buffer){HOME_CONSTANT, at, bytes});
+}
+
+void plan_touch(Planner *p, BufferId buffer) {
+    REQUIRE(buffer > 0 && buffer < p->values.count);
+    Value *value = &p->values.at[buffer];
+    if (!value->first) value->first = p->time;
+    value->last = p->time;
+    if (value->depth >= p->loops.count) return;
+
+    OpenLoop *outermost = &p->loops.at[value->depth];
+    if (value->held_by != outermost->step) PUSH(p->arena, outermost->held, buffer);
+    value->held_by = outermost->step;
+}
+
+int plan_step(Planner *p, StepKind kind, const char *skeleton, const Parameter *buffers, int count) {
+    int index = p->plan->steps.count;
+    Step step = p->origin;
+    step.kind = kind;
+    step.middle = step.end = index + 1;
+    step.launch.skeleton = skeleton;
+    step.buffers.at = count ? arena_copy(p->arena, buffers, count * sizeof *buffers) : NULL;
+    step.buffers.count = count;
+    p->time++;
+    FOR_EACH(use, step.buffers) {
+        plan_touch(p, use->buffer);
+        step.launch.bytes += bytes_of(p, use->buffer);
+    }
+    PUSH(p->arena, p->plan->steps, step);
+    return index;
+}
+
+void plan_copy(Planner *p, BufferId to, BufferId from) {
+    REQUIRE(bytes_of(p, to) == bytes_of(p, from));
+    if (to == from || !bytes_of(p, to)) return;
+    plan_step(p, STEP_COPY, "copy", (Parameter[]){{to, ACCESS_WRITE}, {from, ACCESS_READ}}, 2);
+    PUSH(p->arena, p->handovers, (Handover){to, from, p->time, p->loops.count, .copy = true});
+}
+
+void plan_zero(Planner *p, BufferId buffer) {
+    if (bytes_of(p, buffer)) plan_step(p, STEP_ZERO, "zero", &(Parameter){buffer, ACCESS_WRITE}, 1);
+}
+
+void plan_call(Planner *p, const Stored *stored) {
+    const Node *node = node_at(stored->graph, stored->id);
+    int operands = node->arg_count;
+    int results = result_count(stored->graph, stored->id);
+    Type *types = NEW(p->arena, Type, operands + results);
+    Parameter *buffers = NEW(p->arena, Parameter, operands + results);
+    for (int i = 0; i < operands; i++) {
+        types[i] = type_of(stored->graph, node->args[i]);
+        buffers[i] = (Parameter){stored->operands[i], ACCESS_READ};
+    }
+    for (int i = 0; i < results; i++) {
+        types[operands + i] = result_type(stored->graph, stored->id, i);
+        buffers[operands + i] = (Parameter){stored->results[i], ACCESS_WRITE};
+    }
+    int index = plan_step(p, STEP_CALL, "call", buffers, operands + results);
+    Step *step = &p->plan->steps.at[index];
+    step->call = (Call){node->op, node->attrs, operands, results, types, types + operands};
+    step->launch.method = node->attrs->custom ? node->attrs->custom->name : op_info[node->op].name;
+}
+
+Builder *plan_begin_kernel(Planner *p) {
+    REQUIRE(!p->kernel_arena);
+    p->kernel_arena = arena_new(p->arena);
+    p->kernel_handovers.count = 0;
+    return builder_new(p->kernel_arena, p->target);
+}
+
+void plan_may_overwrite(Planner *p, BufferId written, BufferId read) {
+    if (written != read && bytes_of(p, written) == bytes_of(p, read))
+        PUSH(p->arena, p->kernel_handovers, (Handover){.written = written, .read = read});
+}
+
+static int find_or_add_kernel(Planner *p, const Module *module) {
+    struct {
+        Digest bitcode;
+        int64_t scratch_bytes;
+    } key = {digest(module->bitcode.at, module->bitcode.count), module->scratch_bytes};
+    int64_t *number = map_slot(p->arena, &p->kernels, &key, sizeof key);
+    if (!*number) {
+        Bytes bitcode = {arena_copy(p->arena, module->bitcode.at, module->bitcode.count),
+                         module->bitcode.count};
+        PUSH(p->arena, p->plan->kernels,
+             (PlanKernel){bitcode, .parameter_count = module->parameter_count,
+                          .scratch_bytes = module->scratch_bytes});
+        *number = p->plan->kernels.count;
+    }
+    return (int)*number - 1;
+}
+
+static void add_launch(Planner *p, const Module *module, Launch launch) {
+    int index = plan_step(p, STEP_LAUNCH, launch.skeleton, module->parameters, module->parameter_count);
+    Step *step = &p->plan->steps.at[index];
+    if (!launch.bytes) launch.bytes = step->launch.bytes;
+    if (launch.method) launch.method = arena_copy(p->arena, launch.method, strlen(launch.method) + 1);
+    step->launch = launch;
+    step->kernel = find_or_add_kernel(p, module);
+    FOR_EACH(allowed, p->kernel_handovers) {
+        PUSH(p->arena, p->handovers,
+             (Handover){allowed->written, allowed->read, p->time, p->loops.count, false});
+    }
+}
+
+void plan_end_kernel(Planner *p, Builder *b, Launch launch) {
+    Module module = builder_finish(b, p->kernel_arena, launch.threads, launch.resident_blocks);
+    if (p->target->gpu && launch.tasks > INT32_MAX)
+        fail(XJ_LIMIT_EXCEEDED,
+             "a kernel needs over 2^31 blocks, which no GPU can launch: use smaller arrays");
+    if (launch.tasks > 0) add_launch(p, &module, launch);
+    arena_free(p->kernel_arena);
+    p->kernel_arena = NULL;
+}
