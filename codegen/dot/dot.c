@@ -1,6 +1,7 @@
 /* Which method a matrix product takes. It follows from the shape, the policy and the target alone. */
 #include "codegen/dot/cpu/cpu.h"
 #include "codegen/dot/gpu/fma.h"
+#include "codegen/dot/gpu/tensor.h"
 
 bool dot_is_thin(const Target *target, int64_t batch, int64_t m, int64_t n, int64_t k, DType operand) {
     (void)batch;

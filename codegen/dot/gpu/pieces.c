@@ -1,0 +1,153 @@
+/* Splitting operands into pieces, and the kernel that packs them. */
+#include "codegen/dot/gpu/pieces.h"
+
+#include <math.h>
+
+#include "codegen/llvm/gpu.h"
+
+enum {
+    PACK_THREADS = 256,
+    LINE_BYTES = 128,
+    /* Only data-centre cards have this much, and only their tensor cores outrun f32 at six products for one.
+     */
+    LARGE_SHARED_BYTES = 160 << 10,
+};
+
+Pieces pieces_for(const Target *target, DType operand, xj_precision precision) {
+    const Pieces none = {0};
+    if (!target->gpu || target->sm < 80 || !is_float(operand)) return none;
+    if (operand == XJ_F64) return target->sm >= 90 ? (Pieces){XJ_F64, 1} : none;
+    if (precision == XJ_PRECISION_IEEE) return none;
+    if (is_half(operand)) return (Pieces){operand, 1};
+    switch (precision) {
+    case XJ_PRECISION_TF32: return (Pieces){XJ_F32, 1};
+    case XJ_PRECISION_TF32X3: return (Pieces){XJ_F32, 2};
+    case XJ_PRECISION_F16X3: return (Pieces){XJ_F16, 2};
+    case XJ_PRECISION_BF16X3: return (Pieces){XJ_BF16, 2};
+    case XJ_PRECISION_BF16X6: return (Pieces){XJ_BF16, 3};
+    default: return target->shared_bytes >= LARGE_SHARED_BYTES ? (Pieces){XJ_BF16, 3} : none;
+    }
+}
+
+const char *pieces_name(Arena *arena, Pieces pieces) {
+    const char *type = pieces.type == XJ_F32 ? "tf32" : xj_dtype_name(pieces.type);
+    return pieces.count == 1 ? type
+                             : arena_printf(arena, "%sx%d", type, pieces.count * (pieces.count + 1) / 2);
+}
+
+int pieces_products(Pieces pieces, int pairs[MAX_PRODUCTS][2]) {
+    int count = 0;
+    for (int order = pieces.count - 1; order >= 0; order--) {
+        for (int left = 0; left <= order; left++, count++) {
+            pairs[count][LHS] = left;
+            pairs[count][RHS] = order - left;
+        }
+    }
+    return count;
+}
+
+static Val nearest_piece(Val x, DType type) {
+    if (type != XJ_F32) return v_convert(x, type);
+    return v_bitcast(v_shl(v_shr(v_add(v_bitcast(x, XJ_U32), 1 << 12), 13), 13), XJ_F32);
+}
+
+Val pieces_split(Pieces pieces, Val x, Val *parts) {
+    for (int i = 0; i < pieces.count; i++) {
+        parts[i] = nearest_piece(x, pieces.type);
+        x = v_sub(x, v_convert(parts[i], x.type));
+    }
+    return x;
+}
+
+/* ---- Packing ---- */
+
+static int chunk_lanes(DType type) { return BUFFER_ALIGNMENT / dtype_bytes(type); }
+static int64_t batches(Operand x) { return x.dot->sides[x.side].batched ? x.dot->batch : 1; }
+
+static Planes outline(Pieces pieces, Operand x) {
+    /* Tensor cores transpose 16-bit types only. */
+    Planes planes = {.type = pieces.type, .along_k = x.dot->sides[x.side].along_k || !is_half(pieces.type)};
+    planes.lines = planes.along_k ? outer_extent(x.dot, x.side) : x.dot->k;
+    planes.length = planes.along_k ? x.dot->k : outer_extent(x.dot, x.side);
+    return planes;
+}
+
+static bool find_in_place(Pieces pieces, Operand x, Planes *planes) {
+    const DotOperand *operand = &x.dot->sides[x.side];
+    int64_t along = planes->along_k ? operand->k_stride : operand->outer_stride;
+    int64_t across = planes->along_k ? operand->outer_stride : operand->k_stride;
+    if (!operand->strided || pieces.count > 1 || along != 1) return false;
+    if ((operand->offset | operand->batch_stride | across | planes->length) % chunk_lanes(pieces.type))
+        return false;
+    planes->buffer = operand->buffer;
+    planes->offset = operand->offset;
+    planes->batch_stride = operand->batch_stride;
+    planes->line_stride = across;
+    return true;
+}
+
+static int64_t chunk_count(Operand x, const Planes *planes) {
+    return batches(x) * planes->lines * planes->length / chunk_lanes(planes->type);
+}
+
+/* Each thread writes 16 bytes of each plane. Where that transposes, pairs of threads fill a memory sector,
+ * and the pairs run along the operand's own rows. */
+static void pack_chunk(Builder *b, Pieces pieces, Operand x, const Planes *planes, Val index) {
+    int lanes = chunk_lanes(pieces.type);
+    int64_t chunks = planes->length / lanes,
+            run = planes->along_k == x.dot->sides[x.side].along_k ? chunks : 2;
+    Val in_run = take_digit(&index, run);
+    Val line = take_digit(&index, planes->lines);
+    Val position = v_mul(v_add(v_mul(take_digit(&index, chunks / run), run), in_run), lanes);
+
+    Place at = {index, planes->along_k ? line : position, planes->along_k ? position : line,
+                .inside = planes->length == outline(pieces, x).length};
+    Val parts[MAX_PIECES] = {dot_read(b, x.dot, x.side, at, planes->along_k, lanes)};
+    if (pieces.count > 1) {
+        Val exact = v_eq(pieces_split(pieces, parts[0], parts), 0.0);
+        parts[pieces.count - 1] = v_select(exact, parts[pieces.count - 1], v_real(b, pieces.type, NAN));
+    }
+    Val offset = v_add(v_mul(v_convert(index, XJ_I64), planes->batch_stride),
+                       v_add(v_mul(v_convert(line, XJ_I64), planes->line_stride), position));
+    Val to = v_at(v_buffer(b, planes->buffer, pieces.type, ACCESS_WRITE), offset);
+    for (int i = 0; i < pieces.count; i++) v_store(v_at(to, i * planes->piece_stride), parts[i]);
+}
+
+static void allocate(Planner *p, Pieces pieces, Operand x, Planes *planes) {
+    int bytes = dtype_bytes(pieces.type);
+    planes->line_stride = planes->length = round_up(planes->length, LINE_BYTES / bytes);
+    planes->piece_stride = planes->lines * planes->line_stride;
+    planes->batch_stride = batches(x) > 1 ? pieces.count * planes->piece_stride : 0;
+    planes->buffer = plan_temporary(p, batches(x) * pieces.count * planes->piece_stride * bytes);
+}
+
+void plan_planes(Planner *p, Pieces pieces, const Operand *operands, int count, Planes *planes) {
+    int64_t *first_task = NEW(planner_arena(p), int64_t, count + 1);
+    for (int i = 0; i < count; i++) {
+        planes[i] = outline(pieces, operands[i]);
+        first_task[i + 1] = first_task[i];
+        if (find_in_place(pieces, operands[i], &planes[i])) continue;
+        allocate(p, pieces, operands[i], &planes[i]);
+        first_task[i + 1] += ceil_div(chunk_count(operands[i], &planes[i]), PACK_THREADS);
+    }
+    if (!first_task[count]) return;
+
+    Builder *b = plan_begin_kernel(p);
+    FOR_TASKS(b, task) {
+        for (int i = 0; i < count; i++) {
+            if (first_task[i] == first_task[i + 1]) continue;
+            int64_t chunks = chunk_count(operands[i], &planes[i]);
+            IF(b, v_and(v_ge(task, first_task[i]), v_lt(task, first_task[i + 1]))) {
+                Val block = wide_enough(v_sub(task, first_task[i]), operands[i].dot, chunks);
+                Val index = v_add(v_mul(block, PACK_THREADS), gpu_thread(b));
+                IF(b, v_lt(index, chunks)) pack_chunk(b, pieces, operands[i], &planes[i], index);
+            }
+        }
+    }
+    plan_end_kernel(p, b,
+                    (Launch){.skeleton = "pack",
+                             .method = pieces.count > 1 ? "splits the operands into pieces for tensor cores"
+                                                        : "lays the operands out for tensor cores",
+                             .tasks = first_task[count],
+                             .threads = PACK_THREADS});
+}

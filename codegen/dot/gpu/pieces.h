@@ -1,0 +1,40 @@
+/* Operands as tensor cores take them: each element one narrow piece, or the exact sum of two or three. */
+#pragma once
+
+#include "codegen/dot/tiling.h"
+
+enum { MAX_PIECES = 3, MAX_PRODUCTS = 6 };
+
+typedef struct {
+    DType type; /* XJ_F32 stands for tf32 */
+    int count;  /* 0 where tensor cores cannot do what the policy says, or would be slower */
+} Pieces;
+
+Pieces pieces_for(const Target *target, DType operand, xj_precision precision);
+const char *pieces_name(Arena *arena, Pieces pieces); /* "bf16x6" */
+
+/* The pairs of pieces that are worth multiplying, smallest first: tensor cores truncate as they add, which
+ * does least harm while the sum is small. Returns how many. */
+int pieces_products(Pieces pieces, int pairs[MAX_PRODUCTS][2]);
+
+/* Takes `x` apart, largest piece first. Returns what is left over. */
+Val pieces_split(Pieces pieces, Val x, Val *parts);
+
+/* An operand's pieces in global memory, as lines that start on 16 bytes and hold whole multiples of 16. */
+typedef struct {
+    BufferId buffer;
+    DType type;
+    bool along_k; /* the direction of a line */
+    int64_t lines, length;
+    int64_t offset, batch_stride, piece_stride, line_stride;
+} Planes;
+
+typedef struct {
+    const Dot *dot;
+    Side side;
+} Operand;
+
+/* Finds each operand's planes where they lie already, and adds one kernel that packs the others. An element
+ * that its pieces do not sum to is packed as NaN, so every sum that needed it is NaN, and can be done again.
+ */
+void plan_planes(Planner *p, Pieces pieces, const Operand *operands, int count, Planes *planes);

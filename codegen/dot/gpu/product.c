@@ -1,0 +1,187 @@
+/* A matrix product on tensor cores. A block copies tiles of its operands' pieces through a ring of stages in
+ * shared memory, some steps of k ahead of the one that it multiplies. */
+#include "codegen/dot/gpu/fma.h"
+#include "codegen/dot/gpu/tensor.h"
+#include "codegen/llvm/gpu.h"
+
+enum {
+    MOST_STAGES = 4,
+    LONGEST_TRUNCATED =
+        8192, /* of k: the tensor cores' truncation then costs about 2e-5, far under a half's rounding */
+    LEAST_PART = 512,  /* of k */
+    FIXED_DEPTH = 256, /* a block's start and epilogue, or a second kernel, cost as much as this much k */
+    EPILOGUE_LANES = 4,
+};
+
+typedef struct {
+    Pieces pieces;
+    int size[2]; /* rows and columns */
+    int stages;
+    bool flushes; /* whether each step is summed from zero, and added by ordinary instructions, which round */
+    int64_t parts;
+} Layout;
+
+typedef struct {
+    Layout layout;
+    Tiling tiling;
+    Planes planes[2];
+    Task task;
+    Val shared;
+} Product;
+
+static int thread_count(const Layout *l) { return l->size[LHS] / 16 * WARP; }
+static int step_depth(const Layout *l) { return TILE_LINE_BYTES / dtype_bytes(l->pieces.type); }
+static int side_bytes(const Layout *l, Side side) {
+    return l->pieces.count * l->size[side] * TILE_LINE_BYTES;
+}
+static int stage_bytes(const Layout *l) { return side_bytes(l, LHS) + side_bytes(l, RHS); }
+
+static int shared_bytes(const Layout *l) {
+    int sums = l->size[LHS] * (l->size[RHS] + SUMS_PADDING) * dtype_bytes(accumulator_dtype(l->pieces.type));
+    return MAX(l->stages * stage_bytes(l), sums);
+}
+
+/* ---- The kernel ---- */
+
+static Tile staged_tile(const Product *g, Val stage, Side side) {
+    const Layout *l = &g->layout;
+    Val at = v_at(g->shared, v_add(v_mul(stage, stage_bytes(l)), side * side_bytes(l, LHS)));
+    return (Tile){at, l->pieces.type, g->planes[side].along_k, l->size[side], step_depth(l)};
+}
+
+static void copy_side(Builder *b, const Product *g, Side side, Val stage, Val k) {
+    Place corner = {g->task.batch, side == LHS ? g->task.row : g->task.column, .column = k};
+    tile_copy(b, staged_tile(g, stage, side), g->layout.pieces.count, &g->planes[side], corner,
+              v_lt(k, g->task.k_end), thread_count(&g->layout));
+}
+
+static Sums *multiply_all(Builder *b, const Product *g) {
+    const Layout *l = &g->layout;
+    int pairs[MAX_PRODUCTS][2], products = pieces_products(l->pieces, pairs), depth = step_depth(l);
+    /* A step that is still running as the next one starts keeps its stage. */
+    int running = !l->flushes && tensor_is_asynchronous(builder_target(b), l->pieces.type);
+    int ahead = l->stages - 1 - running;
+    FOR_RANGE(b, stage, 0, ahead, 1) {
+        for (Side side = LHS; side <= RHS; side++)
+            copy_side(b, g, side, stage, v_add(g->task.k_begin, v_mul(stage, depth)));
+        tile_copies_commit(b);
+    }
+
+    Sums *total = sums_new(b, g->tiling.dot->accumulator, l->size[RHS], false);
+    Sums *sums = l->flushes ? sums_new(b, XJ_F32, l->size[RHS], false) : total;
+    Var stage = var_new(v_int(b, XJ_U32, 0));
+    FOR_RANGE(b, k, g->task.k_begin, g->task.k_end, depth) {
+        Val now = var_get(stage), later = v_rem(v_add(now, ahead), l->stages);
+        tile_copies_wait(b, ahead - 1);
+        for (int i = 0; i < products; i++) {
+            tensor_multiply(b, sums, tile_of_piece(staged_tile(g, now, LHS), pairs[i][LHS]), NULL,
+                            tile_of_piece(staged_tile(g, now, RHS), pairs[i][RHS]), l->flushes && i == 0);
+            /* Copies are issued between the first products, while the tensor cores have work in hand. */
+            for (Side side = LHS; side <= RHS; side++)
+                if (i == MIN((int)side, products - 1)) copy_side(b, g, side, later, v_add(k, ahead * depth));
+        }
+        tile_copies_commit(b);
+        tensor_wait(b, sums, running);
+        for (int i = 0; l->flushes && i < total->count; i++)
+            var_set(total->at[i], v_add(var_get(total->at[i]), var_get(sums->at[i])));
+        var_set(stage, v_rem(v_add(now, 1), l->stages));
+    }
+    if (running) tensor_wait(b, total, 0);
+    tile_copies_wait(b, 0);
+    return total;
+}
+
+static void write_sums(Builder *b, const Product *g, Val sums) {
+    const Layout *l = &g->layout;
+    int columns = l->size[RHS], across = columns / EPILOGUE_LANES;
+    Val first = gpu_thread(b), column = v_mul(take_digit(&first, across), EPILOGUE_LANES);
+    FOR_RANGE(b, row, first, l->size[LHS], thread_count(l) / across) {
+        Val at = v_at(sums, v_add(v_mul(row, columns + SUMS_PADDING), column));
+        tiling_write(b, &g->tiling, &g->task, row, column, v_load(at, EPILOGUE_LANES));
+    }
+}
+
+static void emit_block(Builder *b, Product *g) {
+    const Layout *l = &g->layout;
+    g->shared = v_scratch(b, XJ_U8, shared_bytes(l), TILE_ALIGNMENT);
+    Val stored = v_pointer_to(g->shared, g->tiling.dot->accumulator);
+    if (l->pieces.count == 1) {
+        sums_store(multiply_all(b, g), stored, l->size[RHS]);
+        gpu_barrier(b);
+        write_sums(b, g, stored);
+        return;
+    }
+    /* Pieces cannot stand for inf, NaN or the very smallest numbers: a tile that met one is done again. */
+    Val spoilt = v_scratch(b, XJ_I32, 1, 64);
+    IF(b, v_eq(gpu_thread(b), 0)) v_store(spoilt, v_int(b, XJ_I32, 0));
+    Sums *sums = multiply_all(b, g);
+    IF(b, sums_not_finite(sums)) gpu_atomic(OP_OR, spoilt, v_int(b, XJ_I32, 1));
+    sums_store(sums, stored, l->size[RHS]);
+    gpu_barrier(b);
+    IF(b, v_eq(v_load(spoilt, 1), 0)) {
+        write_sums(b, g, stored);
+        if_else(b);
+        emit_fma_fallback(b, &g->tiling, &g->task, thread_count(l), g->shared);
+    }
+}
+
+/* ---- Choosing the layout ---- */
+
+/* Waves of blocks, times what a block multiplies and copies. */
+static double estimated_time(const Target *target, const Dot *dot, const Layout *l) {
+    int rows = l->size[LHS], columns = l->size[RHS];
+    int64_t waves = ceil_div(tile_count(dot, rows, columns) * l->parts, target->multiprocessors);
+    int64_t depth = dot->k / l->parts + (l->parts > 1 ? 2 * FIXED_DEPTH : FIXED_DEPTH);
+    return (double)waves * (double)depth * (rows * columns + 64 * (rows + columns));
+}
+
+static Layout choose_layout(const Target *target, const Dot *dot, Pieces pieces) {
+    static const int sizes[][2] = {{128, 256}, {128, 128}, {128, 64}, {64, 128}, {64, 64}};
+    bool flushes = pieces.count > 1 || (pieces.type != XJ_F64 && dot->k > LONGEST_TRUNCATED);
+    int room = target->shared_bytes - TILE_ALIGNMENT;
+    Layout best = {0};
+    for (int i = flushes || pieces.type == XJ_F64; i < COUNT_OF(sizes);
+         i++) { /* those need twice the registers */
+        Layout l = {pieces, {sizes[i][0], sizes[i][1]}, .flushes = flushes};
+        l.stages = MIN(room / stage_bytes(&l), MOST_STAGES);
+        l.parts =
+            MIN(target->multiprocessors / tile_count(dot, l.size[LHS], l.size[RHS]), dot->k / LEAST_PART);
+        l.parts = MAX(l.parts, 1);
+        if (l.stages < (flushes ? 2 : 3) || shared_bytes(&l) > room) continue;
+        if (!best.stages || estimated_time(target, dot, &l) < estimated_time(target, dot, &best)) best = l;
+    }
+    return best;
+}
+
+/* A policy that names a narrow format gets tensor cores unless the product is too small to fill an
+ * instruction. Otherwise they have to earn their keep: packing costs as much as a hundred rows of ordinary
+ * multiply-adds. */
+static bool suits_tensor_cores(const Dot *dot) {
+    bool named = is_half(dot->operand) || (dot->operand == XJ_F32 && dot->precision >= XJ_PRECISION_TF32);
+    if (named || dot->operand == XJ_F64) return MAX(dot->m, dot->n) >= 32 && dot->k >= 16;
+    double m = (double)dot->m, n = (double)dot->n, work = (double)dot->batch * m * n * (double)dot->k;
+    return m * n / (m + n) >= 100 && dot->k >= 64 && work >= 4e8;
+}
+
+bool plan_tensor_product(Planner *p, const Dot *dot) {
+    const Target *target = planner_target(p);
+    Pieces pieces = pieces_for(target, dot->operand, dot->precision);
+    if (!pieces.count || !suits_tensor_cores(dot)) return false;
+    Product g = {.layout = choose_layout(target, dot, pieces)};
+    const Layout *l = &g.layout;
+    if (!l->stages) return false;
+
+    plan_planes(p, pieces, (Operand[]){{dot, LHS}, {dot, RHS}}, 2, g.planes);
+    g.tiling = tiling_new(p, dot, l->size[LHS], l->size[RHS], step_depth(l), l->parts);
+    Builder *b = plan_begin_kernel(p);
+    FOR_TASKS(b, index) {
+        g.task = tiling_task(b, &g.tiling, index);
+        emit_block(b, &g);
+    }
+    Arena *arena = planner_arena(p);
+    const char *method = arena_printf(
+        arena, "%s on tensor cores (%s) in %dx%d tiles", pieces_name(arena, pieces),
+        tensor_is_asynchronous(target, pieces.type) ? "wgmma" : "mma.sync", l->size[LHS], l->size[RHS]);
+    tiling_end(p, b, &g.tiling, (Launch){.method = method, .threads = thread_count(l), .resident_blocks = 1});
+    return true;
+}

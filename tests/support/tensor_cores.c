@@ -1,0 +1,178 @@
+/* The emulator's asynchronous copies and tensor cores, for codegen/dot/gpu/tensor.c. A copy spoils its
+ * destination at once and lands only when it is waited for. Sums are truncated, as the hardware's are. */
+#include <math.h>
+#include <string.h>
+
+#include "tests/support/emulator.h"
+
+enum { CHUNK = 16, LINE = 128, MOST_THREADS = 256, MOST_COPIES = 256, MOST_DEPTH = 256 };
+
+static char *address(uint64_t word) { return (char *)(uintptr_t)word; } // NOLINT(performance-no-int-to-ptr)
+
+/* ---- Copies ---- */
+
+typedef struct {
+    struct {
+        char *to;
+        const char *from;
+        int group;
+    } copies[MOST_COPIES];
+    int count, open_group;
+} Queue;
+
+static Queue queues[MOST_THREADS];
+
+EMULATE(copy_chunk) {
+    Queue *queue = &queues[emulator_thread()];
+    bool inside = args[2];
+    if (args[0] % CHUNK || (inside && args[1] % CHUNK)) emulator_fault("a misaligned cp.async");
+    memset(address(args[0]), inside ? 0xff : 0, CHUNK);
+    if (!inside) return;
+    if (queue->count == MOST_COPIES) {
+        emulator_fault("too many copies in flight");
+        return;
+    }
+    queue->copies[queue->count].to = address(args[0]);
+    queue->copies[queue->count].from = address(args[1]);
+    queue->copies[queue->count++].group = queue->open_group;
+}
+
+EMULATE(copies_commit) { queues[emulator_thread()].open_group++; }
+
+EMULATE(copies_wait) {
+    Queue *queue = &queues[emulator_thread()];
+    int kept = 0;
+    for (int i = 0; i < queue->count; i++) {
+        if (queue->copies[i].group >= queue->open_group - (int)args[0])
+            queue->copies[kept++] = queue->copies[i];
+        else
+            memcpy(queue->copies[i].to, queue->copies[i].from, CHUNK);
+    }
+    queue->count = kept;
+}
+
+/* ---- Arithmetic ---- */
+
+static float as_float(uint32_t bits) {
+    float x;
+    memcpy(&x, &bits, sizeof x);
+    return x;
+}
+
+/* Element `index` of some words: a tf32 is the upper 19 bits of its own. */
+static float element(DType type, const uint32_t *words, int index) {
+    if (type == XJ_F32) return as_float(words[index] & ~0x1fffU);
+    uint32_t half = words[index / 2] >> (index % 2 * 16) & 0xffff;
+    return type == XJ_BF16 ? as_float(half << 16) : (float)bits_as_real(XJ_F16, half);
+}
+
+static uint64_t add_truncating(uint64_t sum, const float *x, const float *y, int count) {
+    double exact = as_float((uint32_t)sum);
+    for (int i = 0; i < count; i++) exact += (double)x[i] * y[i];
+    float near = (float)exact;
+    uint32_t bits;
+    memcpy(&bits, &near, sizeof bits);
+    return isfinite(near) && fabs((double)near) > fabs(exact) ? bits - 1 : bits;
+}
+
+static int step_depth(DType type) { return is_half(type) ? 16 : 8; }
+
+/* One step of a row or column that four threads hold between them, in registers `first` and `second`. */
+static void gather_step(DType type, const uint64_t *exchanged, int width, int quad, int first, int second,
+                        float *to) {
+    uint32_t words[8];
+    for (int i = 0; i < 8; i++)
+        words[i] = (uint32_t)exchanged[(4 * quad + i % 4) * width + (i < 4 ? first : second)];
+    for (int i = 0; i < step_depth(type); i++) to[i] = element(type, words, i);
+}
+
+/* ---- mma.sync ---- */
+
+EMULATE(ldmatrix) {
+    int lane = emulator_thread() % WARP;
+    if (args[0] % CHUNK) emulator_fault("a misaligned ldmatrix");
+    const uint64_t *rows = emulator_exchange(args, 1);
+    for (int matrix = 0; matrix < 4; matrix++) {
+        results[matrix] = 0;
+        for (int i = 0; i < 2; i++) {
+            int row = lane / 4, column = lane % 4 * 2 + i;
+            const uint16_t *line = (const uint16_t *)address(rows[8 * matrix + (args[1] ? column : row)]);
+            results[matrix] |= (uint64_t)line[args[1] ? row : column] << 16 * i;
+        }
+    }
+    emulator_sync(WARP);
+}
+
+/* (type, four registers of the left side, two of the right, four sums) */
+EMULATE(mma) {
+    enum { WIDTH = 6 };
+    DType type = (DType)args[0];
+    int lane = emulator_thread() % WARP;
+    const uint64_t *all = emulator_exchange(args + 1, WIDTH), *sums = args + 1 + WIDTH;
+    for (int i = 0; i < 4; i++) {
+        int row = lane / 4, column = lane % 4 * 2 + i % 2;
+        if (type == XJ_F64) {
+            double sum = bits_as_real(type, sums[i]);
+            for (int k = 0; k < 8; k++)
+                sum = fma(bits_as_real(type, all[(4 * row + k % 4) * WIDTH + i / 2 + k / 4 * 2]),
+                          bits_as_real(type, all[(4 * column + k % 4) * WIDTH + 4 + k / 4]), sum);
+            results[i] = bits_of_real(type, sum);
+            continue;
+        }
+        float x[16], y[16];
+        gather_step(type, all, WIDTH, row, i / 2, i / 2 + 2, x);
+        gather_step(type, all, WIDTH, column, 4, 5, y);
+        results[i] = add_truncating(sums[i], x, y, step_depth(type));
+    }
+}
+
+/* ---- wgmma ---- */
+
+typedef struct {
+    const char *at;
+    DType type;
+    bool along_k;
+    int lines, depth;
+} SharedTile;
+
+/* All of k for one row or column, through the 128-byte swizzle. */
+static void read_tile(SharedTile tile, int outer, float *to) {
+    int bytes = dtype_bytes(tile.type);
+    if ((tile.at - emulator_shared()) % 1024) emulator_fault("a misaligned wgmma operand");
+    for (int k = 0; k < tile.depth; k++) {
+        int line = tile.along_k ? outer : k, byte = (tile.along_k ? k : outer) * bytes;
+        int offset = (byte / LINE * tile.lines + line) * LINE + (byte % LINE ^ line % 8 * CHUNK);
+        to[k] = element(tile.type, (const uint32_t *)tile.at, offset / bytes);
+    }
+}
+
+EMULATE(wgmma) {
+    enum { TYPE, COLUMNS, DEPTH, FRESH, IN_REGISTERS, LHS_ALONG_K, LHS_LINES, RHS_ALONG_K, RHS_AT, LHS_AT };
+    DType type = (DType)args[TYPE];
+    int depth = (int)args[DEPTH], columns = (int)args[COLUMNS], step = step_depth(type);
+    int lane = emulator_thread() % WARP, warp = emulator_thread() % WARPGROUP / WARP;
+    const uint64_t *sums = args + LHS_AT + (args[IN_REGISTERS] ? 4 * depth / step : 1);
+
+    float rows[2][MOST_DEPTH], column[MOST_DEPTH];
+    SharedTile lhs = {address(args[LHS_AT]), type, args[LHS_ALONG_K], (int)args[LHS_LINES], depth};
+    for (int i = 0; i < 2 && !args[IN_REGISTERS]; i++) read_tile(lhs, 16 * warp + 8 * i + lane / 4, rows[i]);
+    for (int k = 0; k < depth && args[IN_REGISTERS]; k += step) {
+        const uint64_t *all = emulator_exchange(&args[LHS_AT + 4 * k / step], 4);
+        for (int i = 0; i < 2; i++) gather_step(type, all, 4, lane / 4, i, i + 2, &rows[i][k]);
+    }
+
+    SharedTile rhs = {address(args[RHS_AT]), type, args[RHS_ALONG_K], args[RHS_ALONG_K] ? columns : depth,
+                      depth};
+    for (int j = 0; j < columns / 4; j++) {
+        read_tile(rhs, j / 2 * 8 + lane % 4 * 2 + j % 2, column);
+        for (int i = 0; i < 2; i++) {
+            int index = j / 2 * 4 + i * 2 + j % 2;
+            results[index] = args[FRESH] ? 0 : sums[index];
+            for (int k = 0; k < depth; k += step)
+                results[index] = add_truncating(results[index], &rows[i][k], &column[k], step);
+        }
+    }
+}
+
+/* (count, sums) */
+EMULATE(wgmma_wait) { memcpy(results, args + 1, args[0] * sizeof *args); }
