@@ -21,5 +21,9 @@ typedef struct {
 /* Arrays are dense host memory. Outputs are written last, so they may be inputs too. */
 xj_status interpret(const Graph *g, const void *const *inputs, void *const *outputs, const Outside *outside);
 
+/* One node that is no input, nor of the classes CONTROL, LINALG, CALL and MARK. Its scratch memory comes
+ * from `arena`, and goes back. */
+void interpret_node(Arena *arena, const Graph *g, Id id, const void *const *operands, void *result);
+
 /* One element of an elementwise op. `operand` is the type of its last operand. */
 Bits evaluate(Op op, DType operand, DType result, const Bits *args);

@@ -117,7 +117,7 @@ enum { BOOLS = 1, INTS = 2, FLOATS = 4, LOGICAL = BOOLS | INTS, NUMBERS = INTS |
     /* (bool scalar, operands..); body, otherwise: (operands..) -> results.. */                              \
     X(COND,       "cond",      -1, ANY,     CONTROL, 0)                                                      \
     /* Linear algebra is f32 or f64, and batched over equal leading axes. */                                 \
-    X(LU,         "lu",         1, FLOATS,  LINALG, 0) /* (packed factors, i32 zero-based row swaps) */      \
+    X(LU,         "lu",         1, FLOATS,  LINALG, 0) /* any shape: (factors, i32 zero-based row swaps) */  \
     X(DET,        "det",        1, FLOATS,  LINALG, 0)                                                       \
     X(SLOGDET,    "slogdet",    1, FLOATS,  LINALG, 0) /* (sign, log) */                                     \
     X(SOLVE,      "solve",      2, FLOATS,  LINALG, 0) /* (a[.., N, N], b[.., N, K]) */                      \
@@ -126,6 +126,17 @@ enum { BOOLS = 1, INTS = 2, FLOATS = 4, LOGICAL = BOOLS | INTS, NUMBERS = INTS |
     X(QR,         "qr",         1, FLOATS,  LINALG, 0) /* complete: (q, r) */                                \
     X(EIGH,       "eigh",       1, FLOATS,  LINALG, 0) /* vectors: (w) or (w, v), of the lower triangle */   \
     X(SVD,        "svd",        1, FLOATS,  LINALG, 0) /* vectors, complete: (s) or (s, u, vt) */            \
+    /* The diagonal of lu, negated where rows were swapped: its product is the determinant. */               \
+    X(PIVOTS,     "pivots",     1, FLOATS,  LINALG, 0)                                                       \
+    /* Library routines, which lower_linalg makes. Matrices are finite, not empty, and held transposed.      \
+     * Each gives its operands as LAPACK overwrites them, then what is listed, then an i32: 0 on success. */ \
+    X(GETRF,      "getrf",      1, FLOATS,  LINALG, 0) /* one-based swaps */                                 \
+    X(GESV,       "gesv",       2, FLOATS,  LINALG, 0) /* one-based swaps */                                 \
+    X(TRSM,       "trsm",       2, FLOATS,  LINALG, 0) /* lower, unit_diagonal */                            \
+    X(POTRF,      "potrf",      1, FLOATS,  LINALG, 0)                                                       \
+    X(GEQRF,      "geqrf",      1, FLOATS,  LINALG, 0) /* the scales of the reflections */                   \
+    X(SYEVD,      "syevd",      1, FLOATS,  LINALG, 0) /* vectors: w */                                      \
+    X(GESVD,      "gesvd",      1, FLOATS,  LINALG, 0) /* vectors, complete: s or s, u, v; not wide */       \
     X(CUSTOM_CALL, "custom_call", -1, ANY,  CALL,  0) /* custom: its results */                              \
     X(ALL_REDUCE, "all_reduce", -1, ANY,    CALL,  0) /* combine: a result for each operand */               \
     X(ALL_GATHER, "all_gather", 1, ANY,     CALL,  0) /* length, the world's size: [length, ..] */           \

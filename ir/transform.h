@@ -17,6 +17,16 @@ Graph *rewrite(Arena *arena, const Graph *g, Rule rule, void *context);
 /* What a rule returns for a node that it leaves alone. */
 Id copy_node(Graph *to, const Graph *from, Id id, const Id *args);
 
+/* Stamps the nodes that `to` makes next with the policy and location of this one. */
+void adopt_origin(Graph *to, const Node *node);
+
+/* Adds to `to` an input for each of `like`'s, and returns them. */
+Id *copy_inputs(Graph *to, const Graph *like);
+
+/* A copy without what no output or effect needs: nodes, and the results and operands of control nodes.
+ * Independent all_reduce nodes of one kind become one. */
+Graph *prune(Arena *arena, const Graph *g);
+
 /* Folds, merges views, and drops dead nodes and stop_gradient. Every value keeps its bits. */
 Graph *simplify(Arena *arena, const Graph *g);
 

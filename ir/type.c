@@ -120,14 +120,26 @@ Phrase tuple_text(const Shape *list) { return list_text("", "(", list, list->ran
 
 /* ---- Elements ---- */
 
+typedef uint16_t Aliased16 __attribute__((may_alias, aligned(1)));
+typedef uint32_t Aliased32 __attribute__((may_alias, aligned(1)));
+typedef uint64_t Aliased64 __attribute__((may_alias, aligned(1)));
+
 Bits bits_load(DType dtype, const void *array, int64_t index) {
-    Bits bits = 0;
-    memcpy(&bits, (const char *)array + index * dtype_bytes(dtype), dtype_bytes(dtype));
-    return bits;
+    switch (dtype_bytes(dtype)) {
+    case 1: return ((const uint8_t *)array)[index];
+    case 2: return ((const Aliased16 *)array)[index];
+    case 4: return ((const Aliased32 *)array)[index];
+    default: return ((const Aliased64 *)array)[index];
+    }
 }
 
 void bits_store(DType dtype, void *array, int64_t index, Bits bits) {
-    memcpy((char *)array + index * dtype_bytes(dtype), &bits, dtype_bytes(dtype));
+    switch (dtype_bytes(dtype)) {
+    case 1: ((uint8_t *)array)[index] = bits; break;
+    case 2: ((Aliased16 *)array)[index] = bits; break;
+    case 4: ((Aliased32 *)array)[index] = bits; break;
+    default: ((Aliased64 *)array)[index] = bits;
+    }
 }
 
 typedef union {

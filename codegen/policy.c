@@ -1,0 +1,109 @@
+/* Settles each node's policies, and turns `compute` into conversions.
+ *
+ * A value that the program calls f32 is held in whatever type computed it, and is converted only where an op
+ * or a port needs another. So nothing narrows between two f64 ops, and bf16 is stored as bf16. */
+#include "codegen/policy.h"
+
+#include "ir/transform.h"
+
+typedef struct {
+    Arena *arena; /* of the new graphs */
+    Policy inherited;
+    Ids args;
+} Pass;
+
+static Graph *apply_to_graph(Arena *arena, const Graph *g, Policy inherited, DType ports);
+
+static Policy inherit(Policy own, Policy outer) {
+    return (Policy){own.precision ? own.precision : outer.precision, own.math ? own.math : outer.math,
+                    own.compute ? own.compute : outer.compute};
+}
+
+static DType common_dtype(DType a, DType b) {
+    if (!a || a == b) return b;
+    return a == XJ_F64 || b == XJ_F64 ? XJ_F64 : XJ_F32;
+}
+
+/* The narrowest type that holds all of the operands that stand for f32. Constants go last, and widen it only
+ * if they must. */
+static DType held_dtype(const Graph *to, const Graph *from, const Node *node, const Id *args) {
+    DType held = XJ_DTYPE_DEFAULT;
+    for (int constants = 0; constants < 2; constants++)
+        for (int i = 0; i < node->arg_count; i++) {
+            Bits bits;
+            if (dtype_of(from, node->args[i]) != XJ_F32 || ir_is_splat(to, args[i], &bits) != constants)
+                continue;
+            DType own = dtype_of(to, args[i]);
+            bool fits = constants && held && bits_convert(bits_convert(bits, own, held), held, own) == bits;
+            if (!fits) held = common_dtype(held, own);
+        }
+    return held;
+}
+
+/* The type in which a node takes the operands that stand for f32. */
+static DType working_dtype(const Graph *to, const Graph *from, const Node *node, const Id *args,
+                           DType compute) {
+    OpClass class = op_class(node->op);
+    if (class == CLASS_CALL || node->op == OP_BITCAST) return XJ_F32;
+    if (class == CLASS_LINALG || class == CLASS_CONTROL) return accumulator_dtype(compute);
+    bool computes_nothing = class == CLASS_VIEW || class == CLASS_MARK || node->op == OP_SELECT ||
+                            node->op == OP_CONVERT || node->attrs->combine == COMBINE_SET;
+    return computes_nothing ? held_dtype(to, from, node, args) : compute;
+}
+
+/* A dot that gives f32. Its operands may be f16 or bf16 of the program's own. */
+static Id apply_to_dot(Graph *to, Id a, Id b, DType compute) {
+    if (compute == XJ_F64) return ir_dot(to, ir_convert(to, a, compute), ir_convert(to, b, compute));
+    if (dtype_of(to, a) == compute) return ir_dot(to, a, b);
+    return ir_convert(to, graph_add(to, OP_DOT, (Id[]){a, b}, 2, &(Attrs){.dtype = XJ_F32}), compute);
+}
+
+static Id apply_to_node(Graph *to, const Graph *from, Id id, const Id *args, void *context) {
+    Pass *pass = context;
+    const Node *node = node_at(from, id);
+    Policy policy = inherit(node->policy, pass->inherited);
+    to->policy =
+        (Policy){.precision = policy.precision, .math = policy.math == XJ_MATH_FAST ? XJ_MATH_FAST : 0};
+
+    DType working = working_dtype(to, from, node, args, policy.compute);
+    pass->args.count = 0;
+    for (int i = 0; i < node->arg_count; i++)
+        PUSH(pass->arena, pass->args,
+             dtype_of(from, node->args[i]) == XJ_F32 ? ir_convert(to, args[i], working) : args[i]);
+    args = pass->args.at;
+
+    if (node->op == OP_CONVERT && node->dtype == XJ_F32) return ir_convert(to, args[0], policy.compute);
+    if (node->op == OP_DOT && node->dtype == XJ_F32)
+        return apply_to_dot(to, args[0], args[1], policy.compute);
+    if (op_class(node->op) != CLASS_CONTROL) return copy_node(to, from, id, args);
+    Attrs attrs = *node->attrs;
+    attrs.body = apply_to_graph(pass->arena, attrs.body, policy, working);
+    if (attrs.test) attrs.test = apply_to_graph(pass->arena, attrs.test, policy, working);
+    if (attrs.otherwise) attrs.otherwise = apply_to_graph(pass->arena, attrs.otherwise, policy, working);
+    return graph_add(to, node->op, args, node->arg_count, &attrs);
+}
+
+/* The f32 ports take the type `ports`. */
+static Graph *apply_to_graph(Arena *arena, const Graph *g, Policy inherited, DType ports) {
+    Graph *to = graph_new(arena);
+    Id *inputs = NEW(arena, Id, g->inputs.count), *outputs = NEW(arena, Id, g->outputs.count);
+    for (int i = 0; i < g->inputs.count; i++) {
+        const Node *input = node_at(g, g->inputs.at[i].id);
+        to->at = input->at;
+        inputs[i] = graph_input(to, g->inputs.at[i].name,
+                                (Type){input->dtype == XJ_F32 ? ports : input->dtype, *input->shape});
+    }
+    replay(to, g, inputs, outputs, apply_to_node, &(Pass){.arena = arena, .inherited = inherited});
+    for (int i = 0; i < g->outputs.count; i++) {
+        const Node *output = node_at(g, g->outputs.at[i].id);
+        to->at = output->at;
+        graph_output(to, g->outputs.at[i].name,
+                     ir_convert(to, outputs[i], output->dtype == XJ_F32 ? ports : output->dtype));
+    }
+    return to;
+}
+
+Graph *apply_policies(Arena *arena, const Graph *g, Policy program) {
+    Policy defaults = {XJ_PRECISION_FULL, XJ_MATH_STRICT, XJ_F32};
+    return apply_to_graph(arena, g, inherit(program, defaults), XJ_F32);
+}

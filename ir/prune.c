@@ -1,0 +1,184 @@
+/* Copies what is needed of a graph, down to single carries of its loops, and merges its all_reduce nodes. */
+#include "ir/transform.h"
+
+/* What of a graph is needed. */
+typedef struct {
+    bool *live;
+    bool **results, **operands; /* for each control or all_reduce node, which of these; else NULL */
+} Needs;
+
+static bool is_divisible(Op op) { return op_class(op) == CLASS_CONTROL || op == OP_ALL_REDUCE; }
+
+static Needs find_needs(Arena *arena, const Graph *g, const bool *outputs);
+
+/* Marks the inputs that a sub-graph needs for those outputs. */
+static void mark_inputs(Arena *arena, Subgraph sub, const bool *outputs, bool *inputs) {
+    Arena *scratch = arena_new(arena);
+    Needs needs = find_needs(scratch, sub, outputs);
+    for (int i = 0; i < sub->inputs.count; i++) inputs[i] |= needs.live[sub->inputs.at[i].id];
+    arena_free(scratch);
+}
+
+/* A carry that is read must be made, so `results` may grow. */
+static void mark_operands(Arena *arena, const Node *node, bool *results, bool *operands) {
+    const Attrs *attrs = node->attrs;
+    if (node->op == OP_ALL_REDUCE) {
+        for (int i = 0; i < node->arg_count; i++) operands[i] = results[i];
+    } else if (node->op == OP_COND) {
+        operands[0] = true;
+        mark_inputs(arena, attrs->body, results, operands + 1);
+        mark_inputs(arena, attrs->otherwise, results, operands + 1);
+    } else {
+        if (attrs->test) mark_inputs(arena, attrs->test, NULL, operands);
+        for (bool grew = true; grew;) {
+            for (int i = 0; i < attrs->carries; i++) results[i] = operands[i] |= results[i];
+            mark_inputs(arena, attrs->body, results, operands);
+            grew = false;
+            for (int i = 0; i < attrs->carries; i++) grew |= operands[i] && !results[i];
+        }
+    }
+}
+
+/* NULL stands for every output. */
+static Needs find_needs(Arena *arena, const Graph *g, const bool *outputs) {
+    int count = g->nodes.count;
+    Needs needs = {NEW(arena, bool, count), NEW(arena, bool *, count), NEW(arena, bool *, count)};
+    FOR_NODES(id, g)
+        if (is_divisible(node_at(g, id)->op)) needs.results[id] = NEW(arena, bool, result_count(g, id));
+    for (int i = 0; i < g->outputs.count; i++) needs.live[g->outputs.at[i].id] |= !outputs || outputs[i];
+    for (Id id = count - 1; id > 0; id--) {
+        const Node *node = node_at(g, id);
+        needs.live[id] |= g->has_effects && has_effects(g, id);
+        if (!needs.live[id]) continue;
+        if (node->op == OP_RESULT && needs.results[node->args[0]])
+            needs.results[node->args[0]][node->attrs->index] = true;
+        if (is_divisible(node->op)) {
+            needs.operands[id] = NEW(arena, bool, node->arg_count);
+            mark_operands(arena, node, needs.results[id], needs.operands[id]);
+        }
+        for (int i = 0; i < node->arg_count; i++)
+            needs.live[node->args[i]] |= !needs.operands[id] || needs.operands[id][i];
+    }
+    return needs;
+}
+
+typedef struct {
+    Arena *scratch;
+    Graph *to;
+    const Graph *from;
+    Needs needs;
+    Id *made;
+    int **result_index; /* for each divisible node, where each of its results has gone */
+    Ids args;
+} Pruner;
+
+static Graph *prune_ports(Arena *arena, const Graph *g, const bool *inputs, const bool *outputs);
+
+static int count_marked(const bool *marks, int from, int to) {
+    int count = 0;
+    for (int i = from; i < to; i++) count += marks[i];
+    return count;
+}
+
+/* Appends the operands that a node needs to p->args; its results are numbered from there too. */
+static void take_operands(Pruner *p, Id id) {
+    const Node *node = node_at(p->from, id);
+    const bool *operands = p->needs.operands[id];
+    if (operands) {
+        int count = result_count(p->from, id), next = p->args.count;
+        p->result_index[id] = NEW(p->scratch, int, count);
+        for (int i = 0; i < count; i++)
+            if (p->needs.results[id][i]) p->result_index[id][i] = next++;
+    }
+    for (int i = 0; i < node->arg_count; i++)
+        if (!operands || operands[i]) PUSH(p->scratch, p->args, p->made[node->args[i]]);
+}
+
+static Id prune_control(Pruner *p, Id id) {
+    const Node *node = node_at(p->from, id);
+    const bool *inputs = p->needs.operands[id] + (node->op == OP_COND), *outputs = p->needs.results[id];
+    Arena *arena = p->to->arena;
+    Attrs attrs = *node->attrs;
+    attrs.scanned = count_marked(inputs, attrs.carries, attrs.carries + attrs.scanned);
+    attrs.carries = count_marked(inputs, 0, attrs.carries);
+    attrs.body = prune_ports(arena, attrs.body, inputs, outputs);
+    if (attrs.test) attrs.test = prune_ports(arena, attrs.test, inputs, NULL);
+    if (attrs.otherwise) attrs.otherwise = prune_ports(arena, attrs.otherwise, inputs, outputs);
+    return graph_add(p->to, node->op, p->args.at, p->args.count, &attrs);
+}
+
+static Id prune_node(Pruner *p, Id id) {
+    const Node *node = node_at(p->from, id);
+    adopt_origin(p->to, node);
+    p->args.count = 0;
+    take_operands(p, id);
+    if (op_class(node->op) == CLASS_CONTROL) return prune_control(p, id);
+    if (node->op == OP_RESULT && p->result_index[node->args[0]])
+        return ir_result(p->to, p->args.at[0], p->result_index[node->args[0]][node->attrs->index]);
+    return copy_node(p->to, p->from, id, p->args.at);
+}
+
+/* Makes one node for each way of combining, from all_reduce nodes that do not depend on each other. */
+static void merge_all_reduces(Pruner *p, Ids nodes) {
+    FOR_EACH(first, nodes) {
+        if (p->made[*first]) continue;
+        const Node *node = node_at(p->from, *first);
+        p->args.count = 0;
+        FOR_EACH(other, nodes)
+            if (node_at(p->from, *other)->attrs == node->attrs) take_operands(p, *other);
+        adopt_origin(p->to, node);
+        Id merged = graph_add(p->to, OP_ALL_REDUCE, p->args.at, p->args.count, node->attrs);
+        FOR_EACH(other, nodes)
+            if (node_at(p->from, *other)->attrs == node->attrs) p->made[*other] = merged;
+    }
+}
+
+/* The nodes that wait for the same number of messages, and then the next message. */
+typedef struct {
+    Ids nodes, all_reduces;
+} Round;
+
+static void prune_nodes(Pruner *p) {
+    const Graph *g = p->from;
+    VEC(Round) rounds = {0};
+    int *ready = NEW(p->scratch, int, g->nodes.count), last_effect = 0;
+    FOR_NODES(id, g) {
+        const Node *node = node_at(g, id);
+        if (!p->needs.live[id] || node->op == OP_INPUT) continue;
+        int round = 0;
+        for (int i = 0; i < node->arg_count; i++) round = MAX(round, ready[node->args[i]]);
+        if (has_effects(g, id)) round = last_effect = MAX(round, last_effect);
+        if (round == rounds.count) PUSH(p->scratch, rounds, (Round){0});
+        Ids *list = node->op == OP_ALL_REDUCE ? &rounds.at[round].all_reduces : &rounds.at[round].nodes;
+        PUSH(p->scratch, *list, id);
+        ready[id] = round + (node->op == OP_ALL_REDUCE);
+    }
+    FOR_EACH(round, rounds) {
+        FOR_EACH(id, round->nodes) p->made[*id] = prune_node(p, *id);
+        merge_all_reduces(p, round->all_reduces);
+    }
+}
+
+/* Keeps the marked ports; NULL marks all. */
+static Graph *prune_ports(Arena *arena, const Graph *g, const bool *inputs, const bool *outputs) {
+    Arena *scratch = arena_new(arena);
+    Pruner p = {.scratch = scratch,
+                .to = graph_new(arena),
+                .from = g,
+                .needs = find_needs(scratch, g, outputs),
+                .made = NEW(scratch, Id, g->nodes.count),
+                .result_index = NEW(scratch, int *, g->nodes.count)};
+    for (int i = 0; i < g->inputs.count; i++) {
+        Port port = g->inputs.at[i];
+        adopt_origin(p.to, node_at(g, port.id));
+        if (!inputs || inputs[i]) p.made[port.id] = graph_input(p.to, port.name, type_of(g, port.id));
+    }
+    prune_nodes(&p);
+    for (int i = 0; i < g->outputs.count; i++)
+        if (!outputs || outputs[i]) graph_output(p.to, g->outputs.at[i].name, p.made[g->outputs.at[i].id]);
+    p.to->policy = (Policy){0};
+    arena_free(scratch);
+    return p.to;
+}
+
+Graph *prune(Arena *arena, const Graph *g) { return prune_ports(arena, g, NULL, NULL); }
