@@ -1,6 +1,8 @@
 /* Messages that point into a program's text. */
 #include "frontend/source.h"
 
+#include <locale.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* How much of a long line is shown on each side of the caret, in bytes. */
@@ -51,5 +53,23 @@ void source_report(Text *report, const Source *source, Location at, const char *
     const char *lead = caret - start > CONTEXT ? "    ... " : "    ";
     text_printf(report, "\n%s", lead);
     append_visible(report, from, to);
-    text_printf(report, "%s\n%*s^", to < end ? " ..." : "", (int)strlen(lead) + count_characters(from, caret), "");
+    text_printf(report, "%s\n%*s^", to < end ? " ..." : "", (int)strlen(lead) + count_characters(from, caret),
+                "");
+}
+
+double source_parse_real(const char *text, const char **end) {
+    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
+    if (!plain) fail(XJ_OUT_OF_MEMORY, "out of memory while reading a number");
+    double value = strtod_l(text, (char **)end, plain);
+    freelocale(plain);
+    return value;
+}
+
+bool source_parse_hex(const char *digits, int64_t bytes, unsigned char *data) {
+    for (int64_t i = 0; i < 2 * bytes; i++) {
+        int digit = digit_value(digits[i]);
+        if (digit == 16) return false;
+        data[i / 2] = (unsigned char)(i % 2 ? data[i / 2] | digit : digit << 4);
+    }
+    return true;
 }

@@ -2,7 +2,6 @@
 #include "frontend/xir/lexer.h"
 
 #include <ctype.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define SPELLING(id, spelling) [TOKEN_##id] = (spelling),
@@ -38,7 +37,13 @@ static const struct {
 const char *token_spelling(TokenKind kind) { return spellings[kind]; }
 
 Lexer lexer_new(Arena *arena, const char *text, size_t length, Location *blame) {
-    return (Lexer){.arena = arena, .blame = blame, .next = text, .end = text + length, .line_start = text, .line = 1, .digits.arena = arena};
+    return (Lexer){.arena = arena,
+                   .blame = blame,
+                   .next = text,
+                   .end = text + length,
+                   .line_start = text,
+                   .line = 1,
+                   .digits.arena = arena};
 }
 
 static Location here(const Lexer *l) { return (Location){l->line, (int)(l->next - l->line_start) + 1}; }
@@ -94,11 +99,6 @@ static TokenKind indentation(Lexer *l) {
     }
 }
 
-static int digit_value(char c) {
-    if (isdigit((unsigned char)c)) return c - '0';
-    return isxdigit((unsigned char)c) ? tolower(c) - 'a' + 10 : 16;
-}
-
 static void scan_digits(Lexer *l, Text *digits, int base) {
     while (digit_value(l->next[*l->next == '_']) < base) {
         l->next += *l->next == '_';
@@ -134,7 +134,7 @@ static void scan_number(Lexer *l, Token *token) {
     if (tolower(*l->next) == 'j') SYNTAX_ERROR(l, token->at, "complex numbers are not supported");
     if (!l->digits.length || is_name_part(*l->next)) SYNTAX_ERROR(l, token->at, "this number is malformed");
     if (token->kind == TOKEN_FLOAT) {
-        token->real = strtod(l->digits.at, NULL);
+        token->real = source_parse_real(l->digits.at, NULL);
         return;
     }
     for (const char *c = l->digits.at; *c; c++)
@@ -189,7 +189,8 @@ const char *lexer_unescape(Text *text, const char *c, bool raw) {
     int base = digit_value(letter) < 8 ? 8 : 16;
     int wanted = base == 8 ? 3 : letter == 'x' ? 2 : letter == 'u' ? 4 : 8;
     unsigned code = 0;
-    for (c += base == 8 ? 1 : 2; wanted && digit_value(*c) < base; wanted--) code = code * base + digit_value(*c++);
+    for (c += base == 8 ? 1 : 2; wanted && digit_value(*c) < base; wanted--)
+        code = code * base + digit_value(*c++);
     if ((wanted && base == 16) || !code || code > 0x10FFFF)
         fail(XJ_INVALID_PROGRAM, "this string has a malformed or null escape sequence");
     append_utf8(text, code);
@@ -202,14 +203,17 @@ static bool is_quote(char c) { return c == '"' || c == '\''; }
  * that looks like ours (curly quotes, a minus sign, a no-break space) is none of these. */
 static int foreign_letter_bytes(const char *c) {
     unsigned char lead = *c;
-    int bytes = lead >= 0xC3 && lead <= 0xDF ? 2 : lead == 0xE0 || lead == 0xE1 || (lead >= 0xE4 && lead <= 0xED) ? 3 : 0;
+    int bytes = lead >= 0xC3 && lead <= 0xDF                                     ? 2
+                : lead == 0xE0 || lead == 0xE1 || (lead >= 0xE4 && lead <= 0xED) ? 3
+                                                                                 : 0;
     for (int i = 1; i < bytes; i++)
         if ((c[i] & 0xC0) != 0x80) return 0;
     return bytes;
 }
 
 static void scan_word(Lexer *l, Token *token) {
-    while (is_name_part(*l->next) || foreign_letter_bytes(l->next)) l->next += MAX(foreign_letter_bytes(l->next), 1);
+    while (is_name_part(*l->next) || foreign_letter_bytes(l->next))
+        l->next += MAX(foreign_letter_bytes(l->next), 1);
     token->end = l->next;
     size_t length = token->end - token->start;
     if (is_quote(*l->next) && length <= 2 && strspn(token->start, "fFrR") == length) {
@@ -247,11 +251,13 @@ static void scan_mark(Lexer *l, Token *token) {
     if (kind == TOKEN_AND && isgraph((unsigned char)*l->next))
         SYNTAX_ERROR(l, token->at, "unexpected character '%c'", *l->next);
     if (kind == TOKEN_AND)
-        SYNTAX_ERROR(l, token->at, "unexpected byte 0x%02X: code is UTF-8 text, with ASCII spaces and punctuation",
+        SYNTAX_ERROR(l, token->at,
+                     "unexpected byte 0x%02X: code is UTF-8 text, with ASCII spaces and punctuation",
                      (unsigned char)*l->next);
     l->next += strlen(spellings[kind]);
     token->kind = kind;
-    bool arithmetic = (kind >= TOKEN_POWER && kind <= TOKEN_SHIFT_RIGHT) || (kind >= TOKEN_PLUS && kind <= TOKEN_CARET);
+    bool arithmetic =
+        (kind >= TOKEN_POWER && kind <= TOKEN_SHIFT_RIGHT) || (kind >= TOKEN_PLUS && kind <= TOKEN_CARET);
     if (arithmetic && *l->next == '=') {
         token->kind = TOKEN_UPDATE;
         token->update = kind;

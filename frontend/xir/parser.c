@@ -43,7 +43,8 @@ static _Noreturn void expected(Parser *p, const char *what) {
 
 static Token expect(Parser *p, TokenKind kind) {
     const char *spelling = token_spelling(kind);
-    if (!sees(p, kind)) expected(p, kind > TOKEN_UPDATE ? arena_printf(p->arena, "'%s'", spelling) : spelling);
+    if (!sees(p, kind))
+        expected(p, kind > TOKEN_UPDATE ? arena_printf(p->arena, "'%s'", spelling) : spelling);
     return take(p);
 }
 
@@ -56,7 +57,8 @@ static const char *name(Parser *p) {
 static Syntax *make(Parser *p, SyntaxKind kind, Location at) {
     if (++p->size > MAX_TRACE_STEPS) {
         *p->lexer.blame = at;
-        fail(XJ_LIMIT_EXCEEDED, "the program is longer than the limit of %d trace steps; pass large arrays as inputs",
+        fail(XJ_LIMIT_EXCEEDED,
+             "the program is longer than the limit of %d trace steps; pass large arrays as inputs",
              MAX_TRACE_STEPS);
     }
     Syntax *node = NEW(p->arena, Syntax, 1);
@@ -211,7 +213,9 @@ static Syntax *link_of(Parser *p, int level) {
 static Syntax *operators(Parser *p, int lowest) {
     Syntax *left = lowest <= LEVEL_NOT && sees(p, TOKEN_NOT) ? unary(p, inversion) : factor(p);
     for (int level; (level = precedence(p->token.kind)) >= lowest;) {
-        SyntaxKind kind = level > LEVEL_COMPARISON ? SYNTAX_CHAIN : level < LEVEL_NOT ? SYNTAX_LOGIC : SYNTAX_COMPARISON;
+        SyntaxKind kind = level > LEVEL_COMPARISON ? SYNTAX_CHAIN
+                          : level < LEVEL_NOT      ? SYNTAX_LOGIC
+                                                   : SYNTAX_COMPARISON;
         Syntax *chain = make(p, kind, p->token.at), **tail = &chain->items;
         chain->value = left;
         while (precedence(p->token.kind) == level) APPEND(tail, link_of(p, level));
@@ -416,7 +420,8 @@ static Syntax *parameter(Parser *p, Scope *scope, bool annotated) {
     Syntax *node = make(p, SYNTAX_PARAMETER, p->token.at);
     node->op = sees(p, TOKEN_STAR) || sees(p, TOKEN_POWER) ? take(p).kind : TOKEN_NAME;
     node->text = node->op == TOKEN_STAR && sees(p, TOKEN_COMMA) ? "" : name(p);
-    if (!declare(p, scope, node->text)) REJECT(p, node->at, "there are two parameters named '%s'", node->text);
+    if (!declare(p, scope, node->text))
+        REJECT(p, node->at, "there are two parameters named '%s'", node->text);
     if (annotated && accept(p, TOKEN_COLON)) node->annotation = expression(p);
     if (node->op == TOKEN_NAME && accept(p, TOKEN_ASSIGN)) node->value = expression(p);
     return node;
@@ -561,7 +566,9 @@ static Syntax *statement(Parser *p) {
     case TOKEN_FOR: return for_statement(p);
     case TOKEN_WITH: return with_statement(p);
     case TOKEN_DEF: return function_definition(p);
-    case TOKEN_AT: REJECT(p, p->token.at, ".xir has no decorators: main is always compiled; write f = vmap(f) after a def");
+    case TOKEN_AT:
+        REJECT(p, p->token.at,
+               ".xir has no decorators: main is always compiled; write f = vmap(f) after a def");
     default: return simple_statements(p);
     }
 }

@@ -3,12 +3,12 @@
 
 #include "frontend/xir/lexer.h"
 
-#define MAX_TRACE_STEPS 10000000
-
-/* The variables of the module, a function or a comprehension. As in Python, they are those that it assigns. */
+/* The variables of the module, a function or a comprehension. As in Python, they are those that it assigns.
+ */
 typedef struct {
     VEC(const char *) names;
-    Map slots; /* a name's position in `names`, plus one */
+    Map slots;               /* a name's position in `names`, plus one */
+    struct Variables *spare; /* the tracer's, for use again */
 } Scope;
 
 /* Beside each kind, the fields that it uses. `items`, `body` and `otherwise` are lists. */

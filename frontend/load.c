@@ -1,0 +1,264 @@
+/* xj_graph_load: gets the source, runs its reader on a roomy stack, and reports where that failed. */
+#include "frontend/load.h"
+
+#include <errno.h>
+#include <fenv.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+/* The readers recurse, so they get a thread of their own: the caller's stack may be tiny. The reserve is for
+ * library functions and transforms that the deepest call makes. Untouched pages cost nothing. */
+enum { STACK_BYTES = 48 << 20, STACK_RESERVE = 8 << 20 };
+
+/* A longer trail of calls is shown by its two ends. */
+enum { TRAIL_END = 4 };
+
+Phrase suggestion(const char *name, const char *const *candidates, int count) {
+    Phrase phrase = {""};
+    const char *nearest = nearest_name(name, candidates, count);
+    if (nearest) snprintf(phrase.at, sizeof phrase.at, "; did you mean '%.300s'?", nearest);
+    return phrase;
+}
+
+void load_push_call(Load *load, const char *caller) {
+    if (load->depth == MAX_CALL_DEPTH)
+        fail(XJ_LIMIT_EXCEEDED,
+             "the call depth passes the limit of %d: does a function call itself for ever?", MAX_CALL_DEPTH);
+    load->trail[load->depth].caller = caller;
+    load->trail[load->depth++].line = load->at.line;
+}
+
+void load_check_stack(const Load *load) {
+    if ((const char *)__builtin_frame_address(0) < load->stack_floor)
+        fail(XJ_LIMIT_EXCEEDED, "the nesting of calls, expressions or containers is too deep to trace");
+}
+
+/* ---- Offers ---- */
+
+static void index_offers(Load *load) {
+    const xj_load_options *options = &load->options;
+    load->offer_taken = NEW(load->scratch, bool, options->offer_count);
+    for (int i = 0; i < options->offer_count; i++) {
+        const xj_offer *offer = &options->offers[i];
+        if (!offer->name || offer->shape.rank < 0 || offer->shape.rank > XJ_MAX_RANK)
+            fail(XJ_INVALID_ARGUMENT, "offer %d has no name, or a rank outside 0 to %d", i, XJ_MAX_RANK);
+        int64_t *place = map_slot(load->scratch, &load->offer_places, offer->name, strlen(offer->name));
+        if (*place && !offer->loose && !options->offers[*place - 1].loose)
+            fail(XJ_INVALID_ARGUMENT, "the input '%s' is given twice", offer->name);
+        if (!*place || !offer->loose) *place = i + 1;
+    }
+}
+
+/* An archive that holds one array may stand for it. Returns its place, or 0. */
+static int64_t sole_member(const Load *load, const char *archive) {
+    size_t length = strlen(archive);
+    int64_t place = 0;
+    for (int i = 0; i < load->options.offer_count; i++) {
+        const xj_offer *offer = &load->options.offers[i];
+        if (offer->loose || strncmp(offer->name, archive, length) != 0 || offer->name[length] != '.')
+            continue;
+        if (place)
+            fail(XJ_INVALID_ARGUMENT,
+                 "'%s' is one array, but several are given for it; annotate it as dict, or give the archive "
+                 "with no name",
+                 archive);
+        place = i + 1;
+    }
+    return place;
+}
+
+const xj_offer *load_take_offer(Load *load, const char *parameter) {
+    int64_t place = map_get(&load->offer_places, parameter, strlen(parameter));
+    if (!place) place = sole_member(load, parameter);
+    if (!place) return NULL;
+    const xj_offer *offer = &load->options.offers[place - 1];
+    if (!offer->dtype)
+        fail(XJ_UNSUPPORTED, "the input '%s' has an element type that xjit lacks", offer->name);
+    load->offer_taken[place - 1] = true;
+    return offer;
+}
+
+Object load_input(Load *load, const char *parameter, Type type, const xj_offer *offer) {
+    if (offer && !shape_equal(&offer->shape, &type.shape))
+        fail(XJ_INVALID_ARGUMENT, "the input '%s' must be %s, but the array given is %s", parameter,
+             type_text(type.dtype, &type.shape).at, type_text(offer->dtype, &offer->shape).at);
+    return builder_input(load->builder, offer ? offer->name : parameter, type);
+}
+
+void load_check_offers(Load *load, const char *const *parameters, int count) {
+    for (int i = 0; i < load->options.offer_count; i++) {
+        const char *name = load->options.offers[i].name;
+        if (load->offer_taken[i] || load->options.offers[i].loose) continue;
+        Text known = {.arena = load->scratch};
+        for (int k = 0; k < MIN(count, 20); k++) text_printf(&known, "%s%s", k ? ", " : "", parameters[k]);
+        fail(XJ_INVALID_ARGUMENT, "the program has no input '%.*s'; it takes %s%s", (int)strcspn(name, "."),
+             name, count ? known.at : "none", count > 20 ? ", ..." : "");
+    }
+}
+
+/* ---- Running a reader ---- */
+
+static bool is_stablehlo(const Load *load) {
+    if (load->options.language) return load->options.language == XJ_LANGUAGE_STABLEHLO;
+    const char *extension = strrchr(load->source.name, '.');
+    if (extension && (!strcmp(extension, ".mlir") || !strcmp(extension, ".xir"))) return extension[1] == 'm';
+    static const char *const openings[] = {
+        "//", "#loc", "module @", "module {", "module attributes", "func.func", "\"builtin.module\""};
+    const char *first = load->source.text + strspn(load->source.text, " \t\r\n");
+    for (int i = 0; i < COUNT_OF(openings); i++)
+        if (!strncmp(first, openings[i], strlen(openings[i]))) return true;
+    return false;
+}
+
+typedef struct {
+    Load *load;
+    xj_status status;
+    char message[2000]; /* errors belong to a thread */
+} Reading;
+
+static void *read_on_own_stack(void *argument) {
+    Reading *reading = argument;
+    Load *load = reading->load;
+    load->stack_floor = (const char *)__builtin_frame_address(0) - (STACK_BYTES - STACK_RESERVE);
+    fesetenv(FE_DFL_ENV);
+    TRY(reading->status) {
+        (is_stablehlo(load) ? stablehlo_read : xir_read)(load);
+    }
+    if (reading->status) snprintf(reading->message, sizeof reading->message, "%s", xj_last_error());
+    return NULL;
+}
+
+static _Noreturn void report(const Load *load, const Reading *reading) {
+    if (reading->status == XJ_OUT_OF_MEMORY)
+        fail(reading->status, "%s:%d: error: %s", load->source.name, load->at.line, reading->message);
+    Text text = {.arena = load->scratch};
+    source_report(&text, &load->source, load->at, reading->message);
+    for (int i = load->depth - 1; i >= 0; i--) {
+        if (!load->trail[i].caller) continue;
+        if (i <= TRAIL_END || i >= load->depth - TRAIL_END)
+            text_printf(&text, "\n  called from %s, %s:%d", load->trail[i].caller, load->source.name,
+                        load->trail[i].line);
+        else if (i == TRAIL_END + 1)
+            text_printf(&text, "\n  ... %d more", load->depth - 2 * TRAIL_END - 1);
+    }
+    fail(reading->status, "%s", text.at);
+}
+
+static void run_reader(Load *load) {
+    Reading reading = {.load = load};
+    pthread_attr_t attributes;
+    pthread_t thread;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    int error = pthread_create(&thread, &attributes, read_on_own_stack, &reading);
+    pthread_attr_destroy(&attributes);
+    if (error)
+        fail(XJ_OUT_OF_MEMORY, "cannot start a thread to read %s: %s", load->source.name, strerror(error));
+    pthread_join(thread, NULL);
+    if (reading.status) report(load, &reading);
+}
+
+/* ---- Getting the source ---- */
+
+static void check_length(const char *name, size_t length) {
+    if (length > MAX_SOURCE_BYTES)
+        fail(XJ_LIMIT_EXCEEDED, "%s is larger than the limit of 1 GiB for a source", name);
+}
+
+static void close_file(void *file) { fclose(file); }
+
+/* It may be a pipe. Stops early at a NUL, which no source holds. */
+static Text read_file(Load *load, const char *path) {
+    FILE *file = fopen(path, "rbe");
+    if (!file) fail(XJ_IO_ERROR, "cannot open %s: %s", path, strerror(errno));
+    arena_defer(load->scratch, close_file, file);
+    struct stat status;
+    if (!fstat(fileno(file), &status)) check_length(path, status.st_size);
+    Text text = {.arena = load->scratch};
+    char chunk[4096];
+    for (size_t count; (count = fread(chunk, 1, sizeof chunk, file));) {
+        check_length(path, text.length + count);
+        text_append(&text, chunk, count);
+        if (memchr(chunk, 0, count)) break;
+    }
+    if (ferror(file)) fail(XJ_IO_ERROR, "cannot read %s: %s", path, strerror(errno));
+    return text;
+}
+
+static bool begins_with(const char *text, size_t length, const char *prefix) {
+    return length >= strlen(prefix) && !memcmp(text, prefix, strlen(prefix));
+}
+
+/* The graph keeps a copy, for reports that quote it. */
+static void set_source(Load *load, const char *name, const char *text, size_t length) {
+    check_length(name, length);
+    if (begins_with(text, length, "\xFF\xFE") || begins_with(text, length, "\xFE\xFF"))
+        fail(XJ_INVALID_PROGRAM, "%s is UTF-16; save it as UTF-8", name);
+    if (begins_with(text, length, "ML\xEFR"))
+        fail(XJ_UNSUPPORTED, "%s is MLIR bytecode; save the text that as_text() or mlir_module() gives",
+             name);
+    if (length && memchr(text, 0, length))
+        fail(XJ_INVALID_PROGRAM, "%s holds a NUL byte, so it is not .xir or StableHLO text", name);
+    size_t mark = begins_with(text, length, "\xEF\xBB\xBF") ? 3 : 0;
+    Builder *b = load->builder;
+    char *copy = NEW(b->arena, char, length - mark + 1);
+    if (length) memcpy(copy, text + mark, length - mark);
+    load->source = (Source){arena_printf(b->arena, "%s", name), copy, length - mark};
+    b->traced.source_name = load->source.name;
+    b->traced.source_text = copy;
+}
+
+static void set_options(Load *load, const xj_load_options *given) {
+    xj_load_options *options = &load->options;
+    if (given && given->size < sizeof given->size)
+        fail(XJ_INVALID_ARGUMENT, "the load options have no size: start them with XJ_INIT(xj_load_options)");
+    if (given) memcpy(options, given, MIN(given->size, sizeof *options));
+    if (options->offer_count < 0 || (options->offer_count && !options->offers) ||
+        options->setting_count < 0 || (options->setting_count && !options->settings) ||
+        options->language > XJ_LANGUAGE_STABLEHLO)
+        fail(XJ_INVALID_ARGUMENT,
+             "the load options have a negative count, a NULL list or an unknown language");
+    index_offers(load);
+}
+
+static void build(Builder *b, const char *path, Text text, const xj_load_options *options) {
+    Arena *scratch = arena_new(b->arena);
+    Load *load = NEW(scratch, Load, 1);
+    load->builder = b;
+    load->scratch = scratch;
+    set_options(load, options);
+    if (path) text = read_file(load, path);
+    const char *name = load->options.name ? load->options.name : path;
+    set_source(load, name ? name : "<text>", text.at, text.length);
+    run_reader(load);
+    b->ir->at = (Location){0};
+    arena_free(scratch);
+}
+
+static xj_status load_graph(const char *path, Text text, const xj_load_options *options, xj_graph **graph) {
+    if (graph) *graph = NULL;
+    if (!graph || (!path && !text.at))
+        return set_error(XJ_INVALID_ARGUMENT, "loading needs a source and a place for the graph, not NULL");
+    xj_graph *g = xj_graph_new();
+    if (!g) return XJ_OUT_OF_MEMORY;
+    xj_status status;
+    TRY(status) {
+        build(g, path, text, options);
+    }
+    if (status)
+        xj_graph_free(g);
+    else
+        *graph = g;
+    return status;
+}
+
+xj_status xj_graph_load(const char *path, const xj_load_options *options, xj_graph **graph) {
+    return load_graph(path, (Text){0}, options, graph);
+}
+
+xj_status xj_graph_load_text(const char *text, size_t length, const xj_load_options *options,
+                             xj_graph **graph) {
+    return load_graph(NULL, (Text){.at = (char *)text, .length = length}, options, graph);
+}

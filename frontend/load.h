@@ -1,0 +1,46 @@
+/* What the readers of .xir and StableHLO share: the source, the offers, and the place to blame. */
+#pragma once
+
+#include "frontend/library.h"
+#include "frontend/source.h"
+
+typedef struct {
+    Builder *builder;
+    Arena *scratch; /* lasts until the graph is built */
+    Source source;
+    xj_load_options options;
+    const char *stack_floor; /* recursion must stop above this */
+
+    Location at; /* where a failure is reported */
+    struct {
+        const char *caller;
+        int line;
+    } trail[MAX_CALL_DEPTH];
+    int depth;
+
+    Map offer_places; /* one more than the position of the offer that holds each name */
+    bool *offer_taken;
+} Load;
+
+/* Sets the place of failures and of new nodes. */
+static inline void load_point(Load *load, Location at) { load->at = load->builder->ir->at = at; }
+
+/* Notes a call made by `caller` at the current place. Undo it with load->depth--. */
+void load_push_call(Load *load, const char *caller);
+void load_check_stack(const Load *load);
+
+/* The offer for an array parameter, or NULL. */
+const xj_offer *load_take_offer(Load *load, const char *parameter);
+
+/* Adds an input, named after its offer if it has one, which must agree in shape. */
+Object load_input(Load *load, const char *parameter, Type type, const xj_offer *offer);
+
+/* Fails if an offer that is not loose was not taken. */
+void load_check_offers(Load *load, const char *const *parameters, int count);
+
+/* "; did you mean 'x'?", or nothing. */
+Phrase suggestion(const char *name, const char *const *candidates, int count);
+
+/* Each adds the program's inputs, nodes and outputs to the builder. */
+void xir_read(Load *load);
+void stablehlo_read(Load *load);

@@ -1,0 +1,284 @@
+/* The static helpers (range, zip and the like) and the methods of lists and dicts. */
+#include "frontend/xir/tracer.h"
+
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A method's object comes first. `option` is the helper's one keyword, or None. */
+typedef struct {
+    const char *name;
+    const Object *at;
+    int count;
+    Object option;
+    Arguments all;
+} Given;
+
+typedef struct {
+    const char *name;
+    Kind owner; /* of a method */
+    int least, most;
+    const char *option; /* "*" for any keywords */
+    Object (*body)(Tracer *t, const Given *given);
+    bool yields_to_arrays; /* the library's function of this name takes over for an array */
+} Helper;
+
+typedef struct {
+    Callable callable;
+    Tracer *tracer;
+    Object self;
+} BoundHelper;
+
+static Integer static_int(Object x, const char *helper) {
+    if (is_array(x))
+        BAD_PROGRAM("%s needs a static int, but this is a traced %s; use fori_loop, scan or while_loop",
+                    helper, object_text(x).at);
+    return as_int(x, helper);
+}
+
+static Object range(Tracer *t, const Given *given) {
+    Integer start = given->count > 1 ? static_int(given->at[0], "range") : 0;
+    Integer stop = static_int(given->at[given->count > 1], "range");
+    Integer step = given->count > 2 ? static_int(given->at[2], "range") : 1;
+    if (!step) BAD_PROGRAM("range's step cannot be 0");
+    Object result = static_new(t, KIND_TUPLE, MAX((stop - start + step + (step < 0 ? 1 : -1)) / step, 0));
+    for (int i = 0; i < result.items->count; i++) result.items->at[i] = object_int(start + i * step);
+    return result;
+}
+
+static Object length(Tracer *t, const Given *given) {
+    Object x = given->at[0];
+    return object_int(is_array(x) && array_rank(x) ? array_shape(x)->dims[0] : static_walk(t, x)->count);
+}
+
+static Object zip(Tracer *t, const Given *given) {
+    Items *columns = NEW(t->arena, Items, given->count);
+    int count = given->count ? INT_MAX : 0;
+    for (int k = 0; k < given->count; k++) {
+        columns[k] = *static_walk(t, given->at[k]);
+        count = MIN(count, columns[k].count);
+        if (static_truth(given->option) && columns[k].count != columns[0].count)
+            BAD_PROGRAM("zip's arguments differ in length: %d is not %d", columns[k].count, columns[0].count);
+    }
+    tracer_spend(t, (Integer)count * given->count);
+    Object result = static_new(t, KIND_LIST, count);
+    for (int i = 0; i < count; i++) {
+        Object row = result.items->at[i] = object_items(t->builder, KIND_TUPLE, NULL, given->count);
+        for (int k = 0; k < given->count; k++) row.items->at[k] = columns[k].at[i];
+    }
+    return result;
+}
+
+/* The second argument, which may also come as the keyword. */
+static Object start_of(const Given *given) {
+    return given->count > 1 ? given->at[1] : is_none(given->option) ? object_int(0) : given->option;
+}
+
+static Object enumerate(Tracer *t, const Given *given) {
+    const Items *items = static_walk(t, given->at[0]);
+    Integer start = static_int(start_of(given), "enumerate");
+    tracer_spend(t, 2 * (Integer)items->count);
+    Object result = static_new(t, KIND_LIST, items->count);
+    for (int i = 0; i < items->count; i++)
+        result.items->at[i] = TUPLE(t->builder, object_int(start + i), items->at[i]);
+    return result;
+}
+
+static Object reversed(Tracer *t, const Given *given) {
+    const Items *items = static_walk(t, given->at[0]);
+    Object result = static_new(t, KIND_LIST, items->count);
+    for (int i = 0; i < items->count; i++) result.items->at[i] = items->at[items->count - 1 - i];
+    return result;
+}
+
+static Object copy_as(Tracer *t, Kind kind, Items items) {
+    tracer_spend(t, items.count);
+    return object_items(t->builder, kind, items.at, items.count);
+}
+
+static Object sequence(Tracer *t, const Given *given) {
+    Kind kind = strcmp(given->name, "tuple") ? KIND_LIST : KIND_TUPLE;
+    return copy_as(t, kind, given->count ? *static_walk(t, given->at[0]) : (Items){0});
+}
+
+static Object dictionary(Tracer *t, const Given *given) {
+    Object result = dict_new(t->builder);
+    if (given->count && given->at[0].kind == KIND_DICT) {
+        static_merge(t, result.dict, given->at[0]);
+    } else if (given->count) {
+        const Items *pairs = static_walk(t, given->at[0]);
+        FOR_EACH(pair, *pairs) {
+            const Items *both = static_walk(t, *pair);
+            if (both->count != 2) BAD_PROGRAM("dict needs pairs, not %s", object_text(*pair).at);
+            static_store(t, result, both->at[0], both->at[1]);
+        }
+    }
+    for (int i = 0; i < given->all.keyword_count; i++)
+        static_store(t, result, object_string(given->all.keywords[i]), given->all.at[given->all.count + i]);
+    return result;
+}
+
+static Object to_float(Tracer *t, const Given *given) {
+    (void)t;
+    Object x = given->at[0];
+    if (is_array(x))
+        BAD_PROGRAM("%s needs a static number, but this is a traced %s; use astype", given->name,
+                    object_text(x).at);
+    if (x.kind != KIND_STRING) return object_float(as_real(x, given->name));
+    const char *end;
+    double value = source_parse_real(x.string, &end);
+    if (end == x.string || *end) BAD_PROGRAM("'%s' is not a number", x.string);
+    return object_float(value);
+}
+
+static Object to_int(Tracer *t, const Given *given) {
+    if (is_whole(given->at[0])) return object_int(given->at[0].integer);
+    double value = to_float(t, given).real;
+    bool inexact = given->at[0].kind == KIND_STRING && (value != floor(value) || fabs(value) >= 0x1p53);
+    if (!(fabs(value) < 0x1p127) || inexact)
+        BAD_PROGRAM("cannot make an int of %s", object_text(given->at[0]).at);
+    return object_int((Integer)value);
+}
+
+static Object to_string(Tracer *t, const Given *given) {
+    Text text = {.arena = t->arena};
+    static_print(t, &text, given->at[0], false);
+    return object_string(text.at ? text.at : "");
+}
+
+static Object absolute(Tracer *t, const Given *given) {
+    Object x = given->at[0];
+    if (x.kind == KIND_FLOAT) return object_float(fabs(x.real));
+    if (!is_whole(x)) BAD_PROGRAM("abs needs a number or an array, not %s", object_text(x).at);
+    return static_unary(t, x.integer < 0 ? TOKEN_MINUS : TOKEN_PLUS, x);
+}
+
+static Object extreme(Tracer *t, const Given *given) {
+    Items items =
+        given->count > 1 ? (Items){(Object *)given->at, given->count, 0} : *static_walk(t, given->at[0]);
+    if (!items.count) BAD_PROGRAM("%s is given an empty sequence", given->name);
+    tracer_spend(t, items.count);
+    TokenKind beats = strcmp(given->name, "min") ? TOKEN_GREATER : TOKEN_LESS;
+    Object best = NONE, best_key = NONE;
+    for (int i = 0; i < items.count; i++) {
+        Object key = items.at[i];
+        if (!is_none(given->option))
+            key = object_call(t->builder, given->option, (Arguments){.at = &key, .count = 1});
+        Object wins = i ? static_compare(t, beats, key, best_key) : object_bool(true);
+        if (is_array(wins))
+            BAD_PROGRAM("%s cannot choose between traced values; use %simum", given->name, given->name);
+        if (wins.integer) best = items.at[i], best_key = key;
+    }
+    return best;
+}
+
+static Object total(Tracer *t, const Given *given) {
+    Items items = *static_walk(t, given->at[0]);
+    tracer_spend(t, items.count);
+    Object sum = start_of(given);
+    FOR_EACH(item, items) sum = static_binary(t, TOKEN_PLUS, sum, *item);
+    return sum;
+}
+
+static Object append(Tracer *t, const Given *given) {
+    static_append(t, given->at[0].items, given->at[1]);
+    return NONE;
+}
+
+static Object extend(Tracer *t, const Given *given) {
+    static_extend(t, given->at[0].items, given->at[1]);
+    return NONE;
+}
+
+static Object keys(Tracer *t, const Given *given) { return copy_as(t, KIND_LIST, given->at[0].dict->keys); }
+static Object values(Tracer *t, const Given *given) {
+    return copy_as(t, KIND_LIST, given->at[0].dict->values);
+}
+
+static Object pairs(Tracer *t, const Given *given) {
+    return zip(t, &(Given){.at = (Object[]){keys(t, given), values(t, given)}, .count = 2});
+}
+
+static Object get(Tracer *t, const Given *given) {
+    const Object *found = dict_find(t->builder, given->at[0].dict, given->at[1]);
+    return found ? *found : given->count > 2 ? given->at[2] : NONE;
+}
+
+static const Helper helpers[] = {
+    {"range", KIND_NONE, 1, 3, "", range, false},
+    {"len", KIND_NONE, 1, 1, "", length, false},
+    {"zip", KIND_NONE, 0, INT_MAX, "strict", zip, false},
+    {"enumerate", KIND_NONE, 1, 2, "start", enumerate, false},
+    {"reversed", KIND_NONE, 1, 1, "", reversed, false},
+    {"tuple", KIND_NONE, 0, 1, "", sequence, false},
+    {"list", KIND_NONE, 0, 1, "", sequence, false},
+    {"dict", KIND_NONE, 0, 1, "*", dictionary, false},
+    {"int", KIND_NONE, 1, 1, "", to_int, false},
+    {"float", KIND_NONE, 1, 1, "", to_float, false},
+    {"str", KIND_NONE, 1, 1, "", to_string, false},
+    {"abs", KIND_NONE, 1, 1, "", absolute, true},
+    {"min", KIND_NONE, 1, INT_MAX, "key", extreme, true},
+    {"max", KIND_NONE, 1, INT_MAX, "key", extreme, true},
+    {"sum", KIND_NONE, 1, 2, "start", total, true},
+    {"append", KIND_LIST, 1, 1, "", append, false},
+    {"extend", KIND_LIST, 1, 1, "", extend, false},
+    {"keys", KIND_DICT, 0, 0, "", keys, false},
+    {"values", KIND_DICT, 0, 0, "", values, false},
+    {"items", KIND_DICT, 0, 0, "", pairs, false},
+    {"get", KIND_DICT, 1, 2, "", get, false},
+};
+
+static Object call_helper(Builder *b, const Callable *self, Arguments arguments) {
+    const BoundHelper *bound = (const BoundHelper *)self;
+    const Helper *helper = self->data;
+    Object library;
+    if (helper->yields_to_arrays && arguments.count && is_array(arguments.at[0]) &&
+        library_find(b, helper->name, &library))
+        return object_call(b, library, arguments);
+
+    if (arguments.count < helper->least || arguments.count > helper->most)
+        BAD_PROGRAM("%s takes at %s %d positional argument%s, but is given %d", helper->name,
+                    arguments.count < helper->least ? "least" : "most",
+                    MIN(MAX(arguments.count, helper->least), helper->most),
+                    MIN(MAX(arguments.count, helper->least), helper->most) == 1 ? "" : "s", arguments.count);
+    Given given = {helper->name, arguments.at, arguments.count, NONE, arguments};
+    for (int i = 0; i < arguments.keyword_count && *helper->option != '*'; i++) {
+        if (strcmp(arguments.keywords[i], helper->option) != 0)
+            BAD_PROGRAM("%s%s takes no keyword '%s'", helper->name,
+                        helper->yields_to_arrays ? " of static values" : "", arguments.keywords[i]);
+        given.option = arguments.at[arguments.count + i];
+    }
+    Object with_self[3] = {bound->self};
+    if (helper->owner) {
+        for (int i = 0; i < arguments.count; i++) with_self[i + 1] = arguments.at[i];
+        given.at = with_self;
+        given.count++;
+    }
+    return helper->body(bound->tracer, &given);
+}
+
+/* A method of `self`; or if that is None, a function. */
+static bool find_bound(Tracer *t, Object self, const char *name, Object *found) {
+    for (const Helper *helper = helpers; helper < helpers + COUNT_OF(helpers); helper++) {
+        if (helper->owner != self.kind || strcmp(helper->name, name) != 0) continue;
+        tracer_spend(t, 1);
+        BoundHelper *bound = NEW(t->arena, BoundHelper, 1);
+        *bound = (BoundHelper){{helper->name, call_helper, helper}, t, self};
+        *found = object_function(&bound->callable);
+        return true;
+    }
+    return false;
+}
+
+bool helper_find(Tracer *t, const char *name, Object *found) { return find_bound(t, NONE, name, found); }
+
+const char *helper_name(int index) { return helpers[index].owner ? NULL : helpers[index].name; }
+
+Object helper_attribute(Tracer *t, Object x, const char *name) {
+    if (x.kind != KIND_LIST && x.kind != KIND_DICT) return object_attribute(t->builder, x, name);
+    Object method;
+    if (find_bound(t, x, name, &method)) return method;
+    BAD_PROGRAM("%s has no attribute '%s'; it has %s", object_text(x).at, name,
+                x.kind == KIND_LIST ? "append and extend" : "keys, values, items and get");
+}

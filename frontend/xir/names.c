@@ -1,0 +1,112 @@
+/* What a name means: a variable, a free dimension, a setting, a static helper or a library function. */
+#include "frontend/xir/tracer.h"
+
+#include <string.h>
+
+static bool is_one_of(const char *name, const char *const *list) {
+    while (*list && strcmp(name, *list) != 0) list++;
+    return *list;
+}
+
+Object *tracer_variable(Tracer *t, Syntax *name) {
+    Variables *v = t->variables;
+    if (!name->slot) {
+        for (; v && !name->slot; v = v->outer, name->hops++)
+            name->slot = (int)map_get(&v->scope->slots, name->text, strlen(name->text));
+        if (!name->slot) name->slot = -1;
+        v = t->variables;
+    }
+    if (name->slot < 0) return NULL;
+    for (int i = 1; i < name->hops; i++) v = v->outer;
+    return &v->slots[name->slot - 1];
+}
+
+Object tracer_setting(Tracer *t, const char *name, Object old) {
+    Builder *b = t->builder;
+    const Object *setting = dict_find(b, t->settings, object_string(name));
+    if (!setting) return old;
+    dict_set(b, t->settings_used, object_string(name), NONE);
+    const char *text = setting->string;
+    if (old.kind == KIND_STRING && *text != '"' && *text != '\'') return *setting;
+
+    Arguments values;
+    xj_status status;
+    TRY(status) {
+        values = xir_arguments(b, text);
+    }
+    if (!status && values.count && !values.keyword_count)
+        return values.count == 1 ? values.at[0] : object_items(b, KIND_TUPLE, values.at, values.count);
+    if (!is_number(old) && *text && !strpbrk(text, "'\"([{=")) return *setting;
+    fail(XJ_INVALID_ARGUMENT, "cannot set %s to '%s': %s", name, text,
+         status ? xj_last_error() : "that is no value");
+}
+
+static bool find_builtin(Tracer *t, const char *name, Object *found) {
+    Builder *b = t->builder;
+    const Object *known = dict_find(b, t->builtins, object_string(name));
+    if (known) {
+        *found = *known;
+        return true;
+    }
+    if (!strcmp(name, "prim"))
+        *found = (Object){.kind = KIND_MODULE, .string = "prim"};
+    else if (!helper_find(t, name, found) && !library_find(b, name, found))
+        return false;
+    dict_set(b, t->builtins, object_string(name), *found);
+    return true;
+}
+
+static bool find_outside(Tracer *t, const char *name, Object *found) {
+    Object key = object_string(name);
+    const Object *dimension = dict_find(t->builder, t->dimensions, key);
+    if (dimension)
+        *found = *dimension;
+    else if (dict_find(t->builder, t->settings, key))
+        dict_set(t->builder, t->dimensions, key, *found = tracer_setting(t, name, NONE));
+    else
+        return find_builtin(t, name, found);
+    return true;
+}
+
+static _Noreturn void fail_unknown(Tracer *t, const char *name) {
+    if (is_one_of(name, (const char *const[]){"print", "open", "input", NULL}))
+        BAD_PROGRAM(".xir has no I/O, so no '%s': inputs are main's parameters, and outputs what it returns",
+                    name);
+    if (!strcmp(name, "jit")) BAD_PROGRAM("there is no 'jit': main is always compiled");
+    VEC(const char *) known = {0};
+    for (const Variables *v = t->variables; v; v = v->outer)
+        FOR_EACH(variable, v->scope->names) PUSH(t->arena, known, *variable);
+    FOR_EACH(dimension, t->dimensions->keys) PUSH(t->arena, known, dimension->string);
+    for (int i = 0; helper_name(i); i++) PUSH(t->arena, known, helper_name(i));
+    int count;
+    const char *const *library = library_names(t->builder, &count);
+    for (int i = 0; i < count; i++) PUSH(t->arena, known, library[i]);
+    BAD_PROGRAM("the name '%s' is not defined%s", name, suggestion(name, known.at, known.count).at);
+}
+
+Object tracer_look_up(Tracer *t, Syntax *name) {
+    const Object *variable = tracer_variable(t, name);
+    if (variable && !is_unbound(*variable)) return *variable;
+    point_at(t, name);
+    /* Until the module assigns a name, it has its outer meaning. */
+    const Variables *owner = t->variables;
+    for (int i = 1; variable && i < name->hops; i++) owner = owner->outer;
+    Object found;
+    if ((!variable || owner == t->module) && find_outside(t, name->text, &found)) return found;
+    if (variable) BAD_PROGRAM("'%s' is used before it is assigned", name->text);
+    fail_unknown(t, name->text);
+}
+
+void tracer_refuse_prefix(Tracer *t, Syntax *attribute) {
+    static const char *const prefixes[] = {"jnp", "np",    "numpy", "jax",  "lax", "nn",
+                                           "jsp", "scipy", "torch", "math", NULL};
+    Syntax *parent = attribute->target, *root = parent;
+    for (int i = 0; i < 2 && root->kind == SYNTAX_ATTRIBUTE; i++) root = root->target;
+    if (root->kind != SYNTAX_NAME || tracer_variable(t, root) || !is_one_of(root->text, prefixes)) return;
+    point_at(t, root);
+    bool in_module = is_one_of(parent->text, (const char *const[]){"random", "linalg", NULL});
+    Object found;
+    if (!in_module && !find_builtin(t, attribute->text, &found)) fail_unknown(t, attribute->text);
+    BAD_PROGRAM("names take no '%s.' prefix in .xir: write %s%s%s", root->text, in_module ? parent->text : "",
+                in_module ? "." : "", attribute->text);
+}
