@@ -18,12 +18,12 @@ typedef struct {
         int group;
     } copies[MOST_COPIES];
     int count, open_group;
-} Queue;
+} CopyQueue;
 
-static Queue queues[MOST_THREADS];
+static CopyQueue queues[MOST_THREADS];
 
 EMULATE(copy_chunk) {
-    Queue *queue = &queues[emulator_thread()];
+    CopyQueue *queue = &queues[emulator_thread()];
     bool inside = args[2];
     if (args[0] % CHUNK || (inside && args[1] % CHUNK)) emulator_fault("a misaligned cp.async");
     memset(address(args[0]), inside ? 0xff : 0, CHUNK);
@@ -40,7 +40,7 @@ EMULATE(copy_chunk) {
 EMULATE(copies_commit) { queues[emulator_thread()].open_group++; }
 
 EMULATE(copies_wait) {
-    Queue *queue = &queues[emulator_thread()];
+    CopyQueue *queue = &queues[emulator_thread()];
     int kept = 0;
     for (int i = 0; i < queue->count; i++) {
         if (queue->copies[i].group >= queue->open_group - (int)args[0])
