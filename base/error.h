@@ -18,6 +18,10 @@ _Noreturn void fail(xj_status status, const char *format, ...) PRINTF(2);
 /* Unwinds with the message that is already set. */
 _Noreturn void fail_again(xj_status status);
 
+static inline void fail_unless_ok(xj_status status) {
+    if (status) fail_again(status);
+}
+
 void warn_user(const char *format, ...) PRINTF(1);
 
 /* An invariant of xjit itself. */

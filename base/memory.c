@@ -51,6 +51,14 @@ Arena *arena_new(Arena *parent) {
     return arena;
 }
 
+Arena *arena_try_new(xj_status *status) {
+    Arena *volatile arena = NULL;
+    TRY(*status) {
+        arena = arena_new(NULL);
+    }
+    return arena;
+}
+
 static void free_with_children(Arena *arena) {
     for (Arena *child = arena->first_child, *next; child; child = next) {
         next = child->next_sibling;

@@ -27,6 +27,13 @@ void *arena_copy(Arena *arena, const void *data, size_t bytes);
 /* Has `release(object)` called when the arena is freed, latest first; or at once, if this fails. */
 void arena_defer(Arena *arena, void (*release)(void *), void *object);
 
+/* TRY, with an arena that is freed when the block ends, however it ends. */
+#define TRY_IN_ARENA(status, arena)                                                           \
+    for (Arena *arena = arena_try_new(&(status)); (arena); arena_free(arena), (arena) = NULL) \
+        TRY(status)
+
+Arena *arena_try_new(xj_status *status); /* NULL, and an error, without memory */
+
 #define NEW(arena, type, count) ((type *)arena_alloc(arena, count, sizeof(type)))
 
 /* A growable array, empty when zeroed. Growing leaves the old items readable where they were. */

@@ -45,6 +45,42 @@ void text_printf(Text *text, const char *format, ...) {
     va_end(arguments);
 }
 
+void text_append_utf8(Text *text, uint32_t code) {
+    static const uint8_t first_bits[] = {0, 0xc0, 0xe0, 0xf0};
+    int following = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+    uint8_t bytes[4] = {first_bits[following] | code >> 6 * following};
+    for (int i = 1; i <= following; i++) bytes[i] = 0x80 | (code >> 6 * (following - i) & 0x3f);
+    text_append(text, bytes, (size_t)following + 1);
+}
+
+int utf8_length(const char *at) {
+    static const uint32_t least_code[] = {0, 0, 0x80, 0x800, 0x10000};
+    const uint8_t *bytes = (const uint8_t *)at;
+    if (bytes[0] < 0x80) return 1;
+    if (bytes[0] < 0xc0 || bytes[0] >= 0xf8) return 0;
+    int length = 2 + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
+    uint32_t code = bytes[0] & (0x7f >> length);
+    for (int i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80) return 0;
+        code = code << 6 | (bytes[i] & 0x3f);
+    }
+    bool surrogate = code >= 0xd800 && code <= 0xdfff;
+    return code < least_code[length] || code > 0x10ffff || surrogate ? 0 : length;
+}
+
+void text_append_json(Text *text, const char *string) {
+    text_append(text, "\"", 1);
+    for (const char *at = string; *at;) {
+        int length = utf8_length(at);
+        if (length == 0 || (uint8_t)*at < ' ')
+            text_printf(text, "\\u%04x", length ? *at : 0xfffd);
+        else
+            text_printf(text, "%s%.*s", *at == '"' || *at == '\\' ? "\\" : "", length, at);
+        at += MAX(length, 1);
+    }
+    text_append(text, "\"", 1);
+}
+
 char *arena_printf(Arena *arena, const char *format, ...) {
     Text text = {.arena = arena};
     va_list arguments;

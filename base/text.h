@@ -16,6 +16,14 @@ void text_append(Text *text, const void *bytes, size_t count);
 void text_printf(Text *text, const char *format, ...) PRINTF(2);
 void text_vprintf(Text *text, const char *format, va_list arguments);
 
+/* Appends a string in JSON's quotes. Bytes that are not UTF-8 become U+FFFD. */
+void text_append_json(Text *text, const char *string);
+
+void text_append_utf8(Text *text, uint32_t code);
+
+/* How many bytes the UTF-8 character at `at` takes, or 0 if it is malformed. */
+int utf8_length(const char *at);
+
 char *arena_printf(Arena *arena, const char *format, ...) PRINTF(2);
 
 /* A copy for the user to free with xj_text_free. Fails without memory. */

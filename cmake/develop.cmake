@@ -37,13 +37,24 @@ target_link_libraries(xjit-tests PRIVATE xjit-testing ${CMOCKA_LIBRARY} Threads:
 
 add_programs(tests/programs programs xjit-testing)
 
-# Stand-ins for libraries that xjit opens at run time: tests/standins/cuda.c is standins/libcuda.so.
-file(GLOB standin_sources CONFIGURE_DEPENDS tests/standins/*.c)
+# Where the toolkit is installed, tests check our own declarations against its headers.
+find_path(CUDA_INCLUDE_DIR cuda.h PATHS /usr/local/cuda/include)
+if(CUDA_INCLUDE_DIR)
+  target_include_directories(xjit-tests SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
+endif()
+
+# Stand-ins for libraries that xjit opens at run time: tests/standin/cuda.c is standin/libcuda.so.1.
+set(soversion_of_cuda 1)
+set(soversion_of_cusolver 12)
+set(soversion_of_cublas 13)
+set(soversion_of_nccl 2)
+file(GLOB standin_sources CONFIGURE_DEPENDS tests/standin/*.c)
 foreach(source ${standin_sources})
   cmake_path(GET source STEM name)
   add_library(standin-${name} SHARED ${source})
   target_include_directories(standin-${name} PRIVATE . include)
-  set_target_properties(standin-${name} PROPERTIES OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY standins)
+  set_target_properties(standin-${name} PROPERTIES OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY standin
+                        SOVERSION ${soversion_of_${name}})
 endforeach()
 
 enable_testing()

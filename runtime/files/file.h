@@ -1,0 +1,93 @@
+/* What the formats of array files share. Readers and writers report errors through `fail`. */
+#pragma once
+
+#include "base/map.h"
+#include "runtime/files/host.h"
+
+#include <stdio.h>
+
+/* One array of a file. */
+typedef struct {
+    const char *name;
+    Type type;
+    const char *refusal; /* why xjit cannot read it, if its dtype is XJ_DTYPE_DEFAULT */
+    bool fortran_order, big_endian;
+
+    const uint8_t *stored; /* in the file */
+    size_t stored_bytes;
+    size_t header_bytes; /* before the elements, once inflated */
+    bool zipped, deflated;
+    uint32_t checksum; /* of a zipped one, inflated */
+} Member;
+
+struct xj_file {
+    Arena *arena;
+    const char *path;
+    int descriptor;
+    const uint8_t *bytes;
+    size_t size;
+    bool mapped, is_archive;
+    VEC(Member) members;
+    Map by_name; /* a member's index, plus one */
+};
+
+_Noreturn void file_damaged(const xj_file *file, const char *format, ...) PRINTF(2);
+
+/* A little-endian integer in the file. Fails if it lies outside. */
+uint64_t file_integer(const xj_file *file, uint64_t offset, int bytes);
+
+/* Adds a member whose header says that `data_bytes` hold its elements. Fails if they do not. */
+void file_add(xj_file *file, Member member, uint64_t data_bytes);
+
+/* Appends an extent to a member's shape; too many make it one that is refused. */
+void member_add_extent(Member *member, int64_t extent);
+
+/* The member's elements, row-major and little-endian. */
+void member_decode(Arena *arena, const xj_file *file, const Member *member, void *elements);
+void member_read(Arena *arena, const xj_file *file, const Member *member, xj_device *device, xj_array **slot);
+
+/* A place in a header's text. */
+typedef struct {
+    const xj_file *file;
+    const char *at, *end;
+} Scanner;
+
+/* These skip white space first. */
+bool scan_accept(Scanner *scanner, const char *word);
+void scan_expect(Scanner *scanner, const char *word);
+int64_t scan_natural(Scanner *scanner);
+_Noreturn void scan_fail(const Scanner *scanner, const char *expected);
+
+enum { MAX_NPY_HEADER_BYTES = 1 << 16, NPY_PREFIX_BYTES = 12 };
+
+/* Sets a member's type, order and header_bytes from the first `count` bytes of a .npy file. */
+void npy_read_header(const xj_file *file, const uint8_t *bytes, size_t count, Member *member);
+void npz_read_index(xj_file *file);
+void npz_unpack(Arena *arena, const xj_file *file, const Member *member, void *elements, size_t bytes);
+void safetensors_read_index(xj_file *file);
+
+/* Arrays on their way to a file. */
+typedef struct {
+    Arena *arena;
+    const char *path;
+    FILE *stream;
+    uint64_t written;
+    const char *const *names;
+    xj_array *const *arrays;
+    int count;
+} Saving;
+
+void save_bytes(Saving *saving, const void *bytes, size_t count);
+
+/* An array as the two parts of a .npy file. */
+typedef struct {
+    Text header;
+    const void *elements;
+    size_t element_bytes;
+} NpyImage;
+
+NpyImage npy_image(Arena *arena, const xj_array *array);
+
+void npy_save(Saving *saving);
+void npz_save(Saving *saving);
+void safetensors_save(Saving *saving);

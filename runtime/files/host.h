@@ -1,0 +1,19 @@
+/* Reaching an array's elements from the host, on any device. */
+#pragma once
+
+#include "ir/type.h"
+
+#define REQUIRE_ARGUMENT(pointer) \
+    ((pointer) ? (void)0 : fail(XJ_INVALID_ARGUMENT, "%s: `%s` is NULL", __func__, #pointer))
+
+/* The elements themselves if they are on the host, else a copy in the arena. */
+const void *array_on_host(Arena *arena, const xj_array *array);
+
+/* Places for arrays. Those that they still hold when the arena is freed are freed with it. */
+xj_array **array_slots(Arena *arena, int count);
+
+/* Makes an array in `slot`, and returns where to write its elements before calling array_end_filling. */
+void *array_begin_filling(Arena *arena, xj_device *device, Type type, xj_array **slot);
+void array_end_filling(xj_array *array, const void *elements);
+
+void convert_elements(void *to, DType to_dtype, const void *from, DType from_dtype, int64_t count);

@@ -1,0 +1,258 @@
+/* A set of named files, arrays and numbers, and how each becomes an input of a program. */
+#include "runtime/files/inputs.h"
+
+#include "base/sized.h"
+#include "runtime/files/file.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { RANDOM_INTEGERS = 10 };
+
+/* Where an offer's elements are: in a file's member, or else here. */
+typedef struct {
+    const xj_file *file;
+    const Member *member;
+    const void *elements;
+    DType dtype;
+    bool is_number;
+} Given;
+
+struct xj_inputs {
+    Arena *arena;
+    xj_inputs_options options;
+    VEC(xj_offer) offers;
+    VEC(Given) given; /* one for each offer */
+    Map by_name[2];   /* an offer's index plus one, for the named and for the loose */
+};
+
+/* ---- Collecting ---- */
+
+xj_status xj_inputs_new(const xj_inputs_options *options, xj_inputs **inputs) {
+    if (!inputs) return set_error(XJ_INVALID_ARGUMENT, "xj_inputs_new: `inputs` is NULL");
+    *inputs = NULL;
+    xj_status status;
+    Arena *arena = arena_try_new(&status);
+    if (!arena) return status;
+    TRY(status) {
+        xj_inputs *made = NEW(arena, xj_inputs, 1);
+        made->arena = arena;
+        fail_unless_ok(SIZED_READ(xj_inputs_options, &made->options, options));
+        *inputs = made;
+    }
+    if (status) arena_free(arena);
+    return status;
+}
+
+void xj_inputs_free(xj_inputs *inputs) {
+    if (inputs) arena_free(inputs->arena);
+}
+
+static void add(xj_inputs *inputs, xj_offer offer, Given given) {
+    offer.name = arena_printf(inputs->arena, "%s", offer.name);
+    int64_t *slot = map_slot(inputs->arena, &inputs->by_name[offer.loose], offer.name, strlen(offer.name));
+    if (*slot) fail(XJ_INVALID_ARGUMENT, "the input '%s' is given twice: leave one out", offer.name);
+    inputs->given.count = inputs->offers.count; /* they differ after running out of memory below */
+    PUSH(inputs->arena, inputs->given, given);
+    PUSH(inputs->arena, inputs->offers, offer);
+    *slot = inputs->offers.count;
+}
+
+static void close_file(void *file) { xj_file_close(file); }
+
+static const char *offer_name(Arena *arena, const char *name, const xj_file *file, const Member *member) {
+    if (file->is_archive) return name ? arena_printf(arena, "%s.%s", name, member->name) : member->name;
+    const char *base = basename(file->path);
+    return name
+               ?: arena_printf(arena, "%.*s", (int)((strrchr(base, '.') ?: strchr(base, '\0')) - base), base);
+}
+
+xj_status xj_inputs_add_file(xj_inputs *inputs, const char *name, const char *path) {
+    xj_status status;
+    TRY(status) {
+        REQUIRE_ARGUMENT(inputs);
+        xj_file *file = NULL;
+        fail_unless_ok(xj_file_open(path, &file));
+        arena_defer(inputs->arena, close_file, file);
+        FOR_EACH(member, file->members) {
+            xj_offer offer = {offer_name(inputs->arena, name, file, member), member->type.dtype,
+                              member->type.shape, .loose = file->is_archive && !name};
+            add(inputs, offer, (Given){file, member, .dtype = offer.dtype});
+        }
+    }
+    return status;
+}
+
+xj_status xj_inputs_add_array(xj_inputs *inputs, const char *name, const xj_array *array) {
+    xj_status status;
+    TRY(status) {
+        REQUIRE_ARGUMENT(inputs), REQUIRE_ARGUMENT(name), REQUIRE_ARGUMENT(array);
+        void *elements = NEW(inputs->arena, char, xj_array_bytes(array));
+        fail_unless_ok(xj_array_to_host(array, elements, xj_array_bytes(array)));
+        xj_offer offer = {name, xj_array_dtype(array), xj_array_shape(array)};
+        add(inputs, offer, (Given){.elements = elements, .dtype = offer.dtype});
+    }
+    return status;
+}
+
+/* Returns the widest type of the number's kind. */
+static DType parse_number(const char *number, Bits *bits) {
+    *bits = strcasecmp(number, "true") == 0;
+    if (*bits || strcasecmp(number, "false") == 0) return XJ_BOOL;
+    char *end;
+    errno = 0;
+    *bits = *number == '-' ? (Bits)strtoll(number, &end, 10) : strtoull(number, &end, 10);
+    if (end > number && !*end && !errno) return *number != '-' && *bits > INT64_MAX ? XJ_U64 : XJ_I64;
+    *bits = bits_of_real(XJ_F64, strtod(number, &end));
+    if (end == number || *end) fail(XJ_INVALID_ARGUMENT, "'%s' is not a number", number);
+    return XJ_F64;
+}
+
+xj_status xj_inputs_add_number(xj_inputs *inputs, const char *name, const char *number) {
+    xj_status status;
+    TRY(status) {
+        REQUIRE_ARGUMENT(inputs), REQUIRE_ARGUMENT(name), REQUIRE_ARGUMENT(number);
+        Bits *bits = NEW(inputs->arena, Bits, 1);
+        DType held = parse_number(number, bits), offered = held == XJ_F64 ? XJ_F32 : held;
+        if (held == XJ_I64 && (int64_t)*bits == (int32_t)*bits) offered = XJ_I32;
+        add(inputs, (xj_offer){name, offered}, (Given){.elements = bits, .dtype = held, .is_number = true});
+    }
+    return status;
+}
+
+xj_status xj_inputs_offer(const xj_inputs *inputs, xj_load_options *options) {
+    if (!inputs || !options) return set_error(XJ_INVALID_ARGUMENT, "xj_inputs_offer: an argument is NULL");
+    options->offers = inputs->offers.at;
+    options->offer_count = inputs->offers.count;
+    return XJ_OK;
+}
+
+/* ---- Binding ---- */
+
+/* The offer's index, or -1. */
+static int find_offer(const xj_inputs *inputs, const char *name) {
+    if (!inputs) return -1;
+    size_t length = strlen(name);
+    int64_t found =
+        map_get(&inputs->by_name[false], name, length) ?: map_get(&inputs->by_name[true], name, length);
+    return (int)found - 1;
+}
+
+bool inputs_are_drawn(const xj_inputs *inputs, const xj_program *program) {
+    for (int i = 0; i < xj_program_input_count(program); i++)
+        if (find_offer(inputs, xj_program_input_name(program, i)) < 0) return true;
+    return false;
+}
+
+/* SplitMix64. Any element can be had from its index, and no compiling is needed to make it. */
+static uint64_t random_word(uint64_t stream, int64_t index) {
+    uint64_t word = stream + (uint64_t)index * 0x9e3779b97f4a7c15;
+    word = (word ^ word >> 30) * 0xbf58476d1ce4e5b9;
+    word = (word ^ word >> 27) * 0x94d049bb133111eb;
+    return word ^ word >> 31;
+}
+
+static Bits random_element(DType dtype, uint64_t word) {
+    if (!is_float(dtype)) return word % (dtype == XJ_BOOL ? 2 : RANDOM_INTEGERS);
+    int digits = dtype == XJ_F64 ? 53 : dtype == XJ_F16 ? 11 : 8;
+    return bits_of_real(dtype, (double)(word >> (64 - digits)) / (double)(UINT64_C(1) << digits));
+}
+
+static void draw(void *elements, Type type, const char *name, uint64_t seed) {
+    uint64_t stream = random_word(digest(name, strlen(name)).low ^ seed, 1);
+    int64_t count = shape_size(&type.shape);
+    if (type.dtype == XJ_F32)
+        for (int64_t i = 0; i < count; i++)
+            ((float *)elements)[i] = (float)(int)(random_word(stream, i) >> 40) * 0x1p-24F;
+    else
+        for (int64_t i = 0; i < count; i++)
+            bits_store(type.dtype, elements, i, random_element(type.dtype, random_word(stream, i)));
+}
+
+/* A long double holds every value of every type. */
+static long double exact_value(DType dtype, const void *elements, int64_t index) {
+    Bits bits = bits_load(dtype, elements, index);
+    if (is_float(dtype)) return bits_as_real(dtype, bits);
+    return is_signed(dtype) ? (long double)bits_as_int(dtype, bits) : (long double)bits;
+}
+
+static void convert_given(const xj_inputs *inputs, const Given *given, const void *from, void *to, Type type,
+                          const char *name) {
+    int64_t count = shape_size(&type.shape);
+    convert_elements(to, type.dtype, from, given->dtype, count);
+    if (inputs->options.cast || given->dtype == type.dtype || (given->is_number && is_float(type.dtype)))
+        return;
+    for (int64_t i = 0; i < count; i++) {
+        long double before = exact_value(given->dtype, from, i), after = exact_value(type.dtype, to, i);
+        if (before == after || (isnan(before) && isnan(after))) continue;
+        fail(XJ_INVALID_ARGUMENT,
+             "the input '%s' is declared %s but given as %s, and converting would change %.17Lg to %.17Lg; "
+             "give it as %s, or allow this with --cast-inputs (in C, `cast`)",
+             name, xj_dtype_name(type.dtype), xj_dtype_name(given->dtype), before, after,
+             xj_dtype_name(type.dtype));
+    }
+}
+
+static void bind_offer(Arena *arena, const xj_inputs *inputs, int index, Type type, xj_device *device,
+                       xj_array **slot) {
+    const xj_offer *offer = &inputs->offers.at[index];
+    const Given *given = &inputs->given.at[index];
+    if (offer->dtype && !shape_equal(&offer->shape, &type.shape))
+        fail(XJ_INVALID_ARGUMENT, "the input '%s' is declared %s but given as %s", offer->name,
+             type_text(type.dtype, &type.shape).at, type_text(offer->dtype, &offer->shape).at);
+    if (given->member && (given->dtype == type.dtype || given->member->refusal)) {
+        member_read(arena, given->file, given->member, device, slot);
+        return;
+    }
+    const void *from = given->elements;
+    if (given->member) {
+        void *decoded = NEW(arena, char, type_bytes(given->dtype, &type.shape));
+        member_decode(arena, given->file, given->member, decoded);
+        from = decoded;
+    }
+    void *elements = array_begin_filling(arena, device, type, slot);
+    convert_given(inputs, given, from, elements, type, offer->name);
+    array_end_filling(*slot, elements);
+}
+
+static void bind_input(Arena *arena, const xj_inputs *inputs, const xj_program *program, int input,
+                       xj_device *device, xj_array **slot) {
+    const char *name = xj_program_input_name(program, input);
+    Type type = {xj_program_input_dtype(program, input), xj_program_input_shape(program, input)};
+    int offer = find_offer(inputs, name);
+    if (offer >= 0) {
+        bind_offer(arena, inputs, offer, type, device, slot);
+        return;
+    }
+    if (inputs && !inputs->options.random)
+        fail(XJ_INVALID_ARGUMENT, "the input '%s' (%s) is not given: pass -i %s=FILE, or --random-inputs",
+             name, type_text(type.dtype, &type.shape).at, name);
+    void *elements = array_begin_filling(arena, device, type, slot);
+    draw(elements, type, name, inputs ? inputs->options.seed : 0);
+    array_end_filling(*slot, elements);
+}
+
+xj_status xj_inputs_bind(const xj_inputs *inputs, const xj_program *program, xj_device *device,
+                         xj_array **arrays, int count) {
+    for (int i = 0; arrays && i < count; i++) arrays[i] = NULL;
+    xj_status status;
+    TRY_IN_ARENA(status, arena) {
+        REQUIRE_ARGUMENT(program), REQUIRE_ARGUMENT(device);
+        if (count != xj_program_input_count(program) || (count && !arrays))
+            fail(XJ_INVALID_ARGUMENT, "xj_inputs_bind: the program has %d inputs, and there is room for %d",
+                 xj_program_input_count(program), arrays ? count : 0);
+        xj_array **slots = array_slots(arena, count);
+        for (int i = 0; i < count; i++) {
+            Arena *scratch = arena_new(arena);
+            bind_input(scratch, inputs, program, i, device, &slots[i]);
+            arena_free(scratch);
+        }
+        for (int i = 0; i < count; i++) {
+            arrays[i] = slots[i];
+            slots[i] = NULL;
+        }
+    }
+    return status;
+}

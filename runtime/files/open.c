@@ -1,0 +1,140 @@
+/* Opening an array file, and listing its members. */
+#include "runtime/files/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+void file_damaged(const xj_file *file, const char *format, ...) {
+    Phrase reason;
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(reason.at, sizeof reason.at, format, arguments);
+    va_end(arguments);
+    fail(XJ_INVALID_FILE, "%s is damaged: %s; save or download it again", file->path, reason.at);
+}
+
+uint64_t file_integer(const xj_file *file, uint64_t offset, int bytes) {
+    if (offset > file->size || file->size - offset < (size_t)bytes) file_damaged(file, "it is cut short");
+    uint64_t value = 0;
+    memcpy(&value, file->bytes + offset, (size_t)bytes);
+    return value;
+}
+
+void member_add_extent(Member *member, int64_t extent) {
+    if (member->type.shape.rank < XJ_MAX_RANK)
+        shape_push(&member->type.shape, extent);
+    else
+        member->refusal = "has more axes than the limit of 16";
+}
+
+void file_add(xj_file *file, Member member, uint64_t data_bytes) {
+    const Type *type = &member.type;
+    if (member.refusal) {
+        member.type = (Type){0};
+    } else {
+        xj_status status = type_check(type->dtype, &type->shape);
+        if (status) fail(status, "%s: %s", file->path, xj_last_error());
+        int64_t needed = type_bytes(type->dtype, &type->shape);
+        if ((uint64_t)needed != data_bytes)
+            file_damaged(file, "%s%s%s needs %ld bytes and has %lu", member.name, *member.name ? ": " : "",
+                         type_text(type->dtype, &type->shape).at, needed, data_bytes);
+    }
+    int64_t *slot = map_slot(file->arena, &file->by_name, member.name, strlen(member.name));
+    if (*slot) file_damaged(file, "it has two arrays named '%s'", member.name);
+    *slot = file->members.count + 1;
+    PUSH(file->arena, file->members, member);
+}
+
+static _Noreturn void cannot_read(const xj_file *file) {
+    fail(errno == ENOMEM ? XJ_OUT_OF_MEMORY : XJ_IO_ERROR, "cannot read %s: %s", file->path, strerror(errno));
+}
+
+/* For a pipe, which cannot be mapped. */
+static void read_stream(xj_file *file) {
+    Text text = {.arena = file->arena};
+    char chunk[1 << 16];
+    for (ssize_t count; (count = read(file->descriptor, chunk, sizeof chunk)) != 0;) {
+        if (count < 0 && errno != EINTR) cannot_read(file);
+        text_append(&text, chunk, (size_t)MAX(count, 0));
+    }
+    file->bytes = (const uint8_t *)text.at;
+    file->size = text.length;
+}
+
+static void release_contents(void *object) {
+    xj_file *file = object;
+    if (file->mapped) munmap((void *)file->bytes, file->size);
+    close(file->descriptor);
+}
+
+static void load_contents(xj_file *file) {
+    file->descriptor = open(file->path, O_RDONLY | O_CLOEXEC);
+    if (file->descriptor < 0) cannot_read(file);
+    arena_defer(file->arena, release_contents, file);
+    struct stat info;
+    if (fstat(file->descriptor, &info)) cannot_read(file);
+    if (S_ISFIFO(info.st_mode) || S_ISDIR(info.st_mode)) read_stream(file);
+    if (!S_ISREG(info.st_mode) || info.st_size == 0) return;
+    file->size = (size_t)info.st_size;
+    file->bytes = mmap(NULL, file->size, PROT_READ, MAP_PRIVATE, file->descriptor, 0);
+    if (file->bytes == MAP_FAILED) cannot_read(file);
+    file->mapped = true;
+}
+
+static bool has_at(const xj_file *file, size_t offset, const char *text) {
+    return file->size >= offset + strlen(text) && memcmp(file->bytes + offset, text, strlen(text)) == 0;
+}
+
+static void read_index(xj_file *file) {
+    file->is_archive = !has_at(file, 0, "\x93NUMPY");
+    if (!file->is_archive) {
+        Member member = {.name = "", .stored = file->bytes, .stored_bytes = file->size};
+        npy_read_header(file, file->bytes, file->size, &member);
+        if (member.refusal) fail(XJ_UNSUPPORTED, "the array in %s %s", file->path, member.refusal);
+        file_add(file, member, file->size - member.header_bytes);
+    } else if (has_at(file, 8, "{") && file_integer(file, 4, 4) == 0) {
+        safetensors_read_index(file);
+    } else if (has_at(file, 0, "PK")) {
+        npz_read_index(file);
+    } else if (has_at(file, 0, "version https://git-lfs")) {
+        fail(XJ_INVALID_FILE, "%s is a Git LFS pointer, not the data: run `git lfs pull`", file->path);
+    } else {
+        fail(XJ_INVALID_FILE, "%s is %snot a .npy, .npz or .safetensors file", file->path,
+             file->size ? "" : "empty, so ");
+    }
+}
+
+xj_status xj_file_open(const char *path, xj_file **file) {
+    if (!path || !file) return set_error(XJ_INVALID_ARGUMENT, "xj_file_open: an argument is NULL");
+    *file = NULL;
+    xj_status status;
+    Arena *arena = arena_try_new(&status);
+    if (!arena) return status;
+    TRY(status) {
+        xj_file *opened = NEW(arena, xj_file, 1);
+        *opened = (xj_file){.arena = arena, .path = arena_printf(arena, "%s", path)};
+        load_contents(opened);
+        read_index(opened);
+        *file = opened;
+    }
+    if (status) arena_free(arena);
+    return status;
+}
+
+void xj_file_close(xj_file *file) {
+    if (file) arena_free(file->arena);
+}
+
+static const Member *member_at(const xj_file *file, int index) {
+    static const Member none;
+    return index >= 0 && index < xj_file_count(file) ? &file->members.at[index] : &none;
+}
+
+int xj_file_count(const xj_file *file) { return file ? file->members.count : 0; }
+const char *xj_file_name(const xj_file *file, int index) { return member_at(file, index)->name; }
+xj_dtype xj_file_dtype(const xj_file *file, int index) { return member_at(file, index)->type.dtype; }
+xj_shape xj_file_shape(const xj_file *file, int index) { return member_at(file, index)->type.shape; }

@@ -1,0 +1,208 @@
+/* .safetensors: a header's length, a JSON object that describes each tensor, then their elements. */
+#include "runtime/files/file.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { LENGTH_BYTES = 8, MAX_HEADER_BYTES = 100 * 1000 * 1000, MAX_DEPTH = 200, DATA_ALIGNMENT = 64 };
+
+static const char *const type_names[] = {
+    [XJ_BOOL] = "BOOL", [XJ_I8] = "I8",   [XJ_I16] = "I16", [XJ_I32] = "I32", [XJ_I64] = "I64",
+    [XJ_U8] = "U8",     [XJ_U16] = "U16", [XJ_U32] = "U32", [XJ_U64] = "U64", [XJ_F16] = "F16",
+    [XJ_BF16] = "BF16", [XJ_F32] = "F32", [XJ_F64] = "F64"};
+
+/* ---- JSON ---- */
+
+static uint32_t scan_hex4(Scanner *scanner) {
+    char digits[5] = "";
+    for (int i = 0; i < 4; i++) {
+        if (scanner->at == scanner->end || !isxdigit((uint8_t)*scanner->at)) scan_fail(scanner, "hex digit");
+        digits[i] = *scanner->at++;
+    }
+    return (uint32_t)strtoul(digits, NULL, 16);
+}
+
+static void scan_escape(Scanner *scanner, Text *text) {
+    static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
+    const char *letter =
+        scanner->at < scanner->end ? memchr(letters, *scanner->at, sizeof letters - 1) : NULL;
+    if (letter) {
+        text_append(text, &meanings[letter - letters], 1);
+        scanner->at++;
+        return;
+    }
+    scan_expect(scanner, "u");
+    uint32_t code = scan_hex4(scanner);
+    if (code >= 0xd800 && code < 0xdc00) {
+        scan_expect(scanner, "\\u");
+        code = 0x10000 + ((code & 0x3ff) << 10) + (scan_hex4(scanner) & 0x3ff);
+    }
+    text_append_utf8(text, code);
+}
+
+static const char *scan_string(Scanner *scanner) {
+    Text text = {.arena = scanner->file->arena};
+    scan_expect(scanner, "\"");
+    while (scanner->at < scanner->end) {
+        char next = *scanner->at++;
+        if (next == '"') return text.at ?: "";
+        if (next == '\\')
+            scan_escape(scanner, &text);
+        else
+            text_append(&text, &next, 1);
+    }
+    scan_fail(scanner, "closing quote");
+}
+
+/* To walk a list or an object: `for (bool more = scan_first(..); more; more = scan_next(..))`. */
+static bool scan_first(Scanner *scanner, const char *open, const char *close) {
+    scan_expect(scanner, open);
+    return !scan_accept(scanner, close);
+}
+
+static bool scan_next(Scanner *scanner, const char *close) {
+    if (scan_accept(scanner, ",")) return true;
+    scan_expect(scanner, close);
+    return false;
+}
+
+static const char *scan_key(Scanner *scanner) {
+    const char *key = scan_string(scanner);
+    scan_expect(scanner, ":");
+    return key;
+}
+
+static bool comes_next(const Scanner *scanner, const char *word) {
+    Scanner ahead = *scanner;
+    return scan_accept(&ahead, word);
+}
+
+static void skip_value(Scanner *scanner, int depth) {
+    if (depth > MAX_DEPTH)
+        fail(XJ_LIMIT_EXCEEDED, "%s nests deeper than the limit of 200", scanner->file->path);
+    bool object = comes_next(scanner, "{");
+    if (object || comes_next(scanner, "[")) {
+        const char *close = object ? "}" : "]";
+        for (bool more = scan_first(scanner, object ? "{" : "[", close); more;
+             more = scan_next(scanner, close)) {
+            if (object) scan_key(scanner);
+            skip_value(scanner, depth + 1);
+        }
+    } else if (comes_next(scanner, "\"")) {
+        scan_string(scanner);
+    } else {
+        while (scanner->at < scanner->end && !strchr(",]}", *scanner->at)) scanner->at++;
+    }
+}
+
+/* ---- Tensors ---- */
+
+static void scan_dtype(Scanner *scanner, Member *member) {
+    const char *name = scan_string(scanner);
+    for (DType dtype = XJ_BOOL; dtype <= XJ_F64; dtype++)
+        if (strcmp(name, type_names[dtype]) == 0) member->type.dtype = dtype;
+    if (!member->type.dtype)
+        member->refusal = arena_printf(scanner->file->arena, "has the type %.40s, which xjit lacks", name);
+}
+
+static void scan_offsets(Scanner *scanner, Member *member) {
+    const xj_file *file = scanner->file;
+    const uint8_t *data = (const uint8_t *)scanner->end;
+    scan_expect(scanner, "[");
+    int64_t begin = scan_natural(scanner);
+    scan_expect(scanner, ",");
+    int64_t end = scan_natural(scanner);
+    scan_expect(scanner, "]");
+    if (begin > end || end > file->bytes + file->size - data)
+        file_damaged(file, "it is cut short, or the offsets of '%s' are wrong", member->name);
+    member->stored = data + begin;
+    member->stored_bytes = (size_t)(end - begin);
+}
+
+static Member scan_tensor(Scanner *scanner, const char *name) {
+    Member member = {.name = name};
+    bool has_shape = false;
+    for (bool more = scan_first(scanner, "{", "}"); more; more = scan_next(scanner, "}")) {
+        const char *key = scan_key(scanner);
+        if (strcmp(key, "dtype") == 0) {
+            scan_dtype(scanner, &member);
+        } else if (strcmp(key, "data_offsets") == 0) {
+            scan_offsets(scanner, &member);
+        } else if (strcmp(key, "shape") == 0) {
+            has_shape = true;
+            member.type.shape.rank = 0;
+            for (bool extent = scan_first(scanner, "[", "]"); extent; extent = scan_next(scanner, "]"))
+                member_add_extent(&member, scan_natural(scanner));
+        } else {
+            skip_value(scanner, 0);
+        }
+    }
+    if (!has_shape || !member.stored || (!member.type.dtype && !member.refusal))
+        file_damaged(scanner->file, "'%s' lacks one of dtype, shape and data_offsets", name);
+    return member;
+}
+
+static int by_offset(const void *a, const void *b) {
+    const uint8_t *first = (*(const Member *const *)a)->stored, *second = (*(const Member *const *)b)->stored;
+    return (first > second) - (first < second);
+}
+
+static void check_overlaps(const xj_file *file) {
+    VEC(const Member *) filled = {0};
+    FOR_EACH(member, file->members) {
+        if (member->stored_bytes) PUSH(file->arena, filled, member);
+    }
+    if (filled.count) qsort(filled.at, (size_t)filled.count, sizeof(Member *), by_offset);
+    for (int i = 1; i < filled.count; i++)
+        if (filled.at[i - 1]->stored + filled.at[i - 1]->stored_bytes > filled.at[i]->stored)
+            file_damaged(file, "'%s' and '%s' overlap", filled.at[i - 1]->name, filled.at[i]->name);
+}
+
+void safetensors_read_index(xj_file *file) {
+    uint64_t length = file_integer(file, 0, LENGTH_BYTES);
+    if (length > MAX_HEADER_BYTES)
+        fail(XJ_LIMIT_EXCEEDED, "%s has a header of %lu bytes; the limit is 100 MB", file->path, length);
+    if (length > file->size - LENGTH_BYTES) file_damaged(file, "it is cut short");
+    const char *header = (const char *)file->bytes + LENGTH_BYTES;
+    Scanner scanner = {file, header, header + length};
+    for (bool more = scan_first(&scanner, "{", "}"); more; more = scan_next(&scanner, "}")) {
+        const char *name = scan_key(&scanner);
+        if (strcmp(name, "__metadata__") == 0) {
+            skip_value(&scanner, 0);
+        } else {
+            Member member = scan_tensor(&scanner, name);
+            file_add(file, member, member.stored_bytes);
+        }
+    }
+    check_overlaps(file);
+}
+
+void safetensors_save(Saving *saving) {
+    Text header = {.arena = saving->arena};
+    size_t offset = 0;
+    text_printf(&header, "{");
+    for (int i = 0; i < saving->count; i++) {
+        const xj_array *array = saving->arrays[i];
+        Shape shape = xj_array_shape(array);
+        if (strcmp(saving->names[i], "__metadata__") == 0)
+            fail(XJ_INVALID_ARGUMENT, "%s cannot hold an array named __metadata__: rename it", saving->path);
+        if (i) text_printf(&header, ",");
+        text_append_json(&header, saving->names[i]);
+        text_printf(&header, ":{\"dtype\":\"%s\",\"shape\":[", type_names[xj_array_dtype(array)]);
+        for (int axis = 0; axis < shape.rank; axis++)
+            text_printf(&header, "%s%ld", axis ? "," : "", shape.dims[axis]);
+        text_printf(&header, "],\"data_offsets\":[%zu,%zu]}", offset, offset + xj_array_bytes(array));
+        offset += xj_array_bytes(array);
+    }
+    text_printf(&header, "}");
+    while ((LENGTH_BYTES + header.length) % DATA_ALIGNMENT) text_printf(&header, " ");
+
+    save_bytes(saving, &(uint64_t){header.length}, LENGTH_BYTES);
+    save_bytes(saving, header.at, header.length);
+    for (int i = 0; i < saving->count; i++) {
+        Arena *scratch = arena_new(saving->arena);
+        save_bytes(saving, array_on_host(scratch, saving->arrays[i]), xj_array_bytes(saving->arrays[i]));
+        arena_free(scratch);
+    }
+}

@@ -1,0 +1,45 @@
+/* Running .xir programs in tests. Everything returned lasts until the test ends. */
+#pragma once
+
+#include "ir/type.h"
+#include "tests/harness/harness.h"
+
+/* Options may be NULL. OPTIONS(.fusion = XJ_FUSION_NONE) makes some. */
+#define OPTIONS(...) (&(xj_compile_options){.size = sizeof(xj_compile_options), __VA_ARGS__})
+
+xj_graph *load_xir(const char *source);
+xj_program *compile_graph(xj_device *device, xj_graph *graph, const xj_compile_options *options);
+
+typedef struct {
+    const char *name;
+    Type type;
+    int64_t count;
+    void *data; /* on the host */
+} Output;
+
+typedef VEC(Output) Outputs;
+
+/* Runs with random inputs, the same on every device: floats in [0, 1) and integers in [0, 10). */
+Outputs run_program(xj_device *device, xj_program *program);
+Outputs run_xir(xj_device *device, const char *source, const xj_compile_options *options);
+
+static inline double output_at(const Output *output, int64_t index) {
+    return bits_as_real(output->type.dtype, bits_load(output->type.dtype, output->data, index));
+}
+
+/* An element may differ by `tolerance` times the largest finite magnitude in its output. A tolerance of 0
+ * tells -0 from 0. NaN matches NaN. */
+#define assert_outputs_match(got, expected, tolerance) \
+    check_outputs_match(got, expected, tolerance, __FILE__, __LINE__)
+
+#define assert_matches_interpreter(device, source, options, tolerance)                                      \
+    assert_outputs_match(run_xir(device, source, options), run_xir(test_device("interp"), source, options), \
+                         tolerance)
+
+/* The values are those of all the outputs, one after another; each is rounded to its output's type. */
+#define assert_xir_gives(device, source, tolerance, ...)                 \
+    check_values(run_xir(device, source, NULL), (double[]){__VA_ARGS__}, \
+                 COUNT_OF(((double[]){__VA_ARGS__})), tolerance, __FILE__, __LINE__)
+
+void check_outputs_match(Outputs got, Outputs expected, double tolerance, const char *file, int line);
+void check_values(Outputs got, const double *values, int count, double tolerance, const char *file, int line);
