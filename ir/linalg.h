@@ -37,9 +37,11 @@ Id matrix_mirror(Graph *g, Id x);                                /* symmetric, f
 Id matrix_product(Graph *g, Id a, Id b);                         /* at full precision, whatever the policy */
 Id matrix_solve_triangular(Graph *g, Id a, Id b, bool lower, bool unit_diagonal);
 
-/* Repeats `x` to the shape of `like`: one number for each matrix or vector, or one for each of its rows. */
-Id spread_over(Graph *g, Id x, Id like);
-Id spread_as_rows(Graph *g, Id x, Id like); /* every row is `x` */
+Id reduce_last_axes(Graph *g, Id x, Combine combine, int count);
+
+/* These repeat `x` to the shape of `like`. */
+Id spread_over(Graph *g, Id x, Id like);    /* along its last axes */
+Id spread_as_rows(Graph *g, Id x, Id like); /* so that every row is `x` */
 
 /* From OP_LU's swaps, the row of the operand that each of the factors' `rows` came from. */
 Id lu_permutation(Graph *g, Id swaps, int64_t rows);
@@ -47,5 +49,5 @@ Id lu_permutation(Graph *g, Id swaps, int64_t rows);
 /* From OP_LU's results, what OP_PIVOTS gives. */
 Id lu_signed_pivots(Graph *g, Id factors, Id swaps);
 
-/* The first `columns` of the product of the Householder reflections that OP_GEQRF packs, by rows. */
+/* The first `columns` of the product of the Householder reflections that OP_GEQRF packs, transposed back. */
 Id householder_product(Graph *g, Id packed, Id scales, int64_t columns);

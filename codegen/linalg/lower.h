@@ -6,4 +6,4 @@
 
 /* Runs after `apply_policies`, and before `lower_precision` and `simplify`. `target` is NULL for the
  * interpreter, which takes library routines at every size. */
-Graph *lower_linalg(Arena *arena, const Graph *g, const Target *target);
+const Graph *lower_linalg(Arena *arena, const Graph *g, const Target *target);

@@ -1,0 +1,182 @@
+/* Gaussian elimination on a CPU: each lane of a vector holds its own matrix, in scratch. The lanes' pivots
+ * differ, so rows are swapped by selects. */
+#include "codegen/linalg/small.h"
+
+enum {
+    COLUMNS_AT_ONCE = 4, /* share a row's multiplier and mask */
+    MAX_LANES = 16,
+};
+
+typedef struct {
+    Builder *b;
+    const Elimination *e;
+    int lanes;
+    Val cells; /* by columns, which are an odd number of vectors apart so as to fall in different cache sets
+                */
+    Val first; /* the matrix in lane 0 */
+} Group;
+
+/* One step: row `k` changes places with row `source`, which is held as a float to be as wide as the cells. */
+typedef struct {
+    Val k, source;
+} Step;
+
+static Val cell(const Group *g, Val row, Val column) {
+    return v_at(g->cells, v_mul(v_add(v_mul(column, g->e->n | 1), row), g->lanes));
+}
+
+static Val load_cell(const Group *g, Val row, Val column) { return v_load(cell(g, row, column), g->lanes); }
+
+/* Lanes past the end of the batch repeat its last matrix. */
+static Val matrix_in_lane(const Group *g, int lane) { return v_min(v_add(g->first, lane), g->e->batch - 1); }
+
+static void transpose_vectors(Val *vectors, int lanes) {
+    int picks[2 * MAX_LANES];
+    for (int i = 0; i < 2 * lanes; i++) picks[i] = i / 2 + i % 2 * lanes;
+    for (int round = 1; round < lanes; round *= 2) {
+        Val zipped[MAX_LANES];
+        for (int i = 0; i < lanes; i++)
+            zipped[i] =
+                v_shuffle(vectors[i / 2], vectors[i / 2 + lanes / 2], &picks[i % 2 ? lanes : 0], lanes);
+        for (int i = 0; i < lanes; i++) vectors[i] = zipped[i];
+    }
+}
+
+/* Copies the matrices to the cells, a square of `lanes` elements by `lanes` matrices at a time. */
+static void load_matrices(const Group *g) {
+    int n = g->e->n, size = n * n;
+    Val matrices = v_buffer(g->b, g->e->matrices, g->e->dtype, ACCESS_READ);
+    Val square = v_scratch(g->b, g->e->dtype, (int64_t)g->lanes * g->lanes, 64);
+    Var row = var_new(v_int(g->b, XJ_I64, 0)), column = var_new(v_int(g->b, XJ_I64, 0));
+    FOR_RANGE(g->b, from, 0, size, g->lanes) {
+        Val left = v_sub(size, from), vectors[MAX_LANES];
+        Val mask =
+            size % g->lanes ? v_lt(v_steps(g->b, XJ_I32, g->lanes, 1), v_convert(left, XJ_I32)) : NO_VAL;
+        for (int lane = 0; lane < g->lanes; lane++) {
+            Val at = v_at(matrices, v_add(v_mul(matrix_in_lane(g, lane), size), from));
+            vectors[lane] = v_load_masked(at, g->lanes, 1, mask);
+        }
+        transpose_vectors(vectors, g->lanes);
+        for (int i = 0; i < g->lanes; i++) v_store(v_at(square, i * g->lanes), vectors[i]);
+        FOR_RANGE(g->b, i, 0, v_min(left, g->lanes), 1) {
+            v_store(cell(g, var_get(row), var_get(column)),
+                    v_load(v_at(square, v_mul(i, g->lanes)), g->lanes));
+            Val wraps = v_eq(var_get(column), n - 1);
+            var_set(row, v_add(var_get(row), v_convert(wraps, XJ_I64)));
+            var_set(column, v_select(wraps, 0, v_add(var_get(column), 1)));
+        }
+    }
+}
+
+static Val row_number(const Group *g, Val row) { return v_splat(v_convert(row, g->e->dtype), g->lanes); }
+
+/* The first of the rows from `k` on whose element in column `k` is largest. */
+static Val find_pivot(const Group *g, Val k) {
+    Var largest = var_new(v_abs(load_cell(g, k, k))), source = var_new(row_number(g, k));
+    FOR_RANGE(g->b, i, v_add(k, 1), g->e->n, 1) {
+        Val size = v_abs(load_cell(g, i, k));
+        var_set(source, v_select(v_gt(size, var_get(largest)), row_number(g, i), var_get(source)));
+        var_set(largest, v_max(size, var_get(largest)));
+    }
+    return var_get(source);
+}
+
+static void swap_in_column(const Group *g, Step step, Val column) {
+    Val old = load_cell(g, step.k, column);
+    Var top = var_new(old);
+    FOR_RANGE(g->b, i, v_add(step.k, 1), g->e->n, 1) {
+        Val here = v_eq(step.source, row_number(g, i)), x = load_cell(g, i, column);
+        var_set(top, v_select(here, x, var_get(top)));
+        v_store(cell(g, i, column), v_select(here, old, x));
+    }
+    v_store(cell(g, step.k, column), var_get(top));
+}
+
+/* Swaps the rows of some columns after `k`, and subtracts the pivot's row from those below it. */
+static void update_columns(const Group *g, Step step, Val from, int columns) {
+    bool symmetric = g->e->op == OP_CHOLESKY;
+    Val old[COLUMNS_AT_ONCE];
+    Var top[COLUMNS_AT_ONCE];
+    for (int j = 0; j < columns; j++) {
+        old[j] = symmetric ? load_cell(g, v_add(from, j), step.k) : load_cell(g, step.k, v_add(from, j));
+        top[j] = var_new(old[j]);
+    }
+    if (!symmetric)
+        FOR_RANGE(g->b, i, v_add(step.k, 1), g->e->n, 1) {
+            Val here = v_eq(step.source, row_number(g, i));
+            for (int j = 0; j < columns; j++)
+                var_set(top[j], v_select(here, load_cell(g, i, v_add(from, j)), var_get(top[j])));
+        }
+    FOR_RANGE(g->b, i, symmetric ? from : v_add(step.k, 1), g->e->n, 1) {
+        Val multiplier = load_cell(g, i, step.k);
+        Val here = symmetric ? NO_VAL : v_eq(step.source, row_number(g, i));
+        for (int j = 0; j < columns; j++) {
+            Val x = load_cell(g, i, v_add(from, j));
+            if (!symmetric) x = v_select(here, old[j], x);
+            v_store(cell(g, i, v_add(from, j)), minus_product(x, multiplier, var_get(top[j])));
+        }
+    }
+    for (int j = 0; j < columns; j++) v_store(cell(g, step.k, v_add(from, j)), var_get(top[j]));
+}
+
+/* Leaves the factors in the cells, and each step's source row in column n. Returns the poison. */
+static Val eliminate(const Group *g) {
+    const Elimination *e = g->e;
+    Var poison = var_new(v_splat(v_real(g->b, e->dtype, 0), g->lanes));
+    FOR_RANGE(g->b, k, 0, e->n, 1) {
+        Step step = {k, NO_VAL};
+        Val next = v_add(k, 1);
+        if (e->op != OP_CHOLESKY) {
+            step.source = find_pivot(g, k);
+            v_store(cell(g, k, VAL(e->n)), step.source);
+            FOR_RANGE(g->b, j, e->op == OP_LU ? VAL(0) : k, next, 1) swap_in_column(g, step, j);
+        }
+        Val divisor = pivot_divisor(e, load_cell(g, k, k));
+        note_if_not_finite(poison, divisor);
+        if (e->op == OP_CHOLESKY) v_store(cell(g, k, k), divisor);
+        FOR_RANGE(g->b, i, next, e->n, 1) v_store(cell(g, i, k), v_div(load_cell(g, i, k), divisor));
+
+        Val blocks_from = v_add(next, v_and(v_sub(e->n, next), COLUMNS_AT_ONCE - 1));
+        FOR_RANGE(g->b, j, next, blocks_from, 1) update_columns(g, step, j, 1);
+        if (e->n > COLUMNS_AT_ONCE)
+            FOR_RANGE(g->b, j, blocks_from, e->n, COLUMNS_AT_ONCE)
+                update_columns(g, step, j, COLUMNS_AT_ONCE);
+    }
+    return var_get(poison);
+}
+
+/* Stores each lane of `x` as element `at` of its matrix's `size` in `buffer`. */
+static void store_lanes(const Group *g, BufferId buffer, int size, Val at, Val x) {
+    Val result = v_at(v_buffer(g->b, buffer, x.type, ACCESS_WRITE), at);
+    for (int lane = 0; lane < g->lanes; lane++)
+        v_store(v_at(result, v_mul(matrix_in_lane(g, lane), size)), v_lane(x, lane));
+}
+
+static void store_results(const Group *g, Val poison) {
+    const Elimination *e = g->e;
+    FOR_RANGE(g->b, i, 0, e->n, 1) {
+        if (e->op == OP_PIVOTS) {
+            Val pivot = load_cell(g, i, i), stayed = v_eq(load_cell(g, i, VAL(e->n)), row_number(g, i));
+            store_lanes(g, e->result, e->n, i,
+                        unless_poisoned(poison, v_select(stayed, pivot, v_neg(pivot))));
+        } else
+            FOR_RANGE(g->b, j, 0, e->n, 1) {
+                Val x = unless_poisoned(poison, load_cell(g, i, j));
+                if (e->op == OP_CHOLESKY) x = v_select(v_le(j, i), x, 0.0);
+                store_lanes(g, e->result, e->n * e->n, v_add(v_mul(i, e->n), j), x);
+            }
+        if (e->op == OP_LU) store_lanes(g, e->swaps, e->n, i, v_convert(load_cell(g, i, VAL(e->n)), XJ_I32));
+    }
+}
+
+Launch emit_elimination_cpu(Builder *b, const Elimination *e) {
+    int widest = builder_target(b)->vector_bytes / dtype_bytes(e->dtype);
+    Group g = {.b = b, .e = e, .lanes = MIN(widest, power_of_two_from(e->batch))};
+    g.cells = v_scratch(b, e->dtype, (int64_t)(e->n + 1) * (e->n | 1) * g.lanes, 64);
+    FOR_TASKS(b, task) {
+        g.first = v_mul(task, g.lanes);
+        load_matrices(&g);
+        store_results(&g, eliminate(&g));
+    }
+    return (Launch){.method = "a matrix in each lane", .tasks = ceil_div(e->batch, g.lanes)};
+}

@@ -1,0 +1,84 @@
+/* Plans a node of linear algebra as generated kernels or a library's call. */
+#include "codegen/linalg/small.h"
+#include "ir/linalg.h"
+
+/* A GPU's thread holds a row in registers, and a warp a matrix. */
+enum { MAX_GENERATED_SIZE = 32 };
+
+bool is_generated(const Target *target, Op op, const Shape *a) {
+    bool has_kernel =
+        op == OP_LU || op == OP_PIVOTS || op == OP_CHOLESKY || op == OP_SOLVE || op == OP_TRIANGULAR_SOLVE;
+    return target && has_kernel && row_count(a) == column_count(a) && row_count(a) <= MAX_GENERATED_SIZE;
+}
+
+int power_of_two_from(int64_t n) {
+    int power = 1;
+    while (power < MIN(n, 64)) power *= 2;
+    return power;
+}
+
+Val minus_product(Val x, Val y, Val z) {
+    const Target *target = builder_target(x.builder);
+    return target->fma || target->gpu ? v_fma(v_neg(y), z, x) : v_sub(x, v_mul(y, z));
+}
+
+Val pivot_divisor(const Elimination *e, Val pivot) {
+    if (e->op == OP_CHOLESKY) return v_select(v_gt(pivot, 0.0), v_sqrt(pivot), __builtin_nan(""));
+    return v_select(v_eq(pivot, 0.0), 1.0, pivot);
+}
+
+void note_if_not_finite(Var poison, Val x) { var_set(poison, v_add(var_get(poison), v_sub(x, x))); }
+Val unless_poisoned(Val poison, Val x) { return v_select(v_eq(poison, 0.0), x, poison); }
+
+static void plan_elimination(Planner *p, const Elimination *e) {
+    Builder *b = plan_begin_kernel(p);
+    Launch launch = planner_target(p)->gpu ? emit_elimination_gpu(b, e) : emit_elimination_cpu(b, e);
+    launch.skeleton = e->op == OP_CHOLESKY ? "cholesky" : "lu";
+    launch.work = e->batch * e->n * e->n * (e->n + 8);
+    launch.flops = e->batch * e->n * e->n * e->n * (e->op == OP_CHOLESKY ? 1 : 2) / 3;
+    plan_end_kernel(p, b, launch);
+}
+
+static void plan_substitution(Planner *p, const Substitution *s) {
+    Builder *b = plan_begin_kernel(p);
+    Launch launch = emit_substitution(b, s);
+    launch.skeleton = "substitute";
+    launch.flops = s->batch * s->columns * s->n * s->n * (s->packed ? 2 : 1);
+    launch.work = launch.flops * 4;
+    plan_end_kernel(p, b, launch);
+}
+
+void plan_linalg(Planner *p, const Stored *stored) {
+    const Node *node = node_at(stored->graph, stored->id);
+    Type a = type_of(stored->graph, node->args[0]);
+    if (!is_generated(planner_target(p), node->op, &a.shape)) {
+        plan_call(p, stored);
+        return;
+    }
+    Shape batch = batch_shape(&a.shape);
+    Elimination e = {
+        node->op,           a.dtype, shape_size(&batch), (int)row_count(&a.shape), stored->operands[0],
+        stored->results[0], 0};
+    if (node->arg_count == 1) {
+        if (node->op == OP_LU) e.swaps = stored->results[1];
+        plan_elimination(p, &e);
+        return;
+    }
+    Substitution s = {.dtype = a.dtype,
+                      .batch = e.batch,
+                      .columns = column_count(node->shape),
+                      .n = e.n,
+                      .packed = node->op == OP_SOLVE,
+                      .lower = node->attrs->lower,
+                      .unit_diagonal = node->attrs->unit_diagonal,
+                      .matrices = e.matrices,
+                      .sides = stored->operands[1],
+                      .result = stored->results[0]};
+    if (s.packed) {
+        e.op = OP_LU;
+        e.result = s.matrices = plan_temporary(p, type_bytes(a.dtype, &a.shape));
+        e.swaps = s.swaps = plan_temporary(p, e.batch * e.n * dtype_bytes(XJ_I32));
+        plan_elimination(p, &e);
+    }
+    plan_substitution(p, &s);
+}

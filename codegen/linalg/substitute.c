@@ -1,0 +1,89 @@
+/* Forward and back substitution. A right-hand side is solved in scratch, by one thread of a GPU or one lane
+ * of a CPU's vector; the lanes of a vector share a matrix. */
+#include "codegen/linalg/small.h"
+#include "codegen/llvm/gpu.h"
+
+enum { THREADS = 128 };
+
+typedef struct {
+    Builder *b;
+    const Substitution *s;
+    int lanes, stride; /* `stride` is from one unknown to the next */
+    Val unknowns, matrix;
+    Var poison;
+} Solver;
+
+static Val unknown(const Solver *v, Val i) { return v_at(v->unknowns, v_mul(i, v->stride)); }
+
+static void apply_swaps(const Solver *v, Val swaps) {
+    FOR_RANGE(v->b, i, 0, v->s->n, 1) {
+        Val other = unknown(v, v_load(v_at(swaps, i), 1)), x = v_load(other, v->lanes);
+        v_store(other, v_load(unknown(v, i), v->lanes));
+        v_store(unknown(v, i), x);
+    }
+}
+
+static void substitute(const Solver *v, bool lower, bool unit_diagonal) {
+    int n = v->s->n;
+    FOR_RANGE(v->b, step, 0, n, 1) {
+        Val i = lower ? step : v_sub(n - 1, step), row = v_at(v->matrix, v_mul(i, n));
+        Var rest = var_new(v_load(unknown(v, i), v->lanes));
+        FOR_RANGE(v->b, earlier, 0, step, 1) {
+            Val j = lower ? earlier : v_sub(n - 1, earlier), factor = v_load(v_at(row, j), 1);
+            var_set(rest, minus_product(var_get(rest), factor, v_load(unknown(v, j), v->lanes)));
+            if (!v->s->packed) note_if_not_finite(v->poison, factor);
+        }
+        if (!unit_diagonal) {
+            Val diagonal = v_load(v_at(row, i), 1);
+            note_if_not_finite(v->poison, v_select(v_eq(diagonal, 0.0), __builtin_inf(), diagonal));
+            var_set(rest, v_div(var_get(rest), diagonal));
+        }
+        v_store(unknown(v, i), var_get(rest));
+    }
+}
+
+/* Solves for the columns of one matrix's right-hand sides from `column` on, one for each lane. */
+static void solve_columns(Solver *v, Val matrix, Val column) {
+    const Substitution *s = v->s;
+    Val first_row = v_mul(matrix, s->n), start = v_add(v_mul(first_row, s->columns), column);
+    Val sides = v_at(v_buffer(v->b, s->sides, s->dtype, ACCESS_READ), start);
+    Val result = v_at(v_buffer(v->b, s->result, s->dtype, ACCESS_WRITE), start);
+    Val mask = NO_VAL;
+    if (s->columns % v->lanes)
+        mask = v_lt(v_steps(v->b, XJ_I32, v->lanes, 1), v_convert(v_sub(s->columns, column), XJ_I32));
+    v->matrix = v_at(v_buffer(v->b, s->matrices, s->dtype, ACCESS_READ), v_mul(first_row, s->n));
+    v->poison = var_new(v_real(v->b, s->dtype, 0));
+
+    FOR_RANGE(v->b, i, 0, s->n, 1) {
+        Val at = v_at(sides, v_mul(v_convert(i, XJ_I64), s->columns));
+        v_store(unknown(v, i), v_load_masked(at, v->lanes, 1, mask));
+    }
+    if (s->packed) {
+        apply_swaps(v, v_at(v_buffer(v->b, s->swaps, XJ_I32, ACCESS_READ), first_row));
+        substitute(v, true, true);
+    }
+    substitute(v, s->lower, s->unit_diagonal);
+    FOR_RANGE(v->b, i, 0, s->n, 1) {
+        Val x = unless_poisoned(var_get(v->poison), v_load(unknown(v, i), v->lanes));
+        v_store_masked(v_at(result, v_mul(v_convert(i, XJ_I64), s->columns)), x, 1, mask);
+    }
+}
+
+Launch emit_substitution(Builder *b, const Substitution *s) {
+    const Target *target = builder_target(b);
+    int widest =
+        target->gpu ? 1 : 2 * target->vector_bytes / dtype_bytes(s->dtype); /* two hide the fma's latency */
+    Solver v = {.b = b, .s = s, .lanes = MIN(widest, power_of_two_from(s->columns))};
+    v.stride = target->gpu ? THREADS : v.lanes;
+    Val scratch = v_scratch(b, s->dtype, (int64_t)s->n * v.stride, 128);
+    int64_t per_matrix = ceil_div(s->columns, v.lanes), items = s->batch * per_matrix;
+    FOR_TASKS(b, task) {
+        Val item = target->gpu ? v_add(v_mul(v_convert(task, XJ_I64), THREADS), gpu_thread(b)) : task;
+        v.unknowns = target->gpu ? v_at(scratch, gpu_thread(b)) : scratch;
+        IF(b, v_lt(item, items))
+            solve_columns(&v, v_div(item, per_matrix), v_mul(v_rem(item, per_matrix), v.lanes));
+    }
+    if (!target->gpu) return (Launch){.method = "a right-hand side in each lane", .tasks = items};
+    return (Launch){
+        .method = "a right-hand side in each thread", .tasks = ceil_div(items, THREADS), .threads = THREADS};
+}

@@ -1,0 +1,126 @@
+/* Shorthands for batches of matrices, and what follows from a packed factorisation. */
+#include "ir/linalg.h"
+
+/* Up to this many row swaps are unrolled, and so fuse into one kernel; more become a loop. */
+enum { MAX_UNROLLED_SWAPS = 32 };
+
+/* The axes below `end`, without `skipped`. */
+static Shape axes_below(int end, int skipped) {
+    Shape axes = {0};
+    for (int axis = 0; axis < end; axis++)
+        if (axis != skipped) shape_push(&axes, axis);
+    return axes;
+}
+
+Id spread_over(Graph *g, Id x, Id like) {
+    return ir_broadcast(g, x, *shape_of(g, like), axes_below(shape_of(g, x)->rank, -1));
+}
+
+Id spread_as_rows(Graph *g, Id x, Id like) {
+    const Shape *shape = shape_of(g, like);
+    return ir_broadcast(g, x, *shape, axes_below(shape->rank, shape->rank - 2));
+}
+
+Id reduce_last_axes(Graph *g, Id x, Combine combine, int count) {
+    Shape all = axes_below(shape_of(g, x)->rank, -1);
+    return ir_reduce(g, x, combine, shape_range(&all, all.rank - count, all.rank));
+}
+
+static Id region_mask(Graph *g, Region region, Shape shape) {
+    Id row = ir_iota(g, (Type){XJ_I32, shape}, shape.rank - 2);
+    Id column = ir_iota(g, (Type){XJ_I32, shape}, shape.rank - 1);
+    switch (region) {
+    case DIAGONAL: return ir_op(g, OP_EQ, row, column);
+    case LOWER: return ir_op(g, OP_LE, column, row);
+    case STRICTLY_LOWER: return ir_op(g, OP_LT, column, row);
+    case UPPER: return ir_op(g, OP_LE, row, column);
+    default: return ir_op(g, OP_LT, row, column);
+    }
+}
+
+Id matrix_select(Graph *g, Region region, Id inside, Id outside) {
+    return ir_op(g, OP_SELECT, region_mask(g, region, *shape_of(g, inside)), inside, outside);
+}
+
+Id matrix_keep(Graph *g, Region region, Id x) { return matrix_select(g, region, x, ir_full_like(g, x, 0)); }
+Id matrix_eye(Graph *g, Type type) { return matrix_keep(g, DIAGONAL, ir_full(g, type, 1)); }
+Id matrix_mirror(Graph *g, Id x) { return matrix_select(g, LOWER, x, ir_swap_last(g, x)); }
+
+Id matrix_diagonal(Graph *g, Id x) {
+    const Shape *shape = shape_of(g, x);
+    Shape flat = batch_shape(shape), diagonal = flat, starts = {.rank = flat.rank + 1}, steps = starts;
+    shape_push(&flat, row_count(shape) * column_count(shape));
+    shape_push(&diagonal, MIN(row_count(shape), column_count(shape)));
+    for (int axis = 0; axis < steps.rank; axis++) steps.dims[axis] = 1;
+    steps.dims[steps.rank - 1] = column_count(shape) + 1;
+    return ir_slice(g, ir_reshape(g, x, flat), diagonal, starts, steps);
+}
+
+Id matrix_corner(Graph *g, Id x, int64_t rows, int64_t columns) {
+    int rank = shape_of(g, x)->rank;
+    return ir_slice_axis(g, ir_slice_axis(g, x, rank - 2, 0, rows), rank - 1, 0, columns);
+}
+
+Id matrix_product(Graph *g, Id a, Id b) {
+    Policy outer = g->policy;
+    g->policy.precision = XJ_PRECISION_FULL;
+    Id product = ir_dot(g, a, b);
+    g->policy = outer;
+    return product;
+}
+
+Id matrix_solve_triangular(Graph *g, Id a, Id b, bool lower, bool unit_diagonal) {
+    Attrs attrs = {.lower = lower, .unit_diagonal = unit_diagonal};
+    return graph_add(g, OP_TRIANGULAR_SOLVE, (Id[]){a, b}, 2, &attrs);
+}
+
+/* Where the rows at `places` go when row `k` (a scalar) is swapped with row `other` (one for each matrix). */
+static Id apply_swap(Graph *g, Id places, Id k, Id other) {
+    k = spread_over(g, k, places);
+    other = spread_over(g, other, places);
+    Id rest = ir_op(g, OP_SELECT, ir_op(g, OP_EQ, places, other), k, places);
+    return ir_op(g, OP_SELECT, ir_op(g, OP_EQ, places, k), other, rest);
+}
+
+/* Follows each row of the factors back through the swaps, from the last. */
+Id lu_permutation(Graph *g, Id swaps, int64_t rows) {
+    int last = shape_of(g, swaps)->rank - 1;
+    int64_t count = shape_of(g, swaps)->dims[last];
+    Type batch = {XJ_I32, shape_range(shape_of(g, swaps), 0, last)}, type = batch;
+    shape_push(&type.shape, rows);
+    Id places = ir_iota(g, type, last);
+    if (count <= MAX_UNROLLED_SWAPS) {
+        for (int64_t k = count - 1; k >= 0; k--) {
+            Id other = ir_reshape(g, ir_slice_axis(g, swaps, last, k, 1), batch.shape);
+            places = apply_swap(g, places, ir_scalar(g, XJ_I32, (Bits)k), other);
+        }
+        return places;
+    }
+    Graph *body = graph_new(g->arena);
+    Id carried = graph_input(body, NULL, type);
+    Id k = graph_input(body, NULL, (Type){.dtype = XJ_I32});
+    graph_output(body, NULL, apply_swap(body, carried, k, graph_input(body, NULL, batch)));
+    Id args[] = {places, ir_iota(g, (Type){XJ_I32, XJ_SHAPE(count)}, 0), ir_move_axis(g, swaps, last, 0)};
+    Attrs loop = {.carries = 1, .scanned = 2, .length = count, .reverse = true, .body = body};
+    return ir_result(g, graph_add(g, OP_SCAN, args, COUNT_OF(args), &loop), 0);
+}
+
+Id lu_signed_pivots(Graph *g, Id factors, Id swaps) {
+    Id diagonal = matrix_diagonal(g, factors);
+    Id stayed = ir_op(g, OP_EQ, swaps, ir_iota(g, type_of(g, swaps), shape_of(g, swaps)->rank - 1));
+    return ir_op(g, OP_SELECT, stayed, diagonal, ir_op(g, OP_NEG, diagonal));
+}
+
+/* The product is I - V T V', where T is upper triangular and (I + diag(scales) triu(V'V, 1)) T =
+ * diag(scales). So it is two products and a triangular solve, which are batched on every device. */
+Id householder_product(Graph *g, Id packed, Id scales, int64_t columns) {
+    Type type = type_of(g, packed);
+    int64_t m = row_count(&type.shape), k = shape_of(g, scales)->dims[type.shape.rank - 2];
+    Id v = matrix_select(g, STRICTLY_LOWER, matrix_corner(g, packed, m, k),
+                         matrix_eye(g, matrix_type(type, m, k)));
+    Id gram = matrix_product(g, ir_swap_last(g, v), v);
+    Id top = ir_swap_last(g, matrix_corner(g, v, columns, k));
+    Id weights = matrix_solve_triangular(g, ir_op(g, OP_MUL, spread_over(g, scales, gram), gram),
+                                         ir_op(g, OP_MUL, spread_over(g, scales, top), top), false, true);
+    return ir_op(g, OP_SUB, matrix_eye(g, matrix_type(type, m, columns)), matrix_product(g, v, weights));
+}

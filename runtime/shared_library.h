@@ -1,0 +1,26 @@
+/* Optional libraries, which are found and opened on first use and stay open. */
+#pragma once
+
+#include <pthread.h>
+
+#include "base/text.h"
+
+typedef struct {
+    const char *name;
+    void *pointer; /* to the variable that takes its address */
+    bool optional;
+} LibrarySymbol;
+
+typedef struct {
+    const char *title, *variable; /* the environment variable that names its file, instead of a search */
+    const char *remedy;
+    bool global;                  /* it has plug-ins, which need its symbols */
+    const LibrarySymbol *symbols; /* up to one with no name */
+
+    bool tried, opened;
+    Phrase problem;
+} SharedLibrary;
+
+/* Opens the first of `files` (up to a NULL) that has all the symbols. It looks where the loader does, and
+ * where CUDA toolkits, conda and pip keep libraries. Later calls repeat the outcome of the first. */
+xj_status shared_library_open(SharedLibrary *library, const char *const *files);

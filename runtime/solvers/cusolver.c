@@ -1,0 +1,309 @@
+/* Library routines on a GPU, through cuSOLVER and cuBLAS. A call that fails is tried once more after cached
+ * memory is given back, and is then left to the host. */
+#include "runtime/solvers/cusolver.h"
+
+#include <stdlib.h>
+
+#include "runtime/calls.h"
+#include "runtime/shared_library.h"
+#include "runtime/solvers/routine.h"
+
+enum {
+    MAX_JACOBI_SIZE = 32, /* of the batched Jacobi routines */
+    ROWS_PER_MATRIX =
+        64,            /* a batched routine beats a loop while the matrices have fewer rows than this each */
+    MAX_BATCH = 32768, /* of one call, which keeps inside a grid's limits */
+    MAX_EIGH_BATCH = 512, /* of larger matrices, whose workspace is large */
+    MAX_TEMPORARIES = 4,
+};
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define FIELD(name, parameters) CudaEnum(*name) parameters;
+#define FIELDS(prefix, name, parameters) CudaEnum(*name[2]) parameters;
+// NOLINTEND(bugprone-macro-parentheses)
+static struct {
+    CUSOLVER_FUNCTIONS(FIELD)
+    CUSOLVER_NEWER_FUNCTIONS(FIELD)
+    CUSOLVER_ROUTINES(FIELDS, void)
+} api;
+
+#define NEEDED(name, parameters) {#name, (void *)&api.name, false},
+#define OPTIONAL(name, parameters) {#name, (void *)&api.name, true},
+#define PAIR(prefix, name, parameters) \
+    {#prefix "S" #name, (void *)&api.name[0], false}, {#prefix "D" #name, (void *)&api.name[1], false},
+static const LibrarySymbol symbols[] = {CUSOLVER_FUNCTIONS(NEEDED) CUSOLVER_NEWER_FUNCTIONS(OPTIONAL)
+                                            CUSOLVER_ROUTINES(PAIR, void){0}};
+
+static SharedLibrary library = {.title = "cuSOLVER",
+                                .variable = "XJIT_CUSOLVER",
+                                .symbols = symbols,
+                                .remedy = "install the CUDA toolkit or pip's nvidia-cusolver"};
+
+struct GpuSolver {
+    Cusolver cusolver;
+    Cublas cublas;
+    SolverParams params;
+    EighParams eigh_params;
+    SvdParams svd_params;
+};
+
+/* One call of a routine. Its functions unwind when they fail. */
+typedef struct {
+    GpuSolver *solver;
+    Queue queue;
+    Arena *arena;
+    Routine r;
+    Block temporaries[MAX_TEMPORARIES];
+    int temporary_count;
+} Job;
+
+static void check_status(xj_status status) {
+    if (status) fail_again(status);
+}
+
+static void check_code(const Job *job, const char *name, CudaEnum code) {
+    if (!code) return;
+    xj_device *device = job->queue.device;
+    fail(XJ_DEVICE_ERROR,
+         "cuSOLVER's %s failed with status %u, on an sm_%d GPU with %s free: it needs some 200 MiB, and a "
+         "release that supports the GPU (XJIT_CUSOLVER names another)",
+         name, code, device->target.sm, bytes_text(device->backend->available_bytes(device)).at);
+}
+
+#define CALL(job, name, ...) check_code(job, #name, api.name(__VA_ARGS__))
+#define SOLVER(job, name, ...) \
+    check_code(job, #name, api.name[(job)->r.precision]((job)->solver->cusolver, __VA_ARGS__))
+#define BLAS(job, name, ...) \
+    check_code(job, #name, api.name[(job)->r.precision](blas_handle(job), __VA_ARGS__))
+
+/* Made apart from cuSOLVER's, as it takes memory that most calls do not need. */
+static Cublas blas_handle(const Job *job) {
+    Cublas made = NULL;
+    if (!job->solver->cublas) {
+        CALL(job, cublasCreate_v2, &made);
+        job->solver->cublas = made;
+    }
+    CALL(job, cublasSetStream_v2, job->solver->cublas, job->queue.stream);
+    return job->solver->cublas;
+}
+
+static void prepare_solver(const Job *job) {
+    GpuSolver *solver = job->solver;
+    Cusolver made = NULL;
+    if (!solver->cusolver) {
+        CALL(job, cusolverDnCreate, &made);
+        solver->cusolver = made;
+    }
+    if (!solver->params) CALL(job, cusolverDnCreateParams, &solver->params);
+    if (!solver->eigh_params) CALL(job, cusolverDnCreateSyevjInfo, &solver->eigh_params);
+    if (!solver->svd_params) CALL(job, cusolverDnCreateGesvdjInfo, &solver->svd_params);
+    CALL(job, cusolverDnSetStream, solver->cusolver, job->queue.stream);
+}
+
+void solver_close(GpuSolver *solver) {
+    if (!solver) return;
+    if (solver->svd_params) api.cusolverDnDestroyGesvdjInfo(solver->svd_params);
+    if (solver->eigh_params) api.cusolverDnDestroySyevjInfo(solver->eigh_params);
+    if (solver->params) api.cusolverDnDestroyParams(solver->params);
+    if (solver->cublas) api.cublasDestroy_v2(solver->cublas);
+    if (solver->cusolver) api.cusolverDnDestroy(solver->cusolver);
+    free(solver);
+}
+
+/* ---- Arguments ---- */
+
+static void *temporary(Job *job, int64_t bytes) {
+    REQUIRE(job->temporary_count < MAX_TEMPORARIES);
+    Block *block = &job->temporaries[job->temporary_count];
+    block->bytes = MAX(bytes, 1);
+    check_status(device_allocate(job->queue.device, block->bytes, "cuSOLVER's workspace", &block->memory));
+    job->temporary_count++;
+    return block->memory;
+}
+
+static void release_temporaries(Job *job) {
+    for (int i = 0; i < job->temporary_count; i++)
+        device_release(job->queue.device, job->temporaries[i].memory, job->temporaries[i].bytes);
+    job->temporary_count = 0;
+}
+
+static void *reals(Job *job, int64_t count) { return temporary(job, count * job->r.element_bytes); }
+
+/* The address of each matrix of one of the arrays, in the GPU's memory. */
+static void *addresses(Job *job, int array) {
+    void **list = NEW(job->arena, void *, job->r.batch);
+    for (int64_t i = 0; i < job->r.batch; i++)
+        list[i] = (char *)job->r.arrays[array] + i * job->r.strides[array];
+    int64_t bytes = job->r.batch * (int64_t)sizeof *list;
+    void *copy = temporary(job, bytes);
+    check_status(queue_copy(job->queue, copy, (void *)list, bytes, TO_DEVICE));
+    return copy;
+}
+
+/* 0 or 1, in the routine's type. */
+static const void *number(const Routine *r, int value) {
+    static const float singles[] = {0, 1};
+    static const double doubles[] = {0, 1};
+    return r->precision ? (const void *)&doubles[value] : &singles[value];
+}
+
+/* ---- Routines. Each takes one matrix, or as many as batch_limit allows ---- */
+
+static void run_lu(Job *job, const Routine *r) {
+    void *a = r->arrays[0], *swaps = r->arrays[r->count - 2];
+    int length = 0, ignored = 0;
+    if (r->batch > 1) {
+        void *list = addresses(job, 0);
+        BLAS(job, getrfBatched, r->n, list, r->n, swaps, routine_info(r), (int)r->batch);
+        if (r->op == OP_GESV)
+            BLAS(job, getrsBatched, CUDA_AS_IS, r->n, r->sides, list, r->n, swaps, addresses(job, 1), r->n,
+                 &ignored, (int)r->batch);
+        return;
+    }
+    SOLVER(job, getrf_bufferSize, r->m, r->n, a, r->m, &length);
+    SOLVER(job, getrf, r->m, r->n, a, r->m, reals(job, length), swaps, routine_info(r));
+    if (r->op == OP_GESV)
+        SOLVER(job, getrs, CUDA_AS_IS, r->n, r->sides, a, r->n, swaps, r->arrays[1], r->n,
+               temporary(job, sizeof ignored));
+}
+
+static void run_triangular_solve(Job *job, const Routine *r) {
+    CudaEnum triangle = r->attrs->lower ? CUDA_LOWER : CUDA_UPPER, unit = r->attrs->unit_diagonal;
+    if (r->batch > 1)
+        BLAS(job, trsmBatched, CUDA_ON_LEFT, triangle, CUDA_AS_IS, unit, r->n, r->sides, number(r, 1),
+             addresses(job, 0), r->n, addresses(job, 1), r->n, (int)r->batch);
+    else
+        BLAS(job, trsm_v2, CUDA_ON_LEFT, triangle, CUDA_AS_IS, unit, r->n, r->sides, number(r, 1),
+             r->arrays[0], r->n, r->arrays[1], r->n);
+}
+
+static void run_cholesky(Job *job, const Routine *r) {
+    int length = 0;
+    if (r->batch > 1) {
+        SOLVER(job, potrfBatched, CUDA_LOWER, r->n, addresses(job, 0), r->n, routine_info(r), (int)r->batch);
+        return;
+    }
+    SOLVER(job, potrf_bufferSize, CUDA_LOWER, r->n, r->arrays[0], r->n, &length);
+    SOLVER(job, potrf, CUDA_LOWER, r->n, r->arrays[0], r->n, reals(job, length), length, routine_info(r));
+}
+
+static void run_qr(Job *job, const Routine *r) {
+    int length = 0, ignored = 0;
+    if (r->batch > 1) {
+        BLAS(job, geqrfBatched, r->m, r->n, addresses(job, 0), r->m, addresses(job, 1), &ignored,
+             (int)r->batch);
+        return;
+    }
+    SOLVER(job, geqrf_bufferSize, r->m, r->n, r->arrays[0], r->m, &length);
+    SOLVER(job, geqrf, r->m, r->n, r->arrays[0], r->m, r->arrays[1], reals(job, length), length,
+           routine_info(r));
+}
+
+static void run_eigh(Job *job, const Routine *r) {
+    const GpuSolver *solver = job->solver;
+    void *a = r->arrays[0], *w = r->arrays[1];
+    CudaEnum vectors = r->attrs->vectors, type = r->precision;
+    int length = 0, n = r->n, batch = (int)r->batch;
+    if (n <= MAX_JACOBI_SIZE) {
+        SOLVER(job, syevjBatched_bufferSize, vectors, CUDA_LOWER, n, a, n, w, &length, solver->eigh_params,
+               batch);
+        SOLVER(job, syevjBatched, vectors, CUDA_LOWER, n, a, n, w, reals(job, length), length,
+               routine_info(r), solver->eigh_params, batch);
+    } else if (batch > 1) {
+        size_t bytes = 0, host_bytes = 0;
+        CALL(job, cusolverDnXsyevBatched_bufferSize, solver->cusolver, solver->params, vectors, CUDA_LOWER, n,
+             type, a, n, type, w, type, &bytes, &host_bytes, batch);
+        CALL(job, cusolverDnXsyevBatched, solver->cusolver, solver->params, vectors, CUDA_LOWER, n, type, a,
+             n, type, w, type, temporary(job, (int64_t)bytes), bytes, NEW(job->arena, char, host_bytes + 1),
+             host_bytes, routine_info(r), batch);
+        if (host_bytes) check_status(queue_wait(job->queue));
+    } else {
+        SOLVER(job, syevd_bufferSize, vectors, CUDA_LOWER, n, a, n, w, &length);
+        SOLVER(job, syevd, vectors, CUDA_LOWER, n, a, n, w, reals(job, length), length, routine_info(r));
+    }
+}
+
+static bool takes_jacobi_svd(const Routine *r) {
+    return r->m <= MAX_JACOBI_SIZE && (r->attrs->complete || !r->attrs->vectors);
+}
+
+static void run_svd(Job *job, const Routine *r) {
+    void *a = r->arrays[0], *s = r->arrays[1];
+    bool vectors = r->attrs->vectors;
+    int length = 0, m = r->m, n = r->n, batch = (int)r->batch;
+    if (takes_jacobi_svd(r)) {
+        void *u = vectors ? r->arrays[2] : reals(job, r->batch * m * m);
+        void *v = vectors ? r->arrays[3] : reals(job, r->batch * n * n);
+        SOLVER(job, gesvdjBatched_bufferSize, vectors, m, n, a, m, s, u, m, v, n, &length,
+               job->solver->svd_params, batch);
+        SOLVER(job, gesvdjBatched, vectors, m, n, a, m, s, u, m, v, n, reals(job, length), length,
+               routine_info(r), job->solver->svd_params, batch);
+        return;
+    }
+    signed char task = "NSA"[vectors ? 1 + r->attrs->complete : 0];
+    void *u = vectors ? r->arrays[2] : NULL, *vt = vectors ? reals(job, (int64_t)n * n) : NULL;
+    SOLVER(job, gesvd_bufferSize, m, n, &length);
+    SOLVER(job, gesvd, task, task, m, n, a, m, s, u, m, vt, n, reals(job, length), length, reals(job, n),
+           routine_info(r));
+    if (vectors)
+        BLAS(job, geam, CUDA_TRANSPOSED, CUDA_TRANSPOSED, n, n, number(r, 1), vt, n, number(r, 0), vt, n,
+             r->arrays[3], n);
+}
+
+static void (*const runners[OP_COUNT])(Job *job, const Routine *r) = {
+    [OP_GETRF] = run_lu,       [OP_GESV] = run_lu,  [OP_TRSM] = run_triangular_solve,
+    [OP_POTRF] = run_cholesky, [OP_GEQRF] = run_qr, [OP_SYEVD] = run_eigh,
+    [OP_GESVD] = run_svd,
+};
+
+static int64_t batch_limit(const Routine *r) {
+    if (r->op == OP_GESVD) return takes_jacobi_svd(r) ? MAX_BATCH : 1;
+    if (r->op == OP_GETRF && r->m != r->n) return 1;
+    if (r->op == OP_SYEVD && r->n > MAX_JACOBI_SIZE)
+        return api.cusolverDnXsyevBatched ? MAX(1, MIN(MAX_EIGH_BATCH, INT32_MAX / r->n / r->n)) : 1;
+    return MAX(r->m, r->n) <= r->batch * ROWS_PER_MATRIX ? MAX_BATCH : 1;
+}
+
+static void run_call(Job *job, const Call *call, const void *const *operands, void *const *results) {
+    job->arena = arena_new(NULL);
+    prepare_solver(job);
+    Routine all = routine_of(call, results);
+    for (int i = 0; i < call->operand_count; i++)
+        check_status(queue_copy(job->queue, results[i], operands[i], all.batch * all.strides[i], ON_DEVICE));
+    check_status(
+        job->queue.device->backend->zero(job->queue, routine_info(&all), all.batch * (int64_t)sizeof(int)));
+    for (int64_t first = 0, limit = batch_limit(&all); first < all.batch; first += limit) {
+        job->r = routine_part(all, first, MIN(limit, all.batch - first));
+        runners[call->op](job, &job->r);
+        release_temporaries(job);
+    }
+}
+
+static xj_status try_call(Job *job, const Call *call, const void *const *operands, void *const *results) {
+    xj_status status;
+    job->arena = NULL;
+    TRY(status) {
+        run_call(job, call, operands, results);
+    }
+    release_temporaries(job);
+    arena_free(job->arena);
+    return status;
+}
+
+xj_status solver_on_gpu(GpuSolver **solver, Queue queue, const Call *call, const void *const *operands,
+                        void *const *results, bool *declined) {
+    static const char *const files[] = {"libcusolver.so.12", "libcusolver.so.11", "libcusolver.so.10", NULL};
+    bool cuda_13 = queue.device->driver_version >= 13000 && queue.device->target.sm >= 75;
+    *declined = shared_library_open(&library, cuda_13 ? files : &files[1]) != XJ_OK;
+    if (*declined) return XJ_OK;
+    if (!*solver) *solver = heap_alloc(sizeof **solver);
+    if (!*solver) return XJ_OUT_OF_MEMORY;
+
+    Job job = {.solver = *solver, .queue = queue};
+    if (!try_call(&job, call, operands, results)) return XJ_OK;
+    xj_status status = queue_wait(queue); /* a lost GPU shows here */
+    if (status) return status;
+    xj_device_release_cached(queue.device);
+    *declined = try_call(&job, call, operands, results) != XJ_OK;
+    return XJ_OK;
+}

@@ -1,0 +1,169 @@
+/* Library routines on the host, through LAPACKE. A batch is shared out among the pool's threads; a few large
+ * matrices are left to the library's own. */
+#include "runtime/solvers/lapacke.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/calls.h"
+#include "runtime/shared_library.h"
+#include "runtime/solvers/routine.h"
+
+enum {
+    MIN_PARALLEL_ELEMENTS = 4096, /* of a batch; fewer take less time than waking the pool */
+    MIN_THREADED_SIZE = 256,      /* of a matrix that gains from the library's threads */
+};
+
+#define FIELD(name, parameters) int(*name[2]) parameters; // NOLINT(bugprone-macro-parentheses)
+static struct {
+    LAPACKE_ROUTINES(FIELD, void)
+    int (*get_threads)(void);
+    void (*set_threads)(int count);
+} lapack;
+
+#define PAIR(name, parameters)                                   \
+    {"LAPACKE_s" #name "_work", (void *)&lapack.name[0], false}, \
+        {"LAPACKE_d" #name "_work", (void *)&lapack.name[1], false},
+static const LibrarySymbol symbols[] = {
+    {"openblas_get_num_threads", (void *)&lapack.get_threads, true},
+    {"openblas_set_num_threads", (void *)&lapack.set_threads, true},
+    LAPACKE_ROUTINES(PAIR, void){0},
+};
+
+static SharedLibrary library = {.title = "LAPACKE",
+                                .variable = "XJIT_LAPACKE",
+                                .symbols = symbols,
+                                .remedy = "install it (on Debian, liblapacke and libopenblas0)"};
+
+/* OpenBLAS has one thread count for the whole process. It is lowered while calls are under way, and put back
+ * by the last of them, which passes 0. */
+static void limit_library_threads(int limit) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static int calls, usual;
+    if (!lapack.get_threads || !lapack.set_threads) return;
+    pthread_mutex_lock(&lock);
+    if (limit && calls++ == 0) {
+        usual = lapack.get_threads();
+        lapack.set_threads(MIN(limit, usual));
+    }
+    if (!limit && --calls == 0) lapack.set_threads(usual);
+    pthread_mutex_unlock(&lock);
+}
+
+/* A length of -1 asks for the lengths that are needed, in the first elements. */
+typedef struct {
+    void *reals;
+    int *integers;
+    int length, integer_count;
+} Workspace;
+
+/* Returns `info`, for a routine of one matrix. */
+static int call_lapack(const Routine *r, Workspace w) {
+    void *const *x = r->arrays;
+    int m = r->m, n = r->n, p = r->precision;
+    bool vectors = r->attrs->vectors;
+    switch (r->op) {
+    case OP_GETRF: return lapack.getrf[p](COLUMN_MAJOR, m, n, x[0], m, x[1]);
+    case OP_GESV: return lapack.gesv[p](COLUMN_MAJOR, n, r->sides, x[0], n, x[2], x[1], n);
+    case OP_TRSM:
+        return lapack.trtrs[p](COLUMN_MAJOR, r->attrs->lower ? 'L' : 'U', 'N',
+                               r->attrs->unit_diagonal ? 'U' : 'N', n, r->sides, x[0], n, x[1], n);
+    case OP_POTRF: return lapack.potrf[p](COLUMN_MAJOR, 'L', n, x[0], n);
+    case OP_GEQRF: return lapack.geqrf[p](COLUMN_MAJOR, m, n, x[0], m, x[1], w.reals, w.length);
+    case OP_SYEVD:
+        return lapack.syevd[p](COLUMN_MAJOR, vectors ? 'V' : 'N', 'L', n, x[0], n, x[1], w.reals, w.length,
+                               w.integers, w.integer_count);
+    default:
+        return lapack.gesdd[p](COLUMN_MAJOR, "NSA"[vectors ? 1 + r->attrs->complete : 0], m, n, x[0], m, x[1],
+                               x[2], m, x[3], n, w.reals, w.length, w.integers);
+    }
+}
+
+static xj_status size_workspace(const Routine *r, Workspace *w) {
+    if (r->op != OP_GEQRF && r->op != OP_SYEVD && r->op != OP_GESVD) return XJ_OK;
+    Bits answer = 0;
+    w->integer_count = 8 * r->n; /* gesdd's, which it does not report */
+    call_lapack(r, (Workspace){&answer, &w->integer_count, -1, -1});
+    double length =
+        bits_as_real(r->precision ? XJ_F64 : XJ_F32, answer) * (1 + 0x1p-20); /* an f32 may round down */
+    double least =
+        r->attrs->vectors ? (r->op == OP_GESVD ? 4.0 : 2.0) * r->n * r->n : 0; /* where it has overflowed */
+    if (length < 1 || MAX(length, least) >= INT32_MAX)
+        return set_error(XJ_LIMIT_EXCEEDED,
+                         "a %d by %d matrix is too large for LAPACK's %s, which counts in 32 bits", r->m,
+                         r->n, op_info[r->op].name);
+    w->length = (int)length + 1;
+    return XJ_OK;
+}
+
+/* gesdd never returns from a matrix that is not finite, and a program may name the routine itself. */
+static bool is_finite_matrix(const Routine *r) {
+    for (int64_t i = 0; i < (int64_t)r->m * r->n; i++)
+        if (r->precision ? !isfinite(((double *)r->arrays[0])[i]) : !isfinite(((float *)r->arrays[0])[i]))
+            return false;
+    return true;
+}
+
+static void transpose_square(DType dtype, void *x, int64_t n) {
+    for (int64_t i = 0; i < n; i++) {
+        for (int64_t j = 0; j < i; j++) {
+            Bits below = bits_load(dtype, x, i * n + j);
+            bits_store(dtype, x, i * n + j, bits_load(dtype, x, j * n + i));
+            bits_store(dtype, x, j * n + i, below);
+        }
+    }
+}
+
+typedef struct {
+    const Call *call;
+    const void *const *operands;
+    Routine routine;
+    Workspace workspace; /* the first worker's */
+    int64_t workspace_bytes;
+} Batch;
+
+static void run_matrices(void *context, int64_t begin, int64_t end, int worker) {
+    const Batch *batch = context;
+    Workspace w = batch->workspace;
+    w.reals = (char *)w.reals + worker * batch->workspace_bytes;
+    w.integers = (int *)((char *)w.reals + (int64_t)w.length * batch->routine.element_bytes);
+    for (int64_t matrix = begin; matrix < end; matrix++) {
+        Routine r = routine_part(batch->routine, matrix, 1);
+        for (int i = 0; i < batch->call->operand_count; i++)
+            memcpy(r.arrays[i], (const char *)batch->operands[i] + matrix * r.strides[i], r.strides[i]);
+        *routine_info(&r) = r.op != OP_GESVD || is_finite_matrix(&r) ? call_lapack(&r, w) : 1;
+        if (r.op == OP_GESVD && r.attrs->vectors)
+            transpose_square(batch->call->operands[0].dtype, r.arrays[3], r.n);
+    }
+}
+
+xj_status solver_on_host(const Call *call, const void *const *operands, void *const *results, Pool *pool) {
+    if (call->op < OP_GETRF)
+        return set_error(XJ_INTERNAL, "internal error: %s was not lowered", op_info[call->op].name);
+    Batch batch = {.call = call, .operands = operands, .routine = routine_of(call, results)};
+    const Routine *r = &batch.routine;
+    xj_status status =
+        shared_library_open(&library, (const char *[]){"liblapacke.so.3", "libopenblas.so.0", NULL});
+    if (!status) status = size_workspace(r, &batch.workspace);
+    if (status) return status;
+
+    int threads = pool ? pool_threads(pool) : 1;
+    bool few_and_large = r->batch < threads && MAX(r->m, r->sides) >= MIN_THREADED_SIZE;
+    bool shared_out =
+        threads > 1 && !few_and_large && r->batch > 1 && r->batch * r->m * r->n >= MIN_PARALLEL_ELEMENTS;
+    int64_t bytes = (int64_t)batch.workspace.length * r->element_bytes +
+                    batch.workspace.integer_count * (int64_t)sizeof(int);
+    batch.workspace_bytes = round_up(bytes + 1, 64);
+    batch.workspace.reals = heap_alloc_aligned(batch.workspace_bytes * (shared_out ? threads : 1));
+    if (!batch.workspace.reals) return XJ_OUT_OF_MEMORY;
+
+    limit_library_threads(few_and_large ? threads : 1);
+    if (shared_out)
+        pool_run(pool, r->batch, run_matrices, &batch);
+    else
+        run_matrices(&batch, 0, r->batch, 0);
+    limit_library_threads(0);
+    free(batch.workspace.reals);
+    return XJ_OK;
+}
