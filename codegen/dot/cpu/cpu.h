@@ -25,11 +25,23 @@ typedef struct {
     int64_t width, height;
 } Panels;
 
-/* Copies part of an operand, as a matrix of the product ([m, k] or [k, n]), converting it to the
- * accumulator's type. The corner `from` and the panels' sizes are multiples of `lanes`, and the counts are
- * rounded up to such. */
-void pack_panels(Builder *b, const Dot *dot, Side side, Place from, Val rows, Val columns, Panels to,
-                 int lanes);
+/* The size of the fewest near-equal pieces of `extent` that are at most about `most`. */
+static inline int64_t even_piece(int64_t extent, int64_t most, int64_t multiple) {
+    return round_up(ceil_div(extent, ceil_div(extent, most)), multiple);
+}
+
+/* A stride for rows this long: an odd number of cache lines, so that a strip's rows fall in different sets.
+ */
+static inline int64_t padded_stride(int64_t length) { return round_up(length, 32) + 16; }
+
+/* What a tile's rows must be a multiple of. */
+int64_t row_multiple(const Dot *dot, const Microkernel *micro);
+
+/* These copy part of an operand from `corner` (batch, outer, k) on, in the accumulator's type. They move
+ * whole vectors, or squares of them where they transpose, so the corner must start one and the room must end
+ * one. */
+void pack_lhs(Builder *b, const Dot *dot, int lanes, Place corner, Val rows, Val depth, Rows to);
+void pack_rhs(Builder *b, const Dot *dot, int lanes, Place corner, Val depth, Val columns, Panels to);
 
 /* A strip of the product: sums[rows, columns] = lhs[rows, depth] @ rhs[depth, columns]. */
 typedef struct {

@@ -37,7 +37,9 @@ static void transpose(Val *square, int lanes) {
     }
 }
 
+/* A height of 0 stands for a single panel. */
 static Val panel_at(Panels panels, Val row, Val column) {
+    if (!panels.height) return v_at(panels.at, v_add(v_mul(row, panels.width), column));
     Val within = take_digit(&column, panels.width);
     return v_at(panels.at, v_add(v_mul(v_add(v_mul(column, panels.height), row), panels.width), within));
 }
@@ -49,7 +51,8 @@ static Val read_vector(Builder *b, const Dot *dot, Side side, Place from, Val ro
     return v_convert(dot_read(b, dot, side, at, dot->sides[side].along_k, lanes), dot->accumulator);
 }
 
-void pack_panels(Builder *b, const Dot *dot, Side side, Place from, Val rows, Val columns, Panels to,
+/* `rows` and `columns` are those of the matrix in the product: [m, k] or [k, n]. */
+static void pack(Builder *b, const Dot *dot, Side side, Place from, Val rows, Val columns, Panels to,
                  int lanes) {
     if (dot->sides[side].along_k == (side == LHS)) {
         FOR_RANGE(b, row, 0, rows, 1)
@@ -71,6 +74,23 @@ void pack_panels(Builder *b, const Dot *dot, Side side, Place from, Val rows, Va
             for (int i = 0; i < lanes; i++) v_store_masked(v_at(corner, i * to.width), square[i], 1, NO_VAL);
         }
     }
+}
+
+int64_t row_multiple(const Dot *dot, const Microkernel *micro) {
+    int64_t multiple = micro->rows;
+    while (!dot->sides[LHS].along_k && multiple % micro->lanes) multiple += micro->rows;
+    return multiple;
+}
+
+void pack_lhs(Builder *b, const Dot *dot, int lanes, Place corner, Val rows, Val depth, Rows to) {
+    corner.inside = dot->k % lanes == 0 && (dot->sides[LHS].along_k || dot->m % lanes == 0);
+    pack(b, dot, LHS, corner, rows, depth, (Panels){to.at, to.stride, 0}, lanes);
+}
+
+void pack_rhs(Builder *b, const Dot *dot, int lanes, Place corner, Val depth, Val columns, Panels to) {
+    corner.inside = dot->n % to.width == 0 && (!dot->sides[RHS].along_k || dot->k % lanes == 0);
+    pack(b, dot, RHS, corner, depth, v_mul(v_div(v_add(columns, to.width - 1), to.width), to.width), to,
+         lanes);
 }
 
 /* ---- Multiplying ---- */

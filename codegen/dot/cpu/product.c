@@ -32,21 +32,15 @@ static bool has_plain_rows(const Dot *dot) {
     return lhs->strided && lhs->k_stride == 1 && dot->operand == dot->accumulator;
 }
 
-/* The size of the fewest near-equal pieces of `extent` that are at most about `most`. */
-static int64_t even_piece(int64_t extent, int64_t most, int64_t multiple) {
-    return round_up(ceil_div(extent, ceil_div(extent, most)), multiple);
-}
-
 /* Starts from the largest tile that the caches allow, and halves it until there is work for every thread.
  * Fewer rows mean more packing, which costs about four times as much as the rereading that fewer columns do.
  */
 static Product choose_product(Planner *p, const Dot *dot) {
     Product g = {.micro = microkernel_for(planner_target(p), dot), .lhs = dot->sides[LHS]};
-    int bytes = dtype_bytes(dot->accumulator), lanes = g.micro.lanes;
+    int bytes = dtype_bytes(dot->accumulator);
     g.depth = even_piece(dot->k, BLOCK_BYTES / MAX(bytes, 4), 16);
 
-    int64_t row_step = g.micro.rows, column_step = g.micro.columns;
-    while (!has_plain_rows(dot) && row_step % lanes) row_step += g.micro.rows;
+    int64_t row_step = row_multiple(dot, &g.micro), column_step = g.micro.columns;
     int64_t rows = even_piece(dot->m, MOST_ROWS, row_step);
     int64_t columns = even_piece(dot->n, MIN(PANELS_BYTES / bytes / g.depth, 256), column_step);
     while (tile_count(dot, rows, columns) < WANTED_TASKS && rows * columns * dot->k >= 2 * LEAST_TASK) {
@@ -66,23 +60,18 @@ static Product choose_product(Planner *p, const Dot *dot) {
     return g;
 }
 
-/* An odd number of cache lines, so that a strip's rows fall in different sets. */
-static int64_t row_stride(int64_t length) { return round_up(length, 32) + 16; }
-
 static DotOperand plan_packed_lhs(Planner *p, const Dot *dot, int lanes) {
-    int64_t batch = dot->sides[LHS].batched ? dot->batch : 1, stride = row_stride(dot->k);
+    int64_t batch = dot->sides[LHS].batched ? dot->batch : 1, stride = padded_stride(dot->k);
     int64_t bands = ceil_div(dot->m, PACKED_ROWS), matrix = bands * PACKED_ROWS * stride;
     BufferId buffer = plan_temporary(p, batch * matrix * dtype_bytes(dot->accumulator));
 
     Builder *b = plan_begin_kernel(p);
     FOR_TASKS(b, task) {
-        Panels to = {
-            v_at(v_buffer(b, buffer, dot->accumulator, ACCESS_WRITE), v_mul(task, PACKED_ROWS * stride)),
-            stride, PACKED_ROWS};
-        Place from = {.batch = task, .column = v_int(b, XJ_I64, 0)};
-        from.row = v_mul(take_digit(&from.batch, bands), PACKED_ROWS);
-        from.inside = dot->m % PACKED_ROWS == 0 && dot->k % lanes == 0;
-        pack_panels(b, dot, LHS, from, v_int(b, XJ_I64, PACKED_ROWS), v_int(b, XJ_I64, dot->k), to, lanes);
+        Place corner = {.batch = task, .column = v_int(b, XJ_I64, 0)};
+        corner.row = v_mul(take_digit(&corner.batch, bands), PACKED_ROWS);
+        Val to = v_at(v_buffer(b, buffer, dot->accumulator, ACCESS_WRITE), v_mul(task, PACKED_ROWS * stride));
+        Val rows = v_min(v_sub(dot->m, corner.row), PACKED_ROWS);
+        pack_lhs(b, dot, lanes, corner, rows, v_int(b, XJ_I64, dot->k), (Rows){to, stride});
     }
     plan_end_kernel(p, b,
                     (Launch){.skeleton = "pack",
@@ -100,12 +89,10 @@ static Rows lhs_rows(Builder *b, const Product *g, const Task *task, Val rows, V
                           v_add(v_mul(task->batch, g->lhs.batch_stride), g->lhs.offset));
         return (Rows){v_at(matrix, v_add(v_mul(task->row, g->lhs.outer_stride), k)), g->lhs.outer_stride};
     }
-    int lanes = g->micro.lanes;
-    Panels to = {.width = row_stride(g->depth), .height = g->tiling.rows};
-    to.at = v_scratch(b, dot->accumulator, to.width * to.height, 64);
-    Place from = {task->batch, task->row, k, dot->m % lanes == 0 && dot->k % lanes == 0};
-    pack_panels(b, dot, LHS, from, rows, depth, to, lanes);
-    return (Rows){to.at, to.width};
+    int64_t stride = padded_stride(g->depth);
+    Rows packed = {v_scratch(b, dot->accumulator, g->tiling.rows * stride, 64), stride};
+    pack_lhs(b, dot, g->micro.lanes, (Place){task->batch, task->row, .column = k}, rows, depth, packed);
+    return packed;
 }
 
 static void write_strip(Builder *b, const Product *g, const Task *task, Val first_row, const Strip *strip) {
@@ -128,15 +115,12 @@ static void emit_tile(Builder *b, const Product *g, const Task *task) {
     Strip strip = {.rhs = {v_scratch(b, micro->type, g->depth * t->columns, 64), micro->columns, g->depth},
                    .columns = v_min(v_sub(dot->n, task->column), t->columns),
                    .last_rows = (int)(dot->m % micro->rows)};
-    Val padded_columns =
-        v_mul(v_div(v_add(strip.columns, micro->columns - 1), micro->columns), micro->columns);
 
     FOR_RANGE(b, k, task->k_begin, task->k_end, g->depth) {
         strip.depth = v_min(v_sub(task->k_end, k), g->depth);
         strip.adds = several_blocks ? v_ne(k, task->k_begin) : NO_VAL;
-        Place from = {task->batch, task->column, k,
-                      dot->n % micro->columns == 0 && dot->k % micro->lanes == 0};
-        pack_panels(b, dot, RHS, from, strip.depth, padded_columns, strip.rhs, micro->lanes);
+        Place corner = {task->batch, task->column, .column = k};
+        pack_rhs(b, dot, micro->lanes, corner, strip.depth, strip.columns, strip.rhs);
         Rows lhs = lhs_rows(b, g, task, rows, k, strip.depth);
 
         FOR_RANGE(b, row, 0, rows, micro->rows) {
