@@ -1,0 +1,164 @@
+"""Runs a workload under JAX or torch.compile. A .xir file is Python, given the right names.
+
+race.py starts this as a process of its own for each peer: peers.py PEER DEVICE FILE...
+It prints a line of JSON for each file: its name, and the first and the median call in milliseconds.
+"""
+
+import __future__
+
+import ast
+import importlib
+import json
+import re
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+Names = dict[str, Any]
+
+DTYPES = {
+    "f16": "float16",
+    "bf16": "bfloat16",
+    "f32": "float32",
+    "f64": "float64",
+    "u32": "uint32",
+}
+SHARED_NAMES = "exp log sqrt tanh sin cos abs einsum where cumsum"
+FEWEST_CALLS, MOST_CALLS, SECONDS = 8, 500, 0.7
+
+
+@dataclass
+class Workload:
+    """A file, with the sizes that its `# gpu: N=4096` or `# cpu:` line gives it on one device."""
+
+    path: Path
+    device: str
+
+    @property
+    def setting_line(self) -> str:
+        line = re.search(
+            rf"^# {self.device}: (.*)$", self.path.read_text(), re.MULTILINE
+        )
+        return line[1] if line else ""
+
+    @property
+    def skipped(self) -> bool:
+        return self.setting_line == "skip"
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {
+            name: int(size)
+            for name, size in re.findall(r"(\w+)=(\d+)", self.setting_line)
+        }
+
+    def load(self, names: Names) -> Names:
+        """The program's globals."""
+        tree, sizes = ast.parse(self.path.read_text()), self.sizes
+        for node in tree.body:
+            if (
+                isinstance(node, ast.Assign)
+                and (name := ast.unparse(node.targets[0])) in sizes
+            ):
+                node.value = ast.copy_location(ast.Constant(sizes[name]), node.value)
+        scope = dict(names)
+        exec(
+            compile(
+                tree, self.path, "exec", flags=__future__.annotations.compiler_flag
+            ),
+            scope,
+        )
+        return scope
+
+    def inputs(self) -> dict[str, tuple[Any, str]]:
+        """For each parameter, uniform f32 values and the type to convert them to."""
+        generator = importlib.import_module("numpy.random").default_rng(0)
+        scope, inputs = self.load({}), {}
+        for name, annotation in scope["main"].__annotations__.items():
+            dtype, _, dims = annotation.partition("[")
+            shape = eval(f"({dims[:-1]},)", scope) if dims else ()
+            inputs[name] = generator.random(shape, "float32"), DTYPES[dtype]
+        return inputs
+
+
+def pick(module: Any, names: str) -> Names:
+    return {name: getattr(module, name) for name in names.split()}
+
+
+def jax_call(workload: Workload) -> Callable[[], Any]:
+    """A call that waits for its result."""
+    jax = importlib.import_module("jax")
+    drawn = workload.inputs().values()
+    jax.config.update("jax_default_matmul_precision", "highest")
+    jax.config.update("jax_enable_x64", any(dtype == "float64" for _, dtype in drawn))
+    names = (
+        pick(jax.numpy, f"{SHARED_NAMES} sum mean max linalg")
+        | pick(jax.lax, "rsqrt erf")
+        | pick(jax.nn, "relu sigmoid gelu softmax log_softmax")
+        | pick(jax, "grad random")
+    )
+    inputs = jax.block_until_ready(
+        [jax.numpy.asarray(values, dtype) for values, dtype in drawn]
+    )
+    main = jax.jit(workload.load(names)["main"], keep_unused=True)
+    return lambda: jax.block_until_ready(main(*inputs))
+
+
+def torch_call(workload: Workload) -> Callable[[], Any]:
+    torch = importlib.import_module("torch")
+    place = "cuda" if workload.device == "gpu" else "cpu"
+    wait = torch.cuda.synchronize if place == "cuda" else lambda: None
+
+    def reduction(f: Any) -> Any:
+        return lambda x, axis=None, keepdims=False: (
+            f(x) if axis is None else f(x, axis, keepdim=keepdims)
+        )
+
+    names = pick(torch, f"{SHARED_NAMES} rsqrt erf relu sigmoid linalg") | {
+        "sum": reduction(torch.sum),
+        "mean": reduction(torch.mean),
+        "max": reduction(torch.amax),
+        "gelu": lambda x: torch.nn.functional.gelu(x, approximate="tanh"),
+        "softmax": lambda x, axis=-1: torch.softmax(x, axis),
+        "log_softmax": lambda x, axis=-1: torch.log_softmax(x, axis),
+        "grad": torch.func.grad,
+        "random": SimpleNamespace(
+            normal=lambda key, shape: torch.randn(shape, device=place)
+        ),
+    }
+    torch.compiler.reset()
+    inputs = [
+        torch.from_numpy(values).to(place, getattr(torch, dtype.removeprefix("u")))
+        for values, dtype in workload.inputs().values()
+    ]
+    main = torch.compile(workload.load(names)["main"], dynamic=False)
+    wait()
+    return lambda: (main(*inputs), wait())
+
+
+PEERS = {"jax": jax_call, "torch": torch_call}
+
+
+def time_calls(call: Callable[[], Any]) -> tuple[float, float]:
+    seconds: list[float] = []
+    while len(seconds) < FEWEST_CALLS or (
+        len(seconds) < MOST_CALLS and sum(seconds[1:]) < SECONDS
+    ):
+        start = time.perf_counter()
+        call()
+        seconds.append(time.perf_counter() - start)
+    return seconds[0] * 1e3, statistics.median(seconds[2:]) * 1e3
+
+
+if __name__ == "__main__":
+    peer, device, *files = sys.argv[1:]
+    for path in map(Path, files):
+        print(
+            json.dumps([path.stem, *time_calls(PEERS[peer](Workload(path, device)))]),
+            flush=True,
+        )
