@@ -71,15 +71,30 @@ static Val bool_op(Op op, const Val *args) {
     }
 }
 
+static Val (*const functions[OP_COUNT])(Val x) = {
+    [OP_SQRT] = math_sqrt,   [OP_CBRT] = math_cbrt, [OP_EXP] = math_exp,     [OP_EXP2] = math_exp2,
+    [OP_EXPM1] = math_expm1, [OP_LOG] = math_log,   [OP_LOG2] = math_log2,   [OP_LOG10] = math_log10,
+    [OP_LOG1P] = math_log1p, [OP_SIN] = math_sin,   [OP_COS] = math_cos,     [OP_TAN] = math_tan,
+    [OP_ASIN] = math_asin,   [OP_ACOS] = math_acos, [OP_ATAN] = math_atan,   [OP_SINH] = math_sinh,
+    [OP_COSH] = math_cosh,   [OP_TANH] = math_tanh, [OP_ASINH] = math_asinh, [OP_ACOSH] = math_acosh,
+    [OP_ATANH] = math_atanh, [OP_ERF] = math_erf,   [OP_ERFC] = math_erfc,   [OP_ERFINV] = math_erfinv,
+};
+
 static Val float_op(Op op, const Val *args) {
-    Val x = args[0];
-    if (op_class(op) == CLASS_MATH || op == OP_REM) return math_strict(op, args);
+    if (functions[op]) return functions[op](args[0]);
+    int lanes = MAX(args[0].lanes, args[1].lanes);
+    Val x = v_splat(args[0], lanes), y = val_exists(args[1]) ? v_splat(args[1], lanes) : NO_VAL;
     switch (op) {
+    case OP_DIV: return math_divide(x, args[1]);
+    case OP_REM: return math_remainder(x, y);
+    case OP_RSQRT: return math_divide(number_like(x, 1), math_sqrt(x));
+    case OP_POW: return math_pow(x, y);
+    case OP_ATAN2: return math_atan2(x, y);
     case OP_SIGN: return v_select(v_gt(x, 0), 1, v_select(v_lt(x, 0), -1, x));
-    case OP_MAX: return v_intrinsic("llvm.maximum", args, 2);
-    case OP_MIN: return v_intrinsic("llvm.minimum", args, 2);
-    case OP_FMA: return v_fma(x, args[1], args[2]);
-    default: return op_info[op].arity == 1 ? v_unary(op, x) : v_binary(op, x, args[1]);
+    case OP_MAX: return v_intrinsic("llvm.maximum", (Val[]){x, y}, 2);
+    case OP_MIN: return v_intrinsic("llvm.minimum", (Val[]){x, y}, 2);
+    case OP_FMA: return v_fma(x, y, args[2]);
+    default: return val_exists(y) ? v_binary(op, x, y) : v_unary(op, x);
     }
 }
 
@@ -109,15 +124,11 @@ Val emit_elementwise(Op op, const Val *args, DType result, xj_math math) {
     if (op == OP_BITCAST) return v_bitcast(args[0], result);
     if (op == OP_SELECT) return v_select(args[0], args[1], args[2]);
 
-    int arity = op_info[op].arity, lanes = 1;
-    Val even[MAX_ARITY] = {0};
-    for (int i = 0; i < arity; i++) even[i] = args[i];
-    DType type = even[0].type;
-    if (type == XJ_BOOL) return bool_op(op, even);
-    if (is_integer(type)) return integer_op(op, even);
-    if (is_half(type)) return half_op(op, even, math);
-
-    for (int i = 0; i < arity; i++) lanes = MAX(lanes, even[i].lanes);
-    for (int i = 0; i < arity; i++) even[i] = v_splat(even[i], lanes);
-    return math == XJ_MATH_FAST ? fast_float_op(op, even) : float_op(op, even);
+    Val given[MAX_ARITY] = {0}; /* NO_VAL past the op's arity */
+    for (int i = 0; i < op_info[op].arity; i++) given[i] = args[i];
+    DType type = args[0].type;
+    if (type == XJ_BOOL) return bool_op(op, given);
+    if (is_integer(type)) return integer_op(op, given);
+    if (is_half(type)) return half_op(op, given, math);
+    return math == XJ_MATH_FAST ? fast_float_op(op, given) : float_op(op, given);
 }

@@ -1,0 +1,48 @@
+/* Quotients, square roots and remainders, exactly rounded.
+ *
+ * A GPU refines an estimate with fused multiply-adds, which gives the exactly rounded f32 unless a step
+ * overflows or underflows. Its own div and sqrt do so too, but test and branch for every element; here a
+ * vector shares one branch, and quotients by the same divisor share its reciprocal. */
+#include "codegen/math/functions.h"
+
+static bool refines_estimates(Val x) { return x.type == XJ_F32 && target_is_ptx(builder_target(x.builder)); }
+
+Val tame_reciprocal(Val x) {
+    if (!refines_estimates(x)) return v_div(1, x);
+    Val estimate = v_ptx_instruction("rcp.approx.ftz.f32", x);
+    return v_fma(estimate, v_fma(v_neg(x), estimate, 1), estimate);
+}
+
+Val tame_sqrt(Val x) {
+    if (!refines_estimates(x)) return v_sqrt(x);
+    Val inverse = v_ptx_instruction("rsqrt.approx.ftz.f32", x), root = v_mul(x, inverse);
+    return v_fma(v_fma(v_neg(root), root, x), v_mul(inverse, 0.5), root);
+}
+
+Val math_divide(Val x, Val y) { return v_div(x, y); }
+Val math_sqrt(Val x) { return v_sqrt(x); }
+
+/* Exact if x / divisor is below 2^fraction_bits: the quotient is then at most 1 too large. */
+static Val short_remainder(Val x, Val divisor) {
+    Val left = v_fma(v_neg(v_unary(OP_TRUNC, v_div(x, divisor))), divisor, x);
+    return v_select(v_lt(left, 0), v_add(left, divisor), left);
+}
+
+static Val exponent_part(Val x) { return float_of(v_and(bits_of(x), bits_of(number_like(x, INFINITY)))); }
+
+/* Long division, by the divisor times powers of two. */
+Val math_remainder(Val x, Val y) {
+    Builder *b = x.builder;
+    int step_bits = fraction_bits(x) - 2;
+    Val size = v_abs(x), divisor = v_abs(y);
+    Var left = var_new(size);
+    IF_RARE(b, v_gt(size, v_mul(divisor, ldexp(1, step_bits)))) {
+        Val normal = v_select(v_lt(divisor, 1), v_mul(divisor, ldexp(1, fraction_bits(x))), divisor);
+        Val digits = v_mul(v_div(normal, exponent_part(normal)), ldexp(1, -step_bits));
+        FOR_RANGE(b, step, 0, (2 * exponent_bias(x) + fraction_bits(x)) / (step_bits - 1) + 1, 1) {
+            Val multiple = v_max(v_mul(digits, exponent_part(var_get(left))), divisor);
+            var_set(left, short_remainder(var_get(left), multiple));
+        }
+    }
+    return v_select(v_lt(size, divisor), x, flip_sign(short_remainder(var_get(left), divisor), x));
+}
