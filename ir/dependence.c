@@ -1,0 +1,61 @@
+/* Which values of a graph depend on some of its inputs. */
+#include "ir/dependence.h"
+
+static bool stops_derivatives(Op op) {
+    return op == OP_STOP_GRADIENT || op == OP_BITCAST || op == OP_SIGN || op == OP_FLOOR || op == OP_CEIL ||
+           op == OP_ROUND || op == OP_TRUNC;
+}
+
+static void mark_outputs(Arena *arena, Subgraph sub, const bool *inputs, Path path, bool *outputs) {
+    Arena *scratch = arena_new(arena);
+    Dependence inner = find_dependence(scratch, sub, inputs, path);
+    for (int i = 0; i < sub->outputs.count; i++) outputs[i] |= inner.nodes[sub->outputs.at[i].id];
+    arena_free(scratch);
+}
+
+static void mark_loop(Arena *arena, const Attrs *attrs, Path path, bool *operands, bool *results) {
+    for (bool grew = true; grew;) {
+        bool decided_by_inputs = false;
+        if (attrs->test) mark_outputs(arena, attrs->test, operands, path, &decided_by_inputs);
+        mark_outputs(arena, attrs->body, operands, path, results);
+        grew = false;
+        for (int i = 0; i < attrs->carries; i++) {
+            results[i] |= operands[i] || decided_by_inputs;
+            grew |= results[i] && !operands[i];
+            operands[i] = results[i];
+        }
+    }
+}
+
+static void mark_results(Arena *arena, const Graph *g, Id id, Path path, bool *operands, bool *results) {
+    const Node *node = node_at(g, id);
+    if (node->op == OP_SCAN || node->op == OP_WHILE) {
+        mark_loop(arena, node->attrs, path, operands, results);
+    } else if (node->op == OP_COND && !operands[0]) {
+        mark_outputs(arena, node->attrs->body, operands + 1, path, results);
+        mark_outputs(arena, node->attrs->otherwise, operands + 1, path, results);
+    } else {
+        for (int i = 0; i < result_count(g, id); i++) results[i] = node->op != OP_ALL_REDUCE || operands[i];
+    }
+}
+
+Dependence find_dependence(Arena *arena, const Graph *g, const bool *inputs, Path path) {
+    int count = g->nodes.count;
+    Dependence d = {NEW(arena, bool, count), NEW(arena, bool *, count), NEW(arena, bool *, count)};
+    FOR_NODES(id, g) {
+        const Node *node = node_at(g, id);
+        bool depends = node->op == OP_INPUT && inputs[node->attrs->index];
+        for (int i = 0; i < node->arg_count; i++) depends |= d.nodes[node->args[i]];
+        if (depends && node->op == OP_RESULT) depends = d.results[node->args[0]][node->attrs->index];
+        if (depends && has_several_results(node->op)) {
+            d.operands[id] = NEW(arena, bool, node->arg_count);
+            d.results[id] = NEW(arena, bool, result_count(g, id));
+            for (int i = 0; i < node->arg_count; i++) d.operands[id][i] = d.nodes[node->args[i]];
+            mark_results(arena, g, id, path, d.operands[id], d.results[id]);
+        } else if (path == THROUGH_DERIVATIVES) {
+            depends &= is_float(node->dtype) && !stops_derivatives(node->op);
+        }
+        d.nodes[id] = depends;
+    }
+    return d;
+}

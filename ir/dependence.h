@@ -1,0 +1,17 @@
+/* Which values of a graph depend on some of its inputs: those that a transform has work to do on. */
+#pragma once
+
+#include "ir/graph.h"
+
+typedef struct {
+    bool *nodes; /* for a node with several results, whether any operand does */
+    /* For each such node. A loop's carry is marked, as both, if it comes to depend on them at any turn. */
+    bool **operands, **results;
+} Dependence;
+
+typedef enum {
+    THROUGH_ANYTHING,
+    THROUGH_DERIVATIVES, /* not through integers, bools, stop_gradient, or an op such as floor */
+} Path;
+
+Dependence find_dependence(Arena *arena, const Graph *g, const bool *inputs, Path path);

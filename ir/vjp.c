@@ -1,0 +1,184 @@
+/* Reverse derivatives of a graph: its nodes are replayed, then visited from last to first. A control node
+ * keeps nothing from inside its sub-graphs, which the backward one replays. */
+#include "ir/dependence.h"
+#include "ir/derivative.h"
+
+/* A control node of `g`, and what its derivative is asked for. */
+typedef struct {
+    Arena *scratch;
+    Graph *g;
+    const Node *node;
+    const bool *wanted; /* of its operands; every carry that passes a derivative on is among them */
+    const Id *result_cotangents;
+} Control;
+
+static Graph *open_subgraph(const Graph *g) {
+    Graph *sub = graph_new(g->arena);
+    sub->policy = g->policy;
+    sub->at = g->at;
+    return sub;
+}
+
+/* (the branch's operands.., the cotangents that are not zero..) -> the wanted cotangents.. */
+static Graph *backward_branch(const Control *c, Subgraph branch) {
+    Graph *sub = open_subgraph(c->g);
+    const Id *inputs = copy_inputs(sub, branch);
+    Id *given = NEW(c->scratch, Id, branch->outputs.count),
+       *found = NEW(c->scratch, Id, branch->inputs.count);
+    for (int i = 0; i < branch->outputs.count; i++)
+        if (c->result_cotangents[i])
+            given[i] = graph_input(sub, NULL, type_of(c->g, c->result_cotangents[i]));
+    ir_vjp(sub, branch, inputs, c->wanted + 1, given, found);
+    for (int i = 0; i < branch->inputs.count; i++)
+        if (c->wanted[i + 1]) graph_output(sub, NULL, or_zeros(sub, found[i], type_of(sub, inputs[i])));
+    return sub;
+}
+
+static void cond_vjp(const Control *c, Id *cotangents) {
+    const Node *node = c->node;
+    Ids args = {0};
+    for (int i = 0; i < node->arg_count; i++) PUSH(c->scratch, args, node->args[i]);
+    for (int i = 0; i < node->attrs->body->outputs.count; i++)
+        if (c->result_cotangents[i]) PUSH(c->scratch, args, c->result_cotangents[i]);
+    Attrs attrs = {.body = backward_branch(c, node->attrs->body)};
+    attrs.otherwise = backward_branch(c, node->attrs->otherwise);
+    Id backward = graph_add(c->g, OP_COND, args.at, args.count, &attrs);
+    for (int i = 0, next = 0; i < node->arg_count; i++)
+        if (c->wanted[i]) cotangents[i] = ir_result(c->g, backward, next++);
+}
+
+/* The same scan, which after its own results stacks the carries that each turn began with. */
+static Id recording_scan(const Control *c) {
+    Attrs attrs = *c->node->attrs;
+    Graph *body = open_subgraph(c->g);
+    Id *inputs = copy_inputs(body, attrs.body), *outputs = NEW(c->scratch, Id, attrs.body->outputs.count);
+    replay(body, attrs.body, inputs, outputs, NULL, NULL);
+    for (int i = 0; i < attrs.body->outputs.count; i++) graph_output(body, NULL, outputs[i]);
+    for (int i = 0; i < attrs.carries; i++) graph_output(body, NULL, inputs[i]);
+    attrs.body = body;
+    return graph_add(c->g, OP_SCAN, c->node->args, c->node->arg_count, &attrs);
+}
+
+/* The backward scan, as it is put together. */
+typedef struct {
+    const Control *c;
+    Graph *body;
+    Ids args;
+} Loop;
+
+/* Adds an operand, and returns what the body sees of it. */
+static Id pass_in(Loop *loop, Id operand, bool by_rows) {
+    Type type = type_of(loop->c->g, operand);
+    if (by_rows) type.shape = shape_range(&type.shape, 1, type.shape.rank);
+    PUSH(loop->c->scratch, loop->args, operand);
+    return graph_input(loop->body, NULL, type);
+}
+
+/* Scans the other way. It carries the cotangents of the carries, and running totals for the constants. */
+static void scan_vjp(const Control *c, Id *cotangents) {
+    Graph *g = c->g;
+    const Node *node = c->node;
+    const Attrs *attrs = node->attrs;
+    int count = node->arg_count, results = attrs->body->outputs.count;
+    int first_row = attrs->carries, first_constant = first_row + attrs->scanned;
+    Id *inputs = NEW(c->scratch, Id, count), *totals = NEW(c->scratch, Id, count);
+    Id *given = NEW(c->scratch, Id, results), *found = NEW(c->scratch, Id, count);
+    Id recorded = recording_scan(c);
+    Loop loop = {.c = c, .body = open_subgraph(g)};
+    Attrs backward = {.body = loop.body, .length = attrs->length, .reverse = !attrs->reverse};
+
+    for (int i = 0; i < first_row; i++)
+        if (c->wanted[i])
+            given[i] = pass_in(&loop, or_zeros(g, c->result_cotangents[i], type_of(g, node->args[i])), false);
+    for (int i = first_constant; i < count; i++)
+        if (c->wanted[i]) totals[i] = pass_in(&loop, ir_full_like(g, node->args[i], 0), false);
+    backward.carries = loop.args.count;
+    for (int i = first_row; i < results; i++)
+        if (c->result_cotangents[i]) given[i] = pass_in(&loop, c->result_cotangents[i], true);
+    for (int i = 0; i < first_constant; i++)
+        inputs[i] = pass_in(&loop, i < first_row ? ir_result(g, recorded, results + i) : node->args[i], true);
+    backward.scanned = loop.args.count - backward.carries;
+    for (int i = first_constant; i < count; i++) inputs[i] = pass_in(&loop, node->args[i], false);
+
+    ir_vjp(loop.body, attrs->body, inputs, c->wanted, given, found);
+    Ids order = {
+        0}; /* of the operands among the results: those that are carried, then those that are stacked */
+    for (int stacked = 0; stacked < 2; stacked++)
+        for (int i = 0; i < count; i++) {
+            if (!c->wanted[i] || (i >= first_row && i < first_constant) != stacked) continue;
+            Id sum = add_changes(loop.body, totals[i], found[i]);
+            graph_output(loop.body, NULL, or_zeros(loop.body, sum, type_of(loop.body, inputs[i])));
+            PUSH(c->scratch, order, i);
+        }
+    Id scan = graph_add(g, OP_SCAN, loop.args.at, loop.args.count, &backward);
+    for (int i = 0; i < order.count; i++) cotangents[order.at[i]] = ir_result(g, scan, i);
+}
+
+typedef struct {
+    Arena *scratch;
+    Graph *g;
+    const Graph *f;
+    Dependence active;
+    Id *made, *cotangents;  /* for each node of `f` */
+    Id **result_cotangents; /* for one with several results, once any is not zero */
+} Backward;
+
+static Id remember_node(Graph *g, const Graph *f, Id id, const Id *args, void *made) {
+    return ((Id *)made)[id] = copy_node(g, f, id, args);
+}
+
+static void add_cotangent(Backward *b, Id id, Id cotangent) {
+    if (b->active.nodes[id]) b->cotangents[id] = add_changes(b->g, b->cotangents[id], cotangent);
+}
+
+static void backward_node(Backward *b, Id id) {
+    const Node *node = node_at(b->f, id);
+    if (node->op == OP_RESULT) {
+        Id **results = &b->result_cotangents[node->args[0]];
+        if (!*results) *results = NEW(b->scratch, Id, result_count(b->f, node->args[0]));
+        (*results)[node->attrs->index] = b->cotangents[id];
+        return;
+    }
+    if (node->op == OP_WHILE)
+        fail(XJ_INVALID_PROGRAM,
+             "a gradient cannot pass through while_loop, whose number of turns is not known: "
+             "use scan, or fori_loop with static bounds; or use jvp or jacfwd");
+    const Id *given = b->result_cotangents[id] ? b->result_cotangents[id] : &b->cotangents[id];
+    Id *found = NEW(b->scratch, Id, node->arg_count);
+    bool *wanted = b->active.operands[id];
+    if (!wanted) {
+        wanted = NEW(b->scratch, bool, node->arg_count);
+        for (int i = 0; i < node->arg_count; i++) wanted[i] = b->active.nodes[node->args[i]];
+    }
+    adopt_origin(b->g, node);
+    if (op_class(node->op) == CLASS_CONTROL)
+        (node->op == OP_SCAN ? scan_vjp : cond_vjp)(
+            &(Control){b->scratch, b->g, node_at(b->g, b->made[id]), wanted, given}, found);
+    else
+        node_vjp(b->g, b->made[id], given, wanted, found);
+    for (int i = 0; i < node->arg_count; i++) add_cotangent(b, node->args[i], found[i]);
+}
+
+void ir_vjp(Graph *g, const Graph *f, const Id *inputs, const bool *wanted, const Id *output_cotangents,
+            Id *cotangents) {
+    Arena *scratch = arena_new(g->arena);
+    int count = f->nodes.count;
+    Backward b = {scratch,
+                  g,
+                  f,
+                  find_dependence(scratch, f, wanted, THROUGH_DERIVATIVES),
+                  NEW(scratch, Id, count),
+                  NEW(scratch, Id, count),
+                  NEW(scratch, Id *, count)};
+    replay(g, f, inputs, NEW(scratch, Id, f->outputs.count), remember_node, b.made);
+    Policy policy = g->policy;
+    Location at = g->at;
+    for (int i = 0; i < f->outputs.count; i++) add_cotangent(&b, f->outputs.at[i].id, output_cotangents[i]);
+    for (Id id = count - 1; id > 0; id--)
+        if ((b.cotangents[id] || b.result_cotangents[id]) && node_at(f, id)->op != OP_INPUT)
+            backward_node(&b, id);
+    for (int i = 0; i < f->inputs.count; i++) cotangents[i] = b.cotangents[f->inputs.at[i].id];
+    g->policy = policy;
+    g->at = at;
+    arena_free(scratch);
+}
