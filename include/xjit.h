@@ -10,6 +10,9 @@
 #if __has_include("xjit/linalg.h")
 #include "xjit/linalg.h"
 #endif
+#if __has_include("xjit/ranks.h")
+#include "xjit/ranks.h"
+#endif
 #if __has_include("xjit/load.h")
 #include "xjit/load.h"
 #endif

@@ -17,6 +17,7 @@ typedef struct {
     Ids writes; /* the nodes that a kernel stores */
     Ids nodes;  /* all that it computes, for reports */
     struct Kernel *kernel;
+    struct Kernel *scores; /* for streaming attention: the dot whose softmax is the kernel's left operand */
 } Group;
 
 /* A node that is stored for another kernel to load. */

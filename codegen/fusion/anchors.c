@@ -1,0 +1,153 @@
+/* Anchors: the reductions, or the one dot, that give a kernel its loops. */
+#include "codegen/dot/dot.h"
+#include "codegen/fusion/draft.h"
+
+/* A row that is passed over more than once cannot be split among workers. So it must be short enough for one
+ * of them, and there must be rows enough for all; or else so little work that it does not matter. */
+enum {
+    LITTLE_WORK = 1 << 16,
+    LONGEST_ROW = 1 << 18,
+    LONGEST_COLUMN = 256,
+    FEWEST_CPU_ROWS = 8,
+    FEWEST_GPU_ROWS = 64,
+};
+
+typedef struct {
+    int64_t extents[DOT_AXES];
+    Shape batch;
+} DotShape;
+
+static DotShape dot_shape(const Graph *g, Id id) {
+    const Shape *result = shape_of(g, id), *left = shape_of(g, node_at(g, id)->args[0]);
+    int rank = result->rank;
+    Shape batch = shape_range(result, 0, rank - 2);
+    return (DotShape){
+        {shape_size(&batch), result->dims[rank - 2], result->dims[rank - 1], left->dims[rank - 1]}, batch};
+}
+
+int64_t reduction_length(const Graph *g, Id id) {
+    const Node *n = node_at(g, id);
+    if (n->op == OP_DOT) return dot_shape(g, id).extents[DOT_K];
+    return shape_size(shape_of(g, n->args[0])) / MAX(shape_size(n->shape), 1);
+}
+
+bool is_tiled_dot(const Fuser *f, Id id) {
+    const Node *n = node_at(f->graph, id);
+    if (n->op != OP_DOT) return false;
+    DotShape dot = dot_shape(f->graph, id);
+    const int64_t *e = dot.extents;
+    return e[DOT_K] > 0 && shape_size(n->shape) > 0 &&
+           !dot_is_thin(f->target, e[DOT_BATCH], e[DOT_M], e[DOT_N], e[DOT_K],
+                        dtype_of(f->graph, n->args[0]));
+}
+
+bool is_reduction(const Fuser *f, Id id) {
+    Op op = node_at(f->graph, id)->op;
+    return op == OP_REDUCE || (op == OP_DOT && !is_tiled_dot(f, id));
+}
+
+static bool runs_along_last_axis(const Graph *g, Id id) {
+    const Node *n = node_at(g, id);
+    if (n->op == OP_DOT) return n->shape->dims[n->shape->rank - 1] == 1;
+    const Shape *operand = shape_of(g, n->args[0]);
+    int last = operand->rank - 1;
+    while (last > 0 && operand->dims[last] == 1) last--;
+    return shape_find(&n->attrs->axes, last) >= 0;
+}
+
+static AxisSet loop_of_length(const Draft *d, int64_t length) {
+    for (int i = 0; i < d->loop_count; i++)
+        if (kernel_size(d->kernel, d->loops[i]) == length) return d->loops[i];
+    return 0;
+}
+
+static bool row_suits_one_worker(const Fuser *f, int64_t rows, int64_t length, bool along_last_axis) {
+    if (length > LONGEST_ROW) return false;
+    if (rows * length <= LITTLE_WORK) return true;
+    if (!along_last_axis) return length <= LONGEST_COLUMN;
+    return rows >= (f->target->gpu ? FEWEST_GPU_ROWS : FEWEST_CPU_ROWS);
+}
+
+bool rows_allow(const Fuser *f, const Request *r, Id reduction) {
+    const Draft *d = r->draft;
+    const Kernel *k = d->kernel;
+    AxisSet rows = request_axes(r);
+    int64_t length = reduction_length(f->graph, reduction), row_count = kernel_size(k, rows);
+    bool along_last_axis = runs_along_last_axis(f->graph, reduction);
+    if (d->dot_axes || length < 2 || row_count > shape_size(shape_of(f->graph, reduction))) return false;
+    if (d->has_rows ? rows != k->rows : (rows & ~d->outer) != 0) return false;
+    if (d->has_rows && along_last_axis != d->along_last_axis && row_count * length > LITTLE_WORK)
+        return false;
+
+    bool shares_loop = loop_of_length(d, length) != 0;
+    if (!shares_loop && d->loop_count == MAX_LOOPS) return false;
+    if (r->context == rows && (shares_loop || !d->loop_count)) return true; /* one pass, which can be split */
+
+    int64_t longest = MAX(length, kernel_size(k, d->outer & ~rows));
+    for (int i = 0; i < d->loop_count; i++) longest = MAX(longest, kernel_size(k, d->loops[i]));
+    return row_suits_one_worker(f, row_count, longest, along_last_axis);
+}
+
+void rows_claim(const Fuser *f, const Request *r, Id reduction) {
+    Draft *d = r->draft;
+    if (d->has_rows) return;
+    d->has_rows = true;
+    d->along_last_axis = runs_along_last_axis(f->graph, reduction);
+    d->kernel->rows = request_axes(r);
+    if (d->outer != d->kernel->rows) d->loops[d->loop_count++] = d->outer & ~d->kernel->rows;
+}
+
+AxisSet rows_loop(Draft *d, const Shape *shape) {
+    AxisSet loop = loop_of_length(d, shape_size(shape));
+    if (loop) return loop;
+    for (int i = 0; i < shape->rank; i++)
+        if (shape->dims[i] > 1) loop |= axis_bit(kernel_add_axis(d->kernel, shape->dims[i]));
+    return d->loops[d->loop_count++] = loop;
+}
+
+static void dot_coordinates(const Request *r, const DotShape *dot, Index *place) {
+    Coordinates at = coordinates_of(r);
+    place[DOT_BATCH] = index_flatten(r->draft->kernel, at.at, &dot->batch);
+    place[DOT_M] = at.at[at.rank - 2];
+    place[DOT_N] = at.at[at.rank - 1];
+}
+
+bool dot_allows(const Fuser *f, const Request *r, Id id) {
+    const Draft *d = r->draft;
+    if (d->dot_axes || d->has_rows || request_axes(r) != d->outer) return false;
+    if (kernel_size(d->kernel, d->outer) != shape_size(shape_of(f->graph, id))) return false;
+    DotShape dot = dot_shape(f->graph, id);
+    Index place[DOT_K];
+    dot_coordinates(r, &dot, place);
+    for (int i = 0; i < DOT_K; i++)
+        if (!index_enumerates(d->kernel, place[i], dot.extents[i]) || value_at(d->kernel, place[i])->number)
+            return false;
+    return true;
+}
+
+void dot_claim(const Fuser *f, const Request *r, Id id) {
+    Draft *d = r->draft;
+    DotShape dot = dot_shape(f->graph, id);
+    dot_coordinates(r, &dot, d->dot_coordinates);
+    d->dot_axes = d->kernel->axis_count;
+    d->kernel->precision = node_at(f->graph, id)->policy.precision;
+    for (int i = 0; i < DOT_AXES; i++) kernel_add_axis(d->kernel, dot.extents[i]);
+}
+
+Kernel *draft_finish(const Draft *d, Arena *arena) {
+    const Kernel *from = d->kernel;
+    Kernel *k = kernel_new(arena);
+    Copier c = copier_new(from, k);
+    if (!d->dot_axes) {
+        copier_keep_axes(&c);
+        return copy_kernel(&c);
+    }
+    for (int i = 0; i < DOT_AXES; i++)
+        c.axes[d->dot_axes + i] = index_axis(k, kernel_add_axis(k, from->extents[d->dot_axes + i]));
+    for (int i = 0; i < DOT_K; i++)
+        FOR_AXES(axis, axes_of(from, d->dot_coordinates[i])) {
+            int64_t factor = index_factor(from, d->dot_coordinates[i], axis);
+            c.axes[axis] = index_mod(k, index_div(k, index_axis(k, i), factor), from->extents[axis]);
+        }
+    return copy_kernel(&c);
+}

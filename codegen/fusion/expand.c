@@ -1,0 +1,276 @@
+/* What each fusible primitive is, as values of a kernel. Views only rewrite coordinates. Under a pad or a
+ * concatenate these may lie outside the operand: its value there is never chosen, and no op traps. */
+#include "codegen/fusion/draft.h"
+#include "ir/build.h"
+
+#include <stdlib.h>
+
+/* How far an integer array is followed, in the hope that it is only index arithmetic. */
+enum { AFFINE_DEPTH = 8 };
+
+Ref request(Fuser *f, const Request *by, Id id, const Coordinates *at) {
+    Draft *d = by->draft;
+    const Node *n = node_at(f->graph, id);
+    Coordinates own = *at;
+    for (int i = 0; i < own.rank; i++)
+        if (n->shape->dims[i] == 1) own.at[i] = index_constant(d->kernel, 0);
+    Ref value = kernel_add(d->kernel,
+                           (Value){VALUE_REQUEST, n->dtype, .number = id, .count = own.rank, .args = own.at});
+
+    int64_t *known = map_slot(f->arena, &f->requests, (int[]){d->turn, value}, 2 * sizeof(int));
+    if (!*known) {
+        Request *r = NEW(f->arena, Request, 1);
+        *r = (Request){f->facts[id].requests, d, value, 0, by->user};
+        f->facts[id].requests = r;
+        f->facts[id].request_count++;
+        d->pending++;
+        *known = (intptr_t)r;
+    }
+    ((Request *)(intptr_t)*known)->context |= by->context; // NOLINT(performance-no-int-to-ptr)
+    return value;
+}
+
+/* The operand's coordinates, for a view that has just one. */
+static Coordinates through_view(Kernel *k, const Graph *g, const Node *n, const Coordinates *at) {
+    const Attrs *a = n->attrs;
+    const Shape *operand = shape_of(g, n->args[0]);
+    if (n->op == OP_RESHAPE) return index_unflatten(k, index_flatten(k, at->at, n->shape), operand);
+    Coordinates c = {operand->rank, {0}};
+    for (int i = 0; i < c.rank; i++) {
+        if (n->op == OP_BROADCAST)
+            c.at[i] = at->at[a->axes.dims[i]];
+        else if (n->op == OP_TRANSPOSE)
+            c.at[a->axes.dims[i]] = at->at[i];
+        else
+            c.at[i] = index_affine(k, at->at[i], a->steps.dims[i], a->starts.dims[i]);
+    }
+    return c;
+}
+
+static Index affine_op(Kernel *k, Op op, Index x, Index y) {
+    if (op == OP_ADD || op == OP_SUB)
+        return index_sum(k, 0, (Index[]){x, y}, (int64_t[]){1, op == OP_ADD ? 1 : -1}, 2);
+    if (op == OP_MUL && !value_at(k, x)->count) return index_affine(k, y, value_at(k, x)->number, 0);
+    if (value_at(k, y)->count) return 0;
+    int64_t number = value_at(k, y)->number;
+    if (op == OP_MUL) return index_affine(k, x, number, 0);
+    if (number <= 0 || value_at(k, x)->min < 0) return 0;
+    return op == OP_DIV ? index_div(k, x, number) : index_mod(k, x, number);
+}
+
+/* An element of an integer node as an index, if it is made of iotas and constants and never wraps; or 0. */
+static Index as_index(Kernel *k, const Graph *g, Id id, const Coordinates *at, int depth) {
+    const Node *n = node_at(g, id);
+    if (!is_integer(n->dtype) || depth > AFFINE_DEPTH) return 0;
+    Index index = 0;
+    Bits bits;
+    if (ir_is_splat(g, id, &bits)) {
+        index = index_constant(k, bits_as_int(n->dtype, bits));
+    } else if (n->op == OP_IOTA) {
+        index = at->at[n->attrs->axis];
+    } else if (n->op == OP_CONVERT) {
+        index = as_index(k, g, n->args[0], at, depth + 1);
+    } else if (op_class(n->op) == CLASS_VIEW && n->arg_count == 1 && n->op != OP_CONCATENATE) {
+        Coordinates inner = through_view(k, g, n, at);
+        index = as_index(k, g, n->args[0], &inner, depth + 1);
+    } else if (n->op >= OP_ADD && n->op <= OP_REM) {
+        Index x = as_index(k, g, n->args[0], at, depth + 1),
+              y = x ? as_index(k, g, n->args[1], at, depth + 1) : 0;
+        if (y) index = affine_op(k, n->op, x, y);
+    }
+    int64_t most = (INT64_C(1) << (8 * MIN(dtype_bytes(n->dtype), 4) - 1)) - 1;
+    const Value *sum = value_at(k, index);
+    return sum->max <= most && sum->min >= (is_signed(n->dtype) ? -most : 0) ? index : 0;
+}
+
+static Ref expand_gather(Fuser *f, const Request *r, const Node *n, const Coordinates *at) {
+    Kernel *k = r->draft->kernel;
+    const Shape *operand = shape_of(f->graph, n->args[0]), *sizes = &n->attrs->sizes;
+    int batch = n->attrs->batch;
+    Coordinates which = *at, from = *at;
+    which.rank = at->rank - sizes->rank;
+    from.rank = operand->rank;
+    for (int i = 0; i < sizes->rank; i++) {
+        from.at[batch + i] = at->at[which.rank + i];
+        int64_t last = operand->dims[batch + i] - sizes->dims[i];
+        if (i + 1 >= n->arg_count || last == 0) continue;
+        Index start = as_index(k, f->graph, n->args[i + 1], &which, 0);
+        if (!start || value_at(k, start)->min < 0 || value_at(k, start)->max > last)
+            start = index_clamp(k, request(f, r, n->args[i + 1], &which), last);
+        from.at[batch + i] = index_add(k, start, from.at[batch + i]);
+    }
+    return request(f, r, n->args[0], &from);
+}
+
+static bool is_always(const Kernel *k, Ref test, bool truth) {
+    return value_at(k, test)->kind == VALUE_CONSTANT && value_at(k, test)->number == truth;
+}
+
+static Ref expand_pad(Fuser *f, const Request *r, const Node *n, const Coordinates *at) {
+    Kernel *k = r->draft->kernel;
+    const Shape *operand = shape_of(f->graph, n->args[0]);
+    Ref filler = request(f, r, n->args[1], &(Coordinates){0});
+    if (!shape_size(operand)) return filler;
+    Ref inside = value_constant(k, XJ_BOOL, true);
+    Coordinates from = *at;
+    for (int i = 0; i < at->rank; i++) {
+        if (operand->dims[i] == n->shape->dims[i]) continue;
+        int64_t step = n->attrs->steps.dims[i];
+        Index offset = index_affine(k, at->at[i], 1, -n->attrs->starts.dims[i]);
+        Ref tests[] = {value_within(k, offset, (operand->dims[i] - 1) * step + 1),
+                       value_within(k, index_mod(k, offset, step), 1)};
+        for (int t = 0; t < COUNT_OF(tests); t++)
+            inside = value_op(k, OP_AND, XJ_BOOL, XJ_MATH_DEFAULT, (Ref[]){inside, tests[t]});
+        from.at[i] = index_div(k, offset, step);
+    }
+    return is_always(k, inside, false) ? filler
+                                       : value_choice(k, inside, request(f, r, n->args[0], &from), filler);
+}
+
+/* A balanced tree of choices among `count` pieces, whose first element is at position 0. */
+static Ref expand_pieces(Fuser *f, const Request *r, const Id *pieces, int count, int axis, Coordinates at) {
+    if (count == 1) return request(f, r, pieces[0], &at);
+    Kernel *k = r->draft->kernel;
+    int half = count / 2;
+    int64_t lengths[2] = {0};
+    for (int i = 0; i < count; i++) lengths[i >= half] += shape_of(f->graph, pieces[i])->dims[axis];
+    Ref in_first = value_within(k, at.at[axis], lengths[0]), first = 0;
+    if (lengths[0] && (!lengths[1] || !is_always(k, in_first, false)))
+        first = expand_pieces(f, r, pieces, half, axis, at);
+    if (first && (!lengths[1] || is_always(k, in_first, true))) return first;
+    at.at[axis] = index_affine(k, at.at[axis], 1, -lengths[0]);
+    Ref second = expand_pieces(f, r, pieces + half, count - half, axis, at);
+    return first ? value_choice(k, in_first, first, second) : second;
+}
+
+static Shape reduced_shape(const Graph *g, Id id) {
+    const Node *n = node_at(g, id);
+    if (n->op == OP_DOT) return XJ_SHAPE(reduction_length(g, id));
+    Shape shape = n->attrs->axes;
+    for (int i = 0; i < shape.rank; i++) shape.dims[i] = shape_of(g, n->args[0])->dims[shape.dims[i]];
+    return shape;
+}
+
+/* The type in which a reduction combines its elements. */
+static DType working_dtype(const Graph *g, const Node *n) {
+    DType dtype = accumulator_dtype(n->op == OP_DOT ? n->dtype : dtype_of(g, n->args[0]));
+    return dtype == XJ_BOOL && is_position(n->attrs->combine) ? XJ_U8 : dtype;
+}
+
+/* The element of operand `side` that the result at `at` takes at `position` along its reduction. */
+static Ref request_term(Fuser *f, const Request *r, Id id, const Coordinates *at, int side, Index position) {
+    const Node *n = node_at(f->graph, id);
+    Coordinates from = *at;
+    if (n->op == OP_DOT) {
+        from.at[at->rank - 1 - side] = position;
+    } else {
+        Shape reduced = reduced_shape(f->graph, id);
+        Coordinates along = index_unflatten(r->draft->kernel, position, &reduced);
+        from.rank += along.rank;
+        for (int i = 0, taken = 0; i < from.rank; i++)
+            from.at[i] = shape_find(&n->attrs->axes, i) >= 0 ? along.at[taken++] : at->at[i - taken];
+    }
+    return request(f, r, n->args[side], &from);
+}
+
+static Ref expand_short_reduction(Fuser *f, const Request *r, Id id, const Coordinates *at) {
+    Kernel *k = r->draft->kernel;
+    const Node *n = node_at(f->graph, id);
+    if (is_position(n->attrs->combine)) return value_constant(k, XJ_I32, 0); /* of one element */
+    DType dtype = working_dtype(f->graph, n);
+    Combine combine = n->op == OP_DOT ? COMBINE_SUM : n->attrs->combine;
+    Ref total = value_constant(k, dtype, combine_identity(combine, dtype));
+    for (int64_t i = 0; i < reduction_length(f->graph, id); i++) {
+        Ref terms[3] = {0};
+        for (int side = 0; side < n->arg_count; side++)
+            terms[side] = value_convert(k, request_term(f, r, id, at, side, index_constant(k, i)), dtype);
+        terms[n->arg_count] = total;
+        if (n->op == OP_DOT && is_float(dtype)) {
+            total = value_op(k, OP_FMA, dtype, XJ_MATH_DEFAULT, terms);
+            continue;
+        }
+        Ref term = n->op == OP_DOT ? value_op(k, OP_MUL, dtype, XJ_MATH_DEFAULT, terms) : terms[0];
+        total = value_op(k, combine_op(combine), dtype, XJ_MATH_DEFAULT, (Ref[]){total, term});
+    }
+    return total;
+}
+
+static Ref expand_reduction(Fuser *f, const Request *r, Id id, const Coordinates *at) {
+    if (!rows_allow(f, r, id)) return expand_short_reduction(f, r, id, at);
+    Kernel *k = r->draft->kernel;
+    const Node *n = node_at(f->graph, id);
+    Shape reduced = reduced_shape(f->graph, id);
+    rows_claim(f, r, id);
+    AxisSet loop = rows_loop(r->draft, &reduced);
+    Request inside = *r;
+    inside.context = k->rows | loop;
+    Index position = index_over(k, loop);
+    Ref terms[2] = {0};
+    for (int side = 0; side < n->arg_count; side++)
+        terms[side] =
+            value_convert(k, request_term(f, &inside, id, at, side, position), working_dtype(f->graph, n));
+    if (is_position(n->attrs->combine)) terms[1] = value_number(k, XJ_I32, position);
+    return value_reduce(k, n->op == OP_DOT ? COMBINE_SUM : n->attrs->combine, loop, terms[0], terms[1]);
+}
+
+static Ref expand_dot(Fuser *f, const Request *r, Id id) {
+    Kernel *k = r->draft->kernel;
+    const Node *n = node_at(f->graph, id);
+    dot_claim(f, r, id);
+    int first = r->draft->dot_axes;
+    Shape batch = shape_range(n->shape, 0, n->shape->rank - 2);
+    Coordinates at = index_unflatten(k, index_axis(k, first + DOT_BATCH), &batch);
+    at.at[at.rank++] = index_axis(k, first + DOT_M);
+    at.at[at.rank++] = index_axis(k, first + DOT_N);
+    Request inside = *r;
+    inside.context = (axis_bit(DOT_AXES) - 1) << first;
+    Ref terms[2];
+    for (int side = 0; side < 2; side++)
+        terms[side] = request_term(f, &inside, id, &at, side, index_axis(k, first + DOT_K));
+    return kernel_add(k, (Value){VALUE_DOT, accumulator_dtype(n->dtype), .over = axis_bit(first + DOT_K),
+                                 .count = 2, .args = terms});
+}
+
+static Ref expand(Fuser *f, const Request *r, Id id) {
+    Kernel *k = r->draft->kernel;
+    const Node *n = node_at(f->graph, id);
+    Coordinates at = coordinates_of(r);
+    switch (n->op) {
+    case OP_CONSTANT: return value_constant(k, n->dtype, bits_load(n->dtype, n->attrs->data, 0));
+    case OP_IOTA: return value_number(k, n->dtype, at.at[n->attrs->axis]);
+    case OP_GATHER: return expand_gather(f, r, n, &at);
+    case OP_PAD: return expand_pad(f, r, n, &at);
+    case OP_CONCATENATE: return expand_pieces(f, r, n->args, n->arg_count, n->attrs->axis, at);
+    case OP_REDUCE:
+    case OP_DOT:
+        return value_convert(k, is_tiled_dot(f, id) ? expand_dot(f, r, id) : expand_reduction(f, r, id, &at),
+                             n->dtype);
+    default: break;
+    }
+    if (op_class(n->op) == CLASS_VIEW) at = through_view(k, f->graph, n, &at);
+    Ref args[4] = {0};
+    for (int i = 0; i < n->arg_count; i++) args[i] = request(f, r, n->args[i], &at);
+    return is_elementwise(n->op) ? value_op(k, n->op, n->dtype, n->policy.math, args) : args[0];
+}
+
+void answer_inline(Fuser *f, const Request *r, Id id) {
+    Draft *d = r->draft;
+    Op op = node_at(f->graph, id)->op;
+    Request by = *r;
+    by.user = op_class(op) == CLASS_VIEW && r->user ? r->user : id;
+    Ref answer = expand(f, &by, id);
+    d->kernel->values.at[r->value].answer = answer;
+    d->pending--;
+    d->weight += op_info[op].cost;
+    Ids *nodes = &d->group.nodes;
+    if (op_class(op) != CLASS_LEAF && (!nodes->count || nodes->at[nodes->count - 1] != id))
+        PUSH(f->arena, *nodes, id);
+}
+
+void answer_by_loading(Fuser *f, const Request *r, Id id) {
+    Kernel *k = r->draft->kernel;
+    const Node *n = node_at(f->graph, id);
+    Index position = index_flatten(k, coordinates_of(r).at, n->shape);
+    Ref answer = value_load(k, n->dtype, (BufferId)id, shape_size(n->shape), position);
+    k->values.at[r->value].answer = answer;
+}

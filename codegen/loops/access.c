@@ -1,0 +1,198 @@
+/* Indices, loads and stores. How an index is spaced across the lanes decides how memory is touched. */
+#include "codegen/loops/scope.h"
+
+#include <stdlib.h>
+
+enum {
+    MOST_SHUFFLED_STRIDE = 4, /* up to this, a CPU loads the whole span and picks from it */
+    SHORT_RUN = 4,            /* lanes that are worth moving together, when a whole vector cannot be */
+};
+
+/* Some of a scope's lanes. */
+typedef struct {
+    Scope *scope;
+    int first, count;
+} Lanes;
+
+static Val spread(Lanes l, Offsets o) {
+    const Scope *s = l.scope;
+    if (!o.stride && !val_exists(o.rest)) return o.base;
+    Val all = v_convert(o.base, s->narrow);
+    if (o.stride) all = v_add(all, v_steps(s->b, s->narrow, l.count, o.stride));
+    return val_exists(o.rest) ? v_add(all, o.rest) : all;
+}
+
+static Offsets offsets_from(const Scope *s, Val value) {
+    if (value.lanes == 1) return (Offsets){v_convert(value, s->wide), .multiple = 1};
+    return (Offsets){v_int(s->b, s->wide, 0), v_convert(value, s->narrow), .multiple = 1};
+}
+
+static Offsets offsets_of(Lanes l, Ref ref);
+
+static Offsets offsets_of_axis(Lanes l, int axis) {
+    const Scope *s = l.scope;
+    while (s->axis != axis) s = s->outer;
+    Offsets o = s->position;
+    if (!o.stride) return o;
+    o.base = v_add(o.base, l.first);
+    o.multiple = common_divisor(o.multiple, l.first);
+    return o;
+}
+
+/* Terms that the innermost axis does not change come first, so that their sum leaves the loop. */
+static Offsets offsets_of_sum(Lanes l, const Value *sum) {
+    const Scope *s = l.scope;
+    Offsets total = {v_int(s->b, s->wide, 0), .multiple = llabs(sum->number)};
+    for (int inner = 0; inner < 2; inner++)
+        for (int i = 0; i < sum->count; i++) {
+            if (inner != (s->axis >= 0 && axes_of(s->kernel, sum->args[i]) & axis_bit(s->axis))) continue;
+            Offsets term = offsets_of(l, sum->args[i]);
+            int64_t factor = sum->factors[i];
+            total.base = v_add(total.base, v_mul(term.base, factor));
+            total.stride += term.stride * factor;
+            total.multiple = common_divisor(total.multiple, term.multiple * factor);
+            if (!val_exists(term.rest)) continue;
+            Val rest = v_mul(term.rest, factor);
+            total.rest = val_exists(total.rest) ? v_add(total.rest, rest) : rest;
+        }
+    total.base = v_add(total.base, sum->number);
+    return total;
+}
+
+static Val divide(Op op, Val x, int64_t divisor) {
+    return v_bitcast(v_binary(op, v_bitcast(x, unsigned_like(x.type)), VAL(divisor)), x.type);
+}
+
+/* If the lanes cannot straddle a multiple of the divisor, they share one quotient. */
+static Offsets offsets_of_division(Lanes l, const Value *v) {
+    Offsets x = offsets_of(l, v->args[0]);
+    Op op = v->kind == VALUE_QUOTIENT ? OP_DIV : OP_REM;
+    int64_t aligned = common_divisor(x.multiple, v->number);
+    if (val_exists(x.rest) || x.stride < 0 || x.stride * (l.count - 1) >= aligned)
+        return offsets_from(l.scope, divide(op, spread(l, x), v->number));
+    if (op == OP_DIV) return offsets_from(l.scope, divide(op, x.base, v->number));
+    return (Offsets){divide(op, x.base, v->number), NO_VAL, x.stride, aligned};
+}
+
+static Offsets offsets_of_clamp(Lanes l, const Value *v) {
+    Val x = scope_value(l.scope, v->args[0]);
+    if (dtype_bytes(x.type) < dtype_bytes(l.scope->narrow)) x = v_convert(x, l.scope->narrow);
+    return offsets_from(l.scope, v_min(is_signed(x.type) ? v_max(x, 0) : x, v->number));
+}
+
+static Offsets offsets_of(Lanes l, Ref ref) {
+    const Value *v = value_at(l.scope->kernel, ref);
+    switch (v->kind) {
+    case VALUE_SUM: return offsets_of_sum(l, v);
+    case VALUE_AXIS: return offsets_of_axis(l, (int)v->number);
+    case VALUE_CLAMP: return offsets_of_clamp(l, v);
+    default: return offsets_of_division(l, v);
+    }
+}
+
+Offsets scope_offsets(Scope *s, Ref index) { return offsets_of((Lanes){s, 0, s->lanes}, index); }
+Val offsets_value(const Scope *s, Offsets offsets) {
+    return spread((Lanes){(Scope *)s, 0, s->lanes}, offsets);
+}
+
+static bool is_contiguous(Offsets o) { return o.stride == 1 && !val_exists(o.rest); }
+static int alignment(Offsets o, int lanes) { return (int)common_divisor(o.multiple, lanes); }
+
+static const Scope *lane_scope(const Scope *s) {
+    while (s && !s->position.stride) s = s->outer;
+    return s;
+}
+
+/* Which lanes are inside their axis; NO_VAL if all or none are. */
+static Val lane_mask(const Scope *s) {
+    s = lane_scope(s);
+    return s && s->inside.lanes > 1 ? s->inside : NO_VAL;
+}
+
+static bool is_contiguous_in_runs(Scope *s, Index index) {
+    return s->lanes > SHORT_RUN && !val_exists(lane_mask(s)) &&
+           index_stride(s->kernel, index, lane_scope(s)->axis) == 1 &&
+           is_contiguous(offsets_of((Lanes){s, 0, SHORT_RUN}, index));
+}
+
+static Val load_in_runs(Scope *s, Val array, Index index) {
+    Val runs[MOST_LANES / SHORT_RUN];
+    for (int i = 0; i < s->lanes / SHORT_RUN; i++) {
+        Offsets at = offsets_of((Lanes){s, i * SHORT_RUN, SHORT_RUN}, index);
+        runs[i] = v_load_masked(v_at(array, at.base), SHORT_RUN, alignment(at, SHORT_RUN), NO_VAL);
+    }
+    return v_join(runs, s->lanes / SHORT_RUN);
+}
+
+static Val load_and_shuffle(Val array, Offsets at, int lanes) {
+    int picks[MOST_LANES], reach = (int)at.stride * (lanes - 1), low = MIN(reach, 0);
+    Val span = v_load_masked(v_at(array, v_add(at.base, low)), abs(reach) + 1, 1, NO_VAL);
+    for (int i = 0; i < lanes; i++) picks[i] = i * (int)at.stride - low;
+    return v_shuffle(span, span, picks, lanes);
+}
+
+static Val clamp(Val x, int64_t max) {
+    return v_bitcast(v_min(v_bitcast(x, unsigned_like(x.type)), max), x.type);
+}
+
+/* Under a pad or a concatenate, an index may lie outside its buffer. */
+static Val load_straying(Scope *s, Val array, int64_t size, Offsets at) {
+    int lanes = s->lanes;
+    if (is_contiguous(at) && at.multiple % lanes == 0 && size % lanes == 0)
+        return v_load(v_at(array, clamp(at.base, size - lanes)), lanes);
+    Val offsets = offsets_value(s, at);
+    if (offsets.lanes == 1) return v_load(v_at(array, clamp(offsets, size - 1)), 1);
+    if (is_contiguous(at) && !builder_target(s->b)->gpu && dtype_bytes(array.type) >= 4)
+        return v_load_masked(v_at(array, at.base), lanes, 1,
+                             v_lt(v_bitcast(offsets, unsigned_like(offsets.type)), size));
+    return v_gather(array, clamp(offsets, size - 1));
+}
+
+Val scope_load(Scope *s, const Value *load) {
+    const Value *index = value_at(s->kernel, load->args[0]);
+    Val array = v_buffer(s->b, load->buffer, load->dtype, ACCESS_READ), mask = lane_mask(s);
+    Offsets at = scope_offsets(s, load->args[0]);
+    if (index->min < 0 || index->max >= load->number) return load_straying(s, array, load->number, at);
+    if (!at.stride && !val_exists(at.rest)) return v_load(v_at(array, at.base), 1);
+    if (is_contiguous(at))
+        return v_load_masked(v_at(array, at.base), s->lanes, alignment(at, s->lanes), mask);
+    if (val_exists(mask)) return v_gather(array, v_select(mask, offsets_value(s, at), 0));
+    if (is_contiguous_in_runs(s, load->args[0])) return load_in_runs(s, array, load->args[0]);
+    if (!val_exists(at.rest) && llabs(at.stride) <= MOST_SHUFFLED_STRIDE && !builder_target(s->b)->gpu)
+        return load_and_shuffle(array, at, s->lanes);
+    return v_gather(array, offsets_value(s, at));
+}
+
+/* Before AVX-512 a masked store is slow, so the usual whole vector goes round it. */
+static void store_contiguous(const Scope *s, Val pointer, Val x, int aligned, Val only) {
+    const Scope *lanes = lane_scope(s);
+    Val mask = v_both(only, lane_mask(s));
+    if (builder_target(s->b)->gpu || mask.lanes < 2 || !val_exists(lanes->whole)) {
+        v_store_masked(pointer, x, aligned, mask);
+        return;
+    }
+    IF(s->b, v_both(only, lanes->whole)) {
+        v_store_masked(pointer, x, aligned, NO_VAL);
+        if_else(s->b);
+        v_store_masked(pointer, x, aligned, mask);
+    }
+}
+
+void scope_store(Scope *s, const Store *store, Val only) {
+    Val x = v_splat(scope_value(s, store->value), s->lanes);
+    Val array = v_buffer(s->b, store->buffer, x.type, ACCESS_WRITE);
+    for (const Scope *outer = s; outer; outer = outer->outer)
+        if (outer->inside.lanes == 1) only = v_both(only, outer->inside);
+    Offsets at = scope_offsets(s, store->index);
+    if (s->lanes == 1 || is_contiguous(at)) {
+        store_contiguous(s, v_at(array, at.base), x, alignment(at, s->lanes), only);
+    } else if (is_contiguous_in_runs(s, store->index)) {
+        for (int first = 0; first < s->lanes; first += SHORT_RUN) {
+            at = offsets_of((Lanes){s, first, SHORT_RUN}, store->index);
+            v_store_masked(v_at(array, at.base), v_lanes(x, first, SHORT_RUN), alignment(at, SHORT_RUN),
+                           only);
+        }
+    } else {
+        v_scatter(array, v_splat(offsets_value(s, at), s->lanes), x, v_both(only, lane_mask(s)));
+    }
+}

@@ -1,0 +1,90 @@
+/* Presents a kernel with a dot to the GEMM generators, and emits its operands and epilogue for them. */
+#include "codegen/dot/dot.h"
+#include "codegen/loops/nest.h"
+
+#include <stdlib.h>
+
+typedef struct FusedDot {
+    Planner *planner;
+    const Kernel *kernel;
+    Ref sums, operands[2];
+    int outer_axes[2]; /* of each side */
+} FusedDot;
+
+static Scope *scope_of_place(Builder *b, const Dot *dot, Place at, int row_axis, int column_axis,
+                             bool along_column, int lanes) {
+    Edge edge = at.inside ? EDGE_NEVER : EDGE_MAYBE;
+    Scope *s = scope_at(scope_new(b, dot->fused->kernel), DOT_BATCH, at.batch, 1, EDGE_NEVER);
+    s = scope_at(s, row_axis, at.row, along_column ? 1 : lanes, edge);
+    return scope_at(s, column_axis, at.column, along_column ? lanes : 1, edge);
+}
+
+Val dot_read(Builder *b, const Dot *dot, Side side, Place at, bool along_k, int lanes) {
+    Scope *s = scope_of_place(b, dot, at, dot->fused->outer_axes[side], DOT_K, along_k, lanes);
+    Val x = v_splat(scope_value(s, dot->fused->operands[side]), lanes);
+    return at.inside ? x : v_select(v_both(s->inside, s->outer->inside), x, v_bits(b, x.type, 0));
+}
+
+void dot_write(Builder *b, const Dot *dot, Place at, Val sums) {
+    const FusedDot *f = dot->fused;
+    Scope *s = scope_of_place(b, dot, at, f->outer_axes[LHS], f->outer_axes[RHS], true, sums.lanes);
+    scope_define(s, f->sums, sums);
+    FOR_EACH(store, f->kernel->stores) scope_value(s, store->value);
+    FOR_EACH(store, f->kernel->stores) scope_store(s, store, NO_VAL);
+    offer_overwrites(f->planner, f->kernel);
+}
+
+/* How badly the accesses under a value suit lanes along an axis. */
+static int strided_loads(const Kernel *k, Ref ref, int axis, bool *seen) {
+    const Value *v = value_at(k, ref);
+    if (seen[ref]) return 0;
+    seen[ref] = true;
+    int count = v->kind == VALUE_LOAD && llabs(index_stride(k, v->args[0], axis)) > 1;
+    for (int i = 0; i < v->count; i++) count += strided_loads(k, v->args[i], axis, seen);
+    return count;
+}
+
+static bool is_strided(const Kernel *k, const Value *v) {
+    if (v->kind != VALUE_LOAD) return false;
+    const Value *index = value_at(k, v->args[0]);
+    return index->cost == 0 && index->min >= 0 && index->max < v->number;
+}
+
+static DotOperand describe(const Kernel *k, Ref ref, int outer) {
+    const Value *v = value_at(k, ref);
+    int along_k = strided_loads(k, ref, DOT_K, NEW(k->arena, bool, k->values.count));
+    int along_outer = strided_loads(k, ref, outer, NEW(k->arena, bool, k->values.count));
+    DotOperand operand = {.along_k = along_k < along_outer || k->extents[outer] == 1,
+                          .batched = v->axes & axis_bit(DOT_BATCH),
+                          .cost = MAX(v->cost - 1, 0)};
+    if (!is_strided(k, v)) return operand;
+    operand.strided = true;
+    operand.buffer = v->buffer;
+    operand.offset = value_at(k, v->args[0])->number;
+    operand.batch_stride = index_factor(k, v->args[0], DOT_BATCH);
+    operand.outer_stride = index_factor(k, v->args[0], outer);
+    operand.k_stride = index_factor(k, v->args[0], DOT_K);
+    return operand;
+}
+
+void plan_fused_dot(Planner *p, Kernel *k) {
+    FusedDot f = {p, k, kernel_find(k, VALUE_DOT)};
+    const Value *sums = value_at(k, f.sums);
+    Index written = k->stores.at[0].index;
+    bool swapped = index_stride(k, written, DOT_M) == 1 && index_stride(k, written, DOT_N) != 1;
+    Dot dot = {.operand = value_at(k, sums->args[0])->dtype,
+               .accumulator = sums->dtype,
+               .precision = k->precision,
+               .fused = &f};
+    for (Side side = LHS; side <= RHS; side++) {
+        f.operands[side] = sums->args[side != swapped];
+        f.outer_axes[side] = side != swapped ? DOT_N : DOT_M;
+        dot.sides[side] = describe(k, f.operands[side], f.outer_axes[side]);
+    }
+    dot.batch = k->extents[DOT_BATCH];
+    dot.m = k->extents[f.outer_axes[LHS]];
+    dot.n = k->extents[f.outer_axes[RHS]];
+    dot.k = k->extents[DOT_K];
+    FOR_EACH(store, k->stores) dot.epilogue_cost = MAX(dot.epilogue_cost, value_at(k, store->value)->cost);
+    plan_dot(p, &dot);
+}

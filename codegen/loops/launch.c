@@ -1,0 +1,77 @@
+/* Picks a fused kernel's skeleton, and tells the planner what it needs to know of the kernel. */
+#include "codegen/fusion/fuse.h"
+#include "codegen/loops/nest.h"
+
+static double elements_of(const Kernel *k, AxisSet axes) {
+    return (double)kernel_size(k, axes & ~k->rows ? axes | k->rows : axes);
+}
+
+Launch launch_of(const Kernel *k, const char *skeleton, const char *method) {
+    double work = 0, flops = 0;
+    FOR_EACH(v, k->values) {
+        if (v->kind < VALUE_CONSTANT) continue;
+        double elements = elements_of(k, v->axes | v->over) /
+                          (double)(k->axis_count > AXIS_LOOP ? k->extents[AXIS_PART] : 1);
+        work += elements * (v->kind == VALUE_OP ? op_info[v->op].cost : 1);
+        if (v->kind == VALUE_OP || v->kind == VALUE_REDUCE)
+            flops += elements * (v->op == OP_FMA || (v->over && v->count > 1) ? 2 : 1);
+    }
+    FOR_EACH(store, k->stores) work += (double)kernel_size(k, axes_of(k, store->index));
+    return (Launch){skeleton, method, .work = (int64_t)MIN(work, 1e18), .flops = (int64_t)MIN(flops, 1e18)};
+}
+
+/* Which values one needs, leaving out the operands of a dot. */
+static bool *needs_of(const Kernel *k, Ref root) {
+    bool *needs = NEW(k->arena, bool, k->values.count);
+    needs[root] = true;
+    for (Ref ref = root; ref; ref--) {
+        const Value *v = value_at(k, ref);
+        for (int i = 0; needs[ref] && !v->over && i < v->count; i++) needs[v->args[i]] = true;
+    }
+    return needs;
+}
+
+static bool is_only_load(const Kernel *k, Ref load) {
+    FOR_VALUES(ref, k)
+        if (ref != load && value_at(k, ref)->kind == VALUE_LOAD &&
+            value_at(k, ref)->buffer == value_at(k, load)->buffer)
+            return false;
+    return true;
+}
+
+/* A GPU may delay a load until its first use, so the stored value must be among its users. */
+void offer_overwrites(Planner *p, const Kernel *k) {
+    FOR_EACH(store, k->stores) {
+        const bool *needs = needs_of(k, store->value);
+        FOR_VALUES(ref, k) {
+            const Value *v = value_at(k, ref);
+            if (needs[ref] && v->kind == VALUE_LOAD && v->args[0] == store->index &&
+                dtype_bytes(v->dtype) == dtype_bytes(value_at(k, store->value)->dtype) &&
+                is_only_load(k, ref))
+                plan_may_overwrite(p, store->buffer, v->buffer);
+        }
+    }
+}
+
+static bool is_map(const Kernel *k) {
+    FOR_EACH(store, k->stores)
+        if (axes_of(k, store->index) != axes_of(k, k->stores.at[0].index)) return false;
+    return !kernel_find(k, VALUE_REDUCE);
+}
+
+void plan_fused(Planner *p, const Group *group, const BufferId *buffers) {
+    Arena *arena = arena_new(planner_arena(p));
+    Copier c = copier_new(group->kernel, kernel_new(arena));
+    c.buffers = buffers;
+    copier_keep_axes(&c);
+    Kernel *k = copy_kernel(&c);
+    if (kernel_find(k, VALUE_DOT)) {
+        plan_fused_dot(p, k);
+    } else if (is_map(k)) {
+        k->rows = axes_of(k, k->stores.at[0].index);
+        plan_map(p, split_axes(k));
+    } else {
+        plan_reduce(p, split_axes(k));
+    }
+    arena_free(arena);
+}

@@ -1,0 +1,238 @@
+/* Emits a nest. A CPU is the case of one thread with wide lanes. */
+#include "codegen/loops/nest.h"
+
+#include "codegen/llvm/gpu.h"
+#include "codegen/loops/partial.h"
+
+#include <math.h>
+
+enum {
+    LONGEST_RUN = 128,         /* of additions into one accumulator, before the sum is taken in blocks */
+    WORTH_KEEPING = 8,         /* the cost of a value that a CPU saves for a later pass, and does not redo */
+    MOST_KEPT_BYTES = 1 << 20, /* for each such value */
+};
+
+/* One trip along a loop: the reductions that need no later ones, and the stores that are ready. */
+typedef struct {
+    Gait gait;
+    VEC(Ref) reduces, roots; /* the roots are all that it computes */
+    VEC(const Store *) stores;
+} Pass;
+
+typedef struct {
+    Builder *b;
+    const Nest *nest;
+    const Kernel *k;
+    Arena *arena;
+    VEC(Pass) passes;
+    int *first_pass; /* by Ref: the first to compute it, counting from 1 */
+    Val *kept;       /* by Ref: the row buffer that holds it for later passes */
+    Val row_thread, loop_thread;
+    Val part_start;
+    Sweep resident[MAX_LOOPS]; /* a GPU's single step along a loop, whose values stay in registers */
+} Emitter;
+
+static void add_pass(Emitter *e, Gait gait, int level) {
+    const Kernel *k = e->k;
+    Pass pass = {gait};
+    FOR_VALUES(ref, k) {
+        const Value *v = value_at(k, ref);
+        if (v->over != axis_bit(gait.axis) || v->level != level + 1) continue;
+        PUSH(e->arena, pass.reduces, ref);
+        for (int i = 0; i < v->count; i++) PUSH(e->arena, pass.roots, v->args[i]);
+    }
+    FOR_EACH(store, k->stores) {
+        if (!(axes_of(k, store->index) & axis_bit(gait.axis)) || value_at(k, store->value)->level != level)
+            continue;
+        PUSH(e->arena, pass.stores, store);
+        PUSH(e->arena, pass.roots, store->value);
+    }
+    if (pass.roots.count) PUSH(e->arena, e->passes, pass);
+}
+
+/* Marks what pass `number` computes, and gives a buffer to what it is better off taking from an earlier one.
+ */
+static void note_values(Emitter *e, int number, Ref ref, bool *seen) {
+    const Value *v = value_at(e->k, ref);
+    Gait gait = e->passes.at[number - 1].gait;
+    if (seen[ref] || !(v->axes & axis_bit(gait.axis))) return;
+    seen[ref] = true;
+    int64_t length = round_up(e->k->extents[gait.axis], gait.lanes);
+    if (!e->first_pass[ref]) {
+        e->first_pass[ref] = number;
+    } else if (v->kind >= VALUE_CONSTANT && v->cost >= WORTH_KEEPING &&
+               length * dtype_bytes(v->dtype) <= MOST_KEPT_BYTES) {
+        if (!val_exists(e->kept[ref])) e->kept[ref] = v_scratch(e->b, v->dtype, length, 64);
+        return;
+    }
+    for (int i = 0; i < v->count && v->kind != VALUE_CHOICE; i++) note_values(e, number, v->args[i], seen);
+}
+
+static void plan_passes(Emitter *e) {
+    int levels = 0;
+    FOR_EACH(store, e->k->stores) levels = MAX(levels, value_at(e->k, store->value)->level);
+    for (int level = 0; level <= levels; level++)
+        for (int i = 0; i < e->nest->loop_count; i++) add_pass(e, e->nest->loops[i], level);
+    e->first_pass = NEW(e->arena, int, e->k->values.count);
+    e->kept = NEW(e->arena, Val, e->k->values.count);
+    if (builder_target(e->b)->gpu || e->nest->down) return;
+    for (int number = 1; number <= e->passes.count; number++) {
+        bool *seen = NEW(e->arena, bool, e->k->values.count);
+        FOR_EACH(root, e->passes.at[number - 1].roots) note_values(e, number, *root, seen);
+    }
+}
+
+/* Loads the values that earlier passes kept, and keeps those that this one is first to compute. */
+static void use_row_buffers(const Emitter *e, const Pass *pass, Scope *s) {
+    int number = (int)(pass - e->passes.at) + 1;
+    FOR_VALUES(ref, e->k) {
+        if (!val_exists(e->kept[ref]) || !(axes_of(e->k, ref) & axis_bit(s->axis))) continue;
+        Val place = v_at(e->kept[ref], s->position.base);
+        if (e->first_pass[ref] < number) scope_define(s, ref, v_load(place, s->lanes));
+        if (e->first_pass[ref] == number) v_store(place, v_splat(scope_value(s, ref), s->lanes));
+    }
+}
+
+static void emit_step(const Emitter *e, const Pass *pass, const Accumulator *accumulators,
+                      const Sweep *sweep) {
+    for (int i = 0; i < sweep->count && sweep->count > 1; i++)
+        FOR_EACH(root, pass->roots) scope_preload(sweep->scopes[i], *root);
+    for (int i = 0; i < sweep->count; i++) {
+        Scope *s = sweep->scopes[i];
+        use_row_buffers(e, pass, s);
+        for (int r = 0; r < pass->reduces.count; r++) accumulate(&accumulators[r], s);
+        FOR_EACH(store, pass->stores) scope_store(s, *store, NO_VAL);
+    }
+}
+
+static Accumulator *new_accumulators(const Emitter *e, const Pass *pass, const Scope *row) {
+    Accumulator *accumulators = NEW(e->arena, Accumulator, pass->reduces.count);
+    for (int i = 0; i < pass->reduces.count; i++)
+        accumulators[i] =
+            accumulator_new(row, value_at(e->k, pass->reduces.at[i]), MAX(row->lanes, pass->gait.lanes));
+    return accumulators;
+}
+
+static Accumulator *emit_span(Emitter *e, const Pass *pass, Scope *row, Val from, int64_t span) {
+    Accumulator *accumulators = new_accumulators(e, pass, row);
+    Sweep *resident = &e->resident[pass->gait.axis - AXIS_LOOP];
+    if (resident->outer == row) {
+        emit_step(e, pass, accumulators, resident);
+        return accumulators;
+    }
+    SWEEP(sweep, row, pass->gait, e->loop_thread, from, span) {
+        emit_step(e, pass, accumulators, &sweep);
+        if (sweep.state == SWEEP_ONCE && builder_target(e->b)->gpu) *resident = sweep;
+    }
+    return accumulators;
+}
+
+static bool sums_floats(const Emitter *e, const Pass *pass) {
+    FOR_EACH(ref, pass->reduces)
+        if (value_at(e->k, *ref)->combine == COMBINE_SUM && is_float(value_at(e->k, *ref)->dtype))
+            return true;
+    return false;
+}
+
+/* A long sum is taken in about as many blocks as each has steps, which keeps its error small. */
+static Accumulator *emit_loop(Emitter *e, const Pass *pass, Scope *row) {
+    int64_t extent = e->k->extents[pass->gait.axis], step = gait_step(pass->gait);
+    int64_t length = e->nest->part_length ? e->nest->part_length : extent, steps = ceil_div(length, step);
+    if (steps * pass->gait.copies <= LONGEST_RUN || !sums_floats(e, pass))
+        return emit_span(e, pass, row, e->part_start, length);
+
+    int64_t block = step * power_of_two_above((int64_t)sqrt((double)steps));
+    Accumulator *totals = new_accumulators(e, pass, row);
+    Val from = val_exists(e->part_start) ? e->part_start : v_int(e->b, row->wide, 0);
+    FOR_RANGE(e->b, start, from, v_min(v_add(from, length), extent), block) {
+        Accumulator *inner = emit_span(e, pass, row, start, block);
+        for (int i = 0; i < pass->reduces.count; i++)
+            accumulator_merge(&totals[i], accumulator_get(&inner[i]));
+    }
+    return totals;
+}
+
+static void emit_pass(Emitter *e, const Pass *pass, Scope *row) {
+    const Nest *n = e->nest;
+    FOR_EACH(root, pass->roots) scope_hoist(row, *root);
+    Accumulator *accumulators = emit_loop(e, pass, row);
+    int count = pass->reduces.count;
+    Partial *partials = NEW(e->arena, Partial, count);
+    for (int i = 0; i < count; i++) {
+        partials[i] = accumulator_get(&accumulators[i]);
+        if (!n->down) partials[i] = fold_lanes(accumulators[i].reduce, partials[i]);
+    }
+    if (count)
+        fold_threads(e->b, (Team){pass->gait.threads, n->down ? n->rows.threads : 1, nest_threads(n)},
+                     accumulators, partials, count);
+    for (int i = 0; i < count; i++)
+        scope_define(row, pass->reduces.at[i],
+                     val_exists(partials[i].position) ? partials[i].position : partials[i].value);
+}
+
+/* Every value is computed before any is stored, since a store may overwrite an input. */
+static void emit_rows(Emitter *e, const Sweep *rows) {
+    const Kernel *k = e->k;
+    for (int i = 0; i < rows->count && rows->count > 1; i++)
+        FOR_EACH(store, k->stores) scope_preload(rows->scopes[i], store->value);
+    Val leads = val_exists(e->loop_thread) ? v_eq(e->loop_thread, 0) : NO_VAL;
+    for (int i = 0; i < rows->count; i++) {
+        Scope *row = rows->scopes[i];
+        FOR_EACH(pass, e->passes) emit_pass(e, pass, row);
+        FOR_EACH(store, k->stores)
+            if (!(axes_of(k, store->index) >> AXIS_LOOP)) scope_value(row, store->value);
+        FOR_EACH(store, k->stores)
+            if (!(axes_of(k, store->index) >> AXIS_LOOP)) scope_store(row, store, leads);
+    }
+}
+
+static void place_threads(Emitter *e) {
+    const Nest *n = e->nest;
+    int fast = n->down ? n->rows.threads : nest_threads(n) / n->rows.threads, slow = nest_threads(n) / fast;
+    if (fast > 1) *(n->down ? &e->row_thread : &e->loop_thread) = v_and(gpu_thread(e->b), fast - 1);
+    if (slow > 1)
+        *(n->down ? &e->loop_thread : &e->row_thread) = v_shr(gpu_thread(e->b), __builtin_ctz(fast));
+}
+
+/* Takes the next digit of a task's number. */
+static Val take_digit(Val *task, int64_t base) {
+    Val whole = v_bitcast(*task, unsigned_like(task->type));
+    *task = v_bitcast(v_div(whole, base), task->type);
+    return v_bitcast(v_rem(whole, base), task->type);
+}
+
+static void hoist_maps(const Emitter *e, Scope *s) {
+    FOR_EACH(store, e->k->stores)
+        if (!e->passes.count) scope_hoist(s, store->value);
+}
+
+void launch_nest(Planner *p, const Nest *n) {
+    Builder *b = plan_begin_kernel(p);
+    const Kernel *k = n->kernel;
+    Emitter e = {b, n, k, builder_arena(b)};
+    plan_passes(&e);
+    place_threads(&e);
+    Scope *top = scope_new(b, k);
+    hoist_maps(&e, top);
+    FOR_TASKS(b, task) {
+        Val rest = v_convert(task, top->wide);
+        Val span = nest_tasks(n) == ceil_div(k->extents[AXIS_ROW], n->span)
+                       ? rest
+                       : take_digit(&rest, ceil_div(k->extents[AXIS_ROW], n->span));
+        Val part = take_digit(&rest, k->extents[AXIS_PART]);
+        if (n->part_length) e.part_start = v_mul(part, n->part_length);
+        Scope *outer =
+            scope_at(scope_at(top, AXIS_OUTER, rest, 1, EDGE_NEVER), AXIS_PART, part, 1, EDGE_NEVER);
+        hoist_maps(&e, outer);
+        SWEEP(rows, outer, n->rows, e.row_thread, v_mul(span, n->span), n->span) emit_rows(&e, &rows);
+    }
+    if (!n->loop_count) offer_overwrites(p, k);
+
+    const char *method = n->part_length ? (n->down ? "down columns, in parts" : "along rows, in parts")
+                         : n->down      ? "down columns"
+                                        : "along rows";
+    Launch launch = n->loop_count ? launch_of(k, "reduce", method) : launch_of(k, "map", NULL);
+    launch.tasks = nest_tasks(n);
+    launch.threads = nest_threads(n);
+    plan_end_kernel(p, b, launch);
+}

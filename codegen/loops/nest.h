@@ -1,0 +1,58 @@
+/* The loop nest of a map or a reduction: rows, and within each row any number of passes along its loops. */
+#pragma once
+
+#include "codegen/loops/axes.h"
+#include "codegen/loops/sweep.h"
+#include "codegen/plan/planner.h"
+
+/* The axes of a nest's kernel. A task has one position along the first two, and a span of the third. */
+enum { AXIS_OUTER, AXIS_PART, AXIS_ROW, AXIS_LOOP };
+
+typedef struct {
+    Kernel *kernel;
+    Gait rows;
+    int64_t span; /* of rows, for one task */
+    Gait loops[MAX_LOOPS];
+    int loop_count;
+    bool down;           /* lanes and neighbouring threads take rows, not positions along a loop */
+    int64_t part_length; /* of the one loop, if each position along AXIS_PART takes a part of it; else 0 */
+} Nest;
+
+static inline int nest_threads(const Nest *n) {
+    return n->rows.threads * (n->loop_count ? n->loops[0].threads : 1);
+}
+
+static inline int64_t nest_tasks(const Nest *n) {
+    const int64_t *extents = n->kernel->extents;
+    return extents[AXIS_OUTER] * extents[AXIS_PART] * ceil_div(extents[AXIS_ROW], n->span);
+}
+
+/* ---- nest.c ---- */
+
+void launch_nest(Planner *p, const Nest *n);
+
+/* What every skeleton reports of a kernel. */
+Launch launch_of(const Kernel *k, const char *skeleton, const char *method);
+
+/* Tells the planner which of a kernel's inputs its stores may overwrite, where each position is visited once.
+ */
+void offer_overwrites(Planner *p, const Kernel *k);
+
+/* ---- The schedules ---- */
+
+void plan_map(Planner *p, Kernel *k);
+void plan_reduce(Planner *p, Kernel *k);
+void plan_fused_dot(Planner *p, Kernel *k);
+
+/* Plans a map whose loads disagree about the contiguous axis; `run` is that of its stores. False if they
+ * agree. */
+bool plan_transposing_map(Planner *p, const Kernel *k, const AxisList *run);
+
+/* The elements in a CPU's register or in a GPU thread's access, for what changes along `axes`. */
+int natural_lanes(const Target *t, const Kernel *k, AxisSet axes);
+
+/* Lanes for an axis: as many registers as its cost allows on a CPU; on a GPU, what divides `run`. */
+int choose_lanes(const Target *t, const Kernel *k, int axis, int64_t run);
+
+/* The rows as AXIS_OUTER, AXIS_PART and AXIS_ROW, with lanes along `run`. */
+void group_rows(const Target *t, const Kernel *k, AxisList run, AxisList lists[AXIS_LOOP]);

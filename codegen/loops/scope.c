@@ -1,0 +1,137 @@
+/* Scopes, and the elements that are computed in them. */
+#include "codegen/loops/scope.h"
+
+/* A choice between arms cheaper than this computes both. One dearer than that does too, since each arm has
+ * its own copy of what the two share. */
+enum { LEAST_BRANCH = 12, MOST_BRANCH = 400 };
+
+/* Leaves room for positions past the end of an axis. */
+#define NARROW_LIMIT (INT32_MAX - (1 << 24))
+
+static bool indices_are_narrow(const Kernel *k) {
+    FOR_EACH(v, k->values)
+        if (v->max > NARROW_LIMIT || v->min < -NARROW_LIMIT ||
+            (v->kind == VALUE_LOAD && v->number > NARROW_LIMIT))
+            return false;
+    return true;
+}
+
+static Scope *scope_inside(const Scope *outer) {
+    Arena *arena = builder_arena(outer->b);
+    Scope *s = NEW(arena, Scope, 1);
+    *s = (Scope){outer->b,      outer->kernel, outer,        outer->wide,
+                 outer->narrow, outer->bound,  outer->lanes, .axis = -1};
+    s->known = NEW(arena, Val, s->kernel->values.count);
+    return s;
+}
+
+Scope *scope_new(Builder *b, const Kernel *k) {
+    DType narrow = indices_are_narrow(k) ? XJ_I32 : XJ_I64;
+    Scope *s =
+        scope_inside(&(Scope){b, k, NULL, builder_target(b)->gpu ? narrow : XJ_I64, narrow, .lanes = 1});
+    s->outer = NULL;
+    return s;
+}
+
+Scope *scope_at(const Scope *outer, int axis, Val first, int lanes, Edge edge) {
+    Scope *s = scope_inside(outer);
+    int64_t extent = s->kernel->extents[axis];
+    first = v_convert(first, s->wide);
+    if (edge != EDGE_NEVER && extent % lanes == 0) {
+        s->inside = v_lt(first, extent);
+    } else if (edge != EDGE_NEVER) {
+        s->inside = v_lt(v_steps(s->b, s->narrow, lanes, 1), v_convert(v_sub(extent, first), s->narrow));
+        if (edge == EDGE_MAYBE) s->whole = v_le(first, extent - lanes);
+    }
+    if (edge == EDGE_MAYBE)
+        first = v_min(first, (extent - 1) / lanes * lanes); /* so lane 0 can always load */
+    s->axis = axis;
+    s->position = (Offsets){first, NO_VAL, lanes > 1, lanes};
+    s->bound |= axis_bit(axis);
+    s->lanes = MAX(s->lanes, lanes);
+    return s;
+}
+
+static Val lookup(const Scope *s, Ref ref) {
+    for (; s; s = s->outer)
+        if (val_exists(s->known[ref])) return s->known[ref];
+    return NO_VAL;
+}
+
+void scope_define(Scope *s, Ref ref, Val value) { s->known[ref] = value; }
+
+static Val emit_within(Scope *s, const Value *v) {
+    Offsets at = scope_offsets(s, v->args[0]);
+    int64_t span = at.stride * s->lanes;
+    if (!val_exists(at.rest) && span > 0 && at.multiple % span == 0 && v->number % span == 0) at.stride = 0;
+    Val position = offsets_value(s, at);
+    return v_lt(v_bitcast(position, unsigned_like(position.type)), v->number);
+}
+
+static bool branches(const Value *v) {
+    return v->kind == VALUE_CHOICE && v->cost >= LEAST_BRANCH && v->cost <= MOST_BRANCH;
+}
+
+static Val emit_choice(Scope *s, const Value *v) {
+    Val test = scope_value(s, v->args[0]);
+    if (!branches(v)) {
+        Val yes = scope_value(s, v->args[1]), no = scope_value(s, v->args[2]);
+        return v_select(test, yes, no);
+    }
+    const Scope *lanes = s;
+    while (lanes && !lanes->position.stride) lanes = lanes->outer;
+    Var result =
+        var_new(v_splat(v_bits(s->b, v->dtype, 0), lanes && v->axes & axis_bit(lanes->axis) ? s->lanes : 1));
+    for (int arm = 1; arm <= 2; arm++) {
+        Val taken = arm == 1 ? test : v_not(test);
+        IF(s->b, v_any(taken)) {
+            Val x = v_splat(scope_value(scope_inside(s), v->args[arm]), result.lanes);
+            var_set(result, test.lanes > 1 && arm == 2 ? v_select(taken, x, var_get(result)) : x);
+        }
+    }
+    return var_get(result);
+}
+
+static Val emit_op(Scope *s, const Value *v) {
+    Val args[4];
+    for (int i = 0; i < v->count; i++) args[i] = scope_value(s, v->args[i]);
+    return emit_elementwise(v->op, args, v->dtype, v->math);
+}
+
+static Val emit(Scope *s, const Value *v) {
+    switch (v->kind) {
+    case VALUE_CONSTANT: return v_bits(s->b, v->dtype, (Bits)v->number);
+    case VALUE_NUMBER: return v_convert(offsets_value(s, scope_offsets(s, v->args[0])), v->dtype);
+    case VALUE_WITHIN: return emit_within(s, v);
+    case VALUE_LOAD: return scope_load(s, v);
+    case VALUE_OP: return emit_op(s, v);
+    case VALUE_CHOICE: return emit_choice(s, v);
+    default: UNREACHABLE();
+    }
+}
+
+Val scope_value(Scope *s, Ref ref) {
+    Val value = lookup(s, ref);
+    if (!val_exists(value)) value = s->known[ref] = emit(s, value_at(s->kernel, ref));
+    return value;
+}
+
+static void emit_early(Scope *s, Ref ref, bool only_loads, bool *seen) {
+    const Value *v = value_at(s->kernel, ref);
+    if (seen[ref] || val_exists(lookup(s, ref)) || (only_loads && branches(v))) return;
+    seen[ref] = true;
+    if (only_loads ? v->kind != VALUE_LOAD : (v->axes & ~s->bound) != 0) {
+        for (int i = 0; i < v->count; i++) emit_early(s, v->args[i], only_loads, seen);
+    } else if (v->kind >= VALUE_CONSTANT) {
+        scope_value(s, ref);
+    } else {
+        scope_offsets(s, ref); /* later copies of this are merged with it */
+    }
+}
+
+void scope_hoist(Scope *s, Ref ref) {
+    emit_early(s, ref, false, NEW(builder_arena(s->b), bool, s->kernel->values.count));
+}
+void scope_preload(Scope *s, Ref ref) {
+    emit_early(s, ref, true, NEW(builder_arena(s->b), bool, s->kernel->values.count));
+}

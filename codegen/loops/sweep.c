@@ -1,0 +1,55 @@
+/* Emits the loop of a sweep round its body. */
+#include "codegen/loops/sweep.h"
+
+static void bind_step(Sweep *s, Val start, bool is_only_step) {
+    Gait g = s->gait;
+    int64_t extent = s->outer->kernel->extents[g.axis], copy_step = (int64_t)g.lanes * g.threads;
+    bool gpu = builder_target(s->outer->b)->gpu;
+    if (val_exists(s->thread)) start = v_add(start, v_mul(s->thread, g.lanes));
+    s->count = g.copies;
+    for (int i = 0; i < g.copies; i++) {
+        bool ragged = is_only_step ? (i + 1) * copy_step > extent : gpu && extent % gait_step(g);
+        s->scopes[i] = scope_at(s->outer, g.axis, v_add(start, i * copy_step), g.lanes,
+                                ragged ? EDGE_MAYBE : EDGE_NEVER);
+    }
+}
+
+static bool begin_loop(Sweep *s, int64_t end) {
+    Builder *b = s->outer->b;
+    DType type = s->outer->wide;
+    int64_t step = gait_step(s->gait);
+    bool whole = !val_exists(s->from);
+    Val from = whole ? v_int(b, type, 0) : v_convert(s->from, type);
+    if (whole
+            ? end <= step
+            : s->span == step && (builder_target(b)->gpu || end == s->outer->kernel->extents[s->gait.axis])) {
+        s->state = SWEEP_ONCE;
+        if (end) bind_step(s, from, whole);
+        return end != 0;
+    }
+    s->state = SWEEP_LOOP;
+    bind_step(s, loop_begin(b, from, whole ? VAL(end) : v_min(v_add(from, s->span), end), VAL(step)), false);
+    return true;
+}
+
+static void begin_tail(Sweep *s, int64_t first, int64_t count) {
+    int lanes = (int)power_of_two_above(count);
+    if (val_exists(s->from)) if_begin(v_gt(v_add(s->from, s->span), first));
+    s->state = SWEEP_TAIL;
+    s->count = 1;
+    s->scopes[0] = scope_at(s->outer, s->gait.axis, v_int(s->outer->b, XJ_I64, first), lanes,
+                            lanes == count ? EDGE_NEVER : EDGE_HERE);
+}
+
+bool sweep_next(Sweep *s) {
+    Builder *b = s->outer->b;
+    int64_t extent = s->outer->kernel->extents[s->gait.axis];
+    int64_t tail = builder_target(b)->gpu ? 0 : extent % s->gait.lanes;
+    if (s->state == SWEEP_NEW && s->span >= extent) s->from = NO_VAL;
+    if (s->state == SWEEP_NEW && begin_loop(s, extent - tail)) return true;
+    if (s->state == SWEEP_LOOP) loop_end(b);
+    if (s->state == SWEEP_TAIL && val_exists(s->from)) if_end(b);
+    if (s->state == SWEEP_TAIL || !tail) return false;
+    begin_tail(s, extent - tail, tail);
+    return true;
+}

@@ -1,0 +1,195 @@
+/* A map that reads some operands across the direction in which it writes. Each task takes a tile: it copies
+ * those operands to scratch in their own direction, and then computes from there. The last tile along an
+ * axis steps back to overlap its neighbour, so that every tile is whole. */
+#include "codegen/llvm/gpu.h"
+#include "codegen/loops/nest.h"
+
+#include <stdlib.h>
+
+enum { ACROSS = AXIS_PART, ALONG = AXIS_ROW };
+
+enum {
+    TILE = 64,
+    LEAST_SIDE = 16,
+    LEAST_ELEMENTS = 1 << 12, /* a smaller array stays in the nearest cache */
+    MOST_STAGED = 4,
+    MOST_SCRATCH = 40 << 10,
+    BLOCK = 256,
+};
+
+typedef struct {
+    Builder *b;
+    const Kernel *k;
+    Ref loads[MOST_STAGED];
+    Val scratch[MOST_STAGED]; /* [across][along] */
+    int count;
+    int sides[ALONG + 1], pitch;
+    Val origins[ALONG + 1];
+    Scope *outer;
+} Tile;
+
+static bool reads_across(const Kernel *k, const Touch *touch, int along, int across) {
+    int64_t stride = index_stride(k, touch->index, along);
+    return touch->load && stride != IRREGULAR && llabs(stride) >= LEAST_SIDE &&
+           llabs(index_stride(k, touch->index, across)) == 1;
+}
+
+/* The scope at a place in the tile, with lanes along one of its two axes. */
+static Scope *tile_scope(const Tile *t, int axis, Val first, int lanes, Val other_place) {
+    int other = ALONG + ACROSS - axis;
+    Scope *line = scope_at(t->outer, other, v_add(t->origins[other], other_place), 1, EDGE_NEVER);
+    Scope *s = scope_at(line, axis, v_add(t->origins[axis], first), lanes, EDGE_NEVER);
+    s->position.multiple = common_divisor(lanes, t->k->extents[axis]);
+    return s;
+}
+
+static Val scratch_at(const Tile *t, int staged, Val across, Val along) {
+    return v_at(t->scratch[staged], v_add(v_mul(across, t->pitch), along));
+}
+
+static void define_staged(const Tile *t, Scope *s, Val across, Val along) {
+    for (int i = 0; i < t->count; i++)
+        scope_define(s, t->loads[i], v_load_masked(scratch_at(t, i, across, along), s->lanes, 1, NO_VAL));
+}
+
+/* Interleaving each row with the one half way down, log2(n) times over, transposes a square. */
+static void transpose_square(Val *rows, int n) {
+    int picks[2 * MOST_LANES];
+    for (int i = 0; i < 2 * n; i++) picks[i] = i / 2 + i % 2 * n;
+    for (int round = 1; round < n; round *= 2) {
+        Val next[MOST_LANES];
+        for (int i = 0; i < n; i++)
+            next[i] = v_shuffle(rows[i / 2], rows[i / 2 + n / 2], picks + i % 2 * n, n);
+        for (int i = 0; i < n; i++) rows[i] = next[i];
+    }
+}
+
+static void emit_cpu_tile(const Tile *t) {
+    Builder *b = t->b;
+    for (int i = 0; i < t->count; i++) {
+        int n = MIN(8, builder_target(b)->vector_bytes / dtype_bytes(value_at(t->k, t->loads[i])->dtype));
+        FOR_RANGE(b, along, 0, t->sides[ALONG], n)
+            FOR_RANGE(b, across, 0, t->sides[ACROSS], n) {
+                Val rows[MOST_LANES];
+                for (int j = 0; j < n; j++)
+                    rows[j] = v_splat(
+                        scope_value(tile_scope(t, ACROSS, across, n, v_add(along, j)), t->loads[i]), n);
+                transpose_square(rows, n);
+                for (int j = 0; j < n; j++) v_store(scratch_at(t, i, v_add(across, j), along), rows[j]);
+            }
+    }
+    int lanes = MIN(t->sides[ALONG], 2 * natural_lanes(builder_target(b), t->k, axis_bit(ALONG)));
+    FOR_RANGE(b, across, 0, t->sides[ACROSS], 1)
+        FOR_RANGE(b, along, 0, t->sides[ALONG], lanes) {
+            Scope *s = tile_scope(t, ALONG, along, lanes, across);
+            define_staged(t, s, across, along);
+            FOR_EACH(store, t->k->stores) scope_store(s, store, NO_VAL);
+        }
+}
+
+/* A thread's vectors in the tile, with lanes along one axis. */
+typedef struct {
+    Scope *scopes[TILE * TILE / BLOCK];
+    Val first, others[TILE * TILE / BLOCK];
+    int count;
+} Share;
+
+static Share gpu_share(const Tile *t, int axis) {
+    int lanes =
+        (int)common_divisor(t->k->extents[axis], natural_lanes(builder_target(t->b), t->k, axis_bit(axis)));
+    lanes = MIN(lanes, t->sides[ALONG] * t->sides[ACROSS] / BLOCK);
+    int in_line = t->sides[axis] / lanes, lines = BLOCK / in_line;
+    Val thread = gpu_thread(t->b);
+    Share share = {.first = v_mul(v_and(thread, in_line - 1), lanes),
+                   .count = t->sides[ALONG + ACROSS - axis] / lines};
+    for (int i = 0; i < share.count; i++) {
+        share.others[i] = v_add(v_shr(thread, __builtin_ctz(in_line)), i * lines);
+        share.scopes[i] = tile_scope(t, axis, share.first, lanes, share.others[i]);
+    }
+    return share;
+}
+
+static void emit_gpu_tile(const Tile *t) {
+    Share in = gpu_share(t, ACROSS), out = gpu_share(t, ALONG);
+    for (int i = 0; i < t->count; i++)
+        for (int j = 0; j < in.count; j++) scope_value(in.scopes[j], t->loads[i]);
+    for (int i = 0; i < t->count; i++)
+        for (int j = 0; j < in.count; j++)
+            for (int lane = 0; lane < in.scopes[j]->lanes; lane++)
+                v_store(scratch_at(t, i, v_add(in.first, lane), in.others[j]),
+                        v_lane(scope_value(in.scopes[j], t->loads[i]), lane));
+    gpu_barrier(t->b);
+    for (int j = 0; j < out.count; j++) {
+        define_staged(t, out.scopes[j], out.others[j], out.first);
+        FOR_EACH(store, t->k->stores) scope_preload(out.scopes[j], store->value);
+    }
+    for (int j = 0; j < out.count; j++)
+        FOR_EACH(store, t->k->stores) scope_store(out.scopes[j], store, NO_VAL);
+}
+
+/* In a square of tiles, each is followed by its mirror image, which reads the same lines if an array meets
+ * its own transpose. Shell s holds the tiles whose larger coordinate is s. */
+static void place_tile(Tile *t, Val number, int64_t across_tiles, int64_t along_tiles) {
+    Val places[] = {[ACROSS] = v_div(number, along_tiles), [ALONG] = v_rem(number, along_tiles)};
+    if (across_tiles == along_tiles && along_tiles <= 2048) { /* so the root is exact in f32 */
+        Val shell = v_convert(v_sqrt(v_convert(number, XJ_F32)), number.type),
+            rest = v_sub(number, v_mul(shell, shell));
+        Val mirrored = v_eq(v_and(rest, 1), 1), other = v_shr(rest, 1);
+        places[ACROSS] = v_select(mirrored, other, shell);
+        places[ALONG] = v_select(mirrored, shell, other);
+    }
+    for (int axis = ACROSS; axis <= ALONG; axis++)
+        t->origins[axis] = v_min(v_mul(places[axis], t->sides[axis]), t->k->extents[axis] - t->sides[axis]);
+}
+
+static void plan_tiles(Planner *p, const Kernel *k) {
+    bool gpu = planner_target(p)->gpu;
+    Tile t = {plan_begin_kernel(p), k};
+    int bytes = 0;
+    Touches touches = kernel_touches(k);
+    FOR_EACH(touch, touches) {
+        if (t.count == MOST_STAGED || !reads_across(k, touch, ALONG, ACROSS)) continue;
+        t.loads[t.count++] = touch->load;
+        bytes += dtype_bytes(touch->dtype);
+    }
+    for (int axis = ACROSS; axis <= ALONG; axis++)
+        t.sides[axis] = (int)MIN(TILE, power_of_two_below(k->extents[axis]));
+    t.pitch = t.sides[ALONG] + gpu; /* an odd pitch spreads a column over the banks */
+    int weight = gpu ? kernel_cost(k, axis_bit(ALONG)) * t.sides[ALONG] : 0;
+    while (t.sides[ACROSS] > LEAST_SIDE && MAX(t.pitch * bytes, weight / 4) * t.sides[ACROSS] > MOST_SCRATCH)
+        t.sides[ACROSS] /= 2;
+    for (int i = 0; i < t.count; i++)
+        t.scratch[i] = v_scratch(t.b, value_at(k, t.loads[i])->dtype, (int64_t)t.pitch * t.sides[ACROSS], 64);
+
+    int64_t across_tiles = ceil_div(k->extents[ACROSS], t.sides[ACROSS]),
+            along_tiles = ceil_div(k->extents[ALONG], t.sides[ALONG]);
+    Scope *top = scope_new(t.b, k);
+    FOR_TASKS(t.b, task) {
+        Val number = v_convert(task, top->wide);
+        t.outer = scope_at(top, AXIS_OUTER, v_div(number, across_tiles * along_tiles), 1, EDGE_NEVER);
+        place_tile(&t, v_rem(number, across_tiles * along_tiles), across_tiles, along_tiles);
+        (gpu ? emit_gpu_tile : emit_cpu_tile)(&t);
+    }
+    Launch launch = launch_of(k, "map", "in transposed tiles");
+    launch.tasks = k->extents[AXIS_OUTER] * across_tiles * along_tiles;
+    launch.threads = gpu ? BLOCK : 1;
+    plan_end_kernel(p, t.b, launch);
+}
+
+bool plan_transposing_map(Planner *p, const Kernel *k, const AxisList *run) {
+    AxisSet others = k->rows & ~axis_set(run);
+    if (kernel_size(k, axis_set(run)) < LEAST_SIDE) return false;
+    Touches touches = kernel_touches(k);
+    FOR_EACH(touch, touches)
+        FOR_AXES(axis, others) {
+            if (kernel_size(k, axes_of(k, touch->index)) < LEAST_ELEMENTS ||
+                !reads_across(k, touch, run->at[run->count - 1], axis))
+                continue;
+            AxisList across = run_ending_at(k, axis, others);
+            if (kernel_size(k, axis_set(&across)) < LEAST_SIDE) continue;
+            plan_tiles(p,
+                       join_axes(k, (AxisList[]){axis_list(others & ~axis_set(&across)), across, *run}, 3));
+            return true;
+        }
+    return false;
+}
