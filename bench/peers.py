@@ -15,6 +15,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -114,18 +115,21 @@ def torch_call(workload: Workload) -> Callable[[], Any]:
     place = "cuda" if workload.device == "gpu" else "cpu"
     wait = torch.cuda.synchronize if place == "cuda" else lambda: None
 
-    def reduction(f: Any) -> Any:
+    def reduction(f: Any) -> Callable[..., Any]:
         return lambda x, axis=None, keepdims=False: (
             f(x) if axis is None else f(x, axis, keepdim=keepdims)
         )
+
+    def along_axis(f: Any) -> Callable[..., Any]:
+        return lambda x, axis=-1: f(x, axis)
 
     names = pick(torch, f"{SHARED_NAMES} rsqrt erf relu sigmoid linalg") | {
         "sum": reduction(torch.sum),
         "mean": reduction(torch.mean),
         "max": reduction(torch.amax),
-        "gelu": lambda x: torch.nn.functional.gelu(x, approximate="tanh"),
-        "softmax": lambda x, axis=-1: torch.softmax(x, axis),
-        "log_softmax": lambda x, axis=-1: torch.log_softmax(x, axis),
+        "gelu": partial(torch.nn.functional.gelu, approximate="tanh"),
+        "softmax": along_axis(torch.softmax),
+        "log_softmax": along_axis(torch.log_softmax),
         "grad": torch.func.grad,
         "random": SimpleNamespace(
             normal=lambda key, shape: torch.randn(shape, device=place)

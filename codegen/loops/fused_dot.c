@@ -1,11 +1,11 @@
 /* Presents a kernel with a dot to the GEMM generators, and emits its operands and epilogue for them. */
-#include "codegen/dot/dot.h"
+#include "codegen/dot/attention.h"
 #include "codegen/loops/nest.h"
 
 #include <stdlib.h>
 
 typedef struct FusedDot {
-    Planner *planner;
+    Planner *planner; /* NULL if no output may take the place of an input */
     const Kernel *kernel;
     Ref sums, operands[2];
     int outer_axes[2]; /* of each side */
@@ -25,13 +25,23 @@ Val dot_read(Builder *b, const Dot *dot, Side side, Place at, bool along_k, int 
     return at.inside ? x : v_select(v_both(s->inside, s->outer->inside), x, v_bits(b, x.type, 0));
 }
 
-void dot_write(Builder *b, const Dot *dot, Place at, Val sums) {
+static Scope *scope_of_sums(Builder *b, const Dot *dot, Place at, Val sums) {
     const FusedDot *f = dot->fused;
     Scope *s = scope_of_place(b, dot, at, f->outer_axes[LHS], f->outer_axes[RHS], true, sums.lanes);
     scope_define(s, f->sums, sums);
+    return s;
+}
+
+Val dot_epilogue(Builder *b, const Dot *dot, Place at, Val sums) {
+    return scope_value(scope_of_sums(b, dot, at, sums), dot->fused->kernel->stores.at[0].value);
+}
+
+void dot_write(Builder *b, const Dot *dot, Place at, Val sums) {
+    const FusedDot *f = dot->fused;
+    Scope *s = scope_of_sums(b, dot, at, sums);
     FOR_EACH(store, f->kernel->stores) scope_value(s, store->value);
     FOR_EACH(store, f->kernel->stores) scope_store(s, store, NO_VAL);
-    offer_overwrites(f->planner, f->kernel);
+    if (f->planner) offer_overwrites(f->planner, f->kernel);
 }
 
 /* How badly the accesses under a value suit lanes along an axis. */
@@ -67,24 +77,36 @@ static DotOperand describe(const Kernel *k, Ref ref, int outer) {
     return operand;
 }
 
-void plan_fused_dot(Planner *p, Kernel *k) {
-    FusedDot f = {p, k, kernel_find(k, VALUE_DOT)};
-    const Value *sums = value_at(k, f.sums);
-    Index written = k->stores.at[0].index;
-    bool swapped = index_stride(k, written, DOT_M) == 1 && index_stride(k, written, DOT_N) != 1;
+/* With `swapped`, the generator sees the transposed product. */
+static Dot describe_dot(Planner *p, const Kernel *k, bool swapped) {
+    FusedDot *f = NEW(k->arena, FusedDot, 1);
+    *f = (FusedDot){.planner = p, .kernel = k, .sums = kernel_find(k, VALUE_DOT)};
+    const Value *sums = value_at(k, f->sums);
     Dot dot = {.operand = value_at(k, sums->args[0])->dtype,
                .accumulator = sums->dtype,
                .precision = k->precision,
-               .fused = &f};
+               .fused = f};
     for (Side side = LHS; side <= RHS; side++) {
-        f.operands[side] = sums->args[side != swapped];
-        f.outer_axes[side] = side != swapped ? DOT_N : DOT_M;
-        dot.sides[side] = describe(k, f.operands[side], f.outer_axes[side]);
+        f->operands[side] = sums->args[side != swapped];
+        f->outer_axes[side] = side != swapped ? DOT_N : DOT_M;
+        dot.sides[side] = describe(k, f->operands[side], f->outer_axes[side]);
     }
     dot.batch = k->extents[DOT_BATCH];
-    dot.m = k->extents[f.outer_axes[LHS]];
-    dot.n = k->extents[f.outer_axes[RHS]];
+    dot.m = k->extents[f->outer_axes[LHS]];
+    dot.n = k->extents[f->outer_axes[RHS]];
     dot.k = k->extents[DOT_K];
     FOR_EACH(store, k->stores) dot.epilogue_cost = MAX(dot.epilogue_cost, value_at(k, store->value)->cost);
+    return dot;
+}
+
+void plan_fused_dot(Planner *p, Kernel *k) {
+    Index written = k->stores.at[0].index;
+    Dot dot =
+        describe_dot(p, k, index_stride(k, written, DOT_M) == 1 && index_stride(k, written, DOT_N) != 1);
     plan_dot(p, &dot);
+}
+
+void plan_fused_attention(Planner *p, Kernel *scores, Kernel *values) {
+    Dot first = describe_dot(NULL, scores, false), second = describe_dot(NULL, values, false);
+    plan_attention(p, &first, &second);
 }

@@ -1,0 +1,205 @@
+/* Matrix products: every method and tile edge against the interpreter, and what the policies promise. */
+#include <math.h>
+#include <string.h>
+
+#include "runtime/program.h"
+#include "tests/harness/programs.h"
+
+/* One body for the CPU, the real GPU, and each generation of the emulated one. */
+#define TEST_ON_MACHINES(name)                                  \
+    static void name(xj_device *device);                        \
+    TEST(name##_on_cpu) { name(test_device("cpu")); }           \
+    TEST(name##_on_sm_61) { name(test_device("emulated:61")); } \
+    TEST(name##_on_sm_80) { name(test_device("emulated:80")); } \
+    TEST(name##_on_sm_90) { name(test_device("emulated")); }    \
+    TEST(name##_on_cuda) { name(test_device("cuda")); }         \
+    static void name(xj_device *device)
+
+typedef struct {
+    int batch, m, n, k;
+    const char *type, *precision;
+    bool transposed[2];
+} Product;
+
+/* Sums of small integers are exact by every method, so a single misplaced element shows. */
+static void check_product(xj_device *device, Product p) {
+    const char *source =
+        arena_printf(test_arena(),
+                     "def main(a: i8[%d, %d, %d], b: i8[%d, %d, %d], c: i8[%d]):\n"
+                     "    a, b = barrier((a - 4).astype(%s)), barrier((b - 5).astype(%s))\n"
+                     "    return matmul(a%s, b%s, precision='%s') + c\n",
+                     p.batch, p.transposed[0] ? p.k : p.m, p.transposed[0] ? p.m : p.k, p.batch,
+                     p.transposed[1] ? p.n : p.k, p.transposed[1] ? p.k : p.n, p.n, p.type, p.type,
+                     p.transposed[0] ? ".mT" : "", p.transposed[1] ? ".mT" : "", p.precision);
+    assert_matches_interpreter(device, source, NULL, 0);
+}
+
+/* The methods of a program's kernels, a line each. */
+static const char *methods(xj_device *device, const char *source, const xj_compile_options *options) {
+    Text text = {.arena = test_arena()};
+    FOR_EACH(step, program_plan(compile_graph(device, load_xir(source), options))->steps)
+        text_printf(&text, "%s: %s\n", step->launch.skeleton, step->launch.method ? step->launch.method : "");
+    return text.at;
+}
+
+TEST_ON_MACHINES(plain_products_are_right_at_every_edge) {
+    static const Product products[] = {
+        {1, 64, 64, 64, "f32", "ieee", {false, false}},  {1, 67, 131, 35, "f32", "ieee", {false, true}},
+        {3, 13, 9, 70, "f32", "ieee", {true, false}},    {1, 50, 600, 17, "f32", "ieee", {true, true}},
+        {1, 100, 5, 1030, "f64", "full", {true, false}}, {1, 9, 17, 4101, "f32", "ieee", {false, false}},
+        {2, 31, 33, 9, "i32", "full", {false, true}},    {1, 20, 70, 40, "u8", "full", {true, true}},
+        {1, 17, 12, 5, "i64", "full", {false, false}},   {1, 29, 18, 23, "f16", "ieee", {false, true}},
+    };
+    for (int i = 0; i < COUNT_OF(products); i++) check_product(device, products[i]);
+}
+
+TEST_ON_MACHINES(narrow_products_are_right_in_every_layout) {
+    static const Product products[] = {
+        {1, 64, 64, 128, "bf16", "full", {false, false}}, {1, 72, 40, 328, "bf16", "full", {true, true}},
+        {2, 33, 67, 21, "f16", "full", {true, false}},    {1, 16, 40, 1100, "f16", "full", {false, true}},
+        {1, 65, 36, 100, "f32", "tf32", {true, false}},   {1, 40, 70, 130, "f32", "bf16x3", {false, false}},
+        {1, 64, 20, 65, "f32", "bf16x6", {true, true}},   {1, 33, 33, 33, "f32", "tf32x3", {false, true}},
+        {1, 34, 66, 50, "f64", "full", {false, false}},
+    };
+    for (int i = 0; i < COUNT_OF(products); i++) check_product(device, products[i]);
+}
+
+/* Only a product that fills the card takes these. */
+TEST_ON_MACHINES(large_tiles_are_right) {
+    static const Product products[] = {
+        {133, 97, 100, 17, "f32", "ieee", {false, false}},
+        {130, 100, 136, 16, "bf16", "full", {true, false}},
+        {70, 70, 70, 16, "f32", "f16x3", {false, true}},
+    };
+    for (int i = 0; i < COUNT_OF(products); i++) check_product(device, products[i]);
+}
+
+TEST_ON_MACHINES(prologues_and_epilogues_join_the_product) {
+    const char *source = "def main(a: f32[37, 50], b: f32[50, 9, 5], c: f32[37]):\n"
+                         "    y = einsum('ik,kjp->jip', a * 2, b[::-1])\n"
+                         "    return tanh(y / 50 + c[:, None])\n";
+    assert_matches_interpreter(device, source, NULL, 1e-6);
+    assert_null(strstr(methods(device, source, NULL), "map"));
+}
+
+TEST_ON_MACHINES(long_sums_stay_exact) {
+    assert_xir_gives(device,
+                     "def main():\n"
+                     "    x = barrier(full((8, 70001), 1001.0))\n"
+                     "    return max(abs(x @ barrier(ones((70001, 8))) / 70071001 - 1)) < 1e-6\n",
+                     0, 1);
+}
+
+#define SPREAD                                       \
+    "def spread(shape, lowest, count):\n"            \
+    "    bits = random.bits(random.key(1), shape)\n" \
+    "    exponent = (bits >> 23) % count + lowest\n" \
+    "    return bitcast((bits >> 31 << 31) | (exponent << 23) | (bits & 0x7FFFFF), f32)\n"
+
+TEST_ON_MACHINES(three_pieces_keep_every_bit_at_every_scale) {
+    assert_xir_gives(device,
+                     SPREAD "def changed(x):\n"
+                            "    return sum(matmul(barrier(eye(64)), x, precision='bf16x6') != x)\n"
+                            "def main():\n"
+                            "    return [changed(barrier(spread((64, 70), lowest, count)))\n"
+                            "            for lowest, count in [(100, 50), (0, 24), (250, 5)]]\n",
+                     0, 0, 0, 0);
+}
+
+TEST_ON_MACHINES(infinities_reach_only_their_own_rows_and_columns) {
+    const char *source =
+        "def main(a: f32[70, 40], b: f32[40, 70]):\n"
+        "    a, b = a.at[3, 5].set(inf).at[9, 0].set(nan), b.at[5, 2].set(0.0).at[7, 8].set(-inf)\n"
+        "    return [matmul(a, b, precision=p) for p in ['full', 'tf32', 'bf16x3', 'f16x3']]\n";
+    assert_matches_interpreter(device, source, NULL, 2e-6);
+}
+
+TEST_ON_MACHINES(each_policy_has_its_own_error_everywhere) {
+    static const struct {
+        const char *name;
+        double least, most;
+    } policies[] = {
+        {"f64", 1e-8, 4e-8},    {"full", 3e-8, 3e-7},  {"bf16x6", 3e-8, 3e-7},
+        {"tf32x3", 6e-8, 5e-7}, {"f16x3", 6e-8, 5e-7}, {"bf16x3", 2e-6, 8e-6},
+        {"tf32", 2e-4, 4e-4},   {"f16", 2e-4, 4e-4},   {"bf16", 1.5e-3, 3e-3},
+    };
+    for (int i = 0; i < COUNT_OF(policies); i++) {
+        const char *source = arena_printf(test_arena(),
+                                          "def main():\n"
+                                          "    a, b = barrier(random.normal(random.key(0), (2, 64, 64)))\n"
+                                          "    exact = a.astype(f64) @ b.astype(f64)\n"
+                                          "    error = matmul(a, b, precision='%s') - exact\n"
+                                          "    return sqrt(sum(error**2) / sum(exact**2))\n",
+                                          policies[i].name);
+        double error = output_at(run_xir(device, source, NULL).at, 0);
+        if (!(error > policies[i].least && error < policies[i].most))
+            fail_msg("%s: %g", policies[i].name, error);
+    }
+}
+
+TEST(tensor_cores_take_narrow_policies_and_large_full_products) {
+    const char *small = "def main(a: f32[128, 128]): return a @ a",
+               *large = "def main(a: f32[1024, 1024]): return a @ a";
+    xj_device *hopper = test_device("emulated"), *ampere = test_device("emulated:80");
+    assert_contains(methods(hopper, small, NULL), "f32 multiply-adds");
+    assert_contains(methods(hopper, small, OPTIONS(.precision = XJ_PRECISION_TF32)),
+                    "tf32 on tensor cores (wgmma)");
+    assert_contains(methods(ampere, large, NULL), "bf16x6 on tensor cores (mma.sync)");
+    assert_contains(methods(hopper, large, OPTIONS(.precision = XJ_PRECISION_IEEE)), "f32 multiply-adds");
+    assert_contains(methods(test_device("emulated:61"), large, NULL), "f32 multiply-adds");
+}
+
+/* ---- Attention ---- */
+
+static const char *attention_source(const char *type, int queries, int keys, int head, int width,
+                                    const char *body) {
+    return arena_printf(test_arena(),
+                        "def main(q: %s[2, %d, %d], k: %s[2, %d, %d], v: %s[2, %d, %d]):\n"
+                        "    s = (q - 0.5) @ k.mT\n"
+                        "    return %s\n",
+                        type, queries, head, type, keys, head, type, keys, width, body);
+}
+
+TEST_ON_MACHINES(attention_matches_the_three_kernels) {
+    const struct {
+        const char *source;
+        double tolerance;
+    } cases[] = {
+        {attention_source("f32", 64, 128, 64, 64, "softmax(s * 4) @ v"), 4e-6},
+        {attention_source("f32", 70, 70, 9, 5,
+                          "softmax(where(tril(ones((70, 70), bool), -1), s, -inf)) @ v + 1"),
+         2e-6},
+        {attention_source("f32", 33, 600, 8, 70, "(softmax(s + arange(600) / 40) @ v).transpose(1, 0, 2)"),
+         4e-6},
+        {attention_source("f32", 32, 40, 8, 8, "softmax(s) @ v.at[0, 3, 2].set(inf).at[1, 0, 0].set(1e-40)"),
+         2e-6},
+        {attention_source("bf16", 40, 100, 72, 16, "softmax(s) @ v"), 1e-2},
+        {attention_source("f64", 35, 45, 6, 7, "softmax(s) @ v"), 1e-14},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++)
+        assert_matches_interpreter(device, cases[i].source, NULL, cases[i].tolerance);
+}
+
+TEST(attention_streams_unless_its_scores_are_wanted) {
+    const struct {
+        const char *body;
+        bool streams;
+    } cases[] = {
+        {"softmax(s / 8) @ v", true},
+        {"(exp(s - max(s, -1)[..., None]) / sum(exp(s - max(s, -1)[..., None]), -1, keepdims=True)) @ v",
+         true},
+        {"softmax(s, axis=1) @ v", false},
+        {"(exp(s - max(s, -1)[:, None]) / sum(exp(s - max(s, -1)[:, None]), -1, keepdims=True)) @ v", false},
+        {"softmax(s) @ v, softmax(s)", false},
+        {"softmax(s) @ v, s", false},
+    };
+    xj_device *machines[] = {test_device("cpu"), test_device("emulated")};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        const char *source = attention_source("f32", 64, 64, 16, 16, cases[i].body);
+        for (int m = 0; m < COUNT_OF(machines); m++) {
+            assert_int_equal(strstr(methods(machines[m], source, NULL), "attention") != NULL,
+                             cases[i].streams);
+            assert_matches_interpreter(machines[m], source, NULL, 2e-6);
+        }
+    }
+}
