@@ -152,14 +152,14 @@ def fits(form: Format) -> dict[str, Fit]:
         "tanh": odd("tanh", mp.tanh, pick(5, 12), 0.6875),
         "erf": Fit(
             "erf(x) = x + x P(x^2), up to 1",
-            pick(7, 12),
+            pick(6, 12),
             (0, 1),
             lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1,
             lambda z: mp.sqrt(z) / mp.erf(mp.sqrt(z)),
         ),
         "erf_tail": Fit(
             "erf(x) = 1 - P(x - 1)^4, from 1",
-            pick(8, 19),
+            pick(9, 21),
             (1, pick(4.125, 6.125)),
             lambda x: mp.erfc(x) ** 0.25,
             lambda x: 4 * max(mp.erfc(x), 2.0**-form.bits) ** 0.75,

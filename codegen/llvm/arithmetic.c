@@ -76,6 +76,14 @@ static Val instruction(Op op, Val x, Val y) {
     return val_like(x, result);
 }
 
+/* On newer GPUs, keeping an f32 within a constant bound is one instruction, which LLVM does not see. */
+static Val extreme(Op op, Val x, Val y) {
+    const Builder *b = x.builder;
+    if (b->ptx && b->target.sm >= 80 && x.type == XJ_F32 && LLVMIsConstant(x.ref) && is_always(v_or(v_lt(x, 0), v_gt(x, 0)), 1))
+        return v_intrinsic(op == OP_MIN ? "llvm.minimum" : "llvm.maximum", (Val[]){x, y}, 2);
+    return v_select(op == OP_MIN ? v_lt(x, y) : v_gt(x, y), x, y);
+}
+
 void v_allow_contraction(Builder *b, bool allowed) { b->contract = allowed; }
 
 Val v_unary(Op op, Val x) {
@@ -99,8 +107,7 @@ Val v_binary(Op op, Val x, Val y) {
     y = args[1];
     REQUIRE(!is_half(x.type));
     if (op == OP_EQ || op == OP_NE || op == OP_LT || op == OP_LE) return compare(op, x, y);
-    if (op == OP_MIN) return v_select(v_lt(x, y), x, y);
-    if (op == OP_MAX) return v_select(v_gt(x, y), x, y);
+    if (op == OP_MIN || op == OP_MAX) return extreme(op, x, y);
     Val known = is_float(x.type) ? NO_VAL : shortcut(op, x, y);
     return val_exists(known) ? known : instruction(op, x, y);
 }

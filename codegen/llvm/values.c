@@ -181,14 +181,32 @@ Val v_join(const Val *parts, int count) {
     return consecutive_lanes(low, high, 0, low.lanes + high.lanes);
 }
 
+/* Below AVX-512, a mask is a vector as wide as what was compared, and narrowing it costs many shuffles. */
+static Val mask_register(Val mask) {
+    LLVMValueRef source = mask.ref;
+    while (LLVMIsABinaryOperator(source)) source = LLVMGetOperand(source, 0);
+    Builder *b = mask.builder;
+    LLVMTypeRef compared = LLVMIsACmpInst(source) ? LLVMGetElementType(LLVMTypeOf(LLVMGetOperand(source, 0))) : NULL;
+    DType type = compared == llvm_type(b, XJ_F64, 1) || compared == llvm_type(b, XJ_I64, 1) ? XJ_I64 : XJ_I32;
+    return val_of(b, LLVMBuildSExt(b->code, mask.ref, llvm_type(b, type, mask.lanes), ""), type, mask.lanes);
+}
+
 Val v_any(Val mask) {
     Builder *b = mask.builder;
-    int register_lanes = b->target.gpu ? 1 : b->target.vector_bytes / 4;
+    if (mask.lanes == 1) return mask;
+    if (b->target.gpu) {
+        Val any = v_lane(mask, 0);
+        for (int i = 1; i < mask.lanes; i++) any = v_or(any, v_lane(mask, i));
+        return any;
+    }
+    bool has_mask_registers = b->target.vector_bytes == 64;
+    if (!has_mask_registers) mask = mask_register(mask);
+    int register_lanes = has_mask_registers ? 16 : b->target.vector_bytes / dtype_bytes(mask.type);
     while (mask.lanes > register_lanes && mask.lanes % 2 == 0) {
         int half = mask.lanes / 2;
         mask = v_or(v_lanes(mask, 0, half), v_lanes(mask, half, half));
     }
-    if (mask.lanes == 1) return mask;
+    if (!has_mask_registers) mask = v_lt(mask, 0);
     LLVMTypeRef type = LLVMTypeOf(mask.ref);
     return val_of(b, llvm_intrinsic(b, "llvm.vector.reduce.or", &type, 1, &mask.ref, 1), XJ_BOOL, 1);
 }

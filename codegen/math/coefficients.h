@@ -113,24 +113,26 @@ static const Series tanh_series = {
           -0x1.ed6b9be088c61p-13, 0x1.7451542c78731p-14, -0x1.cf13a87a7606cp-16, 0x1.4f2392bb46d41p-18),
 };
 
-/* erf(x) = x + x P(x^2), up to 1; errors 0.025 and 0.12 */
+/* erf(x) = x + x P(x^2), up to 1; errors 0.68 and 0.12 */
 static const Series erf_series = {
-    TERMS(0x1.06eba8p-3, -0x1.81273ep-2, 0x1.ce2cf2p-4, -0x1.b7f88cp-6,
-          0x1.54017p-8, -0x1.a3d7ecp-11, 0x1.4916f2p-14),
+    TERMS(0x1.06eba2p-3, -0x1.812674p-2, 0x1.ce0936p-4, -0x1.b5a302p-6,
+          0x1.4245bp-8, -0x1.273ce8p-11),
     TERMS(0x1.06eba8214db68p-3, -0x1.812746b0379b2p-2, 0x1.ce2f21a0408dp-4, -0x1.b82ce311ee02fp-6,
           0x1.565bccf7e16c9p-8, -0x1.c02db0146db63p-11, 0x1.f9a2b7505f02bp-14, -0x1.f4ca1ffef2cdcp-17,
           0x1.b97e4116841e8p-20, -0x1.5bfe632705389p-23, 0x1.d6e35940362fap-27, -0x1.ab14389177e97p-31),
 };
 
-/* erf(x) = 1 - P(x - 1)^4, from 1; errors 0.83 and 3.6 */
+/* erf(x) = 1 - P(x - 1)^4, from 1; errors 0.27 and 0.21 */
 static const Series erf_tail_series = {
-    TERMS(0x1.427128p-1, -0x1.a975f4p-2, 0x1.1e893ep-8, 0x1.9e3434p-5,
-          -0x1.9846f6p-9, -0x1.9c02b4p-8, 0x1.eb6bacp-10, -0x1.5b555ep-13),
-    TERMS(0x1.4271265477471p-1, -0x1.a974fbfa9c6f7p-2, 0x1.1ad5cbb419226p-8, 0x1.a0e5379c53fb1p-5,
-          -0x1.082c971cdb1dbp-8, -0x1.4325bdb1dc0efp-8, 0x1.9748568251d9ep-11, 0x1.3665fa29f5b79p-12,
-          -0x1.33130a49077ep-14, -0x1.48200350e49b7p-17, 0x1.0779015bcd64p-18, 0x1.2d626756c21d6p-26,
-          0x1.03c64fd934a68p-26, -0x1.5b8308b75d6c2p-24, 0x1.eef4319814025p-26, -0x1.4dcfdbf901dfdp-28,
-          0x1.ecb5c88800947p-32, -0x1.74c5db185fe9p-36, 0x1.9fde550781fe9p-42),
+    TERMS(0x1.427126p-1, -0x1.a97528p-2, 0x1.1c08b8p-8, 0x1.9fc4f8p-5,
+          -0x1.d4cb52p-9, -0x1.75b682p-8, 0x1.84862ap-10, -0x1.21af04p-15,
+          -0x1.1c4308p-16),
+    TERMS(0x1.427126547746ep-1, -0x1.a974fbfa9be5cp-2, 0x1.1ad5cbacef3bcp-8, 0x1.a0e537ae83ed2p-5,
+          -0x1.082c9d0b6edefp-8, -0x1.432598d0aa5b9p-8, 0x1.9743ae427f088p-11, 0x1.367fdd180723ap-12,
+          -0x1.33e0b2798ef21p-14, -0x1.3ec1d47de5834p-17, 0x1.e62038b4442dap-19, 0x1.1fc7928693d86p-22,
+          -0x1.306dac1827342p-23, -0x1.a60e4137d1c52p-28, 0x1.f875916e196a8p-30, 0x1.4ca0fbb4aa40ep-29,
+          -0x1.0fd74ec50d172p-30, 0x1.89e8141c0aed5p-33, -0x1.3f75a1d2fd671p-36, 0x1.1c82b22fb2b6ap-40,
+          -0x1.b58d892e07c98p-46),
 };
 
 /* (1 + 2 x) exp(x^2) erfc(x) = 1 + w P(w - 1/2), where w = x / (x + 2); errors 0.3 and 0.55 */

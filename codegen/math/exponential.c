@@ -4,46 +4,47 @@
 
 static const double SINH_SERIES_END = 1.5, TANH_SERIES_END = 0.6875;
 
-/* x * 2^n, where both it and x are normal. Only the low bits of n count. */
-static Val add_to_exponent(Val x, Val n) { return float_of(v_add(bits_of(x), v_shl(n, fraction_bits(x)))); }
+/* x * factor, rounded, with low bits that are the sum of two floats' exponent fields. */
+static Rounded round_for_scale(Val x, double factor) { return round_product(x, factor, 2 * exponent_bias(x)); }
 
-/* x * 2^n, for x within a factor 2^10 of 1. It is rounded once, though it underflow or overflow. Where n is
- * too large for that to matter, x may be anything, as it is after the reduction of a huge argument. */
-static Val scale_safely(Val x, Val n) {
-    double reach = exponent_bias(x) + fraction_bits(x) + 12;
-    Val beyond = v_gt(v_abs(n), reach), inside = v_select(beyond, 0, n);
-    Rounded half = round_product(inside, 0.5), rest = round_product(v_sub(inside, half.real), 1);
-    Val one = number_like(x, 1);
-    Val scaled = v_mul(v_mul(x, add_to_exponent(one, half.low_bits)), add_to_exponent(one, rest.low_bits));
-    return v_select(beyond, v_select(v_gt(n, 0), number_like(x, INFINITY), 0), scaled);
+/* 2^(n + more), which must be normal. */
+static Val power_of_two(Rounded n, int more) {
+    return float_of(v_shl(v_add(n.low_bits, more - exponent_bias(n.real)), fraction_bits(n.real)));
 }
 
-/* The same, but quick for an x near 1 and a normal result. */
+/* x * 2^n in two steps, the first exact, so that it underflows and overflows as it should. */
 static Val scale(Val x, Rounded n) {
-    Var result = var_new(add_to_exponent(x, n.low_bits));
-    IF_RARE(x.builder, v_not(v_lt(v_abs(n.real), exponent_bias(x) - 1))) {
-        var_set(result, scale_safely(x, n.real));
-    }
-    return var_get(result);
+    Val half = v_shr(v_bitcast(n.low_bits, unsigned_like(x.type)), 1);
+    x = v_mul(x, float_of(v_shl(half, fraction_bits(x))));
+    return v_mul(x, float_of(v_shl(v_sub(n.low_bits, half), fraction_bits(x))));
+}
+
+/* Keeps NaN, and keeps `x / unit` to where 2 to that power is only just 0 or infinite. */
+static Val clamp(Val x, double unit) {
+    double reach = unit * (exponent_bias(x) + fraction_bits(x) + 8);
+    return v_min(reach, v_max(-reach, x));
 }
 
 Val math_exp(Val x) {
-    Rounded n = round_product(x, M_LOG2E);
+    x = clamp(x, M_LN2);
+    Rounded n = round_for_scale(x, M_LOG2E);
     Pair ln2 = pair_constant(x, ln2_parts);
     Val r = v_fma(n.real, v_neg(ln2.low), v_fma(n.real, v_neg(ln2.high), x));
     return scale(v_fma(v_fma(polynomial(r, exp_series), r, 1), r, 1), n);
 }
 
 Val math_exp2(Val x) {
-    Rounded n = round_product(x, 1);
+    x = clamp(x, 1);
+    Rounded n = round_for_scale(x, 1);
     Val r = v_sub(x, n.real);
     return scale(v_fma(polynomial(r, exp2_series), r, 1), n);
 }
 
 Val rough_exp2(Val x, double factor) {
-    Rounded n = round_product(x, factor);
+    Rounded n = round_product(x, factor, 0);
     Val r = v_fma(x, factor, v_neg(n.real));
-    return add_to_exponent(v_fma(polynomial(r, rough_exp2_series), r, 1), n.low_bits);
+    Val near_one = v_fma(polynomial(r, rough_exp2_series), r, 1);
+    return float_of(v_add(bits_of(near_one), v_shl(n.low_bits, fraction_bits(x))));
 }
 
 /* exp(x) = 2^n (1 + head + tail), with no rounding error in the head. */
@@ -53,7 +54,7 @@ typedef struct {
 } Exponential;
 
 static Exponential precise_exp(Pair x) {
-    Rounded n = round_product(x.high, M_LOG2E);
+    Rounded n = round_for_scale(x.high, M_LOG2E);
     Pair ln2 = pair_constant(x.high, ln2_parts);
     Val head = v_fma(n.real, v_neg(ln2.high), x.high), low = v_fma(n.real, v_neg(ln2.low), x.low);
     Val r = v_add(head, low);
@@ -63,14 +64,15 @@ static Exponential precise_exp(Pair x) {
 static Pair as_pair(Val x) { return (Pair){x, number_like(x, 0)}; }
 
 Val scaled_exp(Pair x, Val factor) {
-    Exponential e = precise_exp(x);
-    return scale_safely(v_fma(v_add(e.head, e.tail), factor, factor), e.n.real);
+    Val high = clamp(x.high, M_LN2);
+    Exponential e = precise_exp((Pair){high, v_select(v_eq(high, x.high), x.low, 0)});
+    return scale(v_fma(v_add(e.head, e.tail), factor, factor), e.n);
 }
 
 Val math_expm1(Val x) {
     double least = -(fraction_bits(x) + 3) * M_LN2, most = (exponent_bias(x) + 1.25) * M_LN2;
     Exponential e = precise_exp(as_pair(v_min(most, v_max(least, x))));
-    Val half_power = add_to_exponent(number_like(x, 0.5), e.n.low_bits); /* the whole might overflow */
+    Val half_power = power_of_two(e.n, -1); /* the whole might overflow */
     Val half = v_fma(half_power, e.tail, v_fma(half_power, e.head, v_sub(half_power, 0.5)));
     return v_select(v_ge(v_abs(x), 0x1p-60), v_add(half, half), x);
 }
@@ -78,7 +80,7 @@ Val math_expm1(Val x) {
 /* (exp(x) + sign * exp(-x)) / 2, for x that is not negative. */
 static Val hyperbolic(Val x, double sign) {
     Exponential e = precise_exp(as_pair(v_min((exponent_bias(x) + 2.25) * M_LN2, x)));
-    Val quarter_power = add_to_exponent(number_like(x, 0.25), e.n.low_bits), rest = v_add(e.head, e.tail);
+    Val quarter_power = power_of_two(e.n, -2), rest = v_add(e.head, e.tail);
     Val inverse = v_div(sign / 16, v_fma(quarter_power, rest, quarter_power));
     Val half = v_add(v_fma(quarter_power, rest, inverse), quarter_power);
     return v_add(half, half);

@@ -16,7 +16,7 @@ static inline int exponent_bias(Val x) { return x.type == XJ_F32 ? 127 : 1023; }
 static inline double least_normal(Val x) { return ldexp(1, 1 - exponent_bias(x)); }
 
 static inline Val bits_of(Val x) { return v_bitcast(x, signed_like(x.type)); }
-static inline Val float_of(Val bits) { return v_bitcast(bits, bits.type == XJ_I32 ? XJ_F32 : XJ_F64); }
+static inline Val float_of(Val bits) { return v_bitcast(bits, dtype_bytes(bits.type) == 4 ? XJ_F32 : XJ_F64); }
 static inline Val number_like(Val x, double value) {
     return v_splat(v_real(x.builder, x.type, value), x.lanes);
 }
@@ -26,10 +26,10 @@ Val flip_sign(Val x, Val by); /* negated where the sign bit of `by` is set */
 /* x * factor, rounded to an integer that is far below 2^fraction_bits. */
 typedef struct {
     Val real;
-    Val low_bits; /* an integer that is equal to it in those */
+    Val low_bits; /* an integer that is equal to it plus the offset, in those */
 } Rounded;
 
-Rounded round_product(Val x, double factor);
+Rounded round_product(Val x, double factor, int offset);
 
 /* Emits the block for when any lane of `mask` is set, which is expected to be seldom. The block must leave
  * the other lanes' results as they were, since targets differ in which elements share a vector. */

@@ -29,11 +29,11 @@ static Angle reduce_huge(Val x) {
         var_set(scaled, v_mul(var_get(scaled), ldexp(1, 3 - fraction_bits(x))));
     }
     Pair rest = pair_multiply((Pair){var_get(high), var_get(low)}, pair_constant(x, half_pi_parts));
-    return (Angle){round_product(var_get(quadrant), 1).low_bits, v_add(rest.high, rest.low)};
+    return (Angle){round_product(var_get(quadrant), 1, 0).low_bits, v_add(rest.high, rest.low)};
 }
 
 static Angle reduce(Val x) {
-    Rounded n = round_product(x, M_2_PI);
+    Rounded n = round_product(x, M_2_PI, 0);
     Terms half_pi = terms_for(x, half_pi_parts);
     Val near = x;
     for (int i = 0; i < half_pi.count; i++) near = v_fma(n.real, -half_pi.at[i], near);
@@ -79,7 +79,8 @@ static Val join_angle(Val quadrants, Val factor, Val x, Val square, Series serie
     Pair half_pi = pair_constant(x, half_pi_parts);
     Val head = v_mul(factor, x);
     Val tail = v_fma(v_mul(head, square), polynomial(square, series), v_mul(quadrants, half_pi.low));
-    return v_add(v_fma(quadrants, half_pi.high, head), tail);
+    Val base = v_mul(quadrants, half_pi.high), sum = v_add(base, head);
+    return v_add(sum, v_add(tail, v_sub(head, v_sub(sum, base))));
 }
 
 /* Beyond 1/2, asin(x) = pi / 2 - 2 asin(sqrt((1 - x) / 2)). */
