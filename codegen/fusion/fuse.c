@@ -1,6 +1,6 @@
 /* The fuser: one pass from the last node to the first. On reaching a node, all its users have made their
  * requests. It is computed inside the kernels that asked for it, unless a rule says to store it. */
-#include "codegen/fusion/draft.h"
+#include "codegen/fusion/attention.h"
 #include "ir/build.h"
 
 enum {
@@ -346,6 +346,7 @@ Fusion fuse(Arena *arena, const Graph *g, xj_fusion level, const Target *target)
     f.facts = NEW(f.arena, Facts, g->nodes.count);
     FOR_NODES(id, g) learn_from_operands(&f, id);
     FOR_EACH(output, g->outputs) f.facts[output->id].needed = true;
+    Attentions attentions = attention_mark(&f);
 
     for (Id id = (Id)g->nodes.count - 1; id; id--) {
         Op op = node_at(g, id)->op;
@@ -360,6 +361,7 @@ Fusion fuse(Arena *arena, const Graph *g, xj_fusion level, const Target *target)
     Fusion fusion = {0};
     for (int i = f.drafts.count; i--;) PUSH(arena, fusion.groups, finish_group(&f, arena, f.drafts.at[i]));
     for (int i = f.fusion.cuts.count; i--;) PUSH(arena, fusion.cuts, f.fusion.cuts.at[i]);
+    attention_merge(&f, arena, attentions, &fusion);
     arena_free(f.arena);
     return fusion;
 }

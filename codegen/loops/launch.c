@@ -59,13 +59,19 @@ static bool is_map(const Kernel *k) {
     return !kernel_find(k, VALUE_REDUCE);
 }
 
-void plan_fused(Planner *p, const Group *group, const BufferId *buffers) {
-    Arena *arena = arena_new(planner_arena(p));
-    Copier c = copier_new(group->kernel, kernel_new(arena));
+static Kernel *with_buffers(Arena *arena, const Kernel *k, const BufferId *buffers) {
+    Copier c = copier_new(k, kernel_new(arena));
     c.buffers = buffers;
     copier_keep_axes(&c);
-    Kernel *k = copy_kernel(&c);
-    if (kernel_find(k, VALUE_DOT)) {
+    return copy_kernel(&c);
+}
+
+void plan_fused(Planner *p, const Group *group, const BufferId *buffers) {
+    Arena *arena = arena_new(planner_arena(p));
+    Kernel *k = with_buffers(arena, group->kernel, buffers);
+    if (group->scores) {
+        plan_fused_attention(p, with_buffers(arena, group->scores, buffers), k);
+    } else if (kernel_find(k, VALUE_DOT)) {
         plan_fused_dot(p, k);
     } else if (is_map(k)) {
         k->rows = axes_of(k, k->stores.at[0].index);

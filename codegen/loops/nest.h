@@ -43,6 +43,7 @@ void offer_overwrites(Planner *p, const Kernel *k);
 void plan_map(Planner *p, Kernel *k);
 void plan_reduce(Planner *p, Kernel *k);
 void plan_fused_dot(Planner *p, Kernel *k);
+void plan_fused_attention(Planner *p, Kernel *scores, Kernel *values);
 
 /* Plans a map whose loads disagree about the contiguous axis; `run` is that of its stores. False if they
  * agree. */
