@@ -13,6 +13,6 @@ bool dot_is_thin(const Target *target, int64_t batch, int64_t m, int64_t n, int6
 void plan_dot(Planner *p, const Dot *dot) {
     if (!planner_target(p)->gpu)
         plan_cpu_product(p, dot);
-    else
+    else if (!plan_tensor_product(p, dot))
         plan_fma_product(p, dot);
 }

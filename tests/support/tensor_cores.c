@@ -22,18 +22,20 @@ typedef struct {
 
 static CopyQueue queues[MOST_THREADS];
 
+/* (to, offset, from, size) */
 EMULATE(copy_chunk) {
     CopyQueue *queue = &queues[emulator_thread()];
-    bool inside = args[2];
-    if (args[0] % CHUNK || (inside && args[1] % CHUNK)) emulator_fault("a misaligned cp.async");
-    memset(address(args[0]), inside ? 0xff : 0, CHUNK);
+    char *to = address(args[0] + args[1]);
+    bool inside = args[3];
+    if ((uintptr_t)to % CHUNK || (inside && args[2] % CHUNK)) emulator_fault("a misaligned cp.async");
+    memset(to, inside ? 0xff : 0, CHUNK);
     if (!inside) return;
     if (queue->count == MOST_COPIES) {
         emulator_fault("too many copies in flight");
         return;
     }
-    queue->copies[queue->count].to = address(args[0]);
-    queue->copies[queue->count].from = address(args[1]);
+    queue->copies[queue->count].to = to;
+    queue->copies[queue->count].from = address(args[2]);
     queue->copies[queue->count++].group = queue->open_group;
 }
 
@@ -173,6 +175,8 @@ EMULATE(wgmma) {
         }
     }
 }
+
+EMULATE(wgmma_commit) {}
 
 /* (count, sums) */
 EMULATE(wgmma_wait) { memcpy(results, args + 1, args[0] * sizeof *args); }

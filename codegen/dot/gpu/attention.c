@@ -38,10 +38,10 @@ bool gpu_attention_streams(const Target *target, const Dot *scores, const Dot *v
            tiles_bytes(scores, values, first) + TILE_ALIGNMENT <= target->shared_bytes;
 }
 
-static void copy_operand(const Block *c, int operand, Val first, Val wanted) {
+static void copy_operand(const Block *c, int operand, Val first) {
     Val zero = v_int(c->b, XJ_I32, 0);
     Place corner = {c->batch, operand == VALUES ? zero : first, .column = operand == VALUES ? first : zero};
-    tile_copy(c->b, c->tiles[operand], c->pieces.count, &c->planes[operand], corner, wanted, THREADS);
+    tile_copy(c->b, c->tiles[operand], c->pieces.count, &c->planes[operand], corner, THREADS);
     tile_copies_commit(c->b);
 }
 
@@ -52,6 +52,7 @@ static Sums *multiply(const Block *c, Val (*weights)[TILE / 4], Tile rhs) {
     for (int i = 0; i < products; i++)
         tensor_multiply(c->b, sums, tile_of_piece(c->tiles[QUERIES], pairs[i][LHS]),
                         weights ? weights[pairs[i][LHS]] : NULL, tile_of_piece(rhs, pairs[i][RHS]), i == 0);
+    tensor_commit(c->b, rhs.type);
     tensor_wait(c->b, sums, 0);
     return sums;
 }
@@ -92,18 +93,18 @@ static void weigh(const Block *c, const Sums *sums, Val key, Val (*weights)[TILE
 
 static void stream_keys(const Block *c) {
     Builder *b = c->b;
-    copy_operand(c, QUERIES, c->first_row, NO_VAL);
-    copy_operand(c, KEYS, v_int(b, XJ_I32, 0), NO_VAL);
+    copy_operand(c, QUERIES, c->first_row);
+    copy_operand(c, KEYS, v_int(b, XJ_I32, 0));
     FOR_RANGE(b, key, 0, c->scores->n, TILE) {
         tile_copies_wait(b, 0);
-        copy_operand(c, VALUES, key, NO_VAL);
+        copy_operand(c, VALUES, key);
         Sums *sums = multiply(c, NULL, c->tiles[KEYS]);
         if (c->pieces.count > 1) var_set(c->spoilt, v_or(var_get(c->spoilt), sums_not_finite(sums)));
         Val weights[MAX_PIECES][TILE / 4], scales[2];
         weigh(c, sums, key, weights, scales);
 
         tile_copies_wait(b, 0);
-        copy_operand(c, KEYS, v_add(key, TILE), v_lt(v_add(key, TILE), c->scores->n));
+        IF(b, v_lt(v_add(key, TILE), c->scores->n)) copy_operand(c, KEYS, v_add(key, TILE));
         sums = multiply(c, weights, c->tiles[VALUES]);
         for (int i = 0; i < sums->count; i++)
             var_set(c->output->at[i],

@@ -115,10 +115,10 @@ static void pack_chunk(Builder *b, Pieces pieces, Operand x, const Planes *plane
 
 static void allocate(Planner *p, Pieces pieces, Operand x, Planes *planes) {
     int bytes = dtype_bytes(pieces.type);
-    planes->line_stride = planes->length = round_up(planes->length, LINE_BYTES / bytes);
-    planes->piece_stride = planes->lines * planes->line_stride;
-    planes->batch_stride = batches(x) > 1 ? pieces.count * planes->piece_stride : 0;
-    planes->buffer = plan_temporary(p, batches(x) * pieces.count * planes->piece_stride * bytes);
+    planes->piece_stride = planes->length = round_up(planes->length, LINE_BYTES / bytes);
+    planes->line_stride = pieces.count * planes->length;
+    planes->batch_stride = batches(x) > 1 ? planes->lines * planes->line_stride : 0;
+    planes->buffer = plan_temporary(p, batches(x) * planes->lines * planes->line_stride * bytes);
 }
 
 void plan_planes(Planner *p, Pieces pieces, const Operand *operands, int count, Planes *planes) {

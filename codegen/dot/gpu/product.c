@@ -51,8 +51,9 @@ static Tile staged_tile(const Product *g, Val stage, Side side) {
 
 static void copy_side(Builder *b, const Product *g, Side side, Val stage, Val k) {
     Place corner = {g->task.batch, side == LHS ? g->task.row : g->task.column, .column = k};
-    tile_copy(b, staged_tile(g, stage, side), g->layout.pieces.count, &g->planes[side], corner,
-              v_lt(k, g->task.k_end), thread_count(&g->layout));
+    IF(b, v_lt(k, g->task.k_end))
+        tile_copy(b, staged_tile(g, stage, side), g->layout.pieces.count, &g->planes[side], corner,
+                  thread_count(&g->layout));
 }
 
 static Sums *multiply_all(Builder *b, const Product *g) {
@@ -76,6 +77,7 @@ static Sums *multiply_all(Builder *b, const Product *g) {
         for (int i = 0; i < products; i++) {
             tensor_multiply(b, sums, tile_of_piece(staged_tile(g, now, LHS), pairs[i][LHS]), NULL,
                             tile_of_piece(staged_tile(g, now, RHS), pairs[i][RHS]), l->flushes && i == 0);
+            if (i == products - 1) tensor_commit(b, l->pieces.type);
             /* Copies are issued between the first products, while the tensor cores have work in hand. */
             for (Side side = LHS; side <= RHS; side++)
                 if (i == MIN((int)side, products - 1)) copy_side(b, g, side, later, v_add(k, ahead * depth));

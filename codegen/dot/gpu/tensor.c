@@ -19,16 +19,15 @@ static Val chunk_at(Tile tile, Val eights, Val line, Val chunk) {
 
 /* ---- Copies ---- */
 
-static void copy_chunk(Builder *b, Val to, Val from, Val inside) {
-    Val args[] = {to, from, val_exists(inside) ? v_convert(inside, XJ_U32) : v_int(b, XJ_U32, 1)};
-    gpu_asm(b, "copy_chunk",
-            "{ .reg .pred p; setp.ne.u32 p, $2, 0; @p cp.async.cg.shared.global [$0], [$1], 16;"
-            " @!p st.shared.v4.b32 [$0], {0, 0, 0, 0}; }",
-            "r,l,r", args, 3, NULL, 0);
+/* `inside` may be NO_VAL, for true. The constant offset goes into the instruction. */
+static void copy_chunk(Builder *b, Val to, int offset, Val from, Val inside) {
+    Val size = val_exists(inside) ? v_select(inside, CHUNK, 0) : v_int(b, XJ_I32, CHUNK);
+    const char *text = val_exists(inside) ? "cp.async.cg.shared.global [$0+$1], [$2], 16, $3;"
+                                          : "cp.async.cg.shared.global [$0+$1], [$2], 16;";
+    gpu_asm(b, "copy_chunk", text, "r,n,l,r", (Val[]){to, v_int(b, XJ_I32, offset), from, size}, 4, NULL, 0);
 }
 
-void tile_copy(Builder *b, Tile first, int pieces, const Planes *from, Place corner, Val wanted,
-               int threads) {
+void tile_copy(Builder *b, Tile first, int pieces, const Planes *from, Place corner, int threads) {
     int lanes = CHUNK / dtype_bytes(first.type), lines = tile_lines(first),
         length = first.outer * first.depth / lines;
     Val my_line = gpu_thread(b), my_chunk = take_digit(&my_line, LINE_CHUNKS);
@@ -41,14 +40,13 @@ void tile_copy(Builder *b, Tile first, int pieces, const Planes *from, Place cor
 
     for (int down = 0; down < lines; down += threads / LINE_CHUNKS) {
         for (int panel = 0, along = 0; along < length; panel++, along += LINE_CHUNKS * lanes) {
-            Val inside = wanted;
-            if (from->lines % lines) inside = v_both(inside, v_lt(line, from->lines - down));
+            Val inside = NO_VAL;
+            if (from->lines % lines) inside = v_lt(line, from->lines - down);
             if (from->length % length) inside = v_both(inside, v_lt(position, from->length - along));
             for (int i = 0; i < pieces; i++)
-                copy_chunk(
-                    b,
-                    v_at(home, i * tile_bytes(first) + panel * panel_bytes(first) + down * TILE_LINE_BYTES),
-                    v_at(source, i * from->piece_stride + down * from->line_stride + along), inside);
+                copy_chunk(b, home,
+                           i * tile_bytes(first) + panel * panel_bytes(first) + down * TILE_LINE_BYTES,
+                           v_at(source, i * from->piece_stride + down * from->line_stride + along), inside);
         }
     }
 }
@@ -200,12 +198,17 @@ static void multiply_by_warp_groups(Builder *b, Sums *sums, Tile lhs, const Val 
     instruction_emit(&in, "wgmma", !fresh);
 }
 
+void tensor_commit(Builder *b, DType type) {
+    if (tensor_is_asynchronous(builder_target(b), type))
+        gpu_asm(b, "wgmma_commit", "wgmma.commit_group.sync.aligned;", "", NULL, 0, NULL, 0);
+}
+
 /* The sums pass through the wait, so that nothing reads them sooner. */
 void tensor_wait(Builder *b, Sums *sums, int pending) {
     if (!tensor_is_asynchronous(builder_target(b), var_get(sums->at[0]).type)) return;
     Instruction in = instruction_new(b, sums->at, sums->count);
     add_fact(&in, sums->count);
-    text_printf(&in.text, "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned %d;", pending);
+    text_printf(&in.text, "wgmma.wait_group.sync.aligned %d;", pending);
     instruction_emit(&in, "wgmma_wait", true);
 }
 

@@ -23,9 +23,8 @@ static inline Tile tile_of_piece(Tile first, int index) {
     return first;
 }
 
-/* Starts a block's copy of each piece from `corner` (batch, outer, k). Elements past an edge, and all of them
- * unless `wanted` (which may be NO_VAL), are 0. */
-void tile_copy(Builder *b, Tile first, int pieces, const Planes *from, Place corner, Val wanted, int threads);
+/* Starts a block's copy of each piece from `corner` (batch, outer, k). Elements past an edge are 0. */
+void tile_copy(Builder *b, Tile first, int pieces, const Planes *from, Place corner, int threads);
 void tile_copies_commit(Builder *b); /* closes a group of copies */
 
 /* Waits until at most `pending` groups are unfinished, and then for the rest of the block. */
@@ -60,7 +59,9 @@ void tensor_multiply(Builder *b, Sums *sums, Tile lhs, const Val *registers, Til
 /* Whether products go on after tensor_multiply has returned. */
 bool tensor_is_asynchronous(const Target *target, DType type);
 
-/* Closes a group of products, and waits until at most `pending` groups are unfinished. */
+void tensor_commit(Builder *b, DType type); /* closes a group of products */
+
+/* Waits until at most `pending` groups are unfinished. */
 void tensor_wait(Builder *b, Sums *sums, int pending);
 
 /* Adds the product's kernels and returns true, unless ordinary multiply-adds would serve it better. */
