@@ -75,7 +75,11 @@ typedef struct {
     const char *const *names;
     xj_array *const *arrays;
     int count;
+    const char *text; /* or this instead */
 } Saving;
+
+/* Replaces the file only when all of the text is written. */
+void save_text(Arena *arena, const char *path, const char *text);
 
 void save_bytes(Saving *saving, const void *bytes, size_t count);
 

@@ -62,6 +62,12 @@ static void save_through_draft(Saving *saving, Format format) {
     draft->path = NULL;
 }
 
+static void write_text(Saving *saving) { save_bytes(saving, saving->text, strlen(saving->text)); }
+
+void save_text(Arena *arena, const char *path, const char *text) {
+    save_through_draft(&(Saving){.arena = arena, .path = path, .text = text}, write_text);
+}
+
 static Format format_of(const char *path) {
     const char *suffix = strrchr(path, '.') ?: "";
     if (strcasecmp(suffix, ".npy") == 0) return npy_save;

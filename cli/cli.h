@@ -1,0 +1,108 @@
+/* What the subcommands of xjit share. The command uses nothing but the public API. */
+#pragma once
+
+#include <stdio.h>
+#include <xjit.h>
+
+#define COUNT_OF(array) ((int)(sizeof(array) / sizeof *(array)))
+#define PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+
+enum { EXIT_USAGE = 2, EXIT_INTERRUPTED = 130 };
+
+/* ---- options.c ---- */
+
+/* A bit for each subcommand. */
+enum { RUN = 1, BENCH = 2, EXPLAIN = 4, COMPARE = 8, DUMP = 16, DEVICES = 32, DOCTOR = 64, CACHE = 128 };
+
+enum { MAX_CHOICES = 16 };
+
+typedef struct {
+    const char **at;
+    int count;
+} Words;
+
+/* Only `compare` may have more than one in each list of choices. The first is 0 if there are none. */
+typedef struct {
+    const char *operand; /* the program's file, or what `cache` is to do */
+    Words inputs, settings;
+    const char *devices[MAX_CHOICES];
+    xj_precision precisions[MAX_CHOICES];
+    xj_math maths[MAX_CHOICES];
+    xj_dtype computes[MAX_CHOICES];
+    xj_fusion fusions[MAX_CHOICES];
+    int device_count, precision_count, math_count, compute_count, fusion_count;
+    const char *output, *svg, *target;
+    xj_stage stage;
+    xj_inputs_options binding;
+    int threads;
+    double budget, seconds;
+    bool no_cache, json, kernels, blame;
+} Options;
+
+typedef struct {
+    const char *name, *operand, *summary;
+    int bit;
+    xj_status (*run)(const Options *options);
+} Command;
+
+/* These exit after --help or wrong usage. `arguments` begins with the subcommand's name. */
+Options parse_options(const Command *command, int count, char **arguments);
+void free_options(Options *options);
+xj_compile_options compile_options(const Options *options);
+
+/* ---- console.c ---- */
+
+void console_start(void);
+_Noreturn void exit_usage(const char *format, ...) PRINTF(1);
+_Noreturn void exit_failure(const char *format, ...) PRINTF(1);
+void print_warning(const char *message, void *unused);
+
+void *allocate(size_t count, size_t size); /* zeroed; exits without memory */
+
+/* Says what is being done, on a terminal and once it has taken a while. NULL takes the line away. */
+void show_progress(const char *activity, void *unused);
+
+/* While this holds, Ctrl-C waits: a file is being put in place. */
+void hold_interrupts(bool hold);
+
+void print_json_string(const char *string);
+void print_size(int64_t bytes);
+
+/* ---- job.c ---- */
+
+/* A program, traced with the inputs of the command line. */
+typedef struct {
+    const Options *options;
+    xj_inputs *inputs;
+    xj_graph *graph;
+    double trace_ms;
+} Job;
+
+xj_status open_device(const Options *options, const char *name, xj_device **device);
+
+/* Traces the program and calls `work`, with the chosen device if `on_device`. If "auto" chose a GPU that
+ * proves too full, it calls `work` again with the CPU. */
+xj_status do_job(const Options *options, bool on_device, xj_status (*work)(const Job *, xj_device *));
+
+/* The path with this process's rank for "{rank}", to be freed. */
+char *path_for_rank(const char *path);
+
+/* Whether this process prints results: it is alone, or rank 0. */
+bool is_first_rank(void);
+
+/* Whether this process writes that file, if any. Exits if it is to, and cannot. */
+bool will_write(const char *path);
+
+/* Prints a report, saves its picture if --svg asks, and frees it. */
+void present(const Options *options, xj_report *report);
+
+/* ---- The subcommands ---- */
+
+xj_status command_run(const Options *options);
+xj_status command_bench(const Options *options);
+xj_status command_explain(const Options *options);
+xj_status command_compare(const Options *options);
+xj_status command_dump(const Options *options);
+xj_status command_devices(const Options *options);
+xj_status command_doctor(const Options *options);
+xj_status command_cache(const Options *options);

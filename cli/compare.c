@@ -1,0 +1,38 @@
+/* xjit compare: measures a program's time and error under several policies, on several devices. */
+#include "cli/cli.h"
+
+static xj_status compare_on(const Job *job, xj_device *const *devices, int count) {
+    const Options *given = job->options;
+    xj_compare_options options = {.size = sizeof options,
+                                  .inputs = job->inputs,
+                                  .precisions = given->precisions,
+                                  .maths = given->maths,
+                                  .computes = given->computes,
+                                  .fusions = given->fusions,
+                                  .precision_count = given->precision_count,
+                                  .math_count = given->math_count,
+                                  .compute_count = given->compute_count,
+                                  .fusion_count = given->fusion_count,
+                                  .blame = given->blame,
+                                  .budget = given->budget,
+                                  .seconds = given->seconds,
+                                  .no_cache = given->no_cache,
+                                  .progress = show_progress};
+    xj_report *report = NULL;
+    xj_status status = xj_compare(job->graph, devices, count, &options, &report);
+    if (!status) present(given, report);
+    return status;
+}
+
+static xj_status compare(const Job *job, xj_device *first) {
+    xj_device *devices[MAX_CHOICES] = {first};
+    xj_status status = XJ_OK;
+    int count = 1;
+    for (; !status && count < job->options->device_count; count++)
+        status = open_device(job->options, job->options->devices[count], &devices[count]);
+    if (!status) status = compare_on(job, devices, count);
+    for (int i = 1; i < count; i++) xj_device_close(devices[i]);
+    return status;
+}
+
+xj_status command_compare(const Options *options) { return do_job(options, true, compare); }

@@ -1,0 +1,123 @@
+/* Talking to the person at the terminal: errors, warnings, progress and Ctrl-C. */
+#include "cli/cli.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define ERASE_LINE "\r\033[K"
+
+static bool on_terminal;
+
+/* ---- Progress ---- */
+
+static struct {
+    pthread_mutex_t lock;
+    char activity[64]; /* empty when there is none */
+    bool started, shown;
+} progress = {PTHREAD_MUTEX_INITIALIZER};
+
+static void *tick(void *unused) {
+    for (int seconds = 1;; seconds++) {
+        sleep(1);
+        pthread_mutex_lock(&progress.lock);
+        if (*progress.activity) fprintf(stderr, ERASE_LINE "%s... %d s", progress.activity, seconds);
+        progress.shown |= *progress.activity != '\0';
+        pthread_mutex_unlock(&progress.lock);
+    }
+    return unused;
+}
+
+static void erase_progress(void) {
+    if (progress.shown) fputs(ERASE_LINE, stderr);
+    progress.shown = false;
+}
+
+void show_progress(const char *activity, void *unused) {
+    if (!on_terminal) return;
+    pthread_mutex_lock(&progress.lock);
+    pthread_t thread;
+    if (activity && !progress.started) progress.started = pthread_create(&thread, NULL, tick, unused) == 0;
+    snprintf(progress.activity, sizeof progress.activity, "%s", activity ?: "");
+    if (!activity) erase_progress();
+    pthread_mutex_unlock(&progress.lock);
+}
+
+/* ---- Messages ---- */
+
+void print_warning(const char *message, void *unused) {
+    (void)unused;
+    pthread_mutex_lock(&progress.lock);
+    erase_progress();
+    fprintf(stderr, "xjit: warning: %s\n", message);
+    pthread_mutex_unlock(&progress.lock);
+}
+
+static _Noreturn void exit_with(int status, const char *format, va_list arguments) {
+    char message[1 << 14];
+    vsnprintf(message, sizeof message, format, arguments);
+    show_progress(NULL, NULL);
+    bool has_location = strstr(message, ": error: ");
+    fprintf(stderr, "%s%s\n", has_location ? "" : "xjit: error: ", message);
+    exit(status);
+}
+
+void exit_usage(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    exit_with(EXIT_USAGE, format, arguments);
+}
+
+void exit_failure(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    exit_with(EXIT_FAILURE, format, arguments);
+}
+
+void *allocate(size_t count, size_t size) {
+    void *memory = calloc(count + 1, size);
+    if (!memory) exit_failure("out of host memory");
+    return memory;
+}
+
+void print_json_string(const char *string) {
+    putchar('"');
+    for (const unsigned char *at = (const unsigned char *)string; *at; at++)
+        printf(*at < ' ' ? "\\u%04x" : *at == '"' || *at == '\\' ? "\\%c" : "%c", *at);
+    putchar('"');
+}
+
+void print_size(int64_t bytes) {
+    bool large = bytes >= 1 << 30;
+    printf("%.1f %s", (double)bytes / (large ? 1 << 30 : 1 << 20), large ? "GiB" : "MiB");
+}
+
+/* ---- Ctrl-C ends the process at once, whatever it is doing, unless that would leave a draft behind ---- */
+
+static atomic_bool interrupts_held, interrupted;
+
+static void interrupt(int signal_number) {
+    (void)signal_number;
+    interrupted = true;
+    if (interrupts_held) return;
+    static const char message[] = ERASE_LINE "xjit: interrupted\n";
+    size_t skipped = on_terminal ? 0 : sizeof ERASE_LINE - 1;
+    (void)!write(STDERR_FILENO, message + skipped, sizeof message - 1 - skipped);
+    _exit(EXIT_INTERRUPTED);
+}
+
+void hold_interrupts(bool hold) {
+    interrupts_held = hold;
+    if (interrupted) interrupt(SIGINT);
+}
+
+void console_start(void) {
+    on_terminal = isatty(STDERR_FILENO) && strcmp(getenv("TERM") ?: "", "dumb") != 0;
+    signal(SIGINT, interrupt);
+    signal(SIGXFSZ, SIG_IGN); /* so that a write past the size limit is an error that can be reported */
+    xj_set_warning_handler(print_warning, NULL);
+}

@@ -1,0 +1,138 @@
+/* What the subcommands that take a program share: its inputs, tracing it, its device, and its report. */
+#include "cli/cli.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <time.h>
+#include <unistd.h>
+
+static const char rank_mark[] = "{rank}";
+
+static int own_rank(void) {
+    int rank = 0;
+    if (xj_world(&rank, NULL)) exit_failure("%s", xj_last_error());
+    return rank;
+}
+
+bool is_first_rank(void) { return own_rank() == 0; }
+
+char *path_for_rank(const char *path) {
+    char *result = allocate(2, strlen(path)), *end = result; /* a rank's digits take under twice the mark */
+    for (const char *mark; (mark = strstr(path, rank_mark)); path = mark + strlen(rank_mark))
+        end += sprintf(end, "%.*s%d", (int)(mark - path), path, own_rank());
+    sprintf(end, "%s", path);
+    return result;
+}
+
+bool will_write(const char *path) {
+    if (!path || (!strstr(path, rank_mark) && !is_first_rank())) return false;
+    char *own = path_for_rank(path);
+    if (access(own, W_OK) && (errno != ENOENT || access(dirname(own), W_OK)))
+        exit_failure("cannot write %s: %s", path, strerror(errno));
+    free(own);
+    return true;
+}
+
+static bool is_number(const char *text) {
+    char *end;
+    (void)strtod(text, &end);
+    return (end > text && !*end) || strcasecmp(text, "true") == 0 || strcasecmp(text, "false") == 0;
+}
+
+/* Takes FILE, NAME=FILE or NAME=NUMBER. A file's own name may hold "=". */
+static xj_status add_input(xj_inputs *inputs, const char *given) {
+    char *word = path_for_rank(given), *equals = strchr(word, '=');
+    const char *name = NULL, *value = word;
+    if (equals && access(word, F_OK)) {
+        *equals = '\0';
+        name = word;
+        value = equals + 1;
+        if (!*name || !*value) exit_usage("--input takes FILE, NAME=FILE or NAME=NUMBER, not '%s'", given);
+    }
+    xj_status status = name && is_number(value) ? xj_inputs_add_number(inputs, name, value)
+                                                : xj_inputs_add_file(inputs, name, value);
+    free(word);
+    return status;
+}
+
+static double clock_ms(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
+}
+
+static xj_status trace(Job *job) {
+    const Options *options = job->options;
+    xj_load_options load = XJ_INIT(xj_load_options);
+    load.settings = options->settings.at;
+    load.setting_count = options->settings.count;
+    xj_status status = xj_inputs_new(&options->binding, &job->inputs);
+    for (int i = 0; !status && i < options->inputs.count; i++)
+        status = add_input(job->inputs, options->inputs.at[i]);
+    if (!status) status = xj_inputs_offer(job->inputs, &load);
+    if (status) return status;
+
+    show_progress("tracing", NULL);
+    char *path = path_for_rank(options->operand);
+    double start = clock_ms();
+    status = xj_graph_load(path, &load, &job->graph);
+    job->trace_ms = clock_ms() - start;
+    free(path);
+    return status;
+}
+
+xj_status open_device(const Options *options, const char *name, xj_device **device) {
+    xj_device_options wanted = XJ_INIT(xj_device_options);
+    wanted.threads = options->threads;
+    show_progress("opening the device", NULL);
+    xj_status status = xj_device_open_with(name, &wanted, device);
+    if (status == XJ_INVALID_ARGUMENT) exit_usage("%s", xj_last_error());
+    return status;
+}
+
+static bool is_automatic_gpu(xj_device *device) {
+    xj_device_info info = XJ_INIT(xj_device_info);
+    return xj_device_get_info(device, &info) == XJ_OK && info.automatic && strcmp(info.platform, "cuda") == 0;
+}
+
+static xj_status work_on(const Job *job, const char *name, xj_status (*work)(const Job *, xj_device *)) {
+    xj_device *device = NULL;
+    xj_status status = open_device(job->options, name, &device);
+    if (status) return status;
+    bool may_fall_back = is_automatic_gpu(device);
+    status = work(job, device);
+    xj_device_close(device);
+    if (status != XJ_OUT_OF_MEMORY || !may_fall_back) return status;
+
+    char message[1024];
+    snprintf(message, sizeof message, "running on the CPU, as the GPU is too full: %s", xj_last_error());
+    print_warning(message, NULL);
+    return work_on(job, "cpu", work);
+}
+
+xj_status do_job(const Options *options, bool on_device, xj_status (*work)(const Job *, xj_device *)) {
+    Job job = {options};
+    will_write(options->output ?: options->svg); /* to say so before the work, not after it */
+    xj_status status = trace(&job);
+    if (!status) status = on_device ? work_on(&job, options->devices[0], work) : work(&job, NULL);
+    xj_graph_free(job.graph);
+    xj_inputs_free(job.inputs);
+    return status;
+}
+
+void present(const Options *options, xj_report *report) {
+    show_progress(NULL, NULL);
+    if (is_first_rank())
+        fputs(xj_report_text(report, options->json ? XJ_FORMAT_JSON : XJ_FORMAT_TEXT), stdout);
+    if (will_write(options->svg)) {
+        char *path = path_for_rank(options->svg);
+        hold_interrupts(true);
+        if (xj_report_save(report, XJ_FORMAT_SVG, path)) exit_failure("%s", xj_last_error());
+        hold_interrupts(false);
+        free(path);
+    }
+    xj_report_free(report);
+}

@@ -1,0 +1,220 @@
+/* The command line. One table gives each flag its name, its subcommands and its help. */
+#include "cli/cli.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    PROGRAMS = RUN | BENCH | EXPLAIN | COMPARE | DUMP,
+    RUNNERS = RUN | BENCH | COMPARE,
+    MAX_THREADS = 1024
+};
+
+/* X(name, flag, short flag, value (in brackets if optional), subcommands, help) */
+// clang-format off
+#define FLAGS(X)                                                                                              \
+    X(DEVICE,    "--device",  "-d", "NAME",      PROGRAMS, "auto (the default), cpu, cuda[:N] or interp")     \
+    X(INPUT,     "--input",   "-i", "[NAME=]FILE", PROGRAMS, "a .npy, .npz or .safetensors file, or NAME=3.5") \
+    X(RANDOM,    "--random-inputs", "", "[=SEED]", RUNNERS, "uniform values for inputs that are not given")   \
+    X(CAST,      "--cast-inputs", "", "",        RUNNERS,  "convert inputs even if their values change")      \
+    X(OUTPUT,    "--output",  "-o", "FILE",      RUN,      "save to .npz or .safetensors, or one to .npy")    \
+    X(SET,       "--set",       "", "NAME=VALUE", PROGRAMS, "override a constant, or bind a free dimension")  \
+    X(FUSION,    "--fusion",    "", "LEVEL",     PROGRAMS, "none, elementwise, reduce or full (the default)") \
+    X(PRECISION, "--precision", "", "POLICY",    PROGRAMS,                                                    \
+      "for dots: full (the default), ieee, f64, tf32, bf16, f16, bf16x3, bf16x6, tf32x3 or f16x3")            \
+    X(MATH,      "--math",      "", "MODE",      PROGRAMS, "strict (the default) or fast")                    \
+    X(COMPUTE,   "--compute",   "", "DTYPE",     PROGRAMS, "round f32 ops to f16, bf16 or f64 instead")       \
+    X(KERNELS,   "--kernels",   "", "",          BENCH,    "time each kernel, beside the device's limits")    \
+    X(SECONDS,   "--seconds",   "", "S",         BENCH | COMPARE, "how long to time steady calls")            \
+    X(BLAME,     "--blame",     "", "",          COMPARE,  "rank source lines by the error caused there")     \
+    X(BUDGET,    "--budget",    "", "ERROR",     COMPARE,  "find the fastest dot policies within this error") \
+    X(SVG,       "--svg",       "", "FILE",      EXPLAIN | COMPARE, "also draw a picture")                    \
+    X(STAGE,     "--stage",     "", "STAGE",     DUMP,     "graph (the default), optimized, plan, llvm, asm or ptx") \
+    X(TARGET,    "--target",    "", "NAME",      EXPLAIN | DUMP, "a machine that need not be here: sm_61, x86-64-v3, ...") \
+    X(THREADS,   "--threads",   "", "N",         PROGRAMS, "on the host; by default, all that are allowed")   \
+    X(NO_CACHE,  "--no-cache",  "", "",          PROGRAMS, "neither read nor write compiled programs on disk") \
+    X(JSON,      "--json",      "", "",          ~DUMP,    "print one JSON object")                           \
+    X(HELP,      "--help",    "-h", "",          ~0,       "print this")
+// clang-format on
+
+#define FLAG_ENUM(id, ...) FLAG_##id,
+typedef enum { FLAGS(FLAG_ENUM) FLAG_COUNT } FlagId;
+
+typedef struct {
+    const char *name, *short_name, *value;
+    int commands;
+    const char *help;
+} Flag;
+
+#define FLAG_ROW(id, ...) {__VA_ARGS__},
+static const Flag flags[] = {FLAGS(FLAG_ROW)};
+
+static bool value_is_optional(const Flag *flag) { return strncmp(flag->value, "[=", 2) == 0; }
+
+static _Noreturn void exit_with_help(const Command *command) {
+    printf("usage: xjit %s %s%s[OPTIONS]\n%s\n\n", command->name, command->operand,
+           *command->operand ? " " : "", command->summary);
+    for (const Flag *flag = flags; flag < flags + FLAG_COUNT; flag++) {
+        if (!(flag->commands & command->bit)) continue;
+        int width = printf("  %2s%c %s%s%s", flag->short_name, *flag->short_name ? ',' : ' ', flag->name,
+                           value_is_optional(flag) ? "" : " ", flag->value);
+        printf("%*s%s\n", 30 - width, "", flag->help);
+    }
+    if (command->bit == COMPARE)
+        printf("\nThe device and each policy may be a list: --precision full,tf32,bf16\n");
+    exit(fflush(stdout) ? EXIT_FAILURE : EXIT_SUCCESS);
+}
+
+static void check_usage(xj_status status) {
+    if (status) exit_usage("%s", xj_last_error());
+}
+
+static uint64_t whole_number(const Flag *flag, const char *text, uint64_t least, uint64_t most) {
+    char *end;
+    errno = 0;
+    uint64_t number = strtoull(text, &end, 10);
+    if (*text < '0' || *text > '9' || *end || errno || number < least || number > most)
+        exit_usage("%s takes a whole number from %lu to %lu, not '%s'", flag->name, least, most, text);
+    return number;
+}
+
+static double positive_number(const Flag *flag, const char *text) {
+    char *end;
+    double number = strtod(text, &end);
+    if (*end || !isfinite(number) || number <= 0)
+        exit_usage("%s takes a positive number, not '%s'", flag->name, text);
+    return number;
+}
+
+static xj_dtype compute_type(const char *name) {
+    xj_dtype dtype;
+    if (xj_dtype_parse(name, &dtype) || dtype < XJ_F16)
+        exit_usage("--compute takes f16, bf16, f32 or f64, not '%s'", name);
+    return dtype;
+}
+
+/* For `compare`, each choice is added. For the others, a later flag replaces an earlier one. */
+static int next_choice(const Command *command, int *count) {
+    if (command->bit != COMPARE) *count = 0;
+    if (*count == MAX_CHOICES) exit_usage("a list may hold %d choices at most", MAX_CHOICES);
+    return (*count)++;
+}
+
+static void add_choices(Options *options, const Command *command, FlagId id, char *list) {
+    if (command->bit != COMPARE && strchr(list, ','))
+        exit_usage("`xjit %s` takes one value for %s; `xjit compare` takes a list", command->name,
+                   flags[id].name);
+    for (const char *name; (name = strsep(&list, ","));) {
+        if (id == FLAG_DEVICE)
+            options->devices[next_choice(command, &options->device_count)] = name;
+        else if (id == FLAG_COMPUTE)
+            options->computes[next_choice(command, &options->compute_count)] = compute_type(name);
+        else if (id == FLAG_FUSION)
+            check_usage(
+                xj_fusion_parse(name, &options->fusions[next_choice(command, &options->fusion_count)]));
+        else if (id == FLAG_MATH)
+            check_usage(xj_math_parse(name, &options->maths[next_choice(command, &options->math_count)]));
+        else
+            check_usage(xj_precision_parse(
+                name, &options->precisions[next_choice(command, &options->precision_count)]));
+    }
+}
+
+static void apply_flag(Options *options, const Command *command, FlagId id, char *value) {
+    const Flag *flag = &flags[id];
+    switch (id) {
+    case FLAG_INPUT: options->inputs.at[options->inputs.count++] = value; break;
+    case FLAG_SET:
+        if (*value == '=' || !strchr(value, '=')) exit_usage("--set takes NAME=VALUE, not '%s'", value);
+        options->settings.at[options->settings.count++] = value;
+        break;
+    case FLAG_RANDOM:
+        options->binding.random = true;
+        if (*value) options->binding.seed = whole_number(flag, value, 0, UINT64_MAX);
+        break;
+    case FLAG_OUTPUT:
+        if (options->output)
+            exit_usage("--output is given twice; one .npz or .safetensors file holds all outputs");
+        options->output = value;
+        break;
+    case FLAG_CAST: options->binding.cast = true; break;
+    case FLAG_KERNELS: options->kernels = true; break;
+    case FLAG_SECONDS: options->seconds = positive_number(flag, value); break;
+    case FLAG_BLAME: options->blame = true; break;
+    case FLAG_BUDGET: options->budget = positive_number(flag, value); break;
+    case FLAG_SVG: options->svg = value; break;
+    case FLAG_STAGE: check_usage(xj_stage_parse(value, &options->stage)); break;
+    case FLAG_TARGET: options->target = value; break;
+    case FLAG_THREADS: options->threads = (int)whole_number(flag, value, 1, MAX_THREADS); break;
+    case FLAG_NO_CACHE: options->no_cache = true; break;
+    case FLAG_JSON: options->json = true; break;
+    case FLAG_HELP: exit_with_help(command);
+    default: add_choices(options, command, id, value);
+    }
+}
+
+static FlagId find_flag(const Command *command, const char *word, int length) {
+    for (FlagId id = 0; id < FLAG_COUNT; id++) {
+        const char *name = word[1] == '-' ? flags[id].name : flags[id].short_name;
+        if (strncmp(word, name, (size_t)length) != 0 || name[length]) continue;
+        if (flags[id].commands & command->bit) return id;
+        exit_usage("`xjit %s` does not take %s; see `xjit %s --help`", command->name, name, command->name);
+    }
+    exit_usage("there is no option %.*s; see `xjit %s --help`", length, word, command->name);
+}
+
+/* Takes "--flag=value", "--flag value", "-f value" or "-fvalue". Returns how many words that was. */
+static int parse_flag(Options *options, const Command *command, char **words) {
+    char *word = words[0];
+    int length = word[1] == '-' ? (int)strcspn(word, "=") : 2;
+    FlagId id = find_flag(command, word, length);
+    const Flag *flag = &flags[id];
+    bool attached = word[length], separate = !attached && *flag->value && !value_is_optional(flag);
+    char *value = separate ? words[1] : word + length + (word[length] == '=');
+    if (attached && !*flag->value) exit_usage("%s takes no value", flag->name);
+    if (!value || ((attached || separate) && !*value))
+        exit_usage("%s needs a value: %s", flag->name, flag->value);
+    apply_flag(options, command, id, value);
+    return 1 + separate;
+}
+
+Options parse_options(const Command *command, int count, char **arguments) {
+    Options options = {.inputs = {allocate((size_t)count, sizeof(char *))},
+                       .settings = {allocate((size_t)count, sizeof(char *))},
+                       .binding = XJ_INIT(xj_inputs_options)};
+    options.binding.random = command->bit != RUN;
+    bool flags_ended = false;
+    for (int i = 1; i < count;) {
+        const char *word = arguments[i];
+        if (!flags_ended && strcmp(word, "--") == 0) {
+            flags_ended = true;
+            i++;
+        } else if (!flags_ended && word[0] == '-' && word[1]) {
+            i += parse_flag(&options, command, arguments + i);
+        } else if (options.operand || !*command->operand) {
+            exit_usage("did not expect '%s'; see `xjit %s --help`", word, command->name);
+        } else {
+            options.operand = arguments[i++];
+        }
+    }
+    if ((command->bit & PROGRAMS) && !options.operand)
+        exit_usage("`xjit %s` needs a program: a .xir file, or StableHLO text", command->name);
+    if (options.target && options.device_count) exit_usage("give --device or --target, not both");
+    return options;
+}
+
+void free_options(Options *options) {
+    free(options->inputs.at);
+    free(options->settings.at);
+}
+
+xj_compile_options compile_options(const Options *options) {
+    return (xj_compile_options){.size = sizeof(xj_compile_options),
+                                .precision = options->precisions[0],
+                                .math = options->maths[0],
+                                .compute = options->computes[0],
+                                .fusion = options->fusions[0],
+                                .no_cache = options->no_cache};
+}

@@ -1,0 +1,188 @@
+/* The bench report: compile time by phase, the first call, steady calls, and each kernel's share. */
+#include "base/clock.h"
+#include "base/sized.h"
+#include "lab/roofline.h"
+#include "runtime/files/inputs.h"
+
+#include <math.h>
+#include <string.h>
+
+static const double default_seconds = 0.5;
+
+typedef struct {
+    xj_graph *graph;
+    xj_device *device;
+    const xj_bench_options *options;
+} Request;
+
+static void report_compiling(xj_report *report, Table *table, CompileTimes times, double trace_ms,
+                             double compile_ms) {
+    const struct {
+        const char *name;
+        double ms;
+    } phases[] = {{"trace", trace_ms},
+                  {"optimize", times.optimize},
+                  {"plan", times.plan},
+                  {"codegen", times.llvm},
+                  {"load", times.load}};
+    Text parts = {.arena = table->arena};
+    json_number(report, "compile_ms", compile_ms);
+    json_bool(report, "cached", times.cached);
+    json_begin_object(report, "phases_ms");
+    for (int i = 0; i < COUNT_OF(phases); i++) {
+        json_number(report, phases[i].name, phases[i].ms);
+        if (phases[i].ms > 0)
+            text_printf(&parts, "%s%s %s", parts.length ? ", " : "", phases[i].name,
+                        time_text(phases[i].ms).at);
+    }
+    json_end(report);
+    table_row(table, "compile\t%s\t%s%s", time_text(compile_ms).at, times.cached ? "from the cache: " : "",
+              parts.at ?: "");
+}
+
+static void report_steady(xj_report *report, Table *table, Timing timing, PlanTotals totals) {
+    double calls_a_second = 1000 / timing.median_ms;
+    json_number(report, "median_ms", timing.median_ms);
+    json_number(report, "min_ms", timing.least_ms);
+    json_number(report, "p10_ms", timing.low_ms);
+    json_number(report, "p90_ms", timing.high_ms);
+    json_number(report, "calls", (double)timing.calls);
+    json_number(report, "gb_per_s", totals.bytes * calls_a_second / 1e9);
+    json_number(report, "gflop_per_s", totals.flops * calls_a_second / 1e9);
+    json_number(report, "kernels", totals.kernels);
+    table_row(table, "steady call\t%s\tmedian of %ld; least %s; eight in ten from %s to %s",
+              time_text(timing.median_ms).at, timing.calls, time_text(timing.least_ms).at,
+              time_text(timing.low_ms).at, time_text(timing.high_ms).at);
+    table_row(table, "memory traffic\t%s", amount_text(totals.bytes * calls_a_second, "B/s").at);
+    table_row(table, "arithmetic\t%s", amount_text(totals.flops * calls_a_second, "FLOP/s").at);
+    table_row(table, "kernels\t%d", totals.kernels);
+}
+
+/* The least that each step took in a call, over several calls. */
+static StepTime *time_steps(const Trial *trial, double seconds) {
+    int count = program_plan(trial->program)->steps.count;
+    StepTime *least = NEW(trial->arena, StepTime, count), *times = NEW(trial->arena, StepTime, count);
+    double end = now_ms() + 1000 * seconds;
+    do {
+        memset(times, 0, (size_t)count * sizeof *times);
+        fail_unless_ok(program_time_steps(trial->program, trial->inputs, trial->outputs, times));
+        for (int i = 0; i < count; i++)
+            if (!least[i].runs || times[i].ms < least[i].ms) least[i] = times[i];
+    } while (now_ms() < end);
+    return least;
+}
+
+static void report_step(xj_report *report, Table *table, const Step *step, int kernel, StepTime time,
+                        double total_ms, Limits limits) {
+    double runs_a_second = time.ms > 0 ? 1000 * (double)time.runs / time.ms : 0;
+    double bytes = (double)step->launch.bytes * runs_a_second,
+           flops = (double)step->launch.flops * runs_a_second;
+    bool tensor = limits.tensor_flops > 0 && step->launch.method && strstr(step->launch.method, "tensor");
+    double memory_share = bytes / limits.bytes,
+           flop_share = flops / (tensor ? limits.tensor_flops : limits.flops);
+    const char *bound = memory_share >= flop_share ? "bandwidth" : tensor ? "tensor flops" : "flops";
+    double share = fmax(memory_share, flop_share);
+    table_row(table, "%s\t%s\t%s\t%ld\t%s\t%.0f%%\t%s\t%s\t%.0f%%\tof %s",
+              kernel ? phrase_printf("%d", kernel).at : "", step->launch.skeleton,
+              lines_text(step->lines.at, step->lines.count).at, time.runs, time_text(time.ms).at,
+              total_ms > 0 ? 100 * time.ms / total_ms : 0, amount_text(bytes, "B/s").at,
+              amount_text(flops, "FLOP/s").at, 100 * share, bound);
+
+    json_begin_object(report, NULL);
+    if (kernel) json_number(report, "kernel", kernel);
+    json_string(report, "kind", step->launch.skeleton);
+    json_integers(report, "lines", step->lines.at, step->lines.count);
+    json_number(report, "runs", (double)time.runs);
+    json_number(report, "ms", time.ms);
+    json_number(report, "gb_per_s", bytes / 1e9);
+    json_number(report, "gflop_per_s", flops / 1e9);
+    json_string(report, "limit", bound);
+    json_number(report, "share_of_limit", share);
+    json_end(report);
+}
+
+static void report_kernels(xj_report *report, const Trial *trial, double seconds) {
+    const Plan *plan = program_plan(trial->program);
+    const StepTime *times = time_steps(trial, seconds);
+    Limits limits = measure_limits(trial->arena, trial->device);
+    double total_ms = 0;
+    for (int i = 0; i < plan->steps.count; i++) total_ms += times[i].ms;
+
+    Table table = {trial->arena, "rllrrrrrrl"};
+    table_row(&table, "kernel\tkind\tlines\truns\ttime\tshare\ttraffic\tarithmetic\tlimit");
+    json_begin_list(report, "steps");
+    for (int i = 0, kernels = 0; i < plan->steps.count; i++) {
+        const Step *step = &plan->steps.at[i];
+        if (step_does_work(step))
+            report_step(report, &table, step, step->kind == STEP_LAUNCH ? ++kernels : 0, times[i], total_ms,
+                        limits);
+    }
+    json_end(report);
+    json_begin_object(report, "limits");
+    json_number(report, "gb_per_s", limits.bytes / 1e9);
+    json_number(report, "gflop_per_s", limits.flops / 1e9);
+    json_number(report, "tensor_gflop_per_s", limits.tensor_flops / 1e9);
+    json_end(report);
+
+    text_printf(&report->text, "\n");
+    table_print(&table, &report->text);
+    text_printf(&report->text, "\nMeasured limits: %s from memory (a cache can pass it), %s in f32%s.\n",
+                amount_text(limits.bytes, "B/s").at, amount_text(limits.flops, "FLOP/s").at,
+                limits.tensor_flops > 0
+                    ? phrase_printf(", %s on tensor cores", amount_text(limits.tensor_flops, "FLOP/s").at).at
+                    : "");
+}
+
+static void write_bench(xj_report *report, Arena *arena, const void *asked) {
+    const Request *request = asked;
+    xj_device *device = request->device;
+    REQUIRE_ARGUMENT(device);
+    xj_bench_options options;
+    xj_compile_options compile;
+    fail_unless_ok(SIZED_READ(xj_bench_options, &options, request->options));
+    fail_unless_ok(compile_options_read(options.compile, &compile));
+    if (options.kernels && device->backend->interprets)
+        fail(XJ_UNSUPPORTED, "the interpreter has no kernels to time: choose cpu or cuda");
+    double seconds = options.seconds > 0 ? options.seconds : default_seconds;
+    fail_unless_ok(xj_device_reset_peak(device));
+
+    double start = now_ms();
+    Trial trial = trial_compile(arena, builder_graph(request->graph), device, &compile);
+    double compile_ms = options.trace_ms + now_ms() - start;
+    trial_bind(&trial, arena, options.inputs);
+    start = now_ms();
+    trial_run(&trial);
+    double first_ms = compile_ms + now_ms() - start;
+    Timing timing = trial_time(&trial, seconds);
+    PlanTotals totals = plan_totals(arena, program_plan(trial.program));
+
+    Table table = {arena, "lrl"};
+    xj_device_info info = device_info(device);
+    text_printf(&report->text, "%s on %s\n\n", listing_of(arena, request->graph).name,
+                device_text(device).at);
+    json_string(report, "device", info.name);
+    json_string(report, "device_kind", info.kind);
+    report_compiling(report, &table, program_compile_times(trial.program), options.trace_ms, compile_ms);
+    json_number(report, "first_ms", first_ms);
+    table_row(&table, "first call\t%s\twith compiling", time_text(first_ms).at);
+    report_steady(report, &table, timing, totals);
+    json_number(report, "peak_bytes", (double)info.peak_bytes);
+    table_row(&table, "peak memory\t%s", bytes_text(info.peak_bytes).at);
+    table_print(&table, &report->text);
+    if (options.kernels) report_kernels(report, &trial, seconds / 2);
+
+    bool drawn = inputs_are_drawn(options.inputs, trial.program);
+    bool emulated =
+        policy_is_emulated(&device->target, (Policy){compile.precision, compile.math, compile.compute});
+    json_bool(report, "random_inputs", drawn);
+    json_bool(report, "emulated", emulated);
+    Strings notes = {0};
+    if (drawn) PUSH(arena, notes, random_inputs_note);
+    if (emulated) PUSH(arena, notes, emulated_note);
+    if (totals.estimated) PUSH(arena, notes, "The rates count a while loop's body, and each branch, once.");
+    report_notes(report, notes);
+}
+
+xj_status xj_bench(xj_graph *graph, xj_device *device, const xj_bench_options *options, xj_report **report) {
+    return report_make(report, write_bench, &(Request){graph, device, options});
+}

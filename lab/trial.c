@@ -1,0 +1,107 @@
+/* Running and timing a graph, and totalling what its plan does. */
+#include "lab/trial.h"
+
+#include "base/clock.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* Calls are timed in batches that last long enough for reading the clock not to count. */
+static const double least_batch_ms = 0.02;
+enum { LEAST_SAMPLES = 3, MOST_SAMPLES = 1 << 16, FIRST_SM_WITH_ALL_POLICIES = 80 };
+
+const char random_inputs_note[] = "Inputs that were not given are random.";
+const char emulated_note[] = "An emulated policy has its true error here, but not its speed: that needs "
+                             "a GPU of sm_80 or later.";
+
+static void free_program(void *program) { xj_program_free(program); }
+
+Trial trial_compile(Arena *arena, const Graph *graph, xj_device *device, const xj_compile_options *options) {
+    Trial trial = {arena, device, .input_count = graph->inputs.count, .output_count = graph->outputs.count};
+    fail_unless_ok(program_compile(graph, device, options, &trial.program));
+    arena_defer(arena, free_program, trial.program);
+    trial.outputs = array_slots(arena, trial.output_count);
+    return trial;
+}
+
+void trial_bind(Trial *trial, Arena *arena, const xj_inputs *inputs) {
+    trial->inputs = array_slots(arena, trial->input_count);
+    fail_unless_ok(xj_inputs_bind(inputs, trial->program, trial->device, trial->inputs, trial->input_count));
+    fail_unless_ok(xj_device_wait(trial->device));
+}
+
+void trial_run(const Trial *trial) {
+    static const xj_run_options waited = {.size = sizeof waited, .wait = true};
+    fail_unless_ok(xj_run_with(trial->program, trial->inputs, trial->input_count, trial->outputs,
+                               trial->output_count, &waited));
+}
+
+static double time_batch(const Trial *trial, int calls) {
+    double start = now_ms();
+    for (int i = 0; i < calls; i++) trial_run(trial);
+    return now_ms() - start;
+}
+
+static int ascending(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+Timing trial_time(const Trial *trial, double seconds) {
+    double end = now_ms() + 1000 * seconds;
+    int batch = 1;
+    trial_run(trial); /* a device may record the work on an early call, to replay it later */
+    while (time_batch(trial, batch) < least_batch_ms) batch *= 2;
+
+    VEC(double) samples = {0};
+    while (samples.count < LEAST_SAMPLES || (now_ms() < end && samples.count < MOST_SAMPLES))
+        PUSH(trial->arena, samples, time_batch(trial, batch) / batch);
+    int count = samples.count;
+    qsort(samples.at, (size_t)count, sizeof(double), ascending);
+    return (Timing){samples.at[count / 2], samples.at[0], samples.at[count / 10],
+                    samples.at[count - 1 - count / 10], (int64_t)count * batch};
+}
+
+xj_device_info device_info(xj_device *device) {
+    xj_device_info info = XJ_INIT(xj_device_info);
+    fail_unless_ok(xj_device_get_info(device, &info));
+    return info;
+}
+
+Phrase device_text(xj_device *device) {
+    xj_device_info info = device_info(device);
+    if (device->target.gpu || device->backend->interprets)
+        return phrase_printf("%s (%s)", info.name, info.kind);
+    return phrase_printf("%s (%s, %d thread%s)", info.name, info.kind, info.threads,
+                         info.threads == 1 ? "" : "s");
+}
+
+bool policy_is_emulated(const Target *target, Policy policy) {
+    bool reduced = policy.precision >= XJ_PRECISION_TF32 || is_half(policy.compute);
+    return reduced && (!target->gpu || target->emulated || target->sm < FIRST_SM_WITH_ALL_POLICIES);
+}
+
+double *plan_step_turns(Arena *arena, const Plan *plan) {
+    double *turns = NEW(arena, double, plan->steps.count);
+    for (int i = 0; i < plan->steps.count; i++) turns[i] = 1;
+    for (int i = 0; i < plan->steps.count; i++) {
+        const Step *step = &plan->steps.at[i];
+        for (int inner = i + 1; step->kind == STEP_REPEAT && inner < step->end; inner++)
+            turns[inner] *= (double)step->turns;
+    }
+    return turns;
+}
+
+PlanTotals plan_totals(Arena *arena, const Plan *plan) {
+    PlanTotals totals = {0};
+    const double *turns = plan_step_turns(arena, plan);
+    for (int i = 0; i < plan->steps.count; i++) {
+        const Step *step = &plan->steps.at[i];
+        totals.estimated |= step->kind == STEP_WHILE || step->kind == STEP_BRANCH;
+        if (!step_does_work(step)) continue;
+        totals.kernels += step->kind == STEP_LAUNCH;
+        totals.calls += step->kind == STEP_CALL;
+        totals.bytes += turns[i] * (double)step->launch.bytes;
+        totals.flops += turns[i] * (double)step->launch.flops;
+    }
+    return totals;
+}

@@ -1,0 +1,50 @@
+/* A compiled graph with its arrays, to be run and timed. Errors are reported through `fail`. */
+#pragma once
+
+#include "lab/report.h"
+#include "runtime/program.h"
+
+/* Its program and outputs last as long as its arena. */
+typedef struct {
+    Arena *arena;
+    xj_device *device;
+    xj_program *program;
+    xj_array **inputs, **outputs;
+    int input_count, output_count;
+} Trial;
+
+Trial trial_compile(Arena *arena, const Graph *graph, xj_device *device, const xj_compile_options *options);
+
+/* Makes its inputs, which last as long as `arena`. */
+void trial_bind(Trial *trial, Arena *arena, const xj_inputs *inputs);
+
+/* A call that is waited for, into the same outputs each time. */
+void trial_run(const Trial *trial);
+
+typedef struct {
+    double median_ms, least_ms, low_ms, high_ms; /* low and high are the 10th and 90th percentiles */
+    int64_t calls;
+} Timing;
+
+Timing trial_time(const Trial *trial, double seconds);
+
+/* "cuda:0 (NVIDIA H200)" */
+Phrase device_text(xj_device *device);
+xj_device_info device_info(xj_device *device);
+
+/* Whether the target runs a policy by rounding and then doing ordinary arithmetic, so gaining no speed. */
+bool policy_is_emulated(const Target *target, Policy policy);
+
+/* How many times each step runs in a call, taking a while loop to turn once and both branches to be taken. */
+double *plan_step_turns(Arena *arena, const Plan *plan);
+
+typedef struct {
+    int kernels, calls;
+    double bytes, flops;
+    bool estimated; /* they depend on a loop or a branch */
+} PlanTotals;
+
+PlanTotals plan_totals(Arena *arena, const Plan *plan);
+static inline bool step_does_work(const Step *step) { return step->kind <= STEP_CALL; }
+
+extern const char random_inputs_note[], emulated_note[];
