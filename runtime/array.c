@@ -1,0 +1,151 @@
+/* Arrays: making, wrapping, reading, writing and freeing them. */
+#include <stdlib.h>
+
+#include "runtime/device.h"
+
+static xj_status array_start(xj_device *device, Type type, xj_array **result) {
+    xj_array *array = heap_alloc(sizeof *array);
+    if (!array) return XJ_OUT_OF_MEMORY;
+    array->device = device;
+    array->type = type;
+    array->bytes = type_bytes(type.dtype, &type.shape);
+    array->references = 1;
+    *result = array;
+    return XJ_OK;
+}
+
+static void array_publish(xj_array *array) {
+    array->device->references++;
+    runtime_lock();
+    list_add(&array->device->arrays, &array->link);
+    runtime_unlock();
+}
+
+xj_status array_allocate(xj_device *device, Type type, const char *purpose, xj_array **result) {
+    xj_array *array = NULL;
+    xj_status status = array_start(device, type, &array);
+    if (!status) status = device_allocate(device, array->bytes, purpose, &array->data);
+    if (status) {
+        free(array);
+        return status;
+    }
+    array_publish(array);
+    *result = array;
+    return XJ_OK;
+}
+
+/* With zeros if `data` is NULL. */
+static xj_status array_filled(xj_device *device, Type type, const void *data, xj_array **result) {
+    xj_status status = device_enter(device);
+    if (status) return status;
+    xj_array *array = NULL;
+    status = array_allocate(device, type, "an array", &array);
+    if (!status && array->bytes)
+        status = data ? queue_copy(device_queue(device), array->data, data, array->bytes, TO_DEVICE)
+                      : device->backend->zero(device_queue(device), array->data, array->bytes);
+    device_leave(device);
+    if (status)
+        xj_array_free(array);
+    else
+        *result = array;
+    return status;
+}
+
+xj_status xj_array_new(xj_device *device, xj_dtype dtype, xj_shape shape, xj_array **array) {
+    if (array) *array = NULL;
+    if (!device || !array) return NULL_ARGUMENT("the device or the place for the array");
+    xj_status status = type_check(dtype, &shape);
+    return status ? status : array_filled(device, (Type){dtype, shape}, NULL, array);
+}
+
+xj_status xj_array_from_host(xj_device *device, xj_dtype dtype, xj_shape shape, const void *data,
+                             xj_array **array) {
+    if (array) *array = NULL;
+    if (!device || !array) return NULL_ARGUMENT("the device or the place for the array");
+    xj_status status = type_check(dtype, &shape);
+    if (!status && !data && shape_size(&shape)) status = NULL_ARGUMENT("the data");
+    return status ? status : array_filled(device, (Type){dtype, shape}, data, array);
+}
+
+static xj_status check_memory(xj_device *device, DType dtype, const void *data) {
+    if (!data) return set_error(XJ_INVALID_ARGUMENT, "cannot wrap NULL, except as an empty array");
+    if ((uintptr_t)data % dtype_bytes(dtype))
+        return set_error(XJ_INVALID_ARGUMENT,
+                         "cannot wrap %p as %s: it is not aligned to %d bytes. Copy it with xj_array_from_host", data,
+                         xj_dtype_name(dtype), dtype_bytes(dtype));
+    if (!device->backend->check_address) return XJ_OK;
+    xj_status status = device_enter(device);
+    if (status) return status;
+    status = device->backend->check_address(device, data);
+    device_leave(device);
+    return status;
+}
+
+xj_status xj_array_wrap(xj_device *device, xj_dtype dtype, xj_shape shape, void *data,
+                        const xj_wrap_options *given, xj_array **array) {
+    if (array) *array = NULL;
+    if (!device || !array) return NULL_ARGUMENT("the device or the place for the array");
+    xj_wrap_options options;
+    xj_status status = sized_read(&options, sizeof options, given, "xj_wrap_options");
+    if (!status) status = type_check(dtype, &shape);
+    if (!status && shape_size(&shape)) status = check_memory(device, dtype, data);
+    if (!status) status = array_start(device, (Type){dtype, shape}, array);
+    if (status) return status;
+    (*array)->data = data;
+    (*array)->wrapped = true;
+    (*array)->wrap = options;
+    array_publish(*array);
+    return XJ_OK;
+}
+
+void xj_array_free(xj_array *array) {
+    if (!array || --array->references) return;
+    xj_device *device = array->device;
+    runtime_lock();
+    list_remove(&array->link);
+    runtime_unlock();
+    if (!array->wrapped) device_release(device, array->data, array->bytes);
+    if (array->wrap.release) {
+        xj_device_wait(device);
+        array->wrap.release(array->wrap.user);
+    }
+    free(array);
+    xj_device_close(device);
+}
+
+static xj_status transfer(const xj_array *array, void *to, const void *from, size_t bytes, Direction direction) {
+    if (bytes != (size_t)array->bytes)
+        return set_error(XJ_INVALID_ARGUMENT, "an array of %s takes %zu bytes, but %zu were given",
+                         type_text(array->type.dtype, &array->type.shape).at, (size_t)array->bytes, bytes);
+    xj_status status = device_enter(array->device);
+    if (status) return status;
+    status = queue_copy(device_queue(array->device), to, from, array->bytes, direction);
+    device_leave(array->device);
+    return status;
+}
+
+xj_status xj_array_to_host(const xj_array *array, void *data, size_t bytes) {
+    if (!array || (!data && bytes)) return NULL_ARGUMENT("the array or the data");
+    return transfer(array, data, array->data, bytes, TO_HOST);
+}
+
+xj_status xj_array_write(xj_array *array, const void *data, size_t bytes) {
+    if (!array || (!data && bytes)) return NULL_ARGUMENT("the array or the data");
+    if (array->wrap.read_only) return set_error(XJ_INVALID_ARGUMENT, "cannot write to a read-only array");
+    return transfer(array, array->data, data, bytes, TO_DEVICE);
+}
+
+xj_dtype xj_array_dtype(const xj_array *array) { return array ? array->type.dtype : XJ_DTYPE_DEFAULT; }
+xj_shape xj_array_shape(const xj_array *array) { return array ? array->type.shape : XJ_SCALAR_SHAPE; }
+size_t xj_array_bytes(const xj_array *array) { return array ? array->bytes : 0; }
+xj_device *xj_array_device(const xj_array *array) { return array ? array->device : NULL; }
+void *xj_array_data(const xj_array *array) { return array ? array->data : NULL; }
+
+xj_status xj_device_list_arrays(xj_device *device, void (*visit)(const xj_array *array, void *user), void *user) {
+    if (!device || !visit) return NULL_ARGUMENT("the device or the function to call");
+    runtime_lock();
+    for (const Link *link = device->arrays.next; link != &device->arrays; link = link->next)
+        visit((const xj_array *)link, user);
+    runtime_unlock();
+    return XJ_OK;
+}

@@ -1,0 +1,124 @@
+/* The back ends that work in host memory: compiled code on the pool, and the interpreter. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "runtime/cpu/jit.h"
+#include "runtime/cpu/machine.h"
+#include "runtime/device.h"
+
+enum {
+    PAGE = 4096,
+    HUGE_PAGE = 2 << 20,
+
+    /* Linux grants more than it has, and later kills the process. From this size on we ask first. */
+    CHECKED_BYTES = 256 << 20,
+
+    /* About 4 microseconds of vector code, twice what it takes to share a job with spinning workers. */
+    PARALLEL_WORK = 1 << 17,
+
+    COPY_TASK_BYTES = 128 << 10,
+};
+
+static xj_status describe(int id, xj_device_info *info) {
+    (void)id;
+    describe_processor(info);
+    info->total_bytes = host_total_bytes();
+    return XJ_OK;
+}
+
+static xj_status open_cpu(xj_device *device) {
+    device->target = target_host();
+    return XJ_OK;
+}
+
+static xj_status open_interpreter(xj_device *device) {
+    (void)device;
+    return XJ_OK;
+}
+
+static int64_t available_bytes(xj_device *device, int id) {
+    (void)device, (void)id;
+    return host_available_bytes();
+}
+
+/* Huge pages make first touches and strided walks several times cheaper. */
+static void *map_huge(int64_t bytes) {
+    char *region = mmap(NULL, bytes + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (region == MAP_FAILED) return NULL;
+    size_t before = -(uintptr_t)region % HUGE_PAGE;
+    if (before) munmap(region, before);
+    munmap(region + before + bytes, HUGE_PAGE - before);
+    madvise(region + before, bytes, MADV_HUGEPAGE);
+    return region + before;
+}
+
+static xj_status allocate(xj_device *device, int64_t bytes, void **memory) {
+    (void)device;
+    int64_t available = bytes >= CHECKED_BYTES ? host_available_bytes() : -1;
+    if (available >= 0 && bytes > available) return XJ_OUT_OF_MEMORY;
+    *memory = bytes >= HUGE_PAGE ? map_huge(round_up(bytes, PAGE)) : heap_alloc_aligned(bytes);
+    return *memory ? XJ_OK : XJ_OUT_OF_MEMORY;
+}
+
+static void release(xj_device *device, void *memory, int64_t bytes) {
+    (void)device;
+    if (bytes >= HUGE_PAGE)
+        munmap(memory, round_up(bytes, PAGE));
+    else
+        free(memory);
+}
+
+typedef struct {
+    char *to;
+    const char *from; /* NULL for zeros */
+    int64_t bytes;
+} Fill;
+
+static void fill_part(void *context, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const Fill *fill = context;
+    int64_t start = begin * COPY_TASK_BYTES;
+    int64_t bytes = MIN(end * COPY_TASK_BYTES, fill->bytes) - start;
+    if (fill->from)
+        memcpy(fill->to + start, fill->from + start, bytes);
+    else
+        memset(fill->to + start, 0, bytes);
+}
+
+static xj_status zero(Queue queue, void *memory, int64_t bytes) {
+    pool_run(queue.device->pool, ceil_div(bytes, COPY_TASK_BYTES), fill_part, &(Fill){memory, NULL, bytes});
+    return XJ_OK;
+}
+
+static xj_status copy(Queue queue, void *to, const void *from, int64_t bytes, Direction direction) {
+    (void)direction;
+    if (bytes <= COPY_TASK_BYTES || llabs((intptr_t)to - (intptr_t)from) < bytes)
+        memmove(to, from, bytes);
+    else
+        pool_run(queue.device->pool, ceil_div(bytes, COPY_TASK_BYTES), fill_part, &(Fill){to, from, bytes});
+    return XJ_OK;
+}
+
+static void run_tasks(void *context, int64_t begin, int64_t end, int worker) {
+    const Dispatch *dispatch = context;
+    char *scratch = dispatch->scratch ? dispatch->scratch + worker * dispatch->scratch_stride : NULL;
+    ((CpuKernel)dispatch->kernel)(dispatch->buffers, begin, end, scratch);
+}
+
+static xj_status launch(Queue queue, const Dispatch *dispatch) {
+    if (dispatch->work < PARALLEL_WORK)
+        run_tasks((void *)dispatch, 0, dispatch->tasks, 0);
+    else
+        pool_run(queue.device->pool, dispatch->tasks, run_tasks, (void *)dispatch);
+    return XJ_OK;
+}
+
+#define HOST_MEMORY                                                                                      \
+    .host_memory = true, .describe = describe, .available_bytes = available_bytes, .allocate = allocate, \
+    .release = release, .copy = copy, .zero = zero
+
+const Backend cpu_backend = {
+    .platform = "cpu", HOST_MEMORY, .open = open_cpu, .load = jit_load, .unload = jit_unload, .launch = launch};
+
+const Backend interp_backend = {.platform = "interp", HOST_MEMORY, .interprets = true, .open = open_interpreter};

@@ -1,0 +1,102 @@
+/* The stages of compiling, as text. */
+#include <string.h>
+
+#include "ir/traced.h"
+#include "runtime/program.h"
+
+static const char *const stage_names[] = {"graph", "optimized", "plan", "llvm", "asm", "ptx"};
+
+xj_status xj_stage_parse(const char *name, xj_stage *stage) {
+    if (!name || !stage) return NULL_ARGUMENT("the name or the place for the stage");
+    for (int i = 0; i < COUNT_OF(stage_names); i++) {
+        if (strcmp(name, stage_names[i]) != 0) continue;
+        *stage = (xj_stage)i;
+        return XJ_OK;
+    }
+    return set_error(XJ_INVALID_ARGUMENT, "unknown stage '%s': choose graph, optimized, plan, llvm, asm or ptx", name);
+}
+
+static bool starts_with(const char *text, const char *prefix) { return strncmp(text, prefix, strlen(prefix)) == 0; }
+
+/* Adds a kernel to one PTX module, whose header and external names may stand only once. */
+static void append_ptx(Text *text, Map *seen, const char *ptx) {
+    static const char *const once[] = {".version", ".target", ".address_size", ".extern"};
+    for (const char *line = ptx, *end; *line; line = end) {
+        end = strchrnul(line, '\n');
+        end += *end != 0;
+        bool repeated = false;
+        for (int i = 0; i < COUNT_OF(once); i++)
+            repeated |= starts_with(line, once[i]) && (*map_slot(text->arena, seen, line, end - line))++ > 0;
+        if (!repeated) text_append(text, line, end - line);
+    }
+}
+
+static void print_kernels(const Plan *plan, const Target *target, Form form, Text *text) {
+    Map seen = {0};
+    bool ptx = form == FORM_ASSEMBLY && target_is_ptx(target);
+    for (int i = 0; i < plan->kernels.count; i++) {
+        Bytes code = module_compile(text->arena, target, plan->kernels.at[i].bitcode, plan_kernel_name(i).at, form);
+        if (ptx)
+            append_ptx(text, &seen, code.at);
+        else
+            text_printf(text, "%.*s\n", (int)code.count, (const char *)code.at);
+    }
+    if (ptx && !plan->kernels.count)
+        text_printf(text, ".version %d.%d\n.target sm_%d\n.address_size 64\n", target->ptx / 10, target->ptx % 10, target->sm);
+}
+
+static void print_stage(const Graph *g, const Target *target, const xj_compile_options *options, xj_stage stage,
+                        Text *text) {
+    if (stage > XJ_STAGE_GRAPH) g = plan_optimize(text->arena, g, options, target);
+    if (stage <= XJ_STAGE_OPTIMIZED) {
+        graph_print(g, text);
+        return;
+    }
+    if (!target) fail(XJ_UNSUPPORTED, "the interpreter has no %s stage: choose another device", stage_names[stage]);
+    Plan *plan = plan_make(text->arena, g, options->fusion, target);
+    if (stage == XJ_STAGE_PLAN)
+        plan_print(plan, text);
+    else
+        print_kernels(plan, target, stage == XJ_STAGE_LLVM ? FORM_LLVM : FORM_ASSEMBLY, text);
+}
+
+static xj_status dump(xj_graph *graph, const Target *target, const xj_compile_options *given, xj_stage stage,
+                      char **result) {
+    if ((unsigned)stage > XJ_STAGE_PTX) return set_error(XJ_INVALID_ARGUMENT, "%d is not an xj_stage", stage);
+    xj_compile_options options;
+    xj_status status = compile_options_read(given, &options);
+    Target gpu;
+    if (!status && stage == XJ_STAGE_PTX && !(target && target_is_ptx(target))) {
+        status = target_named("sm_90", &gpu);
+        target = &gpu;
+    }
+    if (status) return status;
+
+    Arena *volatile arena = NULL;
+    FloatMode callers = float_mode_set(STANDARD_FLOAT_MODE);
+    TRY(status) {
+        arena = arena_new(NULL);
+        Text text = {.arena = arena};
+        print_stage(builder_graph(graph), target, &options, stage, &text);
+        *result = text_export(&text);
+    }
+    float_mode_set(callers);
+    arena_free(arena);
+    return status;
+}
+
+xj_status xj_dump(xj_graph *graph, xj_device *device, const xj_compile_options *options, xj_stage stage,
+                  char **text) {
+    if (text) *text = NULL;
+    if (!device || !text) return NULL_ARGUMENT("the device or the place for the text");
+    return dump(graph, device->backend->interprets ? NULL : &device->target, options, stage, text);
+}
+
+xj_status xj_dump_for_target(xj_graph *graph, const char *name, const xj_compile_options *options, xj_stage stage,
+                             char **text) {
+    if (text) *text = NULL;
+    if (!name || !text) return NULL_ARGUMENT("the target or the place for the text");
+    Target target;
+    xj_status status = target_named(name, &target);
+    return status ? status : dump(graph, &target, options, stage, text);
+}

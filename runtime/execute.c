@@ -1,0 +1,172 @@
+/* Walks a plan's steps, on any back end. */
+#include "base/clock.h"
+#include "runtime/calls.h"
+#include "runtime/frame.h"
+
+enum {
+    MIN_RECORDED_STEPS = 3,   /* fewer start as soon when launched one by one */
+    RECORDED_LOOP_STEPS = 128, /* a short body is recorded for several turns, up to this many steps */
+};
+
+typedef struct {
+    const xj_program *program;
+    const Frame *frame;
+    Binding *binding;
+    unsigned interrupts; /* the device's count when the run began */
+    StepTime *times;
+} Run;
+
+/* The steps [from, to), `turns` times over. None of them holds others. */
+typedef struct {
+    const Run *run;
+    int from, to;
+    int64_t turns;
+} Stretch;
+
+static bool is_interrupted(void *context) {
+    const Run *run = context;
+    return atomic_load_explicit(&run->program->device->interrupts, memory_order_relaxed) != run->interrupts;
+}
+
+static xj_status check_interrupts(const Run *run) {
+    return is_interrupted((void *)run) ? set_error(XJ_INTERRUPTED, "the run was interrupted") : XJ_OK;
+}
+
+static void **arguments_of(const Run *run, int step) {
+    return run->binding->arguments + run->program->index[step].first_argument;
+}
+
+static xj_status issue_step(const Run *run, Queue queue, int at) {
+    const xj_program *program = run->program;
+    const Step *step = &program->plan->steps.at[at];
+    void **buffers = arguments_of(run, at);
+    if (step->kind == STEP_LAUNCH) {
+        Dispatch dispatch = {.kernel = program->kernels[step->kernel],
+                             .buffers = buffers,
+                             .buffer_count = step->buffers.count,
+                             .tasks = step->launch.tasks,
+                             .work = step->launch.work,
+                             .threads = step->launch.threads,
+                             .scratch_bytes = program->plan->kernels.at[step->kernel].scratch_bytes,
+                             .scratch = run->frame->worker_scratch,
+                             .scratch_stride = program->worker_scratch_bytes};
+        return queue.device->backend->launch(queue, &dispatch);
+    }
+    if (step->kind == STEP_CALL)
+        return call_on_device(queue, &step->call, (const void *const *)buffers, buffers + step->call.operand_count);
+
+    int64_t bytes = program->plan->buffers.at[step->buffers.at[0].buffer].bytes;
+    if (step->kind == STEP_ZERO) return queue.device->backend->zero(queue, buffers[0], bytes);
+    return buffers[0] == buffers[1] ? XJ_OK : queue_copy(queue, buffers[0], buffers[1], bytes, ON_DEVICE);
+}
+
+static xj_status issue_stretch(Queue queue, void *context) {
+    const Stretch *stretch = context;
+    for (int64_t turn = 0; turn < stretch->turns; turn++) {
+        for (int at = stretch->from; at < stretch->to; at++) {
+            xj_status status = check_interrupts(stretch->run);
+            if (!status) status = issue_step(stretch->run, queue, at);
+            if (status) return status;
+        }
+    }
+    return XJ_OK;
+}
+
+static xj_status time_step(const Run *run, int at) {
+    Queue queue = device_queue(run->program->device);
+    Stretch step = {run, at, at + 1, 1};
+    const Backend *backend = queue.device->backend;
+    double start = now_ms();
+    double ms = 0;
+    xj_status status = backend->time ? backend->time(queue, issue_stretch, &step, &ms) : issue_stretch(queue, &step);
+    run->times[at].ms += backend->time ? ms : now_ms() - start;
+    run->times[at].runs++;
+    return status;
+}
+
+/* Records the stretch under `key` when it comes a second time. Where that fails, it is issued as before. */
+static xj_status run_stretch(Stretch stretch, int key) {
+    Queue queue = device_queue(stretch.run->program->device);
+    Recording *recordings = stretch.run->binding->recordings;
+    if (!recordings || (stretch.to - stretch.from) * stretch.turns < MIN_RECORDED_STEPS)
+        return issue_stretch(queue, &stretch);
+
+    const Backend *backend = queue.device->backend;
+    Recording *recording = &recordings[key];
+    if (recording->uses < 2 && ++recording->uses == 2)
+        recording->handle = backend->record(queue.device, issue_stretch, &stretch);
+    return recording->handle ? backend->replay(queue, recording->handle) : issue_stretch(queue, &stretch);
+}
+
+static xj_status run_steps(const Run *run, int from, int to);
+
+static xj_status read_flag(const Run *run, int at, bool *flag) {
+    unsigned char byte = 0;
+    xj_status status = queue_copy(device_queue(run->program->device), &byte, arguments_of(run, at)[0], 1, TO_HOST);
+    *flag = byte;
+    return status;
+}
+
+static xj_status run_repeat(const Run *run, int at, const Step *loop) {
+    int length = loop->end - at - 1;
+    if (!length) return XJ_OK;
+    bool straight = !run->times && run->program->index[at + 1].straight_end >= loop->end;
+    Stretch batch = {run, at + 1, loop->end, RECORDED_LOOP_STEPS / length};
+    xj_status status = XJ_OK;
+    for (int64_t left = loop->turns; left > 0 && !status;) {
+        bool batched = straight && batch.turns > 1 && left >= batch.turns;
+        status = check_interrupts(run);
+        if (!status) status = batched ? run_stretch(batch, at) : run_steps(run, at + 1, loop->end);
+        left -= batched ? batch.turns : 1;
+    }
+    return status;
+}
+
+static xj_status run_while(const Run *run, int at, const Step *loop) {
+    for (;;) {
+        bool go_on = false;
+        xj_status status = check_interrupts(run);
+        if (!status) status = run_steps(run, at + 1, loop->middle);
+        if (!status) status = read_flag(run, at, &go_on);
+        if (!status && go_on) status = run_steps(run, loop->middle, loop->end);
+        if (status || !go_on) return status;
+    }
+}
+
+static xj_status run_branch(const Run *run, int at, const Step *branch) {
+    bool taken;
+    xj_status status = read_flag(run, at, &taken);
+    if (status) return status;
+    return taken ? run_steps(run, at + 1, branch->middle) : run_steps(run, branch->middle, branch->end);
+}
+
+static xj_status run_steps(const Run *run, int from, int to) {
+    xj_status status = XJ_OK;
+    for (int at = from, next; at < to && !status; at = next) {
+        const Step *step = &run->program->plan->steps.at[at];
+        next = step->end;
+        switch (step->kind) {
+        case STEP_REPEAT: status = run_repeat(run, at, step); break;
+        case STEP_WHILE: status = run_while(run, at, step); break;
+        case STEP_BRANCH: status = run_branch(run, at, step); break;
+        default:
+            if (!run->times && step->kind != STEP_CALL) next = MIN(to, run->program->index[at].straight_end);
+            status = run->times ? time_step(run, at) : run_stretch((Stretch){run, at, next, 1}, at);
+        }
+    }
+    return status;
+}
+
+static xj_status call_from_interpreter(void *context, const Call *call, const void *const *operands,
+                                       void *const *results) {
+    const Run *run = context;
+    return call_on_host(call, operands, results, run->program->device->pool);
+}
+
+xj_status execute(const xj_program *program, const Frame *frame, Binding *binding, unsigned interrupts,
+                  StepTime *times) {
+    Run run = {program, frame, binding, interrupts, times};
+    if (!program->graph) return run_steps(&run, 0, program->plan->steps.count);
+    return interpret(program->graph, (const void *const *)binding->ports, binding->ports + program->plan->inputs.count,
+                     &(Outside){call_from_interpreter, is_interrupted, &run});
+}

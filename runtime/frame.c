@@ -1,0 +1,194 @@
+/* Frames, and binding a plan's buffers to a caller's arrays. Kernels take their buffers to be aligned and
+ * distinct, so an array that is neither goes through a copy, unless the plan allows an update in place. */
+#include "runtime/frame.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static Frame *frame_new(Arena *arena, const xj_program *program) {
+    const Plan *plan = program->plan;
+    Frame *frame = NEW(arena, Frame, 1);
+    frame->arena = arena;
+    frame->device = program->device;
+    frame->port_count = plan->inputs.count + plan->outputs.count;
+    frame->step_count = plan->steps.count;
+    frame->copies = NEW(arena, Block, frame->port_count);
+    frame->given = NEW(arena, void *, frame->port_count);
+    frame->made = NEW(arena, bool, plan->outputs.count);
+    frame->extents = NEW(arena, Extent, plan->outputs.count);
+    for (Binding *binding = frame->bindings; binding < frame->bindings + BINDINGS_PER_FRAME; binding++) {
+        binding->given = NEW(arena, void *, frame->port_count);
+        binding->ports = NEW(arena, void *, frame->port_count);
+        binding->arguments = NEW(arena, void *, program->index[plan->steps.count].first_argument);
+        if (frame->device->backend->record) binding->recordings = NEW(arena, Recording, plan->steps.count);
+    }
+    return frame;
+}
+
+static xj_status allocate_block(xj_device *device, Block *block, int64_t bytes, const char *purpose) {
+    block->bytes = bytes;
+    return device_allocate(device, bytes, purpose, &block->memory);
+}
+
+static xj_status allocate_scratch(const xj_program *program, Frame *frame) {
+    xj_device *device = program->device;
+    xj_status status = allocate_block(device, &frame->scratch, program->plan->scratch_bytes, "the program's scratch");
+    if (status || !program->worker_scratch_bytes) return status;
+    int64_t bytes = program->worker_scratch_bytes * pool_threads(device->pool) + WORKER_SCRATCH_ALIGNMENT;
+    status = allocate_block(device, &frame->worker_memory, bytes, "the threads' scratch");
+    char *memory = frame->worker_memory.memory;
+    if (!status) frame->worker_scratch = memory + -(uintptr_t)memory % WORKER_SCRATCH_ALIGNMENT;
+    return status;
+}
+
+xj_status frame_take(xj_program *program, Frame **frame) {
+    runtime_lock();
+    *frame = program->idle;
+    if (*frame) program->idle = (*frame)->next;
+    runtime_unlock();
+    if (*frame) return XJ_OK;
+
+    xj_status status;
+    Arena *volatile arena = NULL;
+    TRY(status) {
+        arena = arena_new(NULL);
+        *frame = frame_new(arena, program);
+    }
+    if (status) {
+        arena_free(arena);
+        return status;
+    }
+    status = allocate_scratch(program, *frame);
+    if (status) frames_free(*frame);
+    return status;
+}
+
+void frame_return(xj_program *program, Frame *frame) {
+    runtime_lock();
+    frame->next = program->idle;
+    program->idle = frame;
+    runtime_unlock();
+}
+
+static void unbind(const Frame *frame, Binding *binding) {
+    for (int i = 0; binding->valid && binding->recordings && i < frame->step_count; i++) {
+        if (binding->recordings[i].handle)
+            frame->device->backend->forget(frame->device, binding->recordings[i].handle);
+        binding->recordings[i] = (Recording){0};
+    }
+    binding->valid = false;
+}
+
+void frames_free(Frame *first) {
+    for (Frame *frame = first, *next; frame; frame = next) {
+        next = frame->next;
+        for (int i = 0; i < BINDINGS_PER_FRAME; i++) unbind(frame, &frame->bindings[i]);
+        for (int i = 0; i < frame->port_count; i++)
+            device_release(frame->device, frame->copies[i].memory, frame->copies[i].bytes);
+        device_release(frame->device, frame->scratch.memory, frame->scratch.bytes);
+        device_release(frame->device, frame->worker_memory.memory, frame->worker_memory.bytes);
+        arena_free(frame->arena);
+    }
+}
+
+void frames_free_idle(xj_device *device) {
+    Frame *all = NULL;
+    runtime_lock();
+    for (Link *link = device->programs.next; link != &device->programs; link = link->next) {
+        xj_program *program = (xj_program *)link;
+        while (program->idle) {
+            Frame *frame = program->idle;
+            program->idle = frame->next;
+            frame->next = all;
+            all = frame;
+        }
+    }
+    runtime_unlock();
+    frames_free(all);
+}
+
+static int compare_extents(const void *a, const void *b) {
+    uintptr_t left = ((const Extent *)a)->begin;
+    uintptr_t right = ((const Extent *)b)->begin;
+    return (left > right) - (left < right);
+}
+
+/* Lists the outputs that are not empty, by address. */
+static xj_status sort_outputs(const Plan *plan, Frame *frame, int *count) {
+    Extent *extents = frame->extents;
+    *count = 0;
+    for (int port = plan->inputs.count; port < frame->port_count; port++) {
+        uintptr_t begin = (uintptr_t)frame->given[port];
+        int64_t bytes = port_bytes(plan, port);
+        if (bytes) extents[(*count)++] = (Extent){begin, begin + bytes, port - plan->inputs.count};
+    }
+    qsort(extents, *count, sizeof *extents, compare_extents);
+    for (int i = 1; i < *count; i++)
+        if (extents[i].begin < extents[i - 1].end)
+            return set_error(XJ_INVALID_ARGUMENT, "the outputs '%s' and '%s' share memory: give each its own array",
+                             plan->outputs.at[extents[i - 1].output].name, plan->outputs.at[extents[i].output].name);
+    return XJ_OK;
+}
+
+static bool is_overwritten_too_soon(const Plan *plan, const Frame *frame, int input, int extent_count) {
+    uintptr_t begin = (uintptr_t)frame->given[input];
+    uintptr_t end = begin + port_bytes(plan, input);
+    int low = 0;
+    for (int high = extent_count; low < high;) {
+        int middle = (low + high) / 2;
+        if (frame->extents[middle].end <= begin)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    const Extent *output = &frame->extents[low];
+    if (low == extent_count || output->begin >= end) return false;
+    return output->begin != begin || output->end != end || !plan_allows_in_place(plan, output->output, input);
+}
+
+static xj_status bind_ports(const Plan *plan, Frame *frame, Binding *binding) {
+    int extent_count;
+    xj_status status = sort_outputs(plan, frame, &extent_count);
+    binding->staged = false;
+    for (int port = 0; port < frame->port_count && !status; port++) {
+        binding->ports[port] = binding->given[port] = frame->given[port];
+        int64_t bytes = port_bytes(plan, port);
+        bool misaligned = (uintptr_t)frame->given[port] % BUFFER_ALIGNMENT != 0;
+        bool at_risk = port < plan->inputs.count && is_overwritten_too_soon(plan, frame, port, extent_count);
+        if (!bytes || !(misaligned || at_risk)) continue;
+        Block *copy = &frame->copies[port];
+        if (!copy->memory) status = allocate_block(frame->device, copy, bytes, "a copy of an array");
+        binding->ports[port] = copy->memory;
+        binding->staged = true;
+    }
+    return status;
+}
+
+static void *address_of(const xj_program *program, const Frame *frame, const Binding *binding, Buffer buffer) {
+    if (!buffer.bytes) return NULL;
+    switch (buffer.home) {
+    case HOME_SCRATCH: return (char *)frame->scratch.memory + buffer.at;
+    case HOME_CONSTANT: return (char *)program->constants.memory + buffer.at;
+    case HOME_INPUT: return binding->ports[buffer.at];
+    default: return binding->ports[program->plan->inputs.count + buffer.at];
+    }
+}
+
+xj_status frame_bind(const xj_program *program, Frame *frame, Binding **result) {
+    for (*result = frame->bindings; *result < frame->bindings + BINDINGS_PER_FRAME; (*result)++)
+        if ((*result)->valid && memcmp((*result)->given, frame->given, frame->port_count * sizeof(void *)) == 0)
+            return XJ_OK;
+
+    const Plan *plan = program->plan;
+    Binding *binding = *result = &frame->bindings[frame->oldest];
+    frame->oldest = (frame->oldest + 1) % BINDINGS_PER_FRAME;
+    unbind(frame, binding);
+    xj_status status = bind_ports(plan, frame, binding);
+    if (status) return status;
+    void **argument = binding->arguments;
+    FOR_EACH(step, plan->steps) {
+        FOR_EACH(use, step->buffers) *argument++ = address_of(program, frame, binding, plan->buffers.at[use->buffer]);
+    }
+    binding->valid = true;
+    return XJ_OK;
+}

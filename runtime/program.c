@@ -1,0 +1,225 @@
+/* Compiling a graph for a device, or finding it in the cache, and loading the result. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "ir/traced.h"
+#include "runtime/cache.h"
+#include "runtime/frame.h"
+
+xj_status compile_options_read(const xj_compile_options *given, xj_compile_options *options) {
+    xj_status status = sized_read(options, sizeof *options, given, "xj_compile_options");
+    if (status) return status;
+    const char *wrong = NULL;
+    if ((unsigned)options->precision > XJ_PRECISION_F16X3) wrong = "precision must be an xj_precision";
+    if ((unsigned)options->math > XJ_MATH_FAST) wrong = "math must be an xj_math";
+    if ((unsigned)options->fusion > XJ_FUSION_FULL) wrong = "fusion must be an xj_fusion";
+    if (options->compute && (!is_float(options->compute) || options->compute > XJ_F64))
+        wrong = "compute must be f16, bf16, f32 or f64";
+    return wrong ? set_error(XJ_INVALID_ARGUMENT, "the compile option %s", wrong) : XJ_OK;
+}
+
+/* Milliseconds since *mark, which moves to now. */
+static double lap(double *mark) {
+    double start = *mark;
+    *mark = now_ms();
+    return *mark - start;
+}
+
+/* ---- Machine code, for all kernels at once ---- */
+
+typedef struct {
+    xj_device *device;
+    Plan *plan;
+    Arena **arenas; /* by kernel */
+    _Atomic xj_status status;
+    char message[4096]; /* of the first failure: each thread has its own last error */
+} Batch;
+
+static xj_status compile_kernel(const Batch *batch, int index) {
+    xj_device *device = batch->device;
+    PlanKernel *kernel = &batch->plan->kernels.at[index];
+    xj_status status;
+    TRY(status) {
+        kernel->code = module_compile(batch->arenas[index], &device->target, kernel->bitcode,
+                                      plan_kernel_name(index).at, FORM_CODE);
+    }
+    if (status || !device->backend->link) return status;
+    status = device_enter(device);
+    if (status) return status;
+    status = device->backend->link(device, batch->arenas[index], &kernel->code);
+    device_leave(device);
+    return status;
+}
+
+static void compile_range(void *context, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    Batch *batch = context;
+    for (int64_t index = begin; index < end && !batch->status; index++) {
+        xj_status status = compile_kernel(batch, (int)index);
+        if (status && atomic_compare_exchange_strong(&batch->status, &(xj_status){XJ_OK}, status))
+            strncpy(batch->message, xj_last_error(), sizeof batch->message - 1);
+    }
+}
+
+static void compile_kernels(Arena *arena, xj_device *device, Plan *plan) {
+    Batch batch = {.device = device, .plan = plan, .arenas = NEW(arena, Arena *, plan->kernels.count)};
+    for (int i = 0; i < plan->kernels.count; i++) batch.arenas[i] = arena_new(arena);
+    pool_run(device->pool, plan->kernels.count, compile_range, &batch);
+    if (batch.status) fail(batch.status, "%s", batch.message);
+}
+
+/* ---- Plans ---- */
+
+static Bytes compile_packed(Arena *arena, xj_program *program, const Graph *g, const xj_compile_options *options) {
+    xj_device *device = program->device;
+    double mark = now_ms();
+    Graph *optimized = plan_optimize(arena, g, options, &device->target);
+    program->times.optimize = lap(&mark);
+    Plan *plan = plan_make(arena, optimized, options->fusion, &device->target);
+    program->times.plan = lap(&mark);
+    compile_kernels(arena, device, plan);
+    program->times.llvm = lap(&mark);
+    return plan_pack(arena, plan);
+}
+
+static Bytes find_or_compile(Arena *arena, xj_program *program, const Graph *g, const xj_compile_options *options) {
+    /* The address of a user's function means nothing to another process. */
+    CacheEntry entry;
+    if (options->no_cache || g->has_effects || !cache_locate(&entry, program->device, g, options))
+        return compile_packed(arena, program, g, options);
+
+    Bytes packed = cache_read(arena, &entry);
+    program->times.cached = packed.at != NULL;
+    if (packed.at) return packed;
+    packed = compile_packed(arena, program, g, options);
+    cache_write(&entry, program->device, packed);
+    return packed;
+}
+
+static void index_steps(xj_program *program) {
+    const Plan *plan = program->plan;
+    int count = plan->steps.count;
+    StepIndex *index = program->index = NEW(program->arena, StepIndex, count + 1);
+    for (int i = 0; i < count; i++) index[i + 1].first_argument = index[i].first_argument + plan->steps.at[i].buffers.count;
+    index[count].straight_end = count;
+    for (int i = count - 1; i >= 0; i--) {
+        StepKind kind = plan->steps.at[i].kind;
+        bool straight = kind == STEP_LAUNCH || kind == STEP_COPY || kind == STEP_ZERO;
+        index[i].straight_end = straight ? index[i + 1].straight_end : i;
+    }
+}
+
+/* Code and constants go to the device, and the plan forgets them. */
+static void load_plan(xj_program *program, Plan *plan) {
+    xj_device *device = program->device;
+    program->kernels = NEW(program->arena, void *, plan->kernels.count);
+    program->constants.bytes = (int64_t)plan->constants.count;
+    xj_status status = device_enter(device);
+    if (status) fail_again(status);
+    if (plan->kernels.count) status = device->backend->load(device, plan, program->kernels, &program->code);
+    if (!status)
+        status = device_allocate(device, program->constants.bytes, "the program's constants", &program->constants.memory);
+    if (!status)
+        status = queue_copy(device_queue(device), program->constants.memory, plan->constants.at,
+                            program->constants.bytes, TO_DEVICE);
+    device_leave(device);
+    if (status) fail_again(status);
+
+    plan->constants.at = NULL;
+    FOR_EACH(kernel, plan->kernels) {
+        kernel->code.at = NULL;
+        int64_t bytes = round_up(kernel->scratch_bytes, WORKER_SCRATCH_ALIGNMENT);
+        if (device->backend->host_memory) program->worker_scratch_bytes = MAX(program->worker_scratch_bytes, bytes);
+    }
+}
+
+static void build(xj_program *program, const Graph *g, const xj_compile_options *options) {
+    CompileTimes *times = &program->times;
+    double mark = now_ms();
+    if (program->device->backend->interprets) {
+        program->graph = plan_optimize(program->arena, g, options, NULL);
+        program->plan = plan_of_ports(program->arena, program->graph);
+        times->optimize = lap(&mark);
+    } else {
+        Arena *scratch = arena_new(program->arena);
+        Plan *plan = plan_unpack(program->arena, find_or_compile(scratch, program, g, options));
+        load_plan(program, plan);
+        program->plan = plan;
+        arena_free(scratch);
+        times->load = lap(&mark) - times->optimize - times->plan - times->llvm;
+    }
+    index_steps(program);
+}
+
+xj_status program_compile(const Graph *g, xj_device *device, const xj_compile_options *given, xj_program **result) {
+    *result = NULL;
+    xj_compile_options options;
+    xj_status status = compile_options_read(given, &options);
+    if (status) return status;
+    xj_program *program = heap_alloc(sizeof *program);
+    if (!program) return XJ_OUT_OF_MEMORY;
+    program->device = device;
+    device->references++;
+    runtime_lock();
+    list_add(&device->programs, &program->link);
+    runtime_unlock();
+
+    FloatMode callers = float_mode_set(STANDARD_FLOAT_MODE);
+    TRY(status) {
+        program->arena = arena_new(NULL);
+        build(program, g, &options);
+    }
+    float_mode_set(callers);
+    if (status)
+        xj_program_free(program);
+    else
+        *result = program;
+    return status;
+}
+
+xj_status xj_compile(xj_graph *graph, xj_device *device, const xj_compile_options *options, xj_program **program) {
+    if (program) *program = NULL;
+    if (!device || !program) return NULL_ARGUMENT("the device or the place for the program");
+    xj_status status;
+    const Graph *volatile g = NULL;
+    TRY(status) { g = builder_graph(graph); }
+    return status ? status : program_compile(g, device, options, program);
+}
+
+void xj_program_free(xj_program *program) {
+    if (!program) return;
+    xj_device *device = program->device;
+    runtime_lock();
+    list_remove(&program->link);
+    runtime_unlock();
+    frames_free(program->idle);
+    if (program->code) device->backend->unload(device, program->code);
+    device_release(device, program->constants.memory, program->constants.bytes);
+    arena_free(program->arena);
+    free(program);
+    xj_device_close(device);
+}
+
+/* ---- What a program tells ---- */
+
+const Plan *program_plan(const xj_program *program) { return program->plan; }
+CompileTimes program_compile_times(const xj_program *program) { return program->times; }
+
+int xj_program_input_count(const xj_program *program) { return program ? program->plan->inputs.count : 0; }
+int xj_program_output_count(const xj_program *program) { return program ? program->plan->outputs.count : 0; }
+
+static PlanPort input_at(const xj_program *program, int index) {
+    return index >= 0 && index < xj_program_input_count(program) ? program->plan->inputs.at[index] : (PlanPort){0};
+}
+
+static PlanPort output_at(const xj_program *program, int index) {
+    return index >= 0 && index < xj_program_output_count(program) ? program->plan->outputs.at[index] : (PlanPort){0};
+}
+
+const char *xj_program_input_name(const xj_program *program, int index) { return input_at(program, index).name; }
+xj_dtype xj_program_input_dtype(const xj_program *program, int index) { return input_at(program, index).type.dtype; }
+xj_shape xj_program_input_shape(const xj_program *program, int index) { return input_at(program, index).type.shape; }
+const char *xj_program_output_name(const xj_program *program, int index) { return output_at(program, index).name; }
+xj_dtype xj_program_output_dtype(const xj_program *program, int index) { return output_at(program, index).type.dtype; }
+xj_shape xj_program_output_shape(const xj_program *program, int index) { return output_at(program, index).type.shape; }
