@@ -11,6 +11,8 @@ typedef struct {
 
 typedef enum { TO_DEVICE, TO_HOST, ON_DEVICE } Direction;
 
+enum { WORKER_SCRATCH_ALIGNMENT = 1024 };
+
 /* A launch, with its buffers' addresses filled in. */
 typedef struct {
     void *kernel; /* from `load`: on the host, a CpuKernel */
@@ -19,7 +21,7 @@ typedef struct {
     int64_t tasks, work;
     int threads;
     int64_t scratch_bytes;
-    char *scratch; /* on the host: for each thread of the pool, `scratch_stride` bytes aligned to 1024 */
+    char *scratch; /* on the host: for each thread of the pool, `scratch_stride` bytes */
     int64_t scratch_stride;
 } Dispatch;
 
@@ -29,27 +31,32 @@ typedef struct {
     void *address;
 } Symbol;
 
-/* All but `describe` and `open` are called between `enter` and `leave`. Those marked "?" may be NULL. */
+/* Starts work on a queue. */
+typedef xj_status (*Issue)(Queue queue, void *context);
+
+/* Functions marked "?" may be NULL. */
 typedef struct Backend {
     const char *platform;
     bool host_memory; /* then its work has ended when a call returns */
     bool interprets;
 
-    /* Fills in the kind, vendor and memory of a device that need not be open; XJ_UNAVAILABLE if there is
-     * none.
-     */
-    xj_status (*describe)(int id, xj_device_info *info);
+    /* ---- Before a device is open ---- */
+
+    /* ? Where there is none, it sets 0 and a message; it fails only if there are some that cannot be used. */
+    xj_status (*count)(int *count);
+    xj_status (*describe)(int id, xj_device_info *info);   /* its kind, vendor and total memory */
+    int64_t (*available_bytes)(xj_device *device, int id); /* -1 if unknown; `device` is NULL, or entered */
 
     /* Sets the device's `target`, and its `stream` and `state` if it has them. Cleans up after a failure. */
     xj_status (*open)(xj_device *device);
-    void (*close)(xj_device *device);      /* ? */
+
+    /* ---- Between `enter` and `leave` ---- */
+
     xj_status (*enter)(xj_device *device); /* ? makes it this thread's; calls may nest */
     void (*leave)(xj_device *device);      /* ? */
 
-    int64_t (*available_bytes)(xj_device *device);
-    xj_status (*allocate)(xj_device *device, int64_t bytes, void **memory);
-    void (*release)(xj_device *device, void *memory, int64_t bytes);
-    xj_status (*check_address)(xj_device *device, const void *memory); /* ? of the caller's memory */
+    xj_status (*allocate)(xj_device *device, int64_t bytes, void **memory); /* no message if there is no room */
+    xj_status (*check_address)(xj_device *device, const void *memory);      /* ? of the caller's memory */
 
     /* Host memory is free for other use when these return. */
     xj_status (*copy)(Queue queue, void *to, const void *from, int64_t bytes, Direction direction);
@@ -62,7 +69,6 @@ typedef struct Backend {
 
     /* Sets a handle for each of the plan's kernels, and `code` for `unload`, even if it fails. */
     xj_status (*load)(xj_device *device, const Plan *plan, void **kernels, void **code);
-    void (*unload)(xj_device *device, void *code);
     const Symbol *symbols; /* ? up to one with no name */
 
     xj_status (*launch)(Queue queue, const Dispatch *dispatch);
@@ -71,14 +77,20 @@ typedef struct Backend {
     xj_status (*call)(Queue queue, const Call *call, const void *const *operands, void *const *results,
                       bool *declined);
 
-    /* ? Records the launches, copies and zeros that `issue` makes, to be replayed at less cost. */
-    xj_status (*record)(xj_device *device, xj_status (*issue)(Queue queue, void *context), void *context,
-                        void **recording);
+    /* ? Records launches, copies and zeros, to be replayed at less cost; or returns NULL. */
+    void *(*record)(xj_device *device, Issue issue, void *context);
     xj_status (*replay)(Queue queue, void *recording);
-    void (*forget)(xj_device *device, void *recording);
 
-    /* ? The milliseconds that the device takes over the work that `issue` starts. */
-    xj_status (*time)(Queue queue, xj_status (*issue)(Queue queue, void *context), void *context, double *ms);
+    /* ? The milliseconds that the device takes over some work. */
+    xj_status (*time)(Queue queue, Issue issue, void *context, double *ms);
+
+    /* ---- At any time, even with work under way or the device lost. They leave the last error alone. ---- */
+
+    void (*release)(xj_device *device, void *memory, int64_t bytes);
+    void (*unload)(xj_device *device, void *code);
+    void (*forget)(xj_device *device, void *recording);
+    void (*rest)(xj_device *device);  /* ? frees what libraries keep between calls */
+    void (*close)(xj_device *device); /* ? */
 } Backend;
 
 extern const Backend cpu_backend, interp_backend, cuda_backend;

@@ -7,6 +7,9 @@
 /* Any op of CLASS_LINALG or CLASS_CALL, in host memory. */
 xj_status call_on_host(const Call *call, const void *const *operands, void *const *results, Pool *pool);
 
+/* The same in the memory of a device that has been entered. */
+xj_status call_on_device(Queue queue, const Call *call, const void *const *operands, void *const *results);
+
 /* ---- runtime/solvers/ ---- */
 
 xj_status solver_on_host(const Call *call, const void *const *operands, void *const *results, Pool *pool);

@@ -1,16 +1,11 @@
 /* A device, its memory and its arrays, from inside. */
 #pragma once
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "runtime/backend.h"
 #include "runtime/pool.h"
-
-/* A member of a circular, doubly linked list. */
-typedef struct Link {
-    struct Link *previous, *next;
-} Link;
+#include "runtime/process.h"
 
 enum { MAX_CACHED_BLOCKS = 256 };
 
@@ -21,20 +16,18 @@ typedef struct {
 
 struct xj_device {
     const Backend *backend;
-    int id;
-    bool automatic;
+    xj_device_info info; /* its counts of bytes are under runtime_lock */
     Target target;
     int driver_version; /* 0 on the host */
     void *stream;       /* all work is ordered on it, so freed memory may be reused at once */
     void *state;        /* the back end's */
     Pool *pool;
-    atomic_int references;
+    atomic_int references; /* the handle, and each array and program; xj_device_close drops one */
     atomic_uint interrupts;
-    atomic_bool warned_of_staging;
+    atomic_bool warned_of_staging, warned_of_cache;
 
     /* Under runtime_lock. */
     Link arrays, programs;
-    int64_t allocated_bytes, peak_bytes, cached_bytes;
     Block cached[MAX_CACHED_BLOCKS]; /* oldest first */
     int cached_count;
 };
@@ -64,6 +57,12 @@ static inline void device_leave(xj_device *device) {
  * Before it fails, it gives back what is cached. `purpose` ("an array") is for the message. */
 xj_status device_allocate(xj_device *device, int64_t bytes, const char *purpose, void **memory);
 void device_release(xj_device *device, void *memory, int64_t bytes);
+
+/* If the device has no arrays and no programs, gives back all the memory that it holds. */
+void device_rest_if_idle(xj_device *device);
+
+/* An array that is not filled in, on a device that has been entered. */
+xj_status array_allocate(xj_device *device, Type type, const char *purpose, xj_array **array);
 
 static inline xj_status queue_copy(Queue queue, void *to, const void *from, int64_t bytes, Direction way) {
     return bytes ? queue.device->backend->copy(queue, to, from, bytes, way) : XJ_OK;

@@ -5,9 +5,6 @@
 
 typedef struct Pool Pool;
 
-/* The processors that this process may use, by its affinity and its cgroup's quota. */
-int usable_processors(void);
-
 Pool *pool_new(int threads); /* the caller included; NULL without memory */
 void pool_free(Pool *pool);
 int pool_threads(const Pool *pool);

@@ -1,0 +1,154 @@
+/* The CUDA back end's work: memory, copies, launches, library calls, and graphs that replay many steps. */
+#include "runtime/cuda/gpu.h"
+
+static xj_status allocate(xj_device *device, int64_t bytes, void **memory) {
+    CudaAddress address = 0;
+    CudaResult result = driver_of(device)->cuMemAlloc(&address, bytes);
+    *memory = (void *)address; // NOLINT(performance-no-int-to-ptr)
+    return result == DRIVER_OUT_OF_MEMORY ? XJ_OUT_OF_MEMORY : driver_status(driver_of(device), result, "cuMemAlloc");
+}
+
+static void release(xj_device *device, void *memory, int64_t bytes) {
+    (void)bytes;
+    if (!cuda_enter_to_free(device)) return;
+    driver_of(device)->cuMemFree((CudaAddress)memory);
+    cuda_leave(device);
+}
+
+static xj_status check_address(xj_device *device, const void *memory) {
+    int owner = -1;
+    if (driver_of(device)->cuPointerGetAttribute(&owner, POINTER_DEVICE, (CudaAddress)memory) || owner < 0)
+        return set_error(XJ_INVALID_ARGUMENT, "%p is not CUDA memory: copy it with xj_array_from_host", memory);
+    if (owner == device->id) return XJ_OK;
+    return set_error(XJ_INVALID_ARGUMENT, "%p is memory of cuda:%d, not of %s", memory, owner, device->info.name);
+}
+
+/* The driver spins while it waits, unless there are more contexts than processors. */
+static xj_status wait_for(Queue queue) { return CUDA(queue.device, cuStreamSynchronize, queue.stream); }
+
+static xj_status copy(Queue queue, void *to, const void *from, int64_t bytes, Direction direction) {
+    xj_device *device = queue.device;
+    if (direction == ON_DEVICE)
+        return CUDA(device, cuMemcpyDtoDAsync, (CudaAddress)to, (CudaAddress)from, bytes, queue.stream);
+    xj_status status = direction == TO_HOST ? CUDA(device, cuMemcpyDtoHAsync, to, (CudaAddress)from, bytes, queue.stream)
+                                            : CUDA(device, cuMemcpyHtoDAsync, (CudaAddress)to, from, bytes, queue.stream);
+    return status ? status : wait_for(queue);
+}
+
+static xj_status zero(Queue queue, void *memory, int64_t bytes) {
+    return CUDA(queue.device, cuMemsetD8Async, (CudaAddress)memory, 0, bytes, queue.stream);
+}
+
+static xj_status order(Queue earlier, void *later) {
+    CudaEvent event = NULL;
+    xj_status status = CUDA(earlier.device, cuEventCreate, &event, EVENT_UNTIMED);
+    if (status) return status;
+    status = CUDA(earlier.device, cuEventRecord, event, earlier.stream);
+    if (!status) status = CUDA(earlier.device, cuStreamWaitEvent, later, event, 0);
+    driver_of(earlier.device)->cuEventDestroy(event);
+    return status;
+}
+
+static xj_status launch(Queue queue, const Dispatch *dispatch) {
+    void *parameters[MAX_KERNEL_BUFFERS];
+    for (int i = 0; i < dispatch->buffer_count; i++) parameters[i] = (void *)&dispatch->buffers[i];
+    return CUDA(queue.device, cuLaunchKernel, dispatch->kernel, dispatch->tasks, 1, 1, dispatch->threads, 1, 1,
+                dispatch->scratch_bytes, queue.stream, parameters, NULL);
+}
+
+static xj_status call(Queue queue, const Call *call, const void *const *operands, void *const *results,
+                      bool *declined) {
+    Gpu *gpu = gpu_of(queue.device);
+    pthread_mutex_lock(&gpu->calls);
+    xj_status status = op_class(call->op) == CLASS_LINALG
+                           ? solver_on_gpu(&gpu->solver, queue, call, operands, results, declined)
+                           : ranks_on_gpu(&gpu->ranks, queue, call, operands, results, declined);
+    pthread_mutex_unlock(&gpu->calls);
+    return status;
+}
+
+/* Not during a call, which may itself be short of memory and have led here. */
+static void rest(xj_device *device) {
+    Gpu *gpu = gpu_of(device);
+    if (pthread_mutex_trylock(&gpu->calls)) return;
+    if (gpu->solver && cuda_enter_to_free(device)) {
+        solver_close(gpu->solver);
+        gpu->solver = NULL;
+        cuda_leave(device);
+    }
+    pthread_mutex_unlock(&gpu->calls);
+}
+
+/* On a stream of its own, as other threads go on using the device's. */
+static void *record(xj_device *device, Issue issue, void *context) {
+    const Driver *driver = driver_of(device);
+    CudaStream stream = NULL;
+    if (!driver->cuGraphInstantiateWithFlags || driver->cuStreamCreate(&stream, STREAM_NON_BLOCKING)) return NULL;
+    CudaReplay replay = NULL;
+    if (!driver->cuStreamBeginCapture(stream, CAPTURE_RELAXED)) {
+        bool issued = issue((Queue){device, stream}, context) == XJ_OK;
+        CudaGraph graph = NULL;
+        if (!driver->cuStreamEndCapture(stream, &graph) && graph) {
+            if (issued && driver->cuGraphInstantiateWithFlags(&replay, graph, 0)) replay = NULL;
+            driver->cuGraphDestroy(graph);
+        }
+    }
+    driver->cuStreamDestroy(stream);
+    return replay;
+}
+
+static xj_status replay(Queue queue, void *recording) {
+    return CUDA(queue.device, cuGraphLaunch, recording, queue.stream);
+}
+
+static void forget(xj_device *device, void *recording) {
+    if (!cuda_enter_to_free(device)) return;
+    driver_of(device)->cuGraphExecDestroy(recording);
+    cuda_leave(device);
+}
+
+static xj_status time_work(Queue queue, Issue issue, void *context, double *ms) {
+    xj_device *device = queue.device;
+    CudaEvent start = NULL;
+    CudaEvent end = NULL;
+    float elapsed = 0;
+    xj_status status = CUDA(device, cuEventCreate, &start, 0);
+    if (!status) status = CUDA(device, cuEventCreate, &end, 0);
+    if (!status) status = CUDA(device, cuEventRecord, start, queue.stream);
+    if (!status) status = issue(queue, context);
+    if (!status) status = CUDA(device, cuEventRecord, end, queue.stream);
+    if (!status) status = wait_for(queue);
+    if (!status) status = CUDA(device, cuEventElapsedTime, &elapsed, start, end);
+    if (start) driver_of(device)->cuEventDestroy(start);
+    if (end) driver_of(device)->cuEventDestroy(end);
+    *ms = elapsed;
+    return status;
+}
+
+const Backend cuda_backend = {
+    .platform = "cuda",
+    .count = cuda_count,
+    .describe = cuda_describe,
+    .available_bytes = cuda_available_bytes,
+    .open = cuda_open,
+    .enter = cuda_enter,
+    .leave = cuda_leave,
+    .allocate = allocate,
+    .check_address = check_address,
+    .copy = copy,
+    .zero = zero,
+    .wait = wait_for,
+    .order = order,
+    .link = cuda_link,
+    .load = cuda_load,
+    .launch = launch,
+    .call = call,
+    .record = record,
+    .replay = replay,
+    .time = time_work,
+    .release = release,
+    .unload = cuda_unload,
+    .forget = forget,
+    .rest = rest,
+    .close = cuda_close,
+};
