@@ -12,7 +12,8 @@ enum {
 
 static Block take_cached(xj_device *device, int index) {
     Block block = device->cached[index];
-    memmove(&device->cached[index], &device->cached[index + 1], (--device->cached_count - index) * sizeof block);
+    memmove(&device->cached[index], &device->cached[index + 1],
+            (--device->cached_count - index) * sizeof block);
     device->info.cached_bytes -= block.bytes;
     return block;
 }
@@ -50,17 +51,18 @@ static void release_unused(xj_device *device) {
 }
 
 static xj_status out_of_memory(xj_device *device, int64_t bytes, const char *purpose) {
-    int64_t available = device->backend->available_bytes(device, device->info.id);
+    int64_t available = device->backend->available_bytes(device);
     runtime_lock();
     int64_t held = device->info.allocated_bytes;
     runtime_unlock();
-    return set_error(XJ_OUT_OF_MEMORY, "out of memory on %s: %s needs %s, with %s free of %s (xjit holds %s). %s",
-                     device->info.name, purpose, bytes_text(bytes).at,
-                     available < 0 ? "an unknown amount" : bytes_text(available).at,
-                     bytes_text(device->info.total_bytes).at, bytes_text(held).at,
-                     device->backend->host_memory
-                         ? "Use smaller arrays, or free others"
-                         : "Use smaller arrays, stop other processes on the GPU (see nvidia-smi), or use the CPU");
+    return set_error(
+        XJ_OUT_OF_MEMORY, "out of memory on %s: %s needs %s, with %s free of %s (xjit holds %s). %s",
+        device->info.name, purpose, bytes_text(bytes).at,
+        available < 0 ? "an unknown amount" : bytes_text(available).at,
+        bytes_text(device->info.total_bytes).at, bytes_text(held).at,
+        device->backend->host_memory
+            ? "Use smaller arrays, or free others"
+            : "Use smaller arrays, stop other processes on the GPU (see nvidia-smi), or use the CPU");
 }
 
 xj_status device_allocate(xj_device *device, int64_t bytes, const char *purpose, void **memory) {

@@ -70,9 +70,10 @@ xj_status xj_array_from_host(xj_device *device, xj_dtype dtype, xj_shape shape, 
 static xj_status check_memory(xj_device *device, DType dtype, const void *data) {
     if (!data) return set_error(XJ_INVALID_ARGUMENT, "cannot wrap NULL, except as an empty array");
     if ((uintptr_t)data % dtype_bytes(dtype))
-        return set_error(XJ_INVALID_ARGUMENT,
-                         "cannot wrap %p as %s: it is not aligned to %d bytes. Copy it with xj_array_from_host", data,
-                         xj_dtype_name(dtype), dtype_bytes(dtype));
+        return set_error(
+            XJ_INVALID_ARGUMENT,
+            "cannot wrap %p as %s: it is not aligned to %d bytes. Copy it with xj_array_from_host", data,
+            xj_dtype_name(dtype), dtype_bytes(dtype));
     if (!device->backend->check_address) return XJ_OK;
     xj_status status = device_enter(device);
     if (status) return status;
@@ -113,7 +114,8 @@ void xj_array_free(xj_array *array) {
     xj_device_close(device);
 }
 
-static xj_status transfer(const xj_array *array, void *to, const void *from, size_t bytes, Direction direction) {
+static xj_status transfer(const xj_array *array, void *to, const void *from, size_t bytes,
+                          Direction direction) {
     if (bytes != (size_t)array->bytes)
         return set_error(XJ_INVALID_ARGUMENT, "an array of %s takes %zu bytes, but %zu were given",
                          type_text(array->type.dtype, &array->type.shape).at, (size_t)array->bytes, bytes);
@@ -141,7 +143,8 @@ size_t xj_array_bytes(const xj_array *array) { return array ? array->bytes : 0; 
 xj_device *xj_array_device(const xj_array *array) { return array ? array->device : NULL; }
 void *xj_array_data(const xj_array *array) { return array ? array->data : NULL; }
 
-xj_status xj_device_list_arrays(xj_device *device, void (*visit)(const xj_array *array, void *user), void *user) {
+xj_status xj_device_list_arrays(xj_device *device, void (*visit)(const xj_array *array, void *user),
+                                void *user) {
     if (!device || !visit) return NULL_ARGUMENT("the device or the function to call");
     runtime_lock();
     for (const Link *link = device->arrays.next; link != &device->arrays; link = link->next)

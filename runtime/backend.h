@@ -42,10 +42,11 @@ typedef struct Backend {
 
     /* ---- Before a device is open ---- */
 
-    /* ? Where there is none, it sets 0 and a message; it fails only if there are some that cannot be used. */
+    /* ? Where there is none, it sets 0 and a message; it fails only if there are some that cannot be used.
+     * Without it there is one, and `describe` judges an id. */
     xj_status (*count)(int *count);
-    xj_status (*describe)(int id, xj_device_info *info);   /* its kind, vendor and total memory */
-    int64_t (*available_bytes)(xj_device *device, int id); /* -1 if unknown; `device` is NULL, or entered */
+    xj_status (*describe)(int id, xj_device_info *info); /* its kind, vendor and total memory */
+    int64_t (*available_bytes)(xj_device *device); /* -1 if unknown; it has been entered, or has only an id */
 
     /* Sets the device's `target`, and its `stream` and `state` if it has them. Cleans up after a failure. */
     xj_status (*open)(xj_device *device);
@@ -55,8 +56,9 @@ typedef struct Backend {
     xj_status (*enter)(xj_device *device); /* ? makes it this thread's; calls may nest */
     void (*leave)(xj_device *device);      /* ? */
 
-    xj_status (*allocate)(xj_device *device, int64_t bytes, void **memory); /* no message if there is no room */
-    xj_status (*check_address)(xj_device *device, const void *memory);      /* ? of the caller's memory */
+    xj_status (*allocate)(xj_device *device, int64_t bytes,
+                          void **memory);                              /* no message if there is no room */
+    xj_status (*check_address)(xj_device *device, const void *memory); /* ? of the caller's memory */
 
     /* Host memory is free for other use when these return. */
     xj_status (*copy)(Queue queue, void *to, const void *from, int64_t bytes, Direction direction);

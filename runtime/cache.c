@@ -54,7 +54,9 @@ static xj_status name_folder(char folder[PATH_MAX]) {
     if (!base) base = variable("XDG_CACHE_HOME"), rest = "/xjit";
     if (!base) base = variable("HOME"), rest = "/.cache/xjit";
     if (!base) return set_error(XJ_IO_ERROR, "there is no cache folder: set XJIT_CACHE_DIR or HOME");
-    return snprintf(folder, PATH_MAX, "%s%s", base, rest) < PATH_MAX ? XJ_OK : folder_error(base, "its name is too long");
+    return snprintf(folder, PATH_MAX, "%s%s", base, rest) < PATH_MAX
+               ? XJ_OK
+               : folder_error(base, "its name is too long");
 }
 
 /* Returns the errno of the first folder that could not be made, or 0. */
@@ -83,7 +85,8 @@ static xj_status find_folder(char folder[PATH_MAX]) {
 }
 
 static void warn_once(xj_device *device) {
-    if (!atomic_exchange(&device->warned_of_cache, true)) warn_user("not caching compiled code: %s", xj_last_error());
+    if (!atomic_exchange(&device->warned_of_cache, true))
+        warn_user("not caching compiled code: %s", xj_last_error());
 }
 
 /* ---- Keys ---- */
@@ -97,7 +100,8 @@ static int digest_own_notes(struct dl_phdr_info *file, size_t size, void *result
         uintptr_t start = file->dlpi_addr + part->p_vaddr;
         ours |= part->p_type == PT_LOAD && (uintptr_t)SUFFIX - start < part->p_memsz;
         if (part->p_type != PT_NOTE) continue;
-        Digest both[] = {notes, digest((const void *)start, part->p_memsz)}; // NOLINT(performance-no-int-to-ptr)
+        Digest both[] = {notes,
+                         digest((const void *)start, part->p_memsz)}; // NOLINT(performance-no-int-to-ptr)
         notes = digest(both, sizeof both);
     }
     if (ours) *(Digest *)result = notes;
@@ -112,8 +116,8 @@ bool cache_locate(CacheEntry *entry, xj_device *device, const Graph *g, const xj
     Digest build = {0};
     dl_iterate_phdr(digest_own_notes, &build);
     Phrase setting = phrase_printf("%s %s %d: %d %d %d %d", device->info.platform, device->info.kind,
-                                   device->driver_version, options->precision, options->math, options->compute,
-                                   options->fusion);
+                                   device->driver_version, options->precision, options->math,
+                                   options->compute, options->fusion);
     Digest parts[] = {build, graph_digest(g), digest(&device->target, sizeof device->target),
                       digest(setting.at, strlen(setting.at))};
     entry->key = digest(parts, sizeof parts);
@@ -148,11 +152,13 @@ static Listing list_entries(Arena *arena, const char *path) {
     for (struct dirent *file = readdir(folder); file; file = readdir(folder)) {
         const char *name = file->d_name;
         struct stat about;
-        if (strspn(name, "0123456789abcdef") != KEY_DIGITS || strncmp(name + KEY_DIGITS, SUFFIX, strlen(SUFFIX)) != 0 ||
+        if (strspn(name, "0123456789abcdef") != KEY_DIGITS ||
+            strncmp(name + KEY_DIGITS, SUFFIX, strlen(SUFFIX)) != 0 ||
             fstatat(dirfd(folder), name, &about, AT_SYMLINK_NOFOLLOW))
             continue;
         double used = (double)about.st_mtim.tv_sec + 1e-9 * (double)about.st_mtim.tv_nsec;
-        PUSH(arena, listing, (Listed){arena_printf(arena, "%s/%s", path, name), round_up(about.st_size, BLOCK_BYTES), used});
+        PUSH(arena, listing,
+             (Listed){arena_printf(arena, "%s/%s", path, name), round_up(about.st_size, BLOCK_BYTES), used});
     }
     return listing;
 }
@@ -253,7 +259,8 @@ static xj_status write_entry(const CacheEntry *entry, Bytes packed) {
     Path partial = entry_path(entry, ".XXXXXX");
     int file = mkostemp(partial.at, O_CLOEXEC);
     if (file < 0) return folder_error(entry->folder, strerror(errno));
-    int error = write_all(file, &header, sizeof header) && write_all(file, packed.at, packed.count) ? 0 : errno;
+    int error =
+        write_all(file, &header, sizeof header) && write_all(file, packed.at, packed.count) ? 0 : errno;
     if (close(file) && !error) error = errno;
     /* ENOENT: another process has just cleared the cache. */
     if (!error && rename(partial.at, entry_path(entry, "").at) && errno != ENOENT) error = errno;

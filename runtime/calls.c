@@ -1,4 +1,5 @@
-/* Sends each call to its library or the user's function, through host memory where the device cannot make it. */
+/* Sends each call to its library or the user's function, through host memory where the device cannot make it.
+ */
 #include "runtime/calls.h"
 
 #include <stdlib.h>
@@ -8,11 +9,14 @@ xj_status call_on_host(const Call *call, const void *const *operands, void *cons
     if (call->op != OP_CUSTOM_CALL) return ranks_on_host(call, operands, results);
     Custom custom = call->attrs->custom;
     int code = custom->function(operands, results, custom->user);
-    return code ? set_error(XJ_DEVICE_ERROR, "the custom call '%s' failed: it returned %d", custom->name, code) : XJ_OK;
+    return code
+               ? set_error(XJ_DEVICE_ERROR, "the custom call '%s' failed: it returned %d", custom->name, code)
+               : XJ_OK;
 }
 
 static int64_t argument_bytes(const Call *call, int index) {
-    const Type *type = index < call->operand_count ? &call->operands[index] : &call->results[index - call->operand_count];
+    const Type *type =
+        index < call->operand_count ? &call->operands[index] : &call->results[index - call->operand_count];
     return type_bytes(type->dtype, &type->shape);
 }
 
@@ -32,9 +36,11 @@ static xj_status call_through_host(Queue queue, const Call *call, const void *co
     for (int i = 0; i < count; i++) {
         copies[i] = next;
         next += round_up(argument_bytes(call, i), ALIGNMENT);
-        if (!status && i < first_result) status = queue_copy(queue, copies[i], operands[i], argument_bytes(call, i), TO_HOST);
+        if (!status && i < first_result)
+            status = queue_copy(queue, copies[i], operands[i], argument_bytes(call, i), TO_HOST);
     }
-    if (!status) status = call_on_host(call, (const void *const *)copies, copies + first_result, queue.device->pool);
+    if (!status)
+        status = call_on_host(call, (const void *const *)copies, copies + first_result, queue.device->pool);
     for (int i = first_result; i < count && !status; i++)
         status = queue_copy(queue, results[i - first_result], copies[i], argument_bytes(call, i), TO_DEVICE);
     free((void *)copies);

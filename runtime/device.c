@@ -33,7 +33,8 @@ static xj_status choose_threads(int asked, int *threads) {
                              variable, MAX_THREADS);
     }
     if (asked < 0 || asked > MAX_THREADS)
-        return set_error(XJ_INVALID_ARGUMENT, "cannot use %d threads: choose from 1 to %d", asked, MAX_THREADS);
+        return set_error(XJ_INVALID_ARGUMENT, "cannot use %d threads: choose from 1 to %d", asked,
+                         MAX_THREADS);
     if (!asked) asked = usable_processors();
     *threads = MIN(asked, MAX_THREADS);
     return XJ_OK;
@@ -47,7 +48,7 @@ static xj_status count_devices(const Backend *backend, int *count) {
 static xj_status describe(const Backend *backend, int id, int threads, xj_device_info *info) {
     *info = (xj_device_info){.size = sizeof *info, .id = id, .threads = threads};
     snprintf(info->platform, sizeof info->platform, "%s", backend->platform);
-    snprintf(info->name, sizeof info->name, backend->count ? "%s:%d" : "%s", backend->platform, id);
+    snprintf(info->name, sizeof info->name, backend->count || id ? "%s:%d" : "%s", backend->platform, id);
     return backend->describe(id, info);
 }
 
@@ -55,6 +56,7 @@ static xj_status open_one(const Backend *backend, int id, int threads, xj_device
     xj_device *device = heap_alloc(sizeof *device);
     if (!device) return XJ_OUT_OF_MEMORY;
     device->backend = backend;
+    device->id = id;
     device->references = 1;
     list_start(&device->arrays);
     list_start(&device->programs);
@@ -73,18 +75,21 @@ static xj_status open_one(const Backend *backend, int id, int threads, xj_device
 static xj_status open_named(const char *name, int threads, xj_device **device) {
     size_t length = strcspn(name, ":");
     const Backend *const *backend = backends;
-    while (*backend && (strlen((*backend)->platform) != length || strncmp((*backend)->platform, name, length) != 0))
+    while (*backend &&
+           (strlen((*backend)->platform) != length || strncmp((*backend)->platform, name, length) != 0))
         backend++;
     int id = name[length] ? parse_count(name + length + 1) : 0;
     if (!*backend || id < 0)
-        return set_error(XJ_INVALID_ARGUMENT, "unknown device '%s': choose auto, cpu, cuda, cuda:N or interp", name);
+        return set_error(XJ_INVALID_ARGUMENT, "unknown device '%s': choose auto, cpu, cuda, cuda:N or interp",
+                         name);
 
     int count;
     xj_status status = count_devices(*backend, &count);
     if (status) return status;
     if (!count) return XJ_UNAVAILABLE;
-    if (id >= count)
-        return set_error(XJ_UNAVAILABLE, "there is no device %s: the last is %s:%d. `xjit devices` lists them", name,
+    if ((*backend)->count && id >= count)
+        return set_error(XJ_UNAVAILABLE,
+                         "there is no device %s: the last is %s:%d. `xjit devices` lists them", name,
                          (*backend)->platform, count - 1);
     return open_one(*backend, name[length] ? id : ranks_local_index() % count, threads, device);
 }
@@ -95,7 +100,8 @@ static xj_status open_automatically(int threads, xj_device **device) {
     if (status) warn_user("running on the CPU: %s", xj_last_error());
     for (int i = 0; !status && i < count && !*device; i++) {
         if (open_one(&cuda_backend, (ranks_local_index() + i) % count, threads, device))
-            warn_user("%s: %s", i + 1 < count ? "trying the next GPU" : "running on the CPU", xj_last_error());
+            warn_user("%s: %s", i + 1 < count ? "trying the next GPU" : "running on the CPU",
+                      xj_last_error());
     }
     status = *device ? XJ_OK : open_one(&cpu_backend, 0, threads, device);
     if (!status) (*device)->info.automatic = true;
@@ -107,13 +113,14 @@ xj_status xj_device_open_versioned(int header_version, const char *name, const x
     if (!device) return NULL_ARGUMENT("the place for the device");
     *device = NULL;
     xj_device_options options;
-    xj_status status = check_version(header_version);
+    xj_status status = version_check(header_version);
     if (!status) status = sized_read(&options, sizeof options, given, "xj_device_options");
     if (!status) status = choose_threads(options.threads, &options.threads);
     if (status) return status;
 
-    if (name) return strcmp(name, "auto") ? open_named(name, options.threads, device)
-                                          : open_automatically(options.threads, device);
+    if (name)
+        return strcmp(name, "auto") ? open_named(name, options.threads, device)
+                                    : open_automatically(options.threads, device);
     name = getenv("XJIT_DEVICE");
     if (!name || !*name || strcmp(name, "auto") == 0) return open_automatically(options.threads, device);
     status = open_named(name, options.threads, device);
@@ -133,7 +140,7 @@ xj_status xj_device_get_info(xj_device *device, xj_device_info *given) {
     if (!device || !given) return NULL_ARGUMENT("the device or its info");
     xj_status status = device_enter(device);
     if (status) return status;
-    int64_t available = device->backend->available_bytes(device, device->info.id);
+    int64_t available = device->backend->available_bytes(device);
     device_leave(device);
 
     runtime_lock();
@@ -157,7 +164,7 @@ xj_status xj_device_list(void (*visit)(const xj_device_info *info, void *user), 
                 warn_user("%s", xj_last_error());
                 continue;
             }
-            info.available_bytes = (*backend)->available_bytes(NULL, id);
+            info.available_bytes = (*backend)->available_bytes(&(xj_device){.id = id});
             visit(&info, user);
         }
     }

@@ -16,6 +16,7 @@ typedef struct {
 
 struct xj_device {
     const Backend *backend;
+    int id;
     xj_device_info info; /* its counts of bytes are under runtime_lock */
     Target target;
     int driver_version; /* 0 on the host */

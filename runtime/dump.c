@@ -13,10 +13,13 @@ xj_status xj_stage_parse(const char *name, xj_stage *stage) {
         *stage = (xj_stage)i;
         return XJ_OK;
     }
-    return set_error(XJ_INVALID_ARGUMENT, "unknown stage '%s': choose graph, optimized, plan, llvm, asm or ptx", name);
+    return set_error(XJ_INVALID_ARGUMENT,
+                     "unknown stage '%s': choose graph, optimized, plan, llvm, asm or ptx", name);
 }
 
-static bool starts_with(const char *text, const char *prefix) { return strncmp(text, prefix, strlen(prefix)) == 0; }
+static bool starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
 
 /* Adds a kernel to one PTX module, whose header and external names may stand only once. */
 static void append_ptx(Text *text, Map *seen, const char *ptx) {
@@ -35,24 +38,27 @@ static void print_kernels(const Plan *plan, const Target *target, Form form, Tex
     Map seen = {0};
     bool ptx = form == FORM_ASSEMBLY && target_is_ptx(target);
     for (int i = 0; i < plan->kernels.count; i++) {
-        Bytes code = module_compile(text->arena, target, plan->kernels.at[i].bitcode, plan_kernel_name(i).at, form);
+        Bytes code =
+            module_compile(text->arena, target, plan->kernels.at[i].bitcode, plan_kernel_name(i).at, form);
         if (ptx)
             append_ptx(text, &seen, code.at);
         else
             text_printf(text, "%.*s\n", (int)code.count, (const char *)code.at);
     }
     if (ptx && !plan->kernels.count)
-        text_printf(text, ".version %d.%d\n.target sm_%d\n.address_size 64\n", target->ptx / 10, target->ptx % 10, target->sm);
+        text_printf(text, ".version %d.%d\n.target sm_%d\n.address_size 64\n", target->ptx / 10,
+                    target->ptx % 10, target->sm);
 }
 
-static void print_stage(const Graph *g, const Target *target, const xj_compile_options *options, xj_stage stage,
-                        Text *text) {
+static void print_stage(const Graph *g, const Target *target, const xj_compile_options *options,
+                        xj_stage stage, Text *text) {
     if (stage > XJ_STAGE_GRAPH) g = plan_optimize(text->arena, g, options, target);
     if (stage <= XJ_STAGE_OPTIMIZED) {
         graph_print(g, text);
         return;
     }
-    if (!target) fail(XJ_UNSUPPORTED, "the interpreter has no %s stage: choose another device", stage_names[stage]);
+    if (!target)
+        fail(XJ_UNSUPPORTED, "the interpreter has no %s stage: choose another device", stage_names[stage]);
     Plan *plan = plan_make(text->arena, g, options->fusion, target);
     if (stage == XJ_STAGE_PLAN)
         plan_print(plan, text);
@@ -92,8 +98,8 @@ xj_status xj_dump(xj_graph *graph, xj_device *device, const xj_compile_options *
     return dump(graph, device->backend->interprets ? NULL : &device->target, options, stage, text);
 }
 
-xj_status xj_dump_for_target(xj_graph *graph, const char *name, const xj_compile_options *options, xj_stage stage,
-                             char **text) {
+xj_status xj_dump_for_target(xj_graph *graph, const char *name, const xj_compile_options *options,
+                             xj_stage stage, char **text) {
     if (text) *text = NULL;
     if (!name || !text) return NULL_ARGUMENT("the target or the place for the text");
     Target target;

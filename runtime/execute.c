@@ -4,7 +4,7 @@
 #include "runtime/frame.h"
 
 enum {
-    MIN_RECORDED_STEPS = 3,   /* fewer start as soon when launched one by one */
+    MIN_RECORDED_STEPS = 3,    /* fewer start as soon when launched one by one */
     RECORDED_LOOP_STEPS = 128, /* a short body is recorded for several turns, up to this many steps */
 };
 
@@ -53,7 +53,8 @@ static xj_status issue_step(const Run *run, Queue queue, int at) {
         return queue.device->backend->launch(queue, &dispatch);
     }
     if (step->kind == STEP_CALL)
-        return call_on_device(queue, &step->call, (const void *const *)buffers, buffers + step->call.operand_count);
+        return call_on_device(queue, &step->call, (const void *const *)buffers,
+                              buffers + step->call.operand_count);
 
     int64_t bytes = program->plan->buffers.at[step->buffers.at[0].buffer].bytes;
     if (step->kind == STEP_ZERO) return queue.device->backend->zero(queue, buffers[0], bytes);
@@ -78,7 +79,8 @@ static xj_status time_step(const Run *run, int at) {
     const Backend *backend = queue.device->backend;
     double start = now_ms();
     double ms = 0;
-    xj_status status = backend->time ? backend->time(queue, issue_stretch, &step, &ms) : issue_stretch(queue, &step);
+    xj_status status =
+        backend->time ? backend->time(queue, issue_stretch, &step, &ms) : issue_stretch(queue, &step);
     run->times[at].ms += backend->time ? ms : now_ms() - start;
     run->times[at].runs++;
     return status;
@@ -102,7 +104,8 @@ static xj_status run_steps(const Run *run, int from, int to);
 
 static xj_status read_flag(const Run *run, int at, bool *flag) {
     unsigned char byte = 0;
-    xj_status status = queue_copy(device_queue(run->program->device), &byte, arguments_of(run, at)[0], 1, TO_HOST);
+    xj_status status =
+        queue_copy(device_queue(run->program->device), &byte, arguments_of(run, at)[0], 1, TO_HOST);
     *flag = byte;
     return status;
 }
@@ -167,6 +170,7 @@ xj_status execute(const xj_program *program, const Frame *frame, Binding *bindin
                   StepTime *times) {
     Run run = {program, frame, binding, interrupts, times};
     if (!program->graph) return run_steps(&run, 0, program->plan->steps.count);
-    return interpret(program->graph, (const void *const *)binding->ports, binding->ports + program->plan->inputs.count,
+    return interpret(program->graph, (const void *const *)binding->ports,
+                     binding->ports + program->plan->inputs.count,
                      &(Outside){call_from_interpreter, is_interrupted, &run});
 }

@@ -32,7 +32,8 @@ static xj_status allocate_block(xj_device *device, Block *block, int64_t bytes, 
 
 static xj_status allocate_scratch(const xj_program *program, Frame *frame) {
     xj_device *device = program->device;
-    xj_status status = allocate_block(device, &frame->scratch, program->plan->scratch_bytes, "the program's scratch");
+    xj_status status =
+        allocate_block(device, &frame->scratch, program->plan->scratch_bytes, "the program's scratch");
     if (status || !program->worker_scratch_bytes) return status;
     int64_t bytes = program->worker_scratch_bytes * pool_threads(device->pool) + WORKER_SCRATCH_ALIGNMENT;
     status = allocate_block(device, &frame->worker_memory, bytes, "the threads' scratch");
@@ -125,8 +126,9 @@ static xj_status sort_outputs(const Plan *plan, Frame *frame, int *count) {
     qsort(extents, *count, sizeof *extents, compare_extents);
     for (int i = 1; i < *count; i++)
         if (extents[i].begin < extents[i - 1].end)
-            return set_error(XJ_INVALID_ARGUMENT, "the outputs '%s' and '%s' share memory: give each its own array",
-                             plan->outputs.at[extents[i - 1].output].name, plan->outputs.at[extents[i].output].name);
+            return set_error(
+                XJ_INVALID_ARGUMENT, "the outputs '%s' and '%s' share memory: give each its own array",
+                plan->outputs.at[extents[i - 1].output].name, plan->outputs.at[extents[i].output].name);
     return XJ_OK;
 }
 
@@ -164,7 +166,8 @@ static xj_status bind_ports(const Plan *plan, Frame *frame, Binding *binding) {
     return status;
 }
 
-static void *address_of(const xj_program *program, const Frame *frame, const Binding *binding, Buffer buffer) {
+static void *address_of(const xj_program *program, const Frame *frame, const Binding *binding,
+                        Buffer buffer) {
     if (!buffer.bytes) return NULL;
     switch (buffer.home) {
     case HOME_SCRATCH: return (char *)frame->scratch.memory + buffer.at;
@@ -176,7 +179,8 @@ static void *address_of(const xj_program *program, const Frame *frame, const Bin
 
 xj_status frame_bind(const xj_program *program, Frame *frame, Binding **result) {
     for (*result = frame->bindings; *result < frame->bindings + BINDINGS_PER_FRAME; (*result)++)
-        if ((*result)->valid && memcmp((*result)->given, frame->given, frame->port_count * sizeof(void *)) == 0)
+        if ((*result)->valid &&
+            memcmp((*result)->given, frame->given, frame->port_count * sizeof(void *)) == 0)
             return XJ_OK;
 
     const Plan *plan = program->plan;
@@ -187,7 +191,8 @@ xj_status frame_bind(const xj_program *program, Frame *frame, Binding **result) 
     if (status) return status;
     void **argument = binding->arguments;
     FOR_EACH(step, plan->steps) {
-        FOR_EACH(use, step->buffers) *argument++ = address_of(program, frame, binding, plan->buffers.at[use->buffer]);
+        FOR_EACH(use, step->buffers)
+            *argument++ = address_of(program, frame, binding, plan->buffers.at[use->buffer]);
     }
     binding->valid = true;
     return XJ_OK;

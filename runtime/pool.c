@@ -37,8 +37,8 @@ typedef struct {
 } Worker;
 
 struct Pool {
-    Signal job;     /* odd while one is open */
-    Signal helpers; /* how many are in it */
+    Signal job;                 /* odd while one is open */
+    Signal helpers;             /* how many are in it */
     _Alignas(64) PoolWork work; /* NULL ends the workers */
     void *context;
     int64_t piece;
@@ -74,7 +74,8 @@ static void do_tasks(Pool *pool, int worker) {
         Worker *share = &pool->workers[(worker + i) % pool->threads];
         while (atomic_load_explicit(&share->next, memory_order_relaxed) < share->end) {
             int64_t begin = atomic_fetch_add(&share->next, pool->piece);
-            if (begin < share->end) pool->work(pool->context, begin, MIN(begin + pool->piece, share->end), worker);
+            if (begin < share->end)
+                pool->work(pool->context, begin, MIN(begin + pool->piece, share->end), worker);
         }
     }
 }

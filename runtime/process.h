@@ -5,6 +5,7 @@
 #include <xmmintrin.h>
 
 #include "base/memory.h"
+#include "base/sized.h"
 
 /* Guards the runtime's lists and counts. It is held briefly, and across fork. */
 void runtime_lock(void);
@@ -51,9 +52,6 @@ static inline FloatMode float_mode_set(FloatMode mode) {
     if (old.x87 != mode.x87) __asm__ volatile("fldcw %0" : : "m"(mode.x87));
     return old;
 }
-
-/* Copies a caller's struct that begins with its size; what it lacks, or all if it is NULL, is zero. */
-xj_status sized_read(void *to, size_t size, const void *given, const char *type);
 
 /* Fills in as much of a caller's struct as both versions have. */
 xj_status sized_write(void *given, const void *from, size_t size, const char *type);

@@ -71,7 +71,8 @@ static void compile_kernels(Arena *arena, xj_device *device, Plan *plan) {
 
 /* ---- Plans ---- */
 
-static Bytes compile_packed(Arena *arena, xj_program *program, const Graph *g, const xj_compile_options *options) {
+static Bytes compile_packed(Arena *arena, xj_program *program, const Graph *g,
+                            const xj_compile_options *options) {
     xj_device *device = program->device;
     double mark = now_ms();
     Graph *optimized = plan_optimize(arena, g, options, &device->target);
@@ -83,7 +84,8 @@ static Bytes compile_packed(Arena *arena, xj_program *program, const Graph *g, c
     return plan_pack(arena, plan);
 }
 
-static Bytes find_or_compile(Arena *arena, xj_program *program, const Graph *g, const xj_compile_options *options) {
+static Bytes find_or_compile(Arena *arena, xj_program *program, const Graph *g,
+                             const xj_compile_options *options) {
     /* The address of a user's function means nothing to another process. */
     CacheEntry entry;
     if (options->no_cache || g->has_effects || !cache_locate(&entry, program->device, g, options))
@@ -101,7 +103,8 @@ static void index_steps(xj_program *program) {
     const Plan *plan = program->plan;
     int count = plan->steps.count;
     StepIndex *index = program->index = NEW(program->arena, StepIndex, count + 1);
-    for (int i = 0; i < count; i++) index[i + 1].first_argument = index[i].first_argument + plan->steps.at[i].buffers.count;
+    for (int i = 0; i < count; i++)
+        index[i + 1].first_argument = index[i].first_argument + plan->steps.at[i].buffers.count;
     index[count].straight_end = count;
     for (int i = count - 1; i >= 0; i--) {
         StepKind kind = plan->steps.at[i].kind;
@@ -119,7 +122,8 @@ static void load_plan(xj_program *program, Plan *plan) {
     if (status) fail_again(status);
     if (plan->kernels.count) status = device->backend->load(device, plan, program->kernels, &program->code);
     if (!status)
-        status = device_allocate(device, program->constants.bytes, "the program's constants", &program->constants.memory);
+        status = device_allocate(device, program->constants.bytes, "the program's constants",
+                                 &program->constants.memory);
     if (!status)
         status = queue_copy(device_queue(device), program->constants.memory, plan->constants.at,
                             program->constants.bytes, TO_DEVICE);
@@ -130,7 +134,8 @@ static void load_plan(xj_program *program, Plan *plan) {
     FOR_EACH(kernel, plan->kernels) {
         kernel->code.at = NULL;
         int64_t bytes = round_up(kernel->scratch_bytes, WORKER_SCRATCH_ALIGNMENT);
-        if (device->backend->host_memory) program->worker_scratch_bytes = MAX(program->worker_scratch_bytes, bytes);
+        if (device->backend->host_memory)
+            program->worker_scratch_bytes = MAX(program->worker_scratch_bytes, bytes);
     }
 }
 
@@ -152,7 +157,8 @@ static void build(xj_program *program, const Graph *g, const xj_compile_options 
     index_steps(program);
 }
 
-xj_status program_compile(const Graph *g, xj_device *device, const xj_compile_options *given, xj_program **result) {
+xj_status program_compile(const Graph *g, xj_device *device, const xj_compile_options *given,
+                          xj_program **result) {
     *result = NULL;
     xj_compile_options options;
     xj_status status = compile_options_read(given, &options);
@@ -178,12 +184,15 @@ xj_status program_compile(const Graph *g, xj_device *device, const xj_compile_op
     return status;
 }
 
-xj_status xj_compile(xj_graph *graph, xj_device *device, const xj_compile_options *options, xj_program **program) {
+xj_status xj_compile(xj_graph *graph, xj_device *device, const xj_compile_options *options,
+                     xj_program **program) {
     if (program) *program = NULL;
     if (!device || !program) return NULL_ARGUMENT("the device or the place for the program");
     xj_status status;
     const Graph *volatile g = NULL;
-    TRY(status) { g = builder_graph(graph); }
+    TRY(status) {
+        g = builder_graph(graph);
+    }
     return status ? status : program_compile(g, device, options, program);
 }
 
@@ -210,16 +219,30 @@ int xj_program_input_count(const xj_program *program) { return program ? program
 int xj_program_output_count(const xj_program *program) { return program ? program->plan->outputs.count : 0; }
 
 static PlanPort input_at(const xj_program *program, int index) {
-    return index >= 0 && index < xj_program_input_count(program) ? program->plan->inputs.at[index] : (PlanPort){0};
+    return index >= 0 && index < xj_program_input_count(program) ? program->plan->inputs.at[index]
+                                                                 : (PlanPort){0};
 }
 
 static PlanPort output_at(const xj_program *program, int index) {
-    return index >= 0 && index < xj_program_output_count(program) ? program->plan->outputs.at[index] : (PlanPort){0};
+    return index >= 0 && index < xj_program_output_count(program) ? program->plan->outputs.at[index]
+                                                                  : (PlanPort){0};
 }
 
-const char *xj_program_input_name(const xj_program *program, int index) { return input_at(program, index).name; }
-xj_dtype xj_program_input_dtype(const xj_program *program, int index) { return input_at(program, index).type.dtype; }
-xj_shape xj_program_input_shape(const xj_program *program, int index) { return input_at(program, index).type.shape; }
-const char *xj_program_output_name(const xj_program *program, int index) { return output_at(program, index).name; }
-xj_dtype xj_program_output_dtype(const xj_program *program, int index) { return output_at(program, index).type.dtype; }
-xj_shape xj_program_output_shape(const xj_program *program, int index) { return output_at(program, index).type.shape; }
+const char *xj_program_input_name(const xj_program *program, int index) {
+    return input_at(program, index).name;
+}
+xj_dtype xj_program_input_dtype(const xj_program *program, int index) {
+    return input_at(program, index).type.dtype;
+}
+xj_shape xj_program_input_shape(const xj_program *program, int index) {
+    return input_at(program, index).type.shape;
+}
+const char *xj_program_output_name(const xj_program *program, int index) {
+    return output_at(program, index).name;
+}
+xj_dtype xj_program_output_dtype(const xj_program *program, int index) {
+    return output_at(program, index).type.dtype;
+}
+xj_shape xj_program_output_shape(const xj_program *program, int index) {
+    return output_at(program, index).type.shape;
+}

@@ -39,7 +39,8 @@ static xj_status check_arrays(const Request *request) {
     for (int i = 0; i < plan->outputs.count && !status; i++) {
         const xj_array *array = request->outputs[i];
         if (array && array->wrap.read_only)
-            return set_error(XJ_INVALID_ARGUMENT, "the array for output '%s' is read-only", plan->outputs.at[i].name);
+            return set_error(XJ_INVALID_ARGUMENT, "the array for output '%s' is read-only",
+                             plan->outputs.at[i].name);
         if (array) status = check_array(program->device, array, &plan->outputs.at[i], "output");
     }
     return status;
@@ -52,7 +53,8 @@ static xj_status gather_addresses(const Request *request, Frame *frame) {
     for (int i = 0; i < plan->outputs.count; i++) frame->made[i] = !request->outputs[i];
     for (int i = 0; i < plan->outputs.count; i++) {
         if (frame->made[i]) {
-            xj_status status = array_allocate(frame->device, plan->outputs.at[i].type, "an output", &request->outputs[i]);
+            xj_status status =
+                array_allocate(frame->device, plan->outputs.at[i].type, "an output", &request->outputs[i]);
             if (status) return status;
         }
         frame->given[plan->inputs.count + i] = request->outputs[i]->data;
@@ -125,13 +127,16 @@ xj_status xj_run_with(xj_program *program, xj_array *const *inputs, int input_co
         return set_error(XJ_INVALID_ARGUMENT, "xj_run: the program or a list of arrays is NULL");
     const Plan *plan = program->plan;
     if (input_count != plan->inputs.count || output_count != plan->outputs.count)
-        return set_error(XJ_INVALID_ARGUMENT, "the program has %d inputs and %d outputs, but was given %d and %d",
+        return set_error(XJ_INVALID_ARGUMENT,
+                         "the program has %d inputs and %d outputs, but was given %d and %d",
                          plan->inputs.count, plan->outputs.count, input_count, output_count);
 
     Request request = {.program = program, .inputs = inputs, .outputs = outputs};
-    xj_status status = options ? sized_read(&request.options, sizeof *options, options, "xj_run_options") : XJ_OK;
+    xj_status status =
+        options ? sized_read(&request.options, sizeof *options, options, "xj_run_options") : XJ_OK;
     if (!status && request.options.stream && !program->device->backend->order)
-        status = set_error(XJ_INVALID_ARGUMENT, "%s has no streams: leave `stream` NULL", program->device->info.name);
+        status = set_error(XJ_INVALID_ARGUMENT, "%s has no streams: leave `stream` NULL",
+                           program->device->info.name);
     return status ? status : run_request(&request);
 }
 
@@ -140,6 +145,7 @@ xj_status xj_run(xj_program *program, xj_array *const *inputs, int input_count, 
     return xj_run_with(program, inputs, input_count, outputs, output_count, NULL);
 }
 
-xj_status program_time_steps(xj_program *program, xj_array *const *inputs, xj_array **outputs, StepTime *times) {
+xj_status program_time_steps(xj_program *program, xj_array *const *inputs, xj_array **outputs,
+                             StepTime *times) {
     return run_request(&(Request){program, inputs, outputs, .options.wait = true, .times = times});
 }

@@ -2,14 +2,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "codegen/linalg/lower.h"
 #include "codegen/plan/draft.h"
 #include "codegen/policy.h"
 #include "ir/transform.h"
 
 Graph *plan_optimize(Arena *arena, const Graph *g, const xj_compile_options *options, const Target *target) {
-    Graph *result = apply_policies(arena, g, (Policy){options->precision, options->math, options->compute});
-    result = lower_precision(arena, result, target);
-    return simplify(arena, result);
+    g = apply_policies(arena, g, (Policy){options->precision, options->math, options->compute});
+    g = lower_linalg(arena, g, target);
+    g = lower_precision(arena, g, target);
+    return simplify(arena, g);
 }
 
 static int64_t result_bytes(const Graph *g, Id id, int index) {

@@ -21,7 +21,8 @@ enum {
 };
 
 static xj_status describe(int id, xj_device_info *info) {
-    (void)id;
+    if (id)
+        return set_error(XJ_UNAVAILABLE, "there is only one %s device: leave out the number", info->platform);
     describe_processor(info);
     info->total_bytes = host_total_bytes();
     return XJ_OK;
@@ -37,8 +38,8 @@ static xj_status open_interpreter(xj_device *device) {
     return XJ_OK;
 }
 
-static int64_t available_bytes(xj_device *device, int id) {
-    (void)device, (void)id;
+static int64_t available_bytes(xj_device *device) {
+    (void)device;
     return host_available_bytes();
 }
 
@@ -118,7 +119,12 @@ static xj_status launch(Queue queue, const Dispatch *dispatch) {
     .host_memory = true, .describe = describe, .available_bytes = available_bytes, .allocate = allocate, \
     .release = release, .copy = copy, .zero = zero
 
-const Backend cpu_backend = {
-    .platform = "cpu", HOST_MEMORY, .open = open_cpu, .load = jit_load, .unload = jit_unload, .launch = launch};
+const Backend cpu_backend = {.platform = "cpu",
+                             HOST_MEMORY,
+                             .open = open_cpu,
+                             .load = jit_load,
+                             .unload = jit_unload,
+                             .launch = launch};
 
-const Backend interp_backend = {.platform = "interp", HOST_MEMORY, .interprets = true, .open = open_interpreter};
+const Backend interp_backend = {
+    .platform = "interp", HOST_MEMORY, .interprets = true, .open = open_interpreter};

@@ -68,7 +68,8 @@ static int64_t memory_left(const char *folder) {
 static int64_t tightest_up_from(const char *root, const char *group, Limit limit) {
     Phrase folder = phrase_printf("%s%.*s", root, (int)strcspn(group, "\n"), group);
     int64_t tightest = INT64_MAX;
-    for (char *end = strchr(folder.at, 0); end && end >= folder.at + strlen(root); end = strrchr(folder.at, '/')) {
+    for (char *end = strchr(folder.at, 0); end && end >= folder.at + strlen(root);
+         end = strrchr(folder.at, '/')) {
         *end = 0;
         int64_t here = limit(folder.at);
         tightest = MIN(tightest, here);

@@ -1,5 +1,5 @@
-/* The few declarations of the CUDA driver that xjit uses, so that building needs no toolkit. A test holds them
- * to cuda.h where that is installed. All are in CUDA 11.0, but for those marked newer. */
+/* The few declarations of the CUDA driver that xjit uses, so that building needs no toolkit. A test holds
+ * them to cuda.h where that is installed. All are in CUDA 11.0, but for those marked newer. */
 #pragma once
 
 #include <stddef.h>

@@ -5,7 +5,8 @@ static xj_status allocate(xj_device *device, int64_t bytes, void **memory) {
     CudaAddress address = 0;
     CudaResult result = driver_of(device)->cuMemAlloc(&address, bytes);
     *memory = (void *)address; // NOLINT(performance-no-int-to-ptr)
-    return result == DRIVER_OUT_OF_MEMORY ? XJ_OUT_OF_MEMORY : driver_status(driver_of(device), result, "cuMemAlloc");
+    return result == DRIVER_OUT_OF_MEMORY ? XJ_OUT_OF_MEMORY
+                                          : driver_status(driver_of(device), result, "cuMemAlloc");
 }
 
 static void release(xj_device *device, void *memory, int64_t bytes) {
@@ -18,9 +19,11 @@ static void release(xj_device *device, void *memory, int64_t bytes) {
 static xj_status check_address(xj_device *device, const void *memory) {
     int owner = -1;
     if (driver_of(device)->cuPointerGetAttribute(&owner, POINTER_DEVICE, (CudaAddress)memory) || owner < 0)
-        return set_error(XJ_INVALID_ARGUMENT, "%p is not CUDA memory: copy it with xj_array_from_host", memory);
+        return set_error(XJ_INVALID_ARGUMENT, "%p is not CUDA memory: copy it with xj_array_from_host",
+                         memory);
     if (owner == device->id) return XJ_OK;
-    return set_error(XJ_INVALID_ARGUMENT, "%p is memory of cuda:%d, not of %s", memory, owner, device->info.name);
+    return set_error(XJ_INVALID_ARGUMENT, "%p is memory of cuda:%d, not of %s", memory, owner,
+                     device->info.name);
 }
 
 /* The driver spins while it waits, unless there are more contexts than processors. */
@@ -30,8 +33,9 @@ static xj_status copy(Queue queue, void *to, const void *from, int64_t bytes, Di
     xj_device *device = queue.device;
     if (direction == ON_DEVICE)
         return CUDA(device, cuMemcpyDtoDAsync, (CudaAddress)to, (CudaAddress)from, bytes, queue.stream);
-    xj_status status = direction == TO_HOST ? CUDA(device, cuMemcpyDtoHAsync, to, (CudaAddress)from, bytes, queue.stream)
-                                            : CUDA(device, cuMemcpyHtoDAsync, (CudaAddress)to, from, bytes, queue.stream);
+    xj_status status = direction == TO_HOST
+                           ? CUDA(device, cuMemcpyDtoHAsync, to, (CudaAddress)from, bytes, queue.stream)
+                           : CUDA(device, cuMemcpyHtoDAsync, (CudaAddress)to, from, bytes, queue.stream);
     return status ? status : wait_for(queue);
 }
 
@@ -52,8 +56,8 @@ static xj_status order(Queue earlier, void *later) {
 static xj_status launch(Queue queue, const Dispatch *dispatch) {
     void *parameters[MAX_KERNEL_BUFFERS];
     for (int i = 0; i < dispatch->buffer_count; i++) parameters[i] = (void *)&dispatch->buffers[i];
-    return CUDA(queue.device, cuLaunchKernel, dispatch->kernel, dispatch->tasks, 1, 1, dispatch->threads, 1, 1,
-                dispatch->scratch_bytes, queue.stream, parameters, NULL);
+    return CUDA(queue.device, cuLaunchKernel, dispatch->kernel, dispatch->tasks, 1, 1, dispatch->threads, 1,
+                1, dispatch->scratch_bytes, queue.stream, parameters, NULL);
 }
 
 static xj_status call(Queue queue, const Call *call, const void *const *operands, void *const *results,
@@ -83,7 +87,8 @@ static void rest(xj_device *device) {
 static void *record(xj_device *device, Issue issue, void *context) {
     const Driver *driver = driver_of(device);
     CudaStream stream = NULL;
-    if (!driver->cuGraphInstantiateWithFlags || driver->cuStreamCreate(&stream, STREAM_NON_BLOCKING)) return NULL;
+    if (!driver->cuGraphInstantiateWithFlags || driver->cuStreamCreate(&stream, STREAM_NON_BLOCKING))
+        return NULL;
     CudaReplay replay = NULL;
     if (!driver->cuStreamBeginCapture(stream, CAPTURE_RELAXED)) {
         bool issued = issue((Queue){device, stream}, context) == XJ_OK;

@@ -10,8 +10,9 @@ enum { OLDEST_VERSION = 11000 };
 
 const char *const driver_files[] = {"libcuda.so.1", "/usr/lib/wsl/lib/libcuda.so.1", NULL};
 
-static const char STUB[] = "this libcuda.so.1 is the CUDA toolkit's stub, not the driver. Take the stubs folder out "
-                           "of LD_LIBRARY_PATH, or set XJIT_LIBCUDA to the driver's file";
+static const char STUB[] =
+    "this libcuda.so.1 is the CUDA toolkit's stub, not the driver. Take the stubs folder out "
+    "of LD_LIBRARY_PATH, or set XJIT_LIBCUDA to the driver's file";
 
 static const struct {
     CudaResult result;
@@ -28,7 +29,8 @@ static const struct {
     {DRIVER_BAD_MEMORY, XJ_DEVICE_LOST, "the GPU's memory is faulty: see nvidia-smi -q"},
     {DRIVER_INVALID_PTX, XJ_DEVICE_ERROR, "the driver rejected xjit's code. Please report this"},
     {DRIVER_NO_JIT, XJ_UNAVAILABLE,
-     "the driver's libnvidia-ptxjitcompiler.so.1 is missing. Reinstall the driver; give a container all of it"},
+     "the driver's libnvidia-ptxjitcompiler.so.1 is missing. Reinstall the driver; give a container all of "
+     "it"},
     {DRIVER_PTX_TOO_NEW, XJ_UNAVAILABLE,
      "the driver's JIT library is older than its libcuda. Reinstall the driver"},
     {DRIVER_JIT_DISABLED, XJ_UNAVAILABLE, "the driver's JIT is turned off. Unset CUDA_DISABLE_PTX_JIT"},
@@ -52,9 +54,10 @@ static bool is_fault(CudaResult result) {
 
 xj_status driver_failure(Driver *driver, CudaResult result, const char *function) {
     xj_status status = is_fault(result) ? XJ_DEVICE_LOST : XJ_DEVICE_ERROR;
-    const char *meaning = is_fault(result) ? "a kernel faulted. Check that wrapped memory is large enough and "
-                                             "still allocated; if it is, please report this"
-                                           : "run `xjit doctor` to test the set-up";
+    const char *meaning = is_fault(result)
+                              ? "a kernel faulted. Check that wrapped memory is large enough and "
+                                "still allocated; if it is, please report this"
+                              : "run `xjit doctor` to test the set-up";
     for (int i = 0; i < COUNT_OF(meanings); i++) {
         if (meanings[i].result != result) continue;
         status = meanings[i].status;
@@ -92,9 +95,11 @@ static const char *find_functions(Driver *driver, void *library) {
         size_t offset;
     } needed[] = {DRIVER_FUNCTIONS(ENTRY)}, newer[] = {DRIVER_NEWER_FUNCTIONS(ENTRY)};
 #undef ENTRY
-    for (int i = 0; i < COUNT_OF(newer); i++) find_function(library, newer[i].symbol, (char *)driver + newer[i].offset);
+    for (int i = 0; i < COUNT_OF(newer); i++)
+        find_function(library, newer[i].symbol, (char *)driver + newer[i].offset);
     for (int i = 0; i < COUNT_OF(needed); i++)
-        if (!find_function(library, needed[i].symbol, (char *)driver + needed[i].offset)) return needed[i].symbol;
+        if (!find_function(library, needed[i].symbol, (char *)driver + needed[i].offset))
+            return needed[i].symbol;
     return NULL;
 }
 
@@ -103,9 +108,11 @@ static xj_status start(Driver *driver, void *library) {
     CudaResult result = driver->cuDriverGetVersion ? driver->cuDriverGetVersion(&driver->version) : 0;
     if (result == DRIVER_IS_STUB) return set_error(XJ_UNAVAILABLE, STUB);
     if (driver->version && driver->version < OLDEST_VERSION)
-        return set_error(XJ_UNAVAILABLE, "the NVIDIA driver is for CUDA %d.%d: update it to one for 11.0 or later",
+        return set_error(XJ_UNAVAILABLE,
+                         "the NVIDIA driver is for CUDA %d.%d: update it to one for 11.0 or later",
                          driver->version / 1000, driver->version % 1000 / 10);
-    if (missing) return set_error(XJ_UNAVAILABLE, "the CUDA driver's library lacks %s: reinstall the driver", missing);
+    if (missing)
+        return set_error(XJ_UNAVAILABLE, "the CUDA driver's library lacks %s: reinstall the driver", missing);
     if (result) return driver_failure(driver, result, "cuDriverGetVersion");
 
     result = driver->cuInit(0);
@@ -127,10 +134,11 @@ xj_status driver_open(Driver *driver, const char *const *files) {
     void *library = open_library(overridden ? named : files, &problem);
     if (library) return start(driver, library);
 
-    set_error(XJ_UNAVAILABLE,
-              "there is no NVIDIA driver (%s): install one, start a container with --gpus all, or set XJIT_LIBCUDA "
-              "to the driver's libcuda.so.1. No CUDA toolkit is needed",
-              problem.at);
+    set_error(
+        XJ_UNAVAILABLE,
+        "there is no NVIDIA driver (%s): install one, start a container with --gpus all, or set XJIT_LIBCUDA "
+        "to the driver's libcuda.so.1. No CUDA toolkit is needed",
+        problem.at);
     bool has_gpu = access("/dev/nvidiactl", F_OK) == 0;
     return overridden || has_gpu ? XJ_UNAVAILABLE : XJ_OK;
 }

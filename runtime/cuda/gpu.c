@@ -50,16 +50,19 @@ int64_t cuda_available_bytes(xj_device *device) {
 }
 
 static xj_status choose_target(xj_device *device) {
-    static const unsigned attributes[] = {DEVICE_MAJOR, DEVICE_MINOR, DEVICE_MULTIPROCESSORS, DEVICE_SHARED_BYTES};
+    static const unsigned attributes[] = {DEVICE_MAJOR, DEVICE_MINOR, DEVICE_MULTIPROCESSORS,
+                                          DEVICE_SHARED_BYTES};
     int values[COUNT_OF(attributes)];
     for (int i = 0; i < COUNT_OF(attributes); i++) {
-        xj_status status = CUDA(device, cuDeviceGetAttribute, &values[i], attributes[i], gpu_of(device)->handle);
+        xj_status status =
+            CUDA(device, cuDeviceGetAttribute, &values[i], attributes[i], gpu_of(device)->handle);
         if (status) return status;
     }
     int sm = values[0] * 10 + values[1];
     if (sm < OLDEST_SM)
-        return set_error(XJ_UNAVAILABLE, "it is an sm_%d, and xjit needs sm_%d (GTX 10 series) or later. Use the CPU",
-                         sm, OLDEST_SM);
+        return set_error(XJ_UNAVAILABLE,
+                         "it is an sm_%d, and xjit needs sm_%d (GTX 10 series) or later. Use the CPU", sm,
+                         OLDEST_SM);
     device->driver_version = driver_of(device)->version;
     device->target = target_gpu(sm, device->driver_version, values[2], values[3]);
     return XJ_OK;
@@ -70,16 +73,19 @@ static xj_status retain_context(xj_device *device) {
     xj_status status = CUDA(device, cuDevicePrimaryCtxRetain, &gpu->context, gpu->handle);
     if (status) gpu->context = NULL;
     if (status != XJ_OUT_OF_MEMORY) return status;
-    int64_t needed = CONTEXT_BYTES + (int64_t)CONTEXT_BYTES_PER_MULTIPROCESSOR * device->target.multiprocessors;
+    int64_t needed =
+        CONTEXT_BYTES + (int64_t)CONTEXT_BYTES_PER_MULTIPROCESSOR * device->target.multiprocessors;
     int64_t available = driver_free_bytes(&gpu->driver, gpu->handle);
-    return set_error(status,
-                     "out of memory: a CUDA context needs about %s, with %s free of %s. Stop other processes on "
-                     "the GPU (see nvidia-smi), or use the CPU",
-                     bytes_text(needed).at, available < 0 ? "less than that" : bytes_text(available).at,
-                     bytes_text(device->info.total_bytes).at);
+    return set_error(
+        status,
+        "out of memory: a CUDA context needs about %s, with %s free of %s. Stop other processes on "
+        "the GPU (see nvidia-smi), or use the CPU",
+        bytes_text(needed).at, available < 0 ? "less than that" : bytes_text(available).at,
+        bytes_text(device->info.total_bytes).at);
 }
 
-/* The stream is one that waits for the default stream, where a caller may have filled memory to be wrapped. */
+/* The stream is one that waits for the default stream, where a caller may have filled memory to be wrapped.
+ */
 static xj_status start_gpu(xj_device *device) {
     Gpu *gpu = gpu_of(device);
     xj_status status = find_gpu(&gpu->driver, device->id, &gpu->handle);
@@ -124,15 +130,18 @@ void cuda_close(xj_device *device) {
         gpu->driver.cuStreamDestroy(device->stream);
         cuda_leave(device);
     }
-    if (gpu->context && gpu->generation == process_generation()) gpu->driver.cuDevicePrimaryCtxRelease(gpu->handle);
+    if (gpu->context && gpu->generation == process_generation())
+        gpu->driver.cuDevicePrimaryCtxRelease(gpu->handle);
     free(gpu);
 }
 
 xj_status cuda_enter(xj_device *device) {
     Gpu *gpu = gpu_of(device);
     if (gpu->generation != process_generation())
-        return set_error(XJ_DEVICE_LOST, "%s was opened before this process was forked, and CUDA does not survive "
-                                         "that: fork first, or use the CPU in the child", device->info.name);
+        return set_error(XJ_DEVICE_LOST,
+                         "%s was opened before this process was forked, and CUDA does not survive "
+                         "that: fork first, or use the CPU in the child",
+                         device->info.name);
     CudaResult lost = gpu->driver.lost;
     if (lost) return driver_failure(&gpu->driver, lost, "earlier work");
     return CUDA(device, cuCtxPushCurrent, gpu->context);

@@ -1,4 +1,5 @@
-/* From PTX to the GPU's own code, through the driver's JIT; and loading that code, a module for each kernel. */
+/* From PTX to the GPU's own code, through the driver's JIT; and loading that code, a module for each kernel.
+ */
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,7 +9,9 @@ enum { LOG_BYTES = 2048, DEFAULT_SHARED_BYTES = 48 << 10 };
 
 static xj_status copy_image(Arena *arena, Bytes image, Bytes *code) {
     xj_status status;
-    TRY(status) { *code = (Bytes){arena_copy(arena, image.at, image.count), image.count}; }
+    TRY(status) {
+        *code = (Bytes){arena_copy(arena, image.at, image.count), image.count};
+    }
     return status;
 }
 
@@ -16,14 +19,16 @@ static xj_status copy_image(Arena *arena, Bytes image, Bytes *code) {
 static xj_status run_jit(xj_device *device, bool name_target, Arena *arena, Bytes *code) {
     char log[LOG_BYTES] = "";
     unsigned options[] = {JIT_LOG, JIT_LOG_BYTES, JIT_TARGET};
-    void *values[] = {log, (void *)(sizeof log - 1), (void *)JIT_TARGET_90A}; // NOLINT(performance-no-int-to-ptr)
+    void *values[] = {log, (void *)(sizeof log - 1),
+                      (void *)JIT_TARGET_90A}; // NOLINT(performance-no-int-to-ptr)
     CudaLinker linker = NULL;
     xj_status status = CUDA(device, cuLinkCreate, name_target ? 3 : 2, options, values, &linker);
     if (status) return status;
 
     void *image = NULL;
     size_t bytes = 0;
-    status = CUDA(device, cuLinkAddData, linker, JIT_INPUT_PTX, (void *)code->at, strlen(code->at) + 1, "xjit", 0, NULL, NULL);
+    status = CUDA(device, cuLinkAddData, linker, JIT_INPUT_PTX, (void *)code->at, strlen(code->at) + 1,
+                  "xjit", 0, NULL, NULL);
     if (!status) status = CUDA(device, cuLinkComplete, linker, &image, &bytes);
     if (!status && arena) status = copy_image(arena, (Bytes){image, bytes}, code);
     driver_of(device)->cuLinkDestroy(linker);
@@ -36,11 +41,13 @@ xj_status cuda_link(xj_device *device, Arena *arena, Bytes *code) {
 }
 
 xj_status cuda_try_jit(xj_device *device) {
-    static const char ptx[] = ".version 7.0\n.target sm_61\n.address_size 64\n.visible .entry nothing() { ret; }\n";
+    static const char ptx[] =
+        ".version 7.0\n.target sm_61\n.address_size 64\n.visible .entry nothing() { ret; }\n";
     return run_jit(device, false, NULL, &(Bytes){ptx, sizeof ptx});
 }
 
-static xj_status load_kernel(xj_device *device, const Plan *plan, int index, CudaModule *module, void **kernel) {
+static xj_status load_kernel(xj_device *device, const Plan *plan, int index, CudaModule *module,
+                             void **kernel) {
     const PlanKernel *source = &plan->kernels.at[index];
     CudaModule loaded = NULL;
     CudaFunction function = NULL;
@@ -49,7 +56,8 @@ static xj_status load_kernel(xj_device *device, const Plan *plan, int index, Cud
     *module = loaded;
     status = CUDA(device, cuModuleGetFunction, &function, loaded, plan_kernel_name(index).at);
     if (!status && source->scratch_bytes > DEFAULT_SHARED_BYTES)
-        status = CUDA(device, cuFuncSetAttribute, function, FUNCTION_SHARED_BYTES, (int)source->scratch_bytes);
+        status =
+            CUDA(device, cuFuncSetAttribute, function, FUNCTION_SHARED_BYTES, (int)source->scratch_bytes);
     *kernel = function;
     return status;
 }
@@ -59,7 +67,8 @@ xj_status cuda_load(xj_device *device, const Plan *plan, void **kernels, void **
     CudaModule *modules = heap_alloc((plan->kernels.count + 1) * sizeof(CudaModule));
     *code = (void *)modules;
     xj_status status = modules ? XJ_OK : XJ_OUT_OF_MEMORY;
-    for (int i = 0; i < plan->kernels.count && !status; i++) status = load_kernel(device, plan, i, &modules[i], &kernels[i]);
+    for (int i = 0; i < plan->kernels.count && !status; i++)
+        status = load_kernel(device, plan, i, &modules[i], &kernels[i]);
     return status;
 }
 
