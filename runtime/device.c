@@ -108,6 +108,13 @@ static xj_status open_automatically(int threads, xj_device **device) {
     return status;
 }
 
+static xj_status version_check(int header) {
+    if (header / 100 <= XJ_VERSION / 100) return XJ_OK;
+    return set_error(XJ_VERSION_MISMATCH,
+                     "this program was built with xjit %d.%d, but libxjit is %d.%d: update the library",
+                     header / 10000, header / 100 % 100, XJ_VERSION_MAJOR, XJ_VERSION_MINOR);
+}
+
 xj_status xj_device_open_versioned(int header_version, const char *name, const xj_device_options *given,
                                    xj_device **device) {
     if (!device) return NULL_ARGUMENT("the place for the device");
