@@ -1,0 +1,186 @@
+/* Linear algebra's results, on both sides of the size at which generated kernels give way to libraries. */
+#include <math.h>
+#include <string.h>
+
+#include "tests/harness/programs.h"
+
+#define PRELUDE                                                     \
+    "def noise(seed, *shape):\n"                                    \
+    "    return random.uniform(random.key(seed), shape, T) - 0.5\n" \
+    "def gap(x, y):\n"                                              \
+    "    return max(abs(x - y))\n"
+
+/* Runs `body`, whose outputs are errors, with the type T and the extents B, M and N. */
+static void assert_small_errors(xj_device *device, const char *body, DType dtype, int batch, int m, int n) {
+    char *source = arena_printf(test_arena(), "T = %s\nB, M, N = %d, %d, %d\n" PRELUDE "%s",
+                                xj_dtype_name(dtype), batch, m, n, body);
+    Outputs errors = run_xir(device, source, NULL);
+    FOR_EACH(error, errors)
+        if (!(output_at(error, 0) < (dtype == XJ_F32 ? 1e-4 : 1e-12)))
+            fail_msg("%s is %g for %s[%d, %d, %d]", error->name, output_at(error, 0), xj_dtype_name(dtype),
+                     batch, m, n);
+}
+
+TEST_ON_DEVICES(solves_and_cholesky_leave_small_residuals) {
+    const char *body =
+        "def main():\n"
+        "    one = eye(N, dtype=T)\n"
+        "    a = noise(0, B, N, N) / sqrt(N) + roll(one, 1, axis=0)\n"
+        "    b, p = noise(1, B, N, M), a @ a.mT + one\n"
+        "    l, upper = linalg.cholesky(p), triu(a, 1) + one\n"
+        "    return {'solve': gap(a @ linalg.solve(a, b), b),\n"
+        "            'cholesky': gap(l @ l.mT, p) + max(abs(triu(l, 1))),\n"
+        "            'lower': gap(tril(p) @ linalg.solve_triangular(p, b, lower=True), b),\n"
+        "            'unit': gap(upper @ linalg.solve_triangular(a, b, unit_diagonal=True), b)}\n";
+    assert_small_errors(device, body, XJ_F32, 19, 3, 5);
+    assert_small_errors(device, body, XJ_F64, 3, 37, 32);
+    assert_small_errors(device, body, XJ_F32, 2, 1, 70);
+}
+
+TEST_ON_DEVICES(lu_gives_the_same_swaps_and_factors_as_lapack) {
+    const char *source =
+        "def main(a: f32[21, 7, 7], b: f64[3, 18, 18], c: f64[1, 1], d: f32[2, 5, 3]):\n"
+        "    return [prim.result(prim.lu(x), index=i) for x in (a, b, c, d) for i in (0, 1)]\n";
+    assert_matches_interpreter(device, source, NULL, 1e-4);
+}
+
+TEST_ON_DEVICES(determinants_match_lapack) {
+    const char *source =
+        "def main(a: f32[37, 10, 10], b: f64[5, 32, 32], c: f64[3, 3], d: f64[2, 70, 70]):\n"
+        "    return [linalg.slogdet(x - 0.5) for x in (a, b, d)], linalg.det(b), linalg.det(c)\n";
+    assert_matches_interpreter(device, source, NULL, 1e-4);
+}
+
+TEST_ON_DEVICES(det_survives_partial_products_out_of_range) {
+    assert_xir_gives(device,
+                     "def main():\n"
+                     "    return [linalg.det(diag(array([x, x, -1 / x, 2 / x], dtype=t))) for t, x in [(f32, "
+                     "1e30), (f64, 1e-200)]]\n",
+                     1e-6, -2, -2);
+}
+
+TEST_ON_DEVICES(factors_are_orthogonal_and_give_the_matrix_back) {
+    const char *body =
+        "def skew(q):\n"
+        "    return gap(q.mT @ q, eye(q.shape[-1], dtype=T))\n"
+        "def main():\n"
+        "    a = noise(0, B, M, N) / sqrt(M)\n"
+        "    q, r = linalg.qr(a)\n"
+        "    full_q, full_r = linalg.qr(a, 'complete')\n"
+        "    u, s, vt = linalg.svd(a, full_matrices=False)\n"
+        "    full_u, _, full_vt = linalg.svd(a)\n"
+        "    w, v = linalg.eigh(a @ a.mT)\n"
+        "    return {'qr': gap(q @ r, a) + skew(q) + gap(full_q @ full_r, a) + skew(full_q),\n"
+        "            'svd': gap(u * s[:, None] @ vt, a) + skew(u) + skew(full_u) + skew(full_vt),\n"
+        "            'values': gap(linalg.svd(a, compute_uv=False), s) + gap(w[:, -1], s[:, 0] ** 2),\n"
+        "            'eigh': gap(v * w[:, None] @ v.mT, a @ a.mT) + skew(v)}\n";
+    assert_small_errors(device, body, XJ_F32, 3, 4, 6);
+    assert_small_errors(device, body, XJ_F64, 2, 40, 35);
+}
+
+/* In a batch of a singular, two non-finite and a good matrix, counts the NaNs of each result. */
+static void assert_bad_matrices_stay_apart(xj_device *device, int n) {
+    char *source = arena_printf(
+        test_arena(),
+        "def main():\n"
+        "    good = 2 * eye(%d)\n"
+        "    a = stack([good.at[1, 1].set(0.0), good.at[2, 0].set(inf), good.at[2, 1].set(nan), good])\n"
+        "    results = [linalg.inv(a), linalg.solve_triangular(a, good[None], lower=True), "
+        "linalg.cholesky(a)[:, -1],\n"
+        "               linalg.qr(a)[0], linalg.eigh(a)[1], linalg.svd(a)[2]]\n"
+        "    sign, log = linalg.slogdet(a)\n"
+        "    return [mean(isnan(x).reshape(4, -1), axis=1) for x in results], sign, log[:3], "
+        "linalg.det(a)[:3]\n",
+        n);
+    assert_xir_gives(device, source, 0, 1, 1, 1, 0, 1, 1, 1, 0, 1, 1, 1, 0, 0, 1, 1, 0, 0, 1, 1, 0, 0, 1, 1,
+                     0, 0, NAN, NAN, 1, -INFINITY, NAN, NAN, 0, NAN, NAN);
+}
+
+TEST_ON_DEVICES(a_bad_matrix_gives_nan_and_spoils_no_other) {
+    assert_bad_matrices_stay_apart(device, 3);
+    assert_bad_matrices_stay_apart(device, 70);
+}
+
+TEST_ON_DEVICES(empty_matrices_have_det_one_and_orthogonal_factors) {
+    assert_xir_gives(device,
+                     "def main():\n"
+                     "    z, tall = zeros((2, 0, 0)), zeros((2, 0))\n"
+                     "    return (linalg.det(z), linalg.slogdet(z), linalg.inv(z), linalg.qr(tall, "
+                     "'complete'), linalg.svd(tall),\n"
+                     "            linalg.solve(eye(70), zeros((70, 0))), linalg.norm(tall, 2), grad(lambda "
+                     "z: sum(linalg.det(z)))(z))\n",
+                     0, 1, 1, 1, 1, 0, 0, 1, 0, 0, 1, 1, 0, 0, 1, 0);
+}
+
+TEST(norms_take_every_order) {
+    assert_xir_gives(
+        test_device("interp"),
+        "def main():\n"
+        "    v, m = array([3, 0, -4]), array([[1.0, -2.0], [2.0, 1.0], [0.0, 0.0]]) * array([1.0, 2.0])\n"
+        "    return ([linalg.norm(v, p) for p in (None, 0, 1, 3, inf, -inf)],\n"
+        "            [linalg.norm(m, p) for p in ('fro', 'nuc', 1, -1, 2, -2, inf, -inf)],\n"
+        "            linalg.norm(m, 1, axis=(1, 0)))\n",
+        1e-6, 5, 2, 7, cbrt(91), 4, 0, 5, 3 * sqrt(5), 6, 3, 2 * sqrt(5), sqrt(5), 5, 0, 5);
+}
+
+TEST(keywords_choose_triangles_and_batches_broadcast) {
+    assert_xir_gives(
+        test_device("interp"),
+        "def main():\n"
+        "    a = array([[4.0, 2.0], [0.0, 4.0]])\n"
+        "    return (linalg.cholesky(a.T + diag(array([0, 1])), upper=True, symmetrize_input=False),\n"
+        "            linalg.eigvalsh(a), linalg.eigvalsh(a, 'U', symmetrize_input=False),\n"
+        "            linalg.solve_triangular(a, array([4, 6]), 'T'),\n"
+        "            linalg.solve(a, array([[[6], [4]], [[4], [0]]])), linalg.solve(stack([a, 2 * a]), "
+        "array([6, 4])))\n",
+        1e-6, 2, 1, 0, 2, 3, 5, 2, 6, 1, 1, 1, 1, 1, 0, 1, 1, 0.5, 0.5);
+}
+
+TEST(wrong_operands_are_named) {
+    static const char *const cases[][2] = {
+        {"linalg.det(ones((2, 3)))", "det needs square matrices, not f32[2, 3]"},
+        {"linalg.cholesky(ones(3))", "a matrix or a batch of them, not f32[3]"},
+        {"linalg.svd(ones((2, 2), bf16))", "f32 or f64"},
+        {"linalg.solve(eye(3), ones((2, 4)))", "needs 3 rows"},
+        {"linalg.qr(eye(3), 'thin')", "\"thin\""},
+        {"linalg.norm(ones((2, 2, 2)), 1)", "axis="},
+        {"grad(lambda x: sum(linalg.svd(x)[0]))(ones((3, 2)))", "full_matrices=False"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        char *source = arena_printf(test_arena(), "def main():\n    return %s\n", cases[i][0]);
+        const char *path = temp_file("wrong.xir", source, strlen(source));
+        xj_graph *graph = NULL;
+        assert_error(xj_graph_load(path, NULL, &graph), XJ_INVALID_PROGRAM, cases[i][1]);
+    }
+}
+
+TEST(the_c_functions_build_what_xir_does) {
+    xj_graph *g = xj_graph_new();
+    xj_value a = xj_input(g, "a", XJ_F32, XJ_SHAPE(3, 3)), results[17];
+    xj_linalg_slogdet(a, &results[0]);
+    xj_linalg_qr(a, true, &results[2]);
+    xj_linalg_eigh(a, &results[4]);
+    xj_linalg_svd(a, false, &results[6]);
+    xj_value singles[] = {xj_linalg_det(a),
+                          xj_linalg_solve(a, xj_exp(a)),
+                          xj_linalg_inv(a),
+                          xj_linalg_solve_triangular(a, a, true),
+                          xj_linalg_cholesky(a),
+                          xj_linalg_eigvalsh(a),
+                          xj_linalg_norm(a, XJ_AXES(1), true),
+                          xj_linalg_norm(a, XJ_ALL_AXES, false)};
+    memcpy(&results[9], singles, sizeof singles);
+    for (int i = 0; i < COUNT_OF(results); i++)
+        xj_output(g, arena_printf(test_arena(), "out%d", i), results[i]);
+    xj_device *interp = test_device("interp");
+    Outputs got = run_program(interp, compile_graph(interp, g, NULL));
+    xj_graph_free(g);
+    const char *source =
+        "def main(a: f32[3, 3]):\n"
+        "    return [*linalg.slogdet(a), *linalg.qr(a, 'complete'), *linalg.eigh(a), *linalg.svd(a, False), "
+        "linalg.det(a),\n"
+        "            linalg.solve(a, exp(a)), linalg.inv(a), linalg.solve_triangular(a, a, lower=True), "
+        "linalg.cholesky(a),\n"
+        "            linalg.eigvalsh(a), linalg.norm(a, axis=1, keepdims=True), linalg.norm(a)]\n";
+    assert_outputs_match(got, run_xir(interp, source, NULL), 0);
+}

@@ -1,0 +1,95 @@
+/* Finding the solver libraries, and every state that cuSOLVER can be in, played by a stand-in. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/harness/harness.h"
+
+/* Calls each routine for one matrix and for a batch, in both precisions, and checks what it gives. */
+static const char every_routine[] =
+    "def errors(batch, n, t):\n"
+    "    a = (random.uniform(random.key(0), (batch, n, n), t) - 0.5) / n + roll(eye(n), 1, 0)\n"
+    "    b, p = a[..., :3], a @ a.mT\n"
+    "    l, (q, r), (w, v), (u, s, vt) = linalg.cholesky(p), linalg.qr(b), linalg.eigh(p), linalg.svd(b, "
+    "False)\n"
+    "    pairs = [(a @ linalg.solve(a, b), b), (l @ l.mT, p), (l @ linalg.solve_triangular(l, b, "
+    "lower=True), b),\n"
+    "             (q @ r, b), (v * w[:, None] @ v.mT, p), (u * s[:, None] @ vt, b), (linalg.svd(b, False, "
+    "False), s),\n"
+    "             (linalg.det(a) ** 2, prod(w, axis=1))]\n"
+    "    return stack([max(abs(x - y)) < 1e-4 for x, y in pairs])\n"
+    "def main():\n"
+    "    return {'right': all(stack([errors(1, 66, f32), errors(2, 66, f64), errors(3, 4, f32)]))}\n";
+
+static const char one_routine[] =
+    "def main():\n"
+    "    return {'right': all(linalg.solve(2 * stack([eye(66)] * 2), ones(66)) == 0.5)}\n";
+
+static CommandResult run_with(const char *environment, const char *device, const char *source) {
+    temp_file("program.xir", source, strlen(source));
+    return run_command("%s xjit-emulated run -d %s program.xir", environment, device);
+}
+
+static const char *standin_failing_at(long call) {
+    return arena_printf(test_arena(), "XJIT_CUSOLVER=%s STANDIN_CUSOLVER_FAILS=%ld",
+                        built_path("standin/libcusolver.so.12"), call);
+}
+
+static void assert_right(CommandResult result, int warnings) {
+    if (result.status != 0) fail_msg("%s", result.err);
+    assert_contains(result.out, "True");
+    for (const char *at = result.err; (at = strstr(at, "warning")); at++) warnings--;
+    if (warnings != 0) fail_msg("wrong number of warnings in: %s", result.err);
+}
+
+TEST(every_routine_works_through_cusolver) {
+    CommandResult result = run_with(standin_failing_at(0), "libraries", every_routine);
+    assert_right(result, 0);
+    assert_contains(result.err, "calls, 0 handles open");
+}
+
+TEST(a_missing_cusolver_means_one_warning_and_the_host) {
+    CommandResult result = run_with("XJIT_CUSOLVER=absent.so", "libraries", one_routine);
+    assert_right(result, 1);
+    assert_contains(result.err, "set XJIT_CUSOLVER");
+    assert_contains(run_with("XJIT_CUSOLVER=libm.so.6", "libraries", one_routine).err,
+                    "lacks cusolverDnCreate");
+}
+
+TEST(a_failed_cusolver_call_is_retried_and_then_made_on_the_host) {
+    const char *report = strstr(run_with(standin_failing_at(0), "libraries", one_routine).err, "cusolver: ");
+    assert_non_null(report);
+    long calls = strtol(report + strlen("cusolver: "), NULL, 10);
+    assert_true(calls > 5);
+    for (long call = 1; call <= calls; call++) {
+        bool for_good = call % 2;
+        CommandResult result =
+            run_with(standin_failing_at(for_good ? -call : call), "libraries", one_routine);
+        assert_right(result, for_good);
+        assert_contains(result.err, "calls, 0 handles open");
+        if (for_good) assert_contains(result.err, " free: it needs");
+    }
+}
+
+TEST(cusolver_is_found_in_a_virtual_environment) {
+    if (run_command("/sbin/ldconfig -p | grep -q libcusolver.so.12").status == 0)
+        skip_because("the loader finds a real cuSOLVER first");
+    const char *folder = "venv/lib/python3.12/site-packages/nvidia/cu13/lib";
+    assert_int_equal(
+        run_command("mkdir -p %s && cp %s %s", folder, built_path("standin/libcusolver.so.12"), folder)
+            .status,
+        0);
+    CommandResult result =
+        run_with("CUDA_HOME= LD_LIBRARY_PATH= VIRTUAL_ENV=$PWD/venv", "libraries", one_routine);
+    assert_right(result, 0);
+    assert_contains(result.err, "cusolver: ");
+}
+
+TEST(a_missing_lapacke_is_named_and_small_matrices_do_without) {
+    CommandResult result = run_with("XJIT_LAPACKE=absent.so", "cpu", one_routine);
+    assert_int_equal(result.status, 1);
+    assert_contains(result.err, "cannot open LAPACKE");
+    assert_contains(result.err, "set XJIT_LAPACKE");
+    assert_right(
+        run_with("XJIT_LAPACKE=absent.so", "cpu", "def main():\n    return linalg.det(2 * eye(3)) == 8\n"),
+        0);
+}
