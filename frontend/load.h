@@ -22,8 +22,11 @@ typedef struct {
     bool *offer_taken;
 } Load;
 
-/* Sets the place of failures and of new nodes. */
-static inline void load_point(Load *load, Location at) { load->at = load->builder->ir->at = at; }
+/* Sets the place of failures and, for a user's source, of new nodes. */
+static inline void load_point(Load *load, Location at) {
+    load->at = at;
+    if (load->source.text) load->builder->ir->at = at;
+}
 
 /* Notes a call made by `caller` at the current place. Undo it with load->depth--. */
 void load_push_call(Load *load, const char *caller);
@@ -44,3 +47,6 @@ Phrase suggestion(const char *name, const char *const *candidates, int count);
 /* Each adds the program's inputs, nodes and outputs to the builder. */
 void xir_read(Load *load);
 void stablehlo_read(Load *load);
+
+/* Runs .xir statements, in which each keyword of `given` is a name, and returns their `result`. */
+Object xir_compute(Builder *b, const char *text, Arguments given);

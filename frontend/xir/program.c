@@ -18,15 +18,25 @@ static Tracer *tracer_new(Load *load) {
     return t;
 }
 
-Arguments xir_arguments(Builder *b, const char *text) {
+/* For text that is no user's source, and runs on the caller's stack. */
+static Tracer *tracer_borrowed(Builder *b) {
     Load *load = NEW(b->arena, Load, 1);
     load->builder = b;
     load->stack_floor = (const char *)__builtin_frame_address(0) - BORROWED_STACK_BYTES;
-    Location at = b->ir->at;
-    Arguments arguments =
-        tracer_arguments(tracer_new(load), xir_parse_arguments(b->arena, text, &load->at)->items);
-    b->ir->at = at;
-    return arguments;
+    return tracer_new(load);
+}
+
+Arguments xir_arguments(Builder *b, const char *text) {
+    Tracer *t = tracer_borrowed(b);
+    return tracer_arguments(t, xir_parse_arguments(b->arena, text, &t->load->at)->items);
+}
+
+Object xir_compute(Builder *b, const char *text, Arguments given) {
+    Tracer *t = tracer_borrowed(b);
+    for (int i = 0; i < given.keyword_count; i++)
+        dict_set(b, t->dimensions, object_string(given.keywords[i]), given.at[i]);
+    tracer_run_module(t, xir_parse_module(b->arena, &(Source){"", text, strlen(text)}, &t->load->at));
+    return *tracer_variable(t, &(Syntax){.text = "result"});
 }
 
 /* ---- Settings ---- */

@@ -1,0 +1,180 @@
+/* Reads the values of an operation's attributes, which the parser left as text. */
+#include "frontend/stablehlo/module.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Sizes, strides and paddings stay below this, so that sums and differences of them cannot overflow. */
+#define MAX_NUMBER (INT64_C(1) << 48)
+
+static bool begins(const char *text, const char *prefix) { return !strncmp(text, prefix, strlen(prefix)); }
+
+const Word *find_word(const Operation *op, const char *names) {
+    for (size_t length; *names; names += length + (names[length] == '|')) {
+        length = strcspn(names, "|");
+        FOR_EACH(word, op->words)
+            if ((size_t)word->length == length && !memcmp(word->start, names, length)) return word;
+    }
+    return NULL;
+}
+
+const char *attribute_text(const Operation *op, const char *names) {
+    const Word *word = find_word(op, names);
+    if (!word || !word->value)
+        MALFORMED("%s needs the attribute %.*s", op->name, (int)strcspn(names, "|"), names);
+    return word->value;
+}
+
+const char *attribute_name(Arena *arena, const Operation *op, const char *names) {
+    const char *text = attribute_text(op, names);
+    text += strspn(text, "[@");
+    if (*text == '"') return arena_printf(arena, "%.*s", (int)strcspn(text + 1, "\""), text + 1);
+    return arena_printf(arena, "%.*s", (int)strcspn(text, " \t\r\n,]}>"), text);
+}
+
+static bool starts_number(const char *c) {
+    return isdigit((unsigned char)c[*c == '-']) || begins(c, "true") || begins(c, "false");
+}
+
+static int64_t read_number(const char **text) {
+    if (!starts_number(*text)) MALFORMED("expected a number in an attribute");
+    if (isalpha((unsigned char)**text)) {
+        bool truth = **text == 't';
+        *text += strlen(truth ? "true" : "false");
+        return truth;
+    }
+    int64_t value = strtoll(*text, (char **)text, 10);
+    if (value <= -MAX_NUMBER || value >= MAX_NUMBER) MALFORMED("a number in an attribute is too large");
+    return value;
+}
+
+int64_t attribute_int(const Operation *op, const char *names, int64_t absent) {
+    return find_word(op, names) ? read_number(&(const char *){attribute_text(op, names)}) : absent;
+}
+
+int read_numbers(const char **text, int64_t *numbers, int most) {
+    const char *c = *text + strcspn(*text, "[<");
+    int count = 0, depth = 0;
+    do {
+        if (!*c) MALFORMED("expected a list of numbers in an attribute");
+        if (starts_number(c)) {
+            if (count == most)
+                fail(XJ_LIMIT_EXCEEDED, "a list is longer than the limit on rank, %d, allows", XJ_MAX_RANK);
+            numbers[count++] = read_number(&c);
+        } else if (isalpha((unsigned char)*c)) { /* the type in array<i64: 1, 2> */
+            while (isalnum((unsigned char)*c)) c++;
+        } else {
+            depth += (*c == '[' || *c == '<') - (*c == ']' || *c == '>');
+            c++;
+        }
+    } while (depth);
+    *text = c;
+    return count;
+}
+
+Shape attribute_list(const Operation *op, const char *names) {
+    Shape list = {0};
+    if (find_word(op, names))
+        list.rank = read_numbers(&(const char *){attribute_text(op, names)}, list.dims, XJ_MAX_RANK);
+    return list;
+}
+
+/* One number stands for all of them, as in dense<0>. */
+static void read_each(const Operation *op, const char *names, int count, int64_t absent, int64_t *numbers) {
+    int found = 1;
+    numbers[0] = absent;
+    if (find_word(op, names))
+        found = read_numbers(&(const char *){attribute_text(op, names)}, numbers, 2 * XJ_MAX_RANK);
+    if (found != 1 && found != count)
+        MALFORMED("%s needs %d numbers in %.*s, not %d", op->name, count, (int)strcspn(names, "|"), names,
+                  found);
+    for (int i = found; i < count; i++) numbers[i] = numbers[0];
+}
+
+Shape attribute_each(const Operation *op, const char *names, int count, int64_t absent) {
+    int64_t numbers[2 * XJ_MAX_RANK];
+    read_each(op, names, count, absent, numbers);
+    Shape list = {0};
+    for (int i = 0; i < count; i++) shape_push(&list, numbers[i]);
+    return list;
+}
+
+void attribute_padding(const Operation *op, int count, Window *window) {
+    int64_t numbers[2 * XJ_MAX_RANK];
+    read_each(op, "padding|pad", 2 * count, 0, numbers);
+    for (int i = 0; i < 2 * count; i++) shape_push(i % 2 ? &window->high : &window->low, numbers[i]);
+}
+
+Shape checked_axes(Shape axes, int rank) {
+    for (int i = 0; i < axes.rank; i++)
+        if (axes.dims[i] < 0 || axes.dims[i] >= rank || shape_find(&axes, axes.dims[i]) != i)
+            MALFORMED("the axis %lld is repeated, or out of range for rank %d", (long long)axes.dims[i],
+                      rank);
+    return axes;
+}
+
+/* ---- Constants ---- */
+
+/* A float in hex is its bits. */
+static Bits read_element(const char **text, DType dtype) {
+    const char *start = *text;
+    bool hex = begins(start, "0x");
+    int width = dtype == XJ_BOOL ? 1 : 8 * dtype_bytes(dtype);
+    if (dtype == XJ_BOOL && isalpha((unsigned char)*start)) return read_number(text);
+    if (!isdigit((unsigned char)start[*start == '-'])) MALFORMED("expected a number in this constant");
+    if (is_float(dtype) && !hex) return bits_of_real(dtype, source_parse_real(start, text));
+    errno = 0;
+    uint64_t magnitude = strtoull(start + (*start == '-'), (char **)text, hex ? 16 : 10);
+    uint64_t most = *start == '-' ? UINT64_C(1) << (width - 1) : UINT64_MAX >> (64 - width);
+    if (errno || magnitude > most || **text == '.')
+        MALFORMED("%s cannot hold a number in this constant", xj_dtype_name(dtype));
+    return (*start == '-' ? -magnitude : magnitude) & UINT64_MAX >> (64 - width);
+}
+
+static Id listed_constant(Graph *g, Arena *scratch, const char *c, Type type) {
+    static const char between[] = "[], \t\r\n";
+    int64_t count = shape_size(&type.shape), found = 0;
+    void *data = arena_alloc(scratch, MIN(count, (int64_t)strcspn(c, ">")), dtype_bytes(type.dtype));
+    for (c += strspn(c, between); *c != '>'; c += strspn(c, between), found++) {
+        Bits element = read_element(&c, type.dtype);
+        if (found < count) bits_store(type.dtype, data, found, element);
+    }
+    if (found != count)
+        MALFORMED("%s needs %lld elements, but this constant has %lld", type_text(type.dtype, &type.shape).at,
+                  (long long)count, (long long)found);
+    return ir_constant(g, type, data);
+}
+
+/* The bytes of every element or of one; older writers pack bools eight to a byte. */
+static Id hex_constant(Graph *g, Arena *scratch, const char *digits, Type type) {
+    int64_t count = shape_size(&type.shape), bytes = (int64_t)strcspn(digits, "\"") / 2;
+    unsigned char *data = NEW(scratch, unsigned char, bytes);
+    if (!source_parse_hex(digits, bytes, data)) MALFORMED("expected hex digits in this constant");
+    bool packed = type.dtype == XJ_BOOL && bytes == ceil_div(count, 8);
+    if (type.dtype == XJ_BOOL) {
+        const unsigned char *stored = data;
+        bytes = packed ? count : bytes;
+        data = NEW(scratch, unsigned char, bytes);
+        for (int64_t i = 0; i < bytes; i++) data[i] = packed ? stored[i / 8] >> i % 8 & 1 : stored[i] != 0;
+    }
+    if (bytes == dtype_bytes(type.dtype)) return ir_splat(g, type, bits_load(type.dtype, data, 0));
+    if (bytes != type_bytes(type.dtype, &type.shape))
+        MALFORMED("%s does not take the %lld bytes of this constant", type_text(type.dtype, &type.shape).at,
+                  (long long)bytes);
+    return ir_constant(g, type, data);
+}
+
+Id attribute_dense(Graph *g, const Operation *op, Type type) {
+    if (find_word(op, "dense_resource"))
+        fail(XJ_UNSUPPORTED, "this constant's data is elided or kept as a resource; pass it as an argument");
+    const char *c = attribute_text(op, "dense");
+    if (*c++ != '<') MALFORMED("expected '<' after dense");
+    if (*c != '"' && *c != '[' && *c != '>') return ir_splat(g, type, read_element(&c, type.dtype));
+    Arena *scratch = arena_new(g->arena);
+    Id constant =
+        begins(c, "\"0x") ? hex_constant(g, scratch, c + 3, type) : listed_constant(g, scratch, c, type);
+    arena_free(scratch);
+    return constant;
+}

@@ -1,0 +1,230 @@
+/* Translates StableHLO's and CHLO's elementwise operations. */
+#include "frontend/stablehlo/reader.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static Id primitive(Site *s, int op) {
+    if (dtype_of(s->g, s->in[0]) == XJ_BOOL && (op == OP_ADD || op == OP_MUL))
+        op = op == OP_ADD ? OP_OR : OP_AND;
+    return graph_add(s->g, op, s->in, s->in_count, NULL);
+}
+
+/* An operand that may be a scalar, spread to the result's shape. */
+static Id spread(Site *s, int operand) { return ir_broadcast_to(s->g, s->in[operand], site_result(s).shape); }
+
+static Id choose(Site *s, int variant) {
+    (void)variant;
+    return ir_op(s->g, OP_SELECT, spread(s, 0), s->in[1], s->in[2]);
+}
+
+static Id clamp(Site *s, int variant) {
+    (void)variant;
+    return ir_op(s->g, OP_MIN, ir_op(s->g, OP_MAX, s->in[1], spread(s, 0)), spread(s, 2));
+}
+
+static Id convert(Site *s, int variant) {
+    (void)variant;
+    return ir_convert(s->g, s->in[0], site_result(s).dtype);
+}
+
+static Id square(Site *s, int variant) {
+    (void)variant;
+    return ir_op(s->g, OP_MUL, s->in[0], s->in[0]);
+}
+
+static Id shift_right(Site *s, int arithmetic) {
+    Graph *g = s->g;
+    DType own = dtype_of(g, s->in[0]), shifted = arithmetic ? signed_like(own) : unsigned_like(own);
+    return ir_bitcast(g, ir_op(g, OP_SHR, ir_bitcast(g, s->in[0], shifted), ir_bitcast(g, s->in[1], shifted)),
+                      own);
+}
+
+/* Integers in the order -NaN, -inf, ..., -0, 0, ..., inf, NaN. */
+static Id total_order_key(Graph *g, Id x) {
+    Type type = {signed_like(dtype_of(g, x)), *shape_of(g, x)};
+    Id bits = ir_bitcast(g, x, type.dtype),
+       magnitude = ir_splat(g, type, combine_identity(COMBINE_MIN, type.dtype));
+    return ir_op(g, OP_SELECT, ir_op(g, OP_LT, bits, ir_full(g, type, 0)), ir_op(g, OP_XOR, bits, magnitude),
+                 bits);
+}
+
+static Id compare(Site *s, int variant) {
+    (void)variant;
+    static const struct {
+        const char *name;
+        Op op;
+        bool swapped;
+    } directions[] = {{"EQ", OP_EQ, false}, {"NE", OP_NE, false}, {"LT", OP_LT, false},
+                      {"LE", OP_LE, false}, {"GT", OP_LT, true},  {"GE", OP_LE, true}};
+    Id x[2] = {s->in[0], s->in[1]};
+    for (int i = 0; i < 2; i++)
+        if (find_word(s->op, "TOTALORDER") && is_float(dtype_of(s->g, x[i])))
+            x[i] = total_order_key(s->g, x[i]);
+    for (int i = 0; i < COUNT_OF(directions); i++)
+        if (find_word(s->op, directions[i].name))
+            return ir_op(s->g, directions[i].op, x[directions[i].swapped], x[!directions[i].swapped]);
+    MALFORMED("compare needs a direction, such as LT");
+}
+
+/* Operations that are composed of others, written in the language made for that. `u` and `w` are the
+ * unsigned type and the number of bits of the first operand's width; `r` is the result's type. */
+enum {
+    LOGISTIC,
+    IS_FINITE,
+    IS_INF,
+    ROUND_AWAY,
+    POWER,
+    POPCOUNT,
+    LEADING_ZEROS,
+    MULTIPLY_HIGH,
+    NEXT_AFTER,
+    REDUCE_PRECISION,
+    BITCAST,
+    LGAMMA,
+    DIGAMMA,
+    BESSEL_I1E
+};
+
+#define POPCOUNT_OF                                              \
+    "def ones_in(v):\n"                                          \
+    "    mask = lambda period: array((2**w - 1) // period, u)\n" \
+    "    v -= (v >> 1) & mask(3)\n"                              \
+    "    v = (v & mask(5)) + ((v >> 2) & mask(5))\n"             \
+    "    return ((((v + (v >> 4)) & mask(17)) * mask(255)) >> (w - 8)).astype(r)\n"
+
+/* The gamma functions reflect a negative argument, raise a small one by 12, and use Stirling's series. */
+#define GAMMA_ARGUMENTS              \
+    "x = x.astype(f64)\n"            \
+    "t = where(x > 0, x, 1 - x)\n"   \
+    "z = where(t < 12, t + 12, t)\n" \
+    "turn = pi * (x - round(x))\n"   \
+    "bernoulli = enumerate([1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6], 1)\n"
+
+static const char *const recipes[] = {
+    [LOGISTIC] = "result = sigmoid(x)",
+    [IS_FINITE] = "result = isfinite(x)",
+    [IS_INF] = "result = isinf(x)",
+    [ROUND_AWAY] = "result = where(abs(x - trunc(x)) >= 0.5, trunc(x) + sign(x), trunc(x))",
+    [POWER] = "result, base = ones_like(x), x\n"
+              "for bit in range(w):\n"
+              "    result, base = where((y >> bit) & 1 == 1, result * base, result), base * base\n"
+              "result = where((y < 0) & (abs(x) != 1), 0, result)",
+    [POPCOUNT] = POPCOUNT_OF "result = ones_in(x.astype(u))",
+    [LEADING_ZEROS] = POPCOUNT_OF "x = x.astype(u)\n"
+                                  "for shift in (1, 2, 4, 8, 16, 32): x |= x >> shift\n"
+                                  "result = ones_in(~x)",
+    [MULTIPLY_HIGH] = "h = w // 2\n"
+                      "low = lambda v: v & array(2**h - 1, u)\n"
+                      "a, b = x.astype(u), y.astype(u)\n"
+                      "middle = (a >> h) * low(b) + (low(a) * low(b) >> h)\n"
+                      "high = (a >> h) * (b >> h) + (middle >> h) + (low(a) * (b >> h) + low(middle) >> h)\n"
+                      "result = high.astype(r) - where(x < 0, y, 0) - where(y < 0, x, 0)",
+    [NEXT_AFTER] = "bits = bitcast(x, u)\n"
+                   "moved = bitcast(where((x < y) == (x > 0), bits + 1, bits - 1), r)\n"
+                   "moved = where(x == 0, sign(y) * bitcast(array(1, u), r), moved)\n"
+                   "result = where(isnan(x) | isnan(y), nan, where(x == y, y, moved))",
+    /* Rounds to even, then overflows to infinity and flushes to zero. */
+    [REDUCE_PRECISION] =
+        "own = {f16: 10, bf16: 7, f32: 23, f64: 52}[r]\n"
+        "drop, bits = max(own - mantissa, 0), bitcast(x, u)\n"
+        "if drop: bits = (bits + array(2 ** (drop - 1) - 1, u) + ((bits >> drop) & 1)) >> drop << drop\n"
+        "v = bitcast(bits, r)\n"
+        "if exponent < w - 1 - own:\n"
+        "    top = 2 ** (exponent - 1)\n"
+        "    v = where(abs(v) >= 2.0 ** top, v * inf, where(abs(v) < 2.0 ** (2 - top), v * 0, v))\n"
+        "result = where(isnan(x), x, v)",
+    [BITCAST] = "result = bitcast(x, r)",
+    [LGAMMA] = GAMMA_ARGUMENTS
+    "v = (z - 0.5) * log(z) - z + 0.9189385332046727\n"
+    "v += sum(b / (2 * k * (2 * k - 1)) / z ** (2 * k - 1) for k, b in bernoulli)\n"
+    "rising = t\n"
+    "for i in range(1, 12): rising *= t + i\n"
+    "v = where((t == 1) | (t == 2), 0, where(t < 12, v - log(rising), v))\n"
+    "result = where(isinf(x), inf, where(x > 0, v, log(pi / abs(sin(turn))) - v)).astype(r)",
+    [DIGAMMA] =
+        GAMMA_ARGUMENTS "v = log(z) - 0.5 / z - sum(b / (2 * k) / z ** (2 * k) for k, b in bernoulli)\n"
+                        "v = where(t < 12, v - sum(1 / (t + i) for i in range(12)), v)\n"
+                        "result = where(x > 0, v, where(turn == 0, nan, v - pi / tan(turn))).astype(r)",
+    /* The power series below 20, and the asymptotic one above. */
+    [BESSEL_I1E] =
+        "t = abs(x.astype(f64))\n"
+        "near = far = 1\n"
+        "for k in range(40, 0, -1): near = 1 + near * (t * t) * (0.25 / (k * (k + 1)))\n"
+        "for k in range(24, 0, -1): far = 1 + far * (1 / t) * (((2 * k - 1) ** 2 - 4) / (8 * k))\n"
+        "result = sign(x) * where(t < 20, near * t / 2 * exp(-t), far / sqrt(2 * pi * t)).astype(r)",
+};
+
+static Id follow_recipe(Site *s, int recipe, int64_t exponent, int64_t mantissa) {
+    Builder *b = s->b;
+    DType dtype = dtype_of(s->g, s->in[0]);
+    const char *const names[] = {"x", "y", "u", "w", "r", "exponent", "mantissa"};
+    const Object values[] = {array_of(b, s->in[0]),
+                             array_of(b, s->in[s->in_count - 1]),
+                             object_dtype(unsigned_like(dtype)),
+                             object_int((Integer)8 * dtype_bytes(dtype)),
+                             object_dtype(site_result(s).dtype),
+                             object_int(exponent),
+                             object_int(mantissa)};
+    return array_id(b, xir_compute(b, recipes[recipe], (Arguments){values, 0, COUNT_OF(names), names}));
+}
+
+static Id composed(Site *s, int recipe) { return follow_recipe(s, recipe, 0, 0); }
+
+static Id power(Site *s, int variant) {
+    (void)variant;
+    return is_float(dtype_of(s->g, s->in[0])) ? primitive(s, OP_POW) : composed(s, POWER);
+}
+
+static Id reduce_precision(Site *s, int variant) {
+    (void)variant;
+    int64_t exponent = attribute_int(s->op, "exponent_bits", 0),
+            mantissa = attribute_int(s->op, "mantissa_bits", -1);
+    if (find_word(s->op, "format") && *attribute_text(s->op, "format") == 'e') {
+        char *rest;
+        exponent = strtol(attribute_text(s->op, "format") + 1, &rest, 10);
+        if (*rest == 'm') mantissa = strtol(rest + 1, NULL, 10);
+    }
+    if (exponent < 1 || mantissa < 0) MALFORMED("reduce_precision needs a format, such as e5m10");
+    return follow_recipe(s, REDUCE_PRECISION, exponent, mantissa);
+}
+
+// clang-format off
+#define UNARY(name, op) {name, 1, primitive, OP_##op}
+#define BINARY(name, op) {name, 2, primitive, OP_##op}
+const Translation stablehlo_elementwise[] = {
+    BINARY("add", ADD), BINARY("subtract", SUB), BINARY("multiply", MUL), BINARY("divide", DIV),
+    BINARY("remainder", REM), BINARY("maximum", MAX), BINARY("minimum", MIN), BINARY("and", AND),
+    BINARY("or", OR), BINARY("xor", XOR), BINARY("shift_left", SHL), BINARY("atan2", ATAN2),
+    UNARY("negate", NEG), UNARY("abs", ABS), UNARY("sign", SIGN), UNARY("not", NOT), UNARY("floor", FLOOR),
+    UNARY("ceil", CEIL), UNARY("round_nearest_even", ROUND), UNARY("sqrt", SQRT), UNARY("rsqrt", RSQRT),
+    UNARY("cbrt", CBRT), UNARY("exponential", EXP), UNARY("exponential_minus_one", EXPM1), UNARY("log", LOG),
+    UNARY("log_plus_one", LOG1P), UNARY("sine", SIN), UNARY("cosine", COS), UNARY("tan", TAN),
+    UNARY("tanh", TANH), UNARY("chlo.tan", TAN), UNARY("chlo.asin", ASIN), UNARY("chlo.acos", ACOS),
+    UNARY("chlo.atan", ATAN), UNARY("chlo.sinh", SINH), UNARY("chlo.cosh", COSH), UNARY("chlo.asinh", ASINH),
+    UNARY("chlo.acosh", ACOSH), UNARY("chlo.atanh", ATANH), UNARY("chlo.erf", ERF), UNARY("chlo.erfc", ERFC),
+    UNARY("chlo.erf_inv", ERFINV),
+    {"select", 3, choose, 0},
+    {"clamp", 3, clamp, 0},
+    {"compare", 2, compare, 0},
+    {"convert", 1, convert, 0},
+    {"power", 2, power, 0},
+    {"chlo.square", 1, square, 0},
+    {"shift_right_arithmetic", 2, shift_right, true},
+    {"shift_right_logical", 2, shift_right, false},
+    {"reduce_precision", 1, reduce_precision, 0},
+    {"bitcast_convert", 1, composed, BITCAST},
+    {"logistic", 1, composed, LOGISTIC},
+    {"is_finite", 1, composed, IS_FINITE},
+    {"round_nearest_afz", 1, composed, ROUND_AWAY},
+    {"popcnt", 1, composed, POPCOUNT},
+    {"count_leading_zeros", 1, composed, LEADING_ZEROS},
+    {"chlo.is_inf", 1, composed, IS_INF},
+    {"chlo.mulhi", 2, composed, MULTIPLY_HIGH},
+    {"chlo.next_after", 2, composed, NEXT_AFTER},
+    {"chlo.lgamma", 1, composed, LGAMMA},
+    {"chlo.digamma", 1, composed, DIGAMMA},
+    {"chlo.bessel_i1e", 1, composed, BESSEL_I1E},
+    {0},
+};
+// clang-format on

@@ -1,0 +1,216 @@
+/* Translates products, convolutions, and the factorisations that JAX calls in LAPACK and cuSOLVER. */
+#include "ir/linalg.h"
+#include "frontend/stablehlo/reader.h"
+
+#include <ctype.h>
+#include <string.h>
+
+/* ---- Products ---- */
+
+/* Anything that asks for more than DEFAULT, and names no arithmetic that we have, gets full precision. */
+static xj_precision read_precision(const Site *s) {
+    if (!find_word(s->op, "algorithm"))
+        return find_word(s->op, "HIGH|HIGHEST") ? XJ_PRECISION_FULL : XJ_PRECISION_DEFAULT;
+    const char *name = attribute_name(s->arena, s->op, "lhs_precision_type");
+    int64_t products = attribute_int(s->op, "num_primitive_operations", 1);
+    if (products > 1) name = arena_printf(s->arena, "%sx%lld", name, (long long)products);
+    xj_precision precision;
+    return xj_precision_parse(name, &precision) ? XJ_PRECISION_FULL : precision;
+}
+
+/* Brings both operands to one type, and returns the type to multiply them to. */
+static DType prepare_product(Site *s) {
+    Graph *g = s->g;
+    DType result = site_result(s).dtype,
+          common = promote(OBJECTS(array_of(s->b, s->in[0]), array_of(s->b, s->in[1]))).dtype;
+    bool narrows = is_float(common) && (!is_float(result) || dtype_bytes(result) < dtype_bytes(common));
+    if (!narrows && result != accumulator_dtype(common)) common = result == XJ_BOOL ? XJ_I32 : result;
+    for (int i = 0; i < 2; i++) s->in[i] = ir_convert(g, s->in[i], common);
+    return result == accumulator_dtype(common) ? result : common;
+}
+
+/* "name = [0] x [1]" in the short form; an attribute for each side in the generic one. */
+static void read_axis_pair(const Site *s, const char *kind, Shape pair[2]) {
+    Phrase name = phrase_printf("%s_dims", kind);
+    const char *text = find_word(s->op, name.at) ? attribute_text(s->op, name.at) : NULL;
+    for (int side = 0; side < 2; side++) {
+        pair[side] = attribute_list(s->op, phrase_printf("%s_%s_dimensions", side ? "rhs" : "lhs", kind).at);
+        if (text) pair[side].rank = read_numbers(&text, pair[side].dims, XJ_MAX_RANK);
+    }
+    if (pair[0].rank != pair[1].rank) MALFORMED("the two lists of %s axes differ in length", kind);
+}
+
+static Id dot(Site *s, int general) {
+    DotAxes axes = {.contracted = {XJ_SHAPE(site_rank(s, 0) - 1), XJ_SHAPE(0)}, .dtype = prepare_product(s)};
+    if (general) {
+        read_axis_pair(s, "batching", axes.batch);
+        read_axis_pair(s, "contracting", axes.contracted);
+    }
+    for (int side = 0; side < 2; side++)
+        checked_axes(shape_join(axes.batch[side], axes.contracted[side]), site_rank(s, side));
+    Policy outer = builder_enter_policy(s->b, (Policy){.precision = read_precision(s)});
+    Id product = dot_general(s->g, s->in[0], s->in[1], &axes);
+    s->g->policy = outer;
+    return ir_convert(s->g, product, site_result(s).dtype);
+}
+
+/* Reads such as "[b, 0, 1, f]", and gives the axes of the two `letters`, then those of 0, 1, ... */
+static Shape read_layout(const char **text, const char *letters, int rank) {
+    Shape roles = {0};
+    const char *c = *text + strcspn(*text, "[");
+    for (; *c && *c != ']'; c++) {
+        if (isdigit((unsigned char)*c)) shape_push(&roles, 2 + *c - '0');
+        if (isalpha((unsigned char)*c)) shape_push(&roles, *c == letters[0] ? 0 : *c == letters[1] ? 1 : -1);
+    }
+    if (roles.rank != rank || rank < 2)
+        MALFORMED("the dimension numbers of convolution do not fit its operands");
+    *text = c;
+    return inverse_permutation(roles);
+}
+
+static Id convolution(Site *s, int variant) {
+    (void)variant;
+    Graph *g = s->g;
+    const Operation *op = s->op;
+    int rank = site_rank(s, 0), spatial = rank - 2;
+    DType dtype = prepare_product(s);
+    const char *text = attribute_text(op, "dim_numbers|dimension_numbers");
+    Id x = ir_transpose(g, s->in[0], read_layout(&text, "bf", rank));
+    Id kernel = ir_transpose(g, s->in[1], read_layout(&text, "oi", rank));
+    Shape result_order = read_layout(&text, "bf", rank),
+          reversal = attribute_each(op, "reverse|window_reversal", spatial, 0);
+    for (int i = 0; i < spatial; i++)
+        if (reversal.dims[i]) kernel = reverse_axes(g, kernel, XJ_SHAPE(2 + i));
+    Window window = {.strides = attribute_each(op, "stride|window_strides", spatial, 1),
+                     .base_dilations = attribute_each(op, "lhs_dilate|lhs_dilation", spatial, 1),
+                     .dilations = attribute_each(op, "rhs_dilate|rhs_dilation", spatial, 1)};
+    attribute_padding(op, spatial, &window);
+    Policy outer = builder_enter_policy(s->b, (Policy){.precision = read_precision(s)});
+    Id y = conv_general(g, x, kernel, window, attribute_int(op, "feature_group_count", 1),
+                        attribute_int(op, "batch_group_count", 1), dtype);
+    g->policy = outer;
+    return ir_convert(g, ir_transpose(g, y, inverse_permutation(result_order)), site_result(s).dtype);
+}
+
+/* ---- Factorisations. Ours give NaN where they fail, so every status that JAX checks is 0. ---- */
+
+static Id matrix(const Site *s, int operand) {
+    if (site_rank(s, operand) < 2) MALFORMED("%s needs matrices", s->op->name);
+    return ir_convert(s->g, s->in[operand], accumulator_dtype(dtype_of(s->g, s->in[operand])));
+}
+
+static Id swapped_if(Graph *g, bool swap, Id x) { return swap ? ir_swap_last(g, x) : x; }
+
+/* LAPACK's options are letters. */
+static bool has_letter(const Site *s, const char *name, char letter) {
+    return attribute_int(s->op, name, 0) == letter;
+}
+static bool is_lower(const Site *s) { return attribute_int(s->op, "lower", 0) || has_letter(s, "uplo", 'L'); }
+
+/* Zeroes the results that are not set: statuses, and vectors that were not asked for. */
+static Id finish(Site *s, Id first) {
+    s->out[0] = first;
+    for (int i = 0; i < s->out_count; i++)
+        s->out[i] = s->out[i] ? ir_convert(s->g, s->out[i], s->op->types.at[i].dtype)
+                              : ir_full(s->g, s->op->types.at[i], 0);
+    return s->out[0];
+}
+
+static Id triangular_solve(Site *s, int variant) {
+    (void)variant;
+    Graph *g = s->g;
+    bool on_right = !attribute_int(s->op, "left_side", 0) && !has_letter(s, "side", 'L');
+    bool transposed = find_word(s->op, "TRANSPOSE|ADJOINT") || has_letter(s, "trans_x", 'T') ||
+                      has_letter(s, "trans_x", 'C');
+    bool unit_diagonal = attribute_int(s->op, "unit_diagonal", 0) || has_letter(s, "diag", 'U'),
+         swap = transposed != on_right;
+    Id x = matrix_solve_triangular(g, swapped_if(g, swap, matrix(s, 0)),
+                                   swapped_if(g, on_right, matrix(s, 1)), is_lower(s) != swap, unit_diagonal);
+    return finish(s, swapped_if(g, on_right, x));
+}
+
+static Id cholesky(Site *s, int variant) {
+    (void)variant;
+    bool upper = !is_lower(s);
+    return finish(s,
+                  swapped_if(s->g, upper, ir_op(s->g, OP_CHOLESKY, swapped_if(s->g, upper, matrix(s, 0)))));
+}
+
+static Id lu(Site *s, int variant) {
+    (void)variant;
+    Graph *g = s->g;
+    site_expect(s, 1, 3);
+    Id node = ir_op(g, OP_LU, matrix(s, 0)), swaps = ir_result(g, node, 1);
+    s->out[1] = ir_op(g, OP_ADD, swaps, ir_full_like(g, swaps, 1));
+    return finish(s, ir_result(g, node, 0));
+}
+
+static Id permutation(Site *s, int variant) {
+    (void)variant;
+    Shape result = site_result(s).shape;
+    return lu_permutation(s->g, s->in[0], result.dims[axis_in(-1, MIN(result.rank, site_rank(s, 0)))]);
+}
+
+static Id reflections(Site *s, int variant) {
+    (void)variant;
+    Graph *g = s->g;
+    site_expect(s, 1, 2);
+    if (!shape_size(shape_of(g, matrix(s, 0)))) return finish(s, 0);
+    Id node = ir_op(g, OP_GEQRF, ir_swap_last(g, matrix(s, 0)));
+    s->out[1] = ir_result(g, node, 1);
+    return finish(s, ir_swap_last(g, ir_result(g, node, 0)));
+}
+
+static Id reflections_product(Site *s, int variant) {
+    (void)variant;
+    Id packed = matrix(s, 0);
+    if (site_rank(s, 1) != site_rank(s, 0) - 1) MALFORMED("orgqr needs a vector of scales for each matrix");
+    return finish(s, householder_product(s->g, packed, s->in[1], column_count(shape_of(s->g, packed))));
+}
+
+static Id eigh(Site *s, int variant) {
+    (void)variant;
+    Graph *g = s->g;
+    site_expect(s, 1, 3);
+    Id a = swapped_if(g, !is_lower(s), matrix(s, 0));
+    bool vectors = !has_letter(s, "mode", 'N');
+    Id node = graph_add(g, OP_EIGH, &a, 1, &(Attrs){.vectors = vectors});
+    s->out[1] = ir_result(g, node, 0);
+    return finish(s, vectors ? ir_result(g, node, 1) : 0);
+}
+
+/* Gives (workspace, s, u, vt, status); the Jacobi routine gives v, and a transposed call swaps u and vt. */
+static Id svd(Site *s, int jacobi) {
+    Graph *g = s->g;
+    site_expect(s, 1, 5);
+    Id a = matrix(s, 0);
+    Attrs attrs = {.vectors = attribute_int(s->op, "compute_uv", !has_letter(s, "mode", 'N'))};
+    attrs.complete = attrs.vectors && attribute_int(s->op, "full_matrices", has_letter(s, "mode", 'A'));
+    Id node = graph_add(g, OP_SVD, &a, 1, &attrs);
+    bool transposed = attribute_int(s->op, "transposed", 0);
+    s->out[1] = ir_result(g, node, 0);
+    if (attrs.vectors) {
+        s->out[2 + transposed] = ir_result(g, node, 1);
+        s->out[3 - transposed] = swapped_if(g, jacobi, ir_result(g, node, 2));
+    }
+    return finish(s, 0);
+}
+
+const Translation stablehlo_linalg[] = {
+    {"dot_general", 2, dot, true},
+    {"dot", 2, dot, false},
+    {"convolution", 2, convolution, 0},
+    {"triangular_solve", 2, triangular_solve, 0},
+    {"cholesky", 1, cholesky, 0},
+    {"@trsm", 2, triangular_solve, 0},
+    {"@potrf", 1, cholesky, 0},
+    {"@getrf", 1, lu, 0},
+    {"@cu_lu_pivots_to_permutation", 1, permutation, 0},
+    {"@geqrf", 1, reflections, 0},
+    {"@orgqr", 2, reflections_product, 0},
+    {"@syevd", 1, eigh, 0},
+    {"@gesdd", 1, svd, false},
+    {"@gesvd", 1, svd, false},
+    {"@gesvdj", 1, svd, true},
+    {0},
+};

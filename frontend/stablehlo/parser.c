@@ -1,0 +1,411 @@
+/* Parses StableHLO text. The head of an operation is read loosely, as values and words among brackets, so
+ * that only those with regions in the short form (module, func, reduce and while) need rules of their own. */
+#include "frontend/stablehlo/module.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    Load *load;
+    Arena *arena;
+    const char *next; /* never at a blank or a comment */
+    const char *line_start;
+    int line, last_line; /* of `next`, and of what came before it */
+    int nesting, size;
+    Module module;
+    Map names; /* the latest value of each name: one more than its number, and above that, how many results */
+    int value_count;
+} Parser;
+
+static Block region(Parser *p, Block block);
+
+/* ---- Characters ---- */
+
+static Location here(const Parser *p) { return (Location){p->line, (int)(p->next - p->line_start) + 1}; }
+
+static _Noreturn void expected(Parser *p, const char *what) {
+    p->load->at = here(p);
+    MALFORMED("expected %s%s", what, *p->next ? "" : ", but the text ends");
+}
+
+static void advance(Parser *p, size_t count) {
+    p->last_line = p->line;
+    for (p->next += count;;) {
+        if (p->next[0] == '/' && p->next[1] == '/') p->next += strcspn(p->next, "\r\n");
+        if (!isspace((unsigned char)*p->next)) return;
+        char blank = *p->next++;
+        if (blank == '\n' || (blank == '\r' && *p->next != '\n')) p->line++, p->line_start = p->next;
+    }
+}
+
+static size_t word_length(const char *text) {
+    const char *c = text;
+    while (isalnum((unsigned char)*c) || *c == '_' || *c == '.' || *c == '$') c++;
+    return c - text;
+}
+
+static bool sees(const Parser *p, const char *text) {
+    size_t length = strlen(text);
+    return !strncmp(p->next, text, length) && (!isalpha(text[length - 1]) || word_length(p->next) == length);
+}
+
+static bool accept(Parser *p, const char *text) {
+    if (!sees(p, text)) return false;
+    advance(p, strlen(text));
+    return true;
+}
+
+static void expect(Parser *p, const char *text) {
+    if (!accept(p, text)) expected(p, phrase_printf("'%s'", text).at);
+}
+
+/* Of the string, word, arrow or single mark in hand. */
+static size_t token_length(Parser *p) {
+    if (!*p->next) expected(p, "more");
+    if (*p->next != '"') return sees(p, "->") ? 2 : MAX(word_length(p->next), 1);
+    const char *c = p->next + 1;
+    while (*(c += strcspn(c, "\"\\\r\n")) == '\\' && c[1]) c += 2;
+    if (*c != '"') expected(p, "the end of this string");
+    return c + 1 - p->next;
+}
+
+static int bracket_step(char c) {
+    return c == '(' || c == '[' || c == '{' || c == '<'   ? 1
+           : c == ')' || c == ']' || c == '}' || c == '>' ? -1
+                                                          : 0;
+}
+
+/* Passes a token; and if that opens a bracket, all that it holds. */
+static void skip(Parser *p) {
+    int depth = 0;
+    do {
+        depth += bracket_step(*p->next);
+        advance(p, token_length(p));
+    } while (depth > 0);
+}
+
+static void skip_location(Parser *p) {
+    if (accept(p, "loc")) skip(p);
+}
+
+/* A word, or a string without its quotes. */
+static const char *name(Parser *p) {
+    bool quoted = *p->next == '"';
+    if (!quoted && !word_length(p->next)) expected(p, "a name");
+    size_t length = token_length(p);
+    const char *text = arena_printf(p->arena, "%.*s", (int)length - 2 * quoted, p->next + quoted);
+    advance(p, length);
+    return text;
+}
+
+static int64_t integer(Parser *p) {
+    if (!isdigit((unsigned char)*p->next)) expected(p, "a number");
+    char *end;
+    int64_t value = strtoll(p->next, &end, 10);
+    advance(p, end - p->next);
+    return value;
+}
+
+/* ---- Types and values ---- */
+
+static _Noreturn void refuse_type(Parser *p) {
+    static const char *const reasons[][2] = {
+        {"complex", "complex numbers are"},
+        {"!quant", "quantised types are"},
+        {"?", "dynamic shapes are"},
+        {"*", "dynamic shapes are"},
+        {"tuple", "tuples are"},
+        {"!stablehlo.token", "tokens, and so effects, are"},
+    };
+    p->load->at = here(p);
+    for (int i = 0; i < COUNT_OF(reasons); i++)
+        if (!strncmp(p->next, reasons[i][0], strlen(reasons[i][0])))
+            fail(XJ_UNSUPPORTED, "%s not supported", reasons[i][1]);
+    if (!word_length(p->next)) expected(p, "a type");
+    fail(XJ_UNSUPPORTED, "the type %.*s is not supported", (int)MIN(word_length(p->next), 40), p->next);
+}
+
+static Type tensor_type(Parser *p) {
+    static const char *const names[] = {"",     "i1",   "i8",   "i16", "i32",  "i64", "ui8",
+                                        "ui16", "ui32", "ui64", "f16", "bf16", "f32", "f64"};
+    if (!accept(p, "tensor<")) refuse_type(p);
+    p->load->at = here(p);
+    Type type = {0};
+    while (isdigit((unsigned char)*p->next)) {
+        shape_push(&type.shape, integer(p));
+        if (*p->next != 'x') expected(p, "'x'");
+        advance(p, 1);
+    }
+    for (DType dtype = XJ_BOOL; dtype <= XJ_F64; dtype++)
+        if (strlen(names[dtype]) == word_length(p->next) && sees(p, names[dtype])) type.dtype = dtype;
+    if (!type.dtype) refuse_type(p);
+    xj_status status = type_check(type.dtype, &type.shape);
+    if (status) fail_again(status);
+    skip(p);
+    expect(p, ">");
+    return type;
+}
+
+static Word value_name(Parser *p) {
+    if (*p->next != '%') expected(p, "a value, such as %0");
+    Word word = {p->next, (int)word_length(p->next + 1) + 1, NULL};
+    advance(p, word.length);
+    return word;
+}
+
+static int define(Parser *p, Word word, int count) {
+    *map_slot(p->arena, &p->names, word.start, word.length) = (int64_t)count << 32 | (p->value_count + 1);
+    p->value_count += count;
+    return p->value_count - count;
+}
+
+static int use(Parser *p) {
+    p->load->at = here(p);
+    Word word = value_name(p);
+    int64_t entry = map_get(&p->names, word.start, word.length), index = accept(p, "#") ? integer(p) : 0;
+    if (index >= entry >> 32)
+        MALFORMED("the value %.*s%s is not defined", MIN(word.length, 80), word.start,
+                  entry ? " with this number" : "");
+    return (int)((uint32_t)entry - 1 + index);
+}
+
+/* (%a: type {attributes} loc(...), ...) */
+static void parameters(Parser *p, Block *block) {
+    expect(p, "(");
+    for (; !accept(p, ")"); accept(p, ",")) {
+        PUSH(p->arena, block->parameters, define(p, value_name(p), 1));
+        expect(p, ":");
+        PUSH(p->arena, block->types, tensor_type(p));
+        if (sees(p, "{")) skip(p);
+        skip_location(p);
+    }
+}
+
+/* Every form of a signature ends with the types of the results. */
+static void signature(Parser *p, Operation *op, int results) {
+    do {
+        if (!accept(p, "(")) {
+            PUSH(p->arena, op->types, tensor_type(p));
+            continue;
+        }
+        for (; !accept(p, ")"); accept(p, ",")) PUSH(p->arena, op->types, tensor_type(p));
+    } while (accept(p, ",") || accept(p, "->"));
+    if (op->types.count < results) expected(p, "a type for each result");
+    if (results) op->types.at += op->types.count - results;
+    op->types.count = results;
+}
+
+/* ---- Operations ---- */
+
+static void note_word(Parser *p, Operation *op) {
+    Word word = {p->next, (int)word_length(p->next), NULL};
+    bool dense = sees(p, "dense");
+    advance(p, word.length);
+    if (accept(p, "=") || dense) word.value = p->next;
+    PUSH(p->arena, op->words, word);
+    if (dense) skip(p);
+}
+
+static bool sees_regions(const Parser *p) {
+    return *p->next == '(' && p->next[1 + strspn(p->next + 1, " \t\r\n")] == '{';
+}
+
+/* Up to the signature. An operation with no results may have none, and then ends with its line. */
+static void head(Parser *p, Operation *op, bool has_results, Block *loop) {
+    for (int depth = 0; depth || !(sees(p, ":") || sees(p, "}") || sees(p, "loc"));) {
+        if (!depth && !has_results && (p->line > p->last_line || !*p->next)) return;
+        if (*p->next == '%' && loop) {
+            PUSH(p->arena, loop->parameters, define(p, value_name(p), 1));
+            expect(p, "=");
+        }
+        if (*p->next == '%') {
+            PUSH(p->arena, op->operands, use(p));
+        } else if (!depth && sees_regions(p)) {
+            for (expect(p, "("); !accept(p, ")"); accept(p, ","))
+                PUSH(p->arena, op->regions, region(p, (Block){0}));
+        } else if (!op->symbol && accept(p, "@")) {
+            op->symbol = name(p);
+        } else if (isalpha((unsigned char)*p->next)) {
+            note_word(p, op);
+        } else {
+            depth += bracket_step(*p->next);
+            if (depth < 0) expected(p, "':' and a type");
+            advance(p, token_length(p));
+        }
+    }
+}
+
+/* The short form lists operands and the reducer's parameters in pairs; the generic form, all firsts first. */
+static void unzip(Parser *p, void *items, int count, size_t size) {
+    const char *copy = arena_copy(p->arena, items, count * size);
+    for (int i = 0; i < count; i++)
+        memcpy((char *)items + (i / 2 + i % 2 * (count / 2)) * size, copy + i * size, size);
+}
+
+/* The body that "applies stablehlo.add" stands for. */
+static Block applied_body(Parser *p, const Operation *reduce) {
+    const Word *applies = find_word(reduce, "applies");
+    if (!applies || applies == &reduce->words.at[reduce->words.count - 1] || reduce->types.count != 1)
+        expected(p, "'reducer'");
+    Operation *op = NEW(p->arena, Operation, 1);
+    const char *applied = arena_printf(p->arena, "%.*s", applies[1].length, applies[1].start);
+    *op = (Operation){
+        .name = strchr(applied, '.') ? strchr(applied, '.') + 1 : applied, .at = reduce->at, .head = ""};
+    Type scalar = {.dtype = reduce->types.at[0].dtype};
+    Block body = {0};
+    for (int i = 0; i < 2; i++) {
+        PUSH(p->arena, body.parameters, p->value_count++);
+        PUSH(p->arena, body.types, scalar);
+    }
+    op->operands = body.parameters;
+    op->first_result = p->value_count++;
+    PUSH(p->arena, op->types, scalar);
+    PUSH(p->arena, body.operations, op);
+    PUSH(p->arena, body.returned, op->first_result);
+    return body;
+}
+
+static void short_reducer(Parser *p, Operation *op) {
+    unzip(p, op->operands.at, op->operands.count, sizeof(int));
+    if (!accept(p, "reducer")) {
+        PUSH(p->arena, op->regions, applied_body(p, op));
+        return;
+    }
+    Block body = {0};
+    while (sees(p, "(")) parameters(p, &body);
+    unzip(p, body.parameters.at, body.parameters.count, sizeof(int));
+    unzip(p, body.types.at, body.types.count, sizeof(Type));
+    PUSH(p->arena, op->regions, region(p, body));
+}
+
+static void short_loop(Parser *p, Operation *op, Block loop) {
+    if (loop.parameters.count != op->types.count) expected(p, "a type for each value of the loop");
+    FOR_EACH(type, op->types) PUSH(p->arena, loop.types, *type);
+    if (accept(p, "attributes")) skip(p);
+    expect(p, "cond");
+    PUSH(p->arena, op->regions, region(p, loop));
+    expect(p, "do");
+    PUSH(p->arena, op->regions, region(p, loop));
+}
+
+/* Passes what stands between a short func's or module's head and its body. */
+static void skip_to_body(Parser *p) {
+    while (!sees(p, "{")) {
+        accept(p, "attributes");
+        skip(p);
+    }
+}
+
+static void function(Parser *p, Operation *op, bool generic) {
+    Routine routine = {.at = op->at, .start = p->next};
+    p->names = (Map){0};
+    p->value_count = 0;
+    if (generic) {
+        head(p, op, true, NULL);
+        routine.name = attribute_name(p->arena, op, "sym_name");
+        if (op->regions.count) routine.body = op->regions.at[0];
+        expect(p, ":");
+        signature(p, op, 0);
+    } else {
+        while (!accept(p, "@")) skip(p);
+        routine.name = name(p);
+        parameters(p, &routine.body);
+        skip_to_body(p);
+        routine.body = region(p, routine.body);
+    }
+    routine.value_count = p->value_count;
+    routine.end = p->next;
+    PUSH(p->arena, p->module.routines, routine);
+    *map_slot(p->arena, &p->module.places, routine.name, strlen(routine.name)) = p->module.routines.count;
+}
+
+static void computation(Parser *p, Operation *op, bool generic, int results) {
+    Block loop = {0};
+    bool is_short_loop = !generic && !strcmp(op->name, "while");
+    head(p, op, results || generic, is_short_loop ? &loop : NULL);
+    if (accept(p, ":")) signature(p, op, results);
+    if (op->types.count != results) expected(p, "':' and a type");
+    if (is_short_loop) short_loop(p, op, loop);
+    if (!generic && !strcmp(op->name, "reduce")) short_reducer(p, op);
+}
+
+static void count_against_limit(Parser *p, int64_t count) {
+    if (count > MAX_TRACE_STEPS - p->size)
+        fail(XJ_LIMIT_EXCEEDED, "the program is longer than the limit of %d trace steps", MAX_TRACE_STEPS);
+    p->size += (int)count;
+}
+
+static Operation *operation(Parser *p) {
+    typedef struct {
+        Word name;
+        int count;
+    } Group;
+    VEC(Group) groups = {0};
+    int results = 0;
+    for (; sees(p, "%"); accept(p, ",")) {
+        Word word = value_name(p);
+        int64_t count = accept(p, ":") ? integer(p) : 1;
+        count_against_limit(p, count);
+        PUSH(p->arena, groups, (Group){word, (int)count});
+        results += (int)count;
+    }
+    if (groups.count) expect(p, "=");
+
+    Operation *op = NEW(p->arena, Operation, 1);
+    bool generic = sees(p, "\"");
+    op->at = p->load->at = here(p);
+    op->name = name(p);
+    op->head = p->next;
+    if (!strncmp(op->name, "stablehlo.", 10) || !strncmp(op->name, "func.", 5))
+        op->name = strchr(op->name, '.') + 1;
+    if (strstr(op->name, "fft")) fail(XJ_UNSUPPORTED, "FFTs (stablehlo.%s) are not supported", op->name);
+    if (!strcmp(op->name, "func") && !results) {
+        function(p, op, generic);
+    } else if (!strcmp(op->name, "module") && !results) {
+        skip_to_body(p);
+        region(p, (Block){0});
+    } else {
+        computation(p, op, generic, results);
+    }
+    skip_location(p);
+    op->first_result = p->value_count;
+    FOR_EACH(group, groups) define(p, group->name, group->count);
+    return op;
+}
+
+static Block region(Parser *p, Block block) {
+    if (p->nesting++ == MAX_NESTING)
+        fail(XJ_LIMIT_EXCEEDED, "nesting is deeper than the limit of %d", MAX_NESTING);
+    expect(p, "{");
+    if (accept(p, "^")) {
+        name(p);
+        if (sees(p, "(")) parameters(p, &block);
+        expect(p, ":");
+    }
+    while (!accept(p, "}")) {
+        Operation *op = operation(p);
+        if (!strcmp(op->name, "return"))
+            block.returned = op->operands;
+        else
+            PUSH(p->arena, block.operations, op);
+    }
+    p->nesting--;
+    return block;
+}
+
+Module stablehlo_parse(Load *load) {
+    const char *text = load->source.text;
+    Parser p = {.load = load, .arena = load->scratch, .next = text, .line_start = text, .line = 1};
+    advance(&p, 0);
+    while (*p.next && !sees(&p, "{-#")) {
+        if (!sees(&p, "#")) {
+            operation(&p);
+            continue;
+        }
+        /* An alias, such as #loc1 = loc(...), takes a line. */
+        do skip(&p);
+        while (*p.next && p.line == p.last_line);
+    }
+    return p.module;
+}

@@ -1,0 +1,354 @@
+/* Runs StableHLO's functions, calls and control flow, and hands every other operation to its translation. */
+#include "frontend/stablehlo/reader.h"
+
+#include <string.h>
+
+static void run_block(const Run *run, const Block *block, const Id *arguments, int count);
+
+void site_expect(const Site *s, int operands, int results) {
+    if (s->in_count != operands || s->out_count != results)
+        MALFORMED("%s needs %d operands and %d results, not %d and %d", s->op->name, operands, results,
+                  s->in_count, s->out_count);
+}
+
+static void check_type(const Graph *g, Id id, Type declared, const char *what) {
+    if (dtype_of(g, id) != declared.dtype || !shape_equal(shape_of(g, id), &declared.shape))
+        MALFORMED("%s is declared as %s, but is %s", what, type_text(declared.dtype, &declared.shape).at,
+                  type_text(dtype_of(g, id), shape_of(g, id)).at);
+}
+
+/* A uniform constant is made again rather than captured, so that it can still be seen for what it is. */
+static Id value_id(const Run *run, int value) {
+    Builder *b = run->load->builder;
+    Object x = run->values[value];
+    Bits bits;
+    if (!is_array(x)) MALFORMED("a value is used outside the region that defines it");
+    if (x.graph != b->ir && ir_is_splat(x.graph, x.id, &bits))
+        return ir_splat(b->ir, type_of(x.graph, x.id), bits);
+    return array_id(b, x);
+}
+
+/* ---- Calls ---- */
+
+static const Routine *routine_named(const Module *module, const char *name) {
+    int64_t place = map_get(&module->places, name, strlen(name));
+    if (!place) MALFORMED("there is no function @%s", name);
+    return &module->routines.at[place - 1];
+}
+
+static void run_routine(Run run, const Routine *routine, const Id *arguments, int count, Id *results,
+                        int result_count) {
+    if (routine->body.returned.count != result_count)
+        MALFORMED("@%s returns %d values, not %d", routine->name, routine->body.returned.count, result_count);
+    Location site = run.load->at;
+    load_push_call(run.load, run.routine ? run.routine->name : NULL);
+    run.arena = arena_new(run.load->scratch);
+    run.routine = routine;
+    run.values = NEW(run.arena, Object, routine->value_count);
+    run_block(&run, &routine->body, arguments, count);
+    for (int i = 0; i < result_count; i++) results[i] = value_id(&run, routine->body.returned.at[i]);
+    arena_free(run.arena);
+    run.load->depth--;
+    load_point(run.load, site);
+}
+
+static Id threefry(Site *s, int variant) {
+    (void)variant;
+    site_expect(s, 4, 2);
+    Id words[4];
+    for (int i = 0; i < 4; i++) words[i] = ir_broadcast_to(s->g, s->in[i], site_result(s).shape);
+    s->out[1] = graph_add(s->g, OP_THREEFRY1, words, 4, NULL);
+    return graph_add(s->g, OP_THREEFRY0, words, 4, NULL);
+}
+
+/* JAX spells its generator out, as a loop or a hundred lines. It is known by its name and key schedule. */
+static bool is_threefry(const Site *s, const Routine *routine) {
+    static const char name[] = "threefry2x32", parity[] = "dense<466688986>";
+    return !strncmp(routine->name, name, strlen(name)) && s->in_count == 4 && s->out_count == 2 &&
+           memmem(routine->start, routine->end - routine->start, parity, strlen(parity));
+}
+
+static Id call_named(Site *s, const char *name) {
+    const Routine *routine = routine_named(s->run->module, name);
+    if (is_threefry(s, routine)) return threefry(s, 0);
+    run_routine(*s->run, routine, s->in, s->in_count, s->out, s->out_count);
+    return s->out[0];
+}
+
+static Id call(Site *s, int variant) {
+    (void)variant;
+    return call_named(s, s->op->symbol ? s->op->symbol : "");
+}
+
+/* ---- Regions ---- */
+
+static const Block *site_region(const Site *s, int index) {
+    if (index >= s->op->regions.count) MALFORMED("%s lacks a region", s->op->name);
+    return &s->op->regions.at[index];
+}
+
+static Id *add_inputs(Site *s, const Block *block) {
+    Id *inputs = NEW(s->arena, Id, block->types.count);
+    for (int i = 0; i < block->types.count; i++) inputs[i] = graph_input(s->b->ir, NULL, block->types.at[i]);
+    return inputs;
+}
+
+static Closure close_region(Site *s, const Block *block) {
+    FOR_EACH(value, block->returned) graph_output(s->b->ir, NULL, value_id(s->run, *value));
+    Closure closure = builder_close(s->b);
+    load_point(s->run->load, s->op->at);
+    return closure;
+}
+
+Graph *site_scalar_body(Site *s, int region, int inputs, int outputs) {
+    Run run = *s->run;
+    if (!s->op->regions.count && find_word(s->op, "called_computations")) {
+        run.routine = routine_named(run.module, attribute_name(s->arena, s->op, "called_computations"));
+        run.values = NEW(s->arena, Object, run.routine->value_count);
+    }
+    const Block *block = run.values == s->run->values ? site_region(s, region) : &run.routine->body;
+    if (block->types.count != inputs || block->returned.count != outputs)
+        MALFORMED("the body of %s must take %d scalars and return %d", s->op->name, inputs, outputs);
+    builder_open(s->b);
+    run_block(&run, block, add_inputs(s, block), inputs);
+    Closure closure = close_region(&(Site){.run = &run, .op = s->op, .b = s->b}, block);
+    if (closure.captured.count)
+        fail(XJ_UNSUPPORTED, "the body of %s may use only its parameters and constants", s->op->name);
+    return closure.graph;
+}
+
+static Id read_results(Site *s, Id node) {
+    if (result_count(s->g, node) != s->out_count)
+        MALFORMED("the regions of %s must return its %d results", s->op->name, s->out_count);
+    for (int i = 0; i < s->out_count; i++) s->out[i] = ir_result(s->g, node, i);
+    return s->out[0];
+}
+
+/* Chooses among the regions [from, to) by halving. An index that is out of range takes the last. */
+static Id choose(Site *s, Object index, int from, int to) {
+    Builder *b = s->b;
+    int middle = (from + to + 1) / 2;
+    Closure branches[2];
+    for (int side = 0; side < 2; side++) {
+        int first = side ? MIN(middle, to - 1) : from, end = side ? to : middle;
+        builder_open(b);
+        if (end - first > 1) {
+            Id inner = choose(s, index, first, end);
+            for (int i = 0; i < result_count(b->ir, inner); i++)
+                graph_output(b->ir, NULL, ir_result(b->ir, inner, i));
+            branches[side] = builder_close(b);
+        } else {
+            run_block(s->run, site_region(s, first), NULL, 0);
+            branches[side] = close_region(s, site_region(s, first));
+        }
+    }
+    Id position = array_id(b, index);
+    return builder_cond(b, ir_op(b->ir, OP_LT, position, ir_full_like(b->ir, position, middle)), branches[0],
+                        branches[1]);
+}
+
+static Id branch(Site *s, int is_if) {
+    Id index = is_if ? ir_op(s->g, OP_NOT, s->in[0]) : s->in[0];
+    return read_results(
+        s, choose(s, array_of(s->b, ir_convert(s->g, index, XJ_U32)), 0, MAX(s->op->regions.count, 1)));
+}
+
+/* ---- Loops ---- */
+
+/* A value that the body hands on as it came is no carry. */
+static bool is_carried(const Block *body, int i) { return body->returned.at[i] != body->parameters.at[i]; }
+
+static Closure loop_region(Site *s, int region) {
+    const Block *block = site_region(s, region), *body = site_region(s, 1);
+    Builder *b = s->b;
+    Id *arguments = NEW(s->arena, Id, s->in_count);
+    builder_open(b);
+    for (int i = 0; i < s->in_count; i++)
+        if (is_carried(body, i)) arguments[i] = graph_input(b->ir, NULL, type_of(s->g, s->in[i]));
+    for (int i = 0; i < s->in_count; i++)
+        if (!is_carried(body, i)) arguments[i] = value_id(s->run, s->op->operands.at[i]);
+    run_block(s->run, block, arguments, s->in_count);
+    Block results = {0};
+    for (int i = 0; i < block->returned.count; i++)
+        if (region == 0 || is_carried(body, i)) PUSH(s->arena, results.returned, block->returned.at[i]);
+    return close_region(s, &results);
+}
+
+static bool is_int_constant(const Graph *g, Id x, int64_t *value) {
+    Bits bits;
+    if (!is_signed(dtype_of(g, x)) || !ir_is_splat(g, x, &bits)) return false;
+    *value = bits_as_int(dtype_of(g, x), bits);
+    return true;
+}
+
+/* How often a loop of the form `for (i = constant; i < constant; i++)` turns, or -1 for any other. */
+static int64_t count_turns(const Graph *g, Ids carries, const Graph *test, const Graph *body) {
+    const Node *less = test->outputs.count == 1 ? node_at(test, test->outputs.at[0].id) : NULL;
+    if (!less || less->op != OP_LT || less->shape->rank || node_at(test, less->args[0])->op != OP_INPUT)
+        return -1;
+    int counter = node_at(test, less->args[0])->attrs->index;
+    if (counter >= carries.count) return -1;
+    const Node *next = node_at(body, body->outputs.at[counter].id);
+    int64_t start, stop, step, turns;
+    bool counts = next->op == OP_ADD && next->args[0] == body->inputs.at[counter].id &&
+                  is_int_constant(body, next->args[1], &step) && step == 1 &&
+                  is_int_constant(g, carries.at[counter], &start) &&
+                  is_int_constant(test, less->args[1], &stop);
+    return counts && !__builtin_sub_overflow(stop, start, &turns) ? MAX(turns, 0) : -1;
+}
+
+/* JAX writes scan and fori_loop as while. As scans again, they need no test on the host at each turn. */
+static Id loop(Site *s, int variant) {
+    (void)variant;
+    const Block *block = site_region(s, 1);
+    if (block->parameters.count != s->in_count || block->returned.count != s->in_count ||
+        s->out_count != s->in_count)
+        MALFORMED("the body of while must take and return its %d values", s->in_count);
+    Ids carries = {0};
+    for (int i = 0; i < s->in_count; i++)
+        if (is_carried(block, i)) PUSH(s->arena, carries, s->in[i]);
+    Closure test = loop_region(s, 0), body = loop_region(s, 1);
+    Attrs scan = {.carries = carries.count,
+                  .length = count_turns(s->g, carries, test.graph, body.graph),
+                  .body = body.graph};
+    FOR_EACH(captured, body.captured) PUSH(s->arena, carries, *captured);
+    Id node = scan.length < 0 ? builder_while(s->b, carries.at, scan.carries, test, body)
+                              : graph_add(s->g, OP_SCAN, carries.at, carries.count, &scan);
+    for (int i = 0, carry = 0; i < s->in_count; i++)
+        s->out[i] = is_carried(block, i) ? ir_result(s->g, node, carry++) : s->in[i];
+    return s->out[0];
+}
+
+/* ---- Finding the translation ---- */
+
+static Id pass_on(Site *s, int mark) {
+    site_expect(s, s->out_count, s->out_count);
+    for (int i = 0; i < s->out_count; i++) s->out[i] = mark ? ir_op(s->g, mark, s->in[i]) : s->in[i];
+    return s->out[0];
+}
+
+static Id composite(Site *s, int variant);
+static Id custom_call(Site *s, int variant);
+
+static const Translation control[] = {
+    {"call", 0, call, 0},
+    {"composite", 0, composite, 0},
+    {"custom_call", 0, custom_call, 0},
+    {"while", 0, loop, 0},
+    {"case", 1, branch, false},
+    {"if", 1, branch, true},
+    {"optimization_barrier", 0, pass_on, OP_BARRIER},
+    {"sdy.sharding_constraint", 1, pass_on, OP_NONE},
+    {"@Sharding", 1, pass_on, OP_NONE},
+    {"@LayoutConstraint", 1, pass_on, OP_NONE},
+    {"@annotate_device_placement", 1, pass_on, OP_NONE},
+    {"@xla.sdy.FuncResultSharding", 1, pass_on, OP_NONE},
+    {"@cu_threefry2x32", 4, threefry, 0},
+    {0},
+};
+
+static const Translation *find_translation(const char *name) {
+    const Translation *const tables[] = {stablehlo_elementwise, stablehlo_shapes, control,
+                                         stablehlo_reductions, stablehlo_linalg};
+    for (int i = 0; i < COUNT_OF(tables); i++)
+        for (const Translation *row = tables[i]; row->name; row++)
+            if (*row->name == *name && !strcmp(row->name, name)) return row;
+    return NULL;
+}
+
+static Id translate(Site *s, const Translation *row) {
+    if (s->in_count < row->least_operands)
+        MALFORMED("%s needs %d operands, not %d", s->op->name, row->least_operands, s->in_count);
+    return row->translate(s, row->variant);
+}
+
+/* The short form has the name first. */
+static const char *target_of(const Site *s, const char *attribute) {
+    const char *head = s->op->head;
+    if (*head == '"') return arena_printf(s->arena, "%.*s", (int)strcspn(head + 1, "\""), head + 1);
+    return *head == '@' ? s->op->symbol : attribute_name(s->arena, s->op, attribute);
+}
+
+/* jax.export wraps CHLO operations as composites. */
+static Id composite(Site *s, int variant) {
+    (void)variant;
+    const char *name = target_of(s, find_word(s->op, "name") ? "name" : "decomposition");
+    const Translation *row = strncmp(name, "chlo.", 5) ? NULL : find_translation(name);
+    return row ? translate(s, row) : call_named(s, attribute_name(s->arena, s->op, "decomposition"));
+}
+
+/* lapack_sgetrf_ffi and cusolver_getrf_ffi are both "@getrf". */
+static Id custom_call(Site *s, int variant) {
+    (void)variant;
+    static const char *const libraries[] = {"lapack_s", "lapack_d", "cusolver_"};
+    const char *target = target_of(s, "call_target_name"), *suffix = strstr(target, "_ffi"),
+               *routine = target;
+    for (int i = 0; suffix && i < COUNT_OF(libraries); i++)
+        if (!strncmp(target, libraries[i], strlen(libraries[i]))) routine = target + strlen(libraries[i]);
+    int length = (int)(suffix && suffix >= routine ? (size_t)(suffix - routine) : strlen(routine));
+    const Translation *row = find_translation(arena_printf(s->arena, "@%.*s", length, routine));
+    if (!row) fail(XJ_UNSUPPORTED, "the custom call @%s is not supported", target);
+    return translate(s, row);
+}
+
+static void run_operation(const Run *run, const Operation *op) {
+    Load *load = run->load;
+    Builder *b = load->builder;
+    load_point(load, op->at);
+    load_check_stack(load);
+    if (++*run->steps > MAX_TRACE_STEPS)
+        fail(XJ_LIMIT_EXCEEDED, "with its calls inlined, the program passes the limit of %d trace steps",
+             MAX_TRACE_STEPS);
+    const Translation *row = *op->name == '@' ? NULL : find_translation(op->name);
+    if (!row)
+        fail(XJ_UNSUPPORTED, "the operation %s%s is not supported", strchr(op->name, '.') ? "" : "stablehlo.",
+             op->name);
+    if (!op->types.count && row->translate != call)
+        fail(XJ_UNSUPPORTED,
+             "this %s gives nothing, and effects such as callbacks and assertions are not supported",
+             op->name);
+
+    Site s = {run, op, b, b->ir, run->arena, .in_count = op->operands.count, .out_count = op->types.count};
+    s.in = NEW(s.arena, Id, s.in_count + s.out_count + 1);
+    s.out = s.in + s.in_count;
+    for (int i = 0; i < s.in_count; i++) s.in[i] = value_id(run, op->operands.at[i]);
+    s.out[0] = translate(&s, row);
+    for (int i = 0; i < s.out_count; i++) {
+        if (!s.out[i]) MALFORMED("%s does not have %d results", op->name, s.out_count);
+        check_type(s.g, s.out[i], op->types.at[i], "the result");
+        run->values[op->first_result + i] = array_of(b, s.out[i]);
+    }
+}
+
+static void run_block(const Run *run, const Block *block, const Id *arguments, int count) {
+    Builder *b = run->load->builder;
+    if (count != block->parameters.count)
+        MALFORMED("%d arguments are given for %d parameters", count, block->parameters.count);
+    for (int i = 0; i < count; i++) {
+        check_type(b->ir, arguments[i], block->types.at[i], "a parameter");
+        run->values[block->parameters.at[i]] = array_of(b, arguments[i]);
+    }
+    FOR_EACH(op, block->operations) run_operation(run, *op);
+}
+
+void stablehlo_read(Load *load) {
+    Builder *b = load->builder;
+    if (load->options.setting_count)
+        fail(XJ_INVALID_ARGUMENT, "StableHLO has no constants or free dimensions to set");
+    Module module = stablehlo_parse(load);
+    load->at = (Location){0};
+    const Routine *main = module.routines.count == 1 ? module.routines.at : routine_named(&module, "main");
+    int count = main->body.types.count, result_count = main->body.returned.count;
+    const char **names = NEW(load->scratch, const char *, count);
+    Id *inputs = NEW(load->scratch, Id, count), *outputs = NEW(load->scratch, Id, result_count);
+    load_point(load, main->at);
+    for (int i = 0; i < count; i++) {
+        names[i] = arena_printf(load->scratch, "arg%d", i);
+        inputs[i] = load_input(load, names[i], main->body.types.at[i], load_take_offer(load, names[i])).id;
+    }
+    load_check_offers(load, names, count);
+    run_routine((Run){.load = load, .module = &module, .steps = &(int){0}}, main, inputs, count, outputs,
+                result_count);
+    for (int i = 0; i < result_count; i++)
+        builder_output(b, phrase_printf("out%d", i).at, array_of(b, outputs[i]));
+}

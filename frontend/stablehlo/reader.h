@@ -1,0 +1,61 @@
+/* Builds a graph from parsed StableHLO: functions are inlined, and each operation has a translation. */
+#pragma once
+
+#include "frontend/stablehlo/module.h"
+
+/* One run of a routine. */
+typedef struct {
+    Load *load;
+    const Module *module;
+    const Routine *routine;
+    Arena *arena;
+    Object *values;
+    int *steps; /* taken so far, by all runs */
+} Run;
+
+/* An operation in hand. */
+typedef struct {
+    const Run *run;
+    const Operation *op;
+    Builder *b;
+    Graph *g;
+    Arena *arena; /* lasts as long as the run */
+    Id *in, *out;
+    int in_count, out_count;
+} Site;
+
+/* Returns the first result, and sets any others in `out`. `variant` lets one function serve several rows. */
+typedef struct {
+    const char *name;
+    int least_operands;
+    Id (*translate)(Site *s, int variant);
+    int variant;
+} Translation;
+
+/* Each ends with an empty row. A custom call's row is named by its target, as "@getrf". */
+extern const Translation stablehlo_elementwise[], stablehlo_shapes[], stablehlo_reductions[],
+    stablehlo_linalg[];
+
+static inline Type site_result(const Site *s) { return s->op->types.at[0]; }
+static inline int site_rank(const Site *s, int operand) { return shape_of(s->g, s->in[operand])->rank; }
+
+/* An attribute that lists axes of an array of this rank. */
+static inline Shape site_axes(const Site *s, const char *names, int rank) {
+    return checked_axes(attribute_list(s->op, names), rank);
+}
+
+/* Fails unless the operation has so many operands and results. */
+void site_expect(const Site *s, int operands, int results);
+
+/* A region, or if the operation has none its first called computation, as a closed graph of scalars. */
+Graph *site_scalar_body(Site *s, int region, int inputs, int outputs);
+
+/* Applies a graph of scalars to arrays of one shape. */
+void apply_to_elements(Graph *g, const Graph *body, const Id *inputs, Id *outputs);
+
+/* How `body` joins its inputs `output` and `output + outputs.count`, or COMBINE_NONE. */
+Combine body_combine(const Graph *body, int output);
+
+Shape other_axes(Shape axes, int rank); /* ascending */
+Shape inverse_permutation(Shape axes);
+Id reverse_axes(Graph *g, Id x, Shape axes);

@@ -1,0 +1,345 @@
+/* Translates reductions, windows and sorts. A body that is one of the IR's own ways of combining becomes
+ * that; any other reducer is applied to whole arrays, in a tree. */
+#include "frontend/stablehlo/reader.h"
+#include "ir/transform.h"
+
+/* ---- Bodies ---- */
+
+static Id spread_node(Graph *to, const Graph *from, Id id, const Id *args, void *shape) {
+    const Node *node = node_at(from, id);
+    if (node->shape->rank || (!is_elementwise(node->op) && node->op != OP_CONSTANT))
+        fail(XJ_UNSUPPORTED, "a reducer or comparator may hold only elementwise operations, not %s",
+             op_info[node->op].name);
+    return ir_broadcast_to(to, copy_node(to, from, id, args), *(const Shape *)shape);
+}
+
+void apply_to_elements(Graph *g, const Graph *body, const Id *inputs, Id *outputs) {
+    replay(g, body, inputs, outputs, spread_node, (void *)shape_of(g, inputs[0]));
+}
+
+static bool joins(const Node *node, Op op, Id x, Id y) {
+    return node->op == op &&
+           ((node->args[0] == x && node->args[1] == y) || (node->args[0] == y && node->args[1] == x));
+}
+
+Combine body_combine(const Graph *body, int output) {
+    Id old = body->inputs.at[output].id, new = body->inputs.at[output + body->outputs.count].id;
+    Id result = body->outputs.at[output].id;
+    for (Combine combine = COMBINE_SUM; combine <= COMBINE_OR; combine++)
+        if (joins(node_at(body, result), combine_op(combine), old, new)) return combine;
+    return result == new ? COMBINE_SET : COMBINE_NONE;
+}
+
+static bool all_reduce_plainly(const Graph *body) {
+    for (int i = 0; i < body->outputs.count; i++)
+        if (body_combine(body, i) == COMBINE_NONE || body_combine(body, i) == COMBINE_SET) return false;
+    return true;
+}
+
+static bool is_identity(const Graph *g, Id x, Combine combine) {
+    Bits bits;
+    return ir_is_splat(g, x, &bits) && bits == combine_identity(combine, dtype_of(g, x));
+}
+
+/* Whether the body is JAX's for argmax or argmin. Equal nodes are shared, so building that again finds it. */
+static bool finds_extreme(Graph *body, Combine combine) {
+    Id x = body->inputs.at[0].id, i = body->inputs.at[1].id, y = body->inputs.at[2].id,
+       j = body->inputs.at[3].id;
+    Id beats = combine == COMBINE_ARGMIN ? ir_op(body, OP_LT, x, y) : ir_op(body, OP_LT, y, x);
+    Id wins = ir_op(body, OP_OR, beats, ir_op(body, OP_NE, x, x));
+    Id is_earlier = ir_op(body, OP_AND, ir_op(body, OP_EQ, x, y), ir_op(body, OP_LT, i, j));
+    return body->outputs.at[0].id == ir_op(body, OP_SELECT, wins, x, y) &&
+           body->outputs.at[1].id == ir_op(body, OP_SELECT, ir_op(body, OP_OR, wins, is_earlier), i, j);
+}
+
+/* ---- Reductions ---- */
+
+/* Sets `x` to body(init, x). */
+static void join_initial(Site *s, const Graph *body, const Id *init, Id *x) {
+    int n = body->outputs.count;
+    Id *pair = NEW(s->arena, Id, 2 * n);
+    for (int i = 0; i < n; i++) {
+        pair[i] = ir_broadcast_to(s->g, init[i], *shape_of(s->g, x[i]));
+        pair[n + i] = x[i];
+    }
+    apply_to_elements(s->g, body, pair, x);
+}
+
+/* Halves the last axis of each `x` by joining neighbours, which keeps their order. */
+static void join_neighbours(Site *s, const Graph *body, Id *x) {
+    Graph *g = s->g;
+    int n = body->outputs.count, last = shape_of(g, x[0])->rank - 1;
+    Shape pairs = *shape_of(g, x[0]), starts = {.rank = last + 1}, steps = {0};
+    int64_t length = pairs.dims[last];
+    pairs.dims[last] /= 2;
+    for (int axis = 0; axis <= last; axis++) shape_push(&steps, axis == last ? 2 : 1);
+    Id *halves = NEW(s->arena, Id, 3 * n), *joined = halves + n + n;
+    for (int i = 0; i < 2 * n; i++) {
+        starts.dims[last] = i / n;
+        halves[i] = ir_slice(g, x[i % n], pairs, starts, steps);
+    }
+    apply_to_elements(g, body, halves, joined);
+    for (int i = 0; i < n; i++)
+        x[i] = length % 2 ? ir_concatenate(g, (Id[]){joined[i], ir_slice_axis(g, x[i], last, length - 1, 1)},
+                                           2, last)
+                          : joined[i];
+}
+
+static void reduce_in_tree(Site *s, const Graph *body, const Id *init, Shape axes, Id *x) {
+    Graph *g = s->g;
+    int n = body->outputs.count, rank = shape_of(g, x[0])->rank;
+    for (int i = 0; i < n; i++) x[i] = ir_transpose(g, x[i], shape_join(other_axes(axes, rank), axes));
+    Shape kept = shape_range(shape_of(g, x[0]), 0, rank - axes.rank),
+          reduced = shape_range(shape_of(g, x[0]), kept.rank, rank);
+    int64_t length = shape_size(&reduced);
+    for (int i = 0; i < n; i++) x[i] = ir_reshape(g, x[i], shape_join(kept, XJ_SHAPE(length)));
+    while (shape_of(g, x[0])->dims[kept.rank] > 1) join_neighbours(s, body, x);
+    for (int i = 0; i < n; i++) x[i] = length ? ir_reshape(g, x[i], kept) : ir_broadcast_to(g, init[i], kept);
+    if (length) join_initial(s, body, init, x);
+}
+
+/* Replaces each `x` by its reduction. */
+static void reduce_by(Site *s, const Graph *body, const Id *init, Shape axes, Id *x) {
+    Graph *g = s->g;
+    int rank = shape_of(g, x[0])->rank;
+    axes = other_axes(other_axes(axes, rank), rank);
+    if (!all_reduce_plainly(body) || !shape_size(shape_of(g, x[0]))) {
+        reduce_in_tree(s, body, init, axes, x);
+        return;
+    }
+    for (int i = 0; i < body->outputs.count; i++) {
+        Combine combine = body_combine(body, i);
+        x[i] = ir_reduce(g, x[i], combine, axes);
+        if (!is_identity(g, init[i], combine))
+            x[i] = ir_op(g, combine_op(combine), ir_broadcast_to(g, init[i], *shape_of(g, x[i])), x[i]);
+    }
+}
+
+/* Takes the body of an operation on n arrays and n initial values, and converts them to its types. */
+static Graph *start_reduction(Site *s) {
+    int n = s->out_count;
+    site_expect(s, 2 * n, n);
+    Graph *body = site_scalar_body(s, 0, 2 * n, n);
+    for (int i = 0; i < 2 * n; i++)
+        s->in[i] = ir_convert(s->g, s->in[i], dtype_of(body, body->inputs.at[i % n].id));
+    for (int i = 0; i < n; i++) s->out[i] = s->in[i];
+    return body;
+}
+
+static Id reduce(Site *s, int variant) {
+    (void)variant;
+    Graph *g = s->g, *body = start_reduction(s);
+    Shape axes = site_axes(s, "dimensions", site_rank(s, 0));
+    const Node *positions = node_at(g, s->in[1]);
+    Bits first;
+    if (s->out_count == 2 && axes.rank == 1 && shape_size(positions->shape) && positions->op == OP_IOTA &&
+        positions->attrs->axis == axes.dims[0] && ir_is_splat(g, s->in[3], &first) && !first)
+        for (Combine combine = COMBINE_ARGMIN; combine <= COMBINE_ARGMAX; combine++) {
+            if (!is_identity(g, s->in[2], combine) || !finds_extreme(body, combine)) continue;
+            s->out[1] = ir_convert(g, ir_reduce(g, s->in[0], combine, axes), positions->dtype);
+            return ir_reduce(g, s->in[0], combine == COMBINE_ARGMIN ? COMBINE_MIN : COMBINE_MAX, axes);
+        }
+    reduce_by(s, body, s->in + s->out_count, axes, s->out);
+    return s->out[0];
+}
+
+/* ---- Windows ---- */
+
+static Window read_window(const Site *s) {
+    int rank = site_rank(s, 0);
+    Window window = {.sizes = attribute_each(s->op, "window_dimensions", rank, 1),
+                     .strides = attribute_each(s->op, "window_strides", rank, 1),
+                     .base_dilations = attribute_each(s->op, "base_dilations", rank, 1),
+                     .dilations = attribute_each(s->op, "window_dilations", rank, 1)};
+    attribute_padding(s->op, rank, &window);
+    return window;
+}
+
+/* JAX writes cumsum and its like as a window as long as one axis, padded at one end. Returns it, or -1. */
+static int cumulative_axis(const Window *w, const Shape *shape) {
+    int found = -1;
+    for (int i = 0; i < shape->rank; i++) {
+        int64_t size = w->sizes.dims[i], low = w->low.dims[i], high = w->high.dims[i];
+        bool dense = w->strides.dims[i] == 1 && w->base_dilations.dims[i] == 1 && w->dilations.dims[i] == 1;
+        if (!dense || low + high != size - 1 || (low && high)) return -1;
+        if (size == 1) continue;
+        if (size != shape->dims[i] || found >= 0) return -1;
+        found = i;
+    }
+    return found;
+}
+
+/* Each turn joins what lies twice as far back as the turn before. */
+static Id accumulate_by_doubling(Graph *g, const Graph *body, Id x, int axis) {
+    int64_t length = shape_of(g, x)->dims[axis];
+    for (int64_t far = 1; far < length; far *= 2) {
+        Id pair[] = {ir_slice_axis(g, x, axis, 0, length - far),
+                     ir_slice_axis(g, x, axis, far, length - far)};
+        Id pieces[2] = {ir_slice_axis(g, x, axis, 0, far)};
+        apply_to_elements(g, body, pair, &pieces[1]);
+        x = ir_op(g, OP_BARRIER, ir_concatenate(g, pieces, 2, axis));
+    }
+    return x;
+}
+
+static Id reduce_window(Site *s, int variant) {
+    (void)variant;
+    Graph *g = s->g, *body = start_reduction(s);
+    Window window = read_window(s);
+    int n = s->out_count, rank = site_rank(s, 0),
+        axis = n == 1 ? cumulative_axis(&window, shape_of(g, s->in[0])) : -1;
+    bool plainly = all_reduce_plainly(body), reverse = axis >= 0 && window.high.dims[axis];
+    if (axis >= 0 && plainly && is_identity(g, s->in[1], body_combine(body, 0)))
+        return ir_cumulative(g, s->in[0], body_combine(body, 0), axis, reverse);
+    if (axis >= 0 && !plainly && !reverse) return accumulate_by_doubling(g, body, s->in[0], axis);
+    if (axis >= 0 && !plainly)
+        return reverse_axes(g,
+                            accumulate_by_doubling(g, body, reverse_axes(g, s->in[0], XJ_SHAPE(axis)), axis),
+                            XJ_SHAPE(axis));
+    for (int i = 0; i < n; i++) s->out[i] = window_view(g, s->in[i], s->in[n + i], &window);
+    reduce_by(s, body, s->in + n, other_axes(other_axes((Shape){0}, rank), 2 * rank), s->out);
+    return s->out[0];
+}
+
+/* A reducer of (value, position) that keeps what `select` prefers. Padding has a negative position. */
+static Graph *selecting_body(Site *s, DType dtype, DType position) {
+    Graph *body = graph_new(s->b->arena);
+    body->at = s->g->at;
+    Id in[4], prefers_first;
+    for (int i = 0; i < 4; i++) in[i] = graph_input(body, NULL, (Type){.dtype = i % 2 ? position : dtype});
+    apply_to_elements(body, site_scalar_body(s, 0, 2, 1), (Id[]){in[0], in[2]}, &prefers_first);
+    Id zero = ir_full_like(body, in[1], 0);
+    Id keep = ir_op(body, OP_OR, ir_op(body, OP_LT, in[3], zero),
+                    ir_op(body, OP_AND, ir_op(body, OP_LE, zero, in[1]), prefers_first));
+    for (int i = 0; i < 2; i++) graph_output(body, NULL, ir_op(body, OP_SELECT, keep, in[i], in[i + 2]));
+    return body;
+}
+
+static Id select_and_scatter(Site *s, int variant) {
+    (void)variant;
+    Graph *g = s->g;
+    Type type = type_of(g, s->in[0]);
+    Window window = read_window(s);
+    Combine combine = body_combine(site_scalar_body(s, 1, 2, 1), 0);
+    if (!combine) fail(XJ_UNSUPPORTED, "select_and_scatter must add, multiply, or take a minimum or maximum");
+    Shape flat = XJ_SHAPE(shape_size(&type.shape));
+    DType position = flat.dims[0] > INT32_MAX ? XJ_I64 : XJ_I32;
+    Id init[] = {s->in[2], ir_full(g, (Type){.dtype = position}, -1)};
+    Id x[] = {s->in[0], ir_reshape(g, ir_iota(g, (Type){position, flat}, 0), type.shape)};
+    for (int i = 0; i < 2; i++) x[i] = window_view(g, x[i], init[i], &window);
+    reduce_by(s, selecting_body(s, type.dtype, position), init,
+              other_axes(other_axes((Shape){0}, type.shape.rank), 2 * type.shape.rank), x);
+    Id updates = ir_reshape(g, s->in[1], shape_join(*shape_of(g, x[1]), XJ_SHAPE(1)));
+    return ir_reshape(g, ir_scatter(g, ir_broadcast_to(g, s->in[2], flat), updates, &x[1], 1, 0, combine),
+                      type.shape);
+}
+
+/* ---- Sorts ---- */
+
+typedef struct {
+    Id key;
+    bool descending;
+} SortKey;
+
+static _Noreturn void refuse_comparator(void) {
+    fail(XJ_UNSUPPORTED,
+         "this comparator is not supported: it must compare keys in turn, as those of JAX do");
+}
+
+/* The node `id` of a comparator, applied with `left` and `right` for the two sides. */
+static Id apply_part(Site *s, Graph *g, const Graph *comparator, Id id, const Id *left, const Id *right) {
+    Graph part = *comparator;
+    part.outputs.at = &(Port){id, NULL};
+    Id *inputs = NEW(s->arena, Id, part.inputs.count), result;
+    for (int i = 0; i < part.inputs.count; i++) inputs[i] = (i % 2 ? right : left)[i / 2];
+    apply_to_elements(g, &part, inputs, &result);
+    return result;
+}
+
+/* `less` must be f(left) < f(right), or the reverse. Gives f of the arrays. */
+static SortKey sort_key(Site *s, const Graph *comparator, const Node *less, const Id *arrays) {
+    if (less->op != OP_LT && less->op != OP_LE) refuse_comparator();
+    int n = comparator->inputs.count / 2;
+    Graph *trial = graph_new(s->arena);
+    Id *left = NEW(s->arena, Id, 2 * n), *right = left + n;
+    for (int i = 0; i < 2 * n; i++)
+        left[i] = graph_input(trial, NULL, (Type){.dtype = dtype_of(s->g, arrays[i % n])});
+    Id of_left = apply_part(s, trial, comparator, less->args[0], left, left),
+       of_right = apply_part(s, trial, comparator, less->args[0], right, right);
+    Id lesser = apply_part(s, trial, comparator, less->args[0], left, right),
+       greater = apply_part(s, trial, comparator, less->args[1], left, right);
+    bool descending = lesser == of_right && greater == of_left;
+    if (!descending && (lesser != of_left || greater != of_right)) refuse_comparator();
+    return (SortKey){apply_part(s, s->g, comparator, less->args[0], arrays, arrays), descending};
+}
+
+static Id take_along_last(Graph *g, Id x, Id positions) {
+    Id windows = ir_gather(g, x, &positions, 1, shape_of(g, x)->rank - 1, XJ_SHAPE(1));
+    return ir_reshape(g, windows, *shape_of(g, positions));
+}
+
+static Id argsort(Graph *g, Id x, int64_t length, bool descending) {
+    return graph_add(g, OP_ARGSORT, &x, 1, &(Attrs){.length = length, .reverse = descending});
+}
+
+/* Sorts the first `out_count` operands along `axis`, keeping as many as the result's type has. */
+static Id sort_along(Site *s, int axis) {
+    Graph *g = s->g;
+    int n = s->out_count, last = site_rank(s, 0) - 1;
+    const Graph *comparator = site_scalar_body(s, 0, 2 * n, 1);
+    if (site_result(s).shape.rank != last + 1) MALFORMED("a sort keeps its operands' rank");
+    int64_t length = shape_of(g, s->in[0])->dims[axis], kept = site_result(s).shape.dims[axis];
+    for (int i = 0; i < n; i++) s->out[i] = s->in[i];
+    if (!shape_size(shape_of(g, s->in[0]))) return s->out[0];
+    for (int i = 0; i < n; i++) {
+        if (site_rank(s, i) != last + 1) MALFORMED("a sort's operands must have one shape");
+        s->out[i] = ir_move_axis(g, s->in[i], axis, last);
+    }
+
+    /* Each key but the last reads: p < q | (p == q & the rest). */
+    VEC(SortKey) keys = {0};
+    const Node *node = node_at(comparator, comparator->outputs.at[0].id);
+    while (node->op == OP_OR) {
+        const Node *less = node_at(comparator, node->args[0]), *tie = node_at(comparator, node->args[1]);
+        if (less->op != OP_LT || tie->op != OP_AND ||
+            !joins(node_at(comparator, tie->args[0]), OP_EQ, less->args[0], less->args[1]))
+            refuse_comparator();
+        PUSH(s->arena, keys, sort_key(s, comparator, less, s->out));
+        node = node_at(comparator, tie->args[1]);
+    }
+    SortKey least = sort_key(s, comparator, node, s->out);
+    Id order = argsort(g, least.key, keys.count ? length : kept, least.descending);
+    for (int i = keys.count - 1; i >= 0; i--)
+        order = take_along_last(
+            g, order,
+            argsort(g, take_along_last(g, keys.at[i].key, order), i ? length : kept, keys.at[i].descending));
+    for (int i = 0; i < n; i++) s->out[i] = ir_move_axis(g, take_along_last(g, s->out[i], order), last, axis);
+    return s->out[0];
+}
+
+/* The exact top k is a fair answer to an approximate one. */
+static Id sort(Site *s, int approximate_top) {
+    site_expect(s, s->out_count * (approximate_top ? 2 : 1), s->out_count);
+    return sort_along(s, axis_in(attribute_int(s->op, "dimension|reduction_dim", -1), site_rank(s, 0)));
+}
+
+static Id top_k(Site *s, int variant) {
+    (void)variant;
+    site_expect(s, 1, 2);
+    Shape result = site_result(s).shape;
+    Object both =
+        CALL(s->b, "top_k", array_of(s->b, s->in[0]), object_int(result.dims[axis_in(-1, result.rank)]));
+    s->out[1] = array_id(s->b, both.items->at[1]);
+    return array_id(s->b, both.items->at[0]);
+}
+
+const Translation stablehlo_reductions[] = {
+    {"reduce", 2, reduce, 0},
+    {"reduce_window", 2, reduce_window, 0},
+    {"select_and_scatter", 3, select_and_scatter, 0},
+    {"sort", 1, sort, false},
+    {"@ApproxTopK", 2, sort, true},
+    {"chlo.top_k", 1, top_k, 0},
+    {"@mhlo.topk", 1, top_k, 0},
+    {0},
+};
