@@ -4,6 +4,8 @@
 
 #include "codegen/plan/plan.h"
 
+enum { BULK_ALIGNMENT = 16 }; /* that of arena memory, and enough for an ELF file */
+
 typedef struct {
     Text packed;
     const char *next, *end; /* NULL when packing */
@@ -36,10 +38,14 @@ static void move_string(Archive *a, const char *const *string) {
 }
 
 static void move_bulk(Archive *a, Bytes *bytes) {
-    if (a->next)
+    static const char padding[BULK_ALIGNMENT];
+    if (a->next) {
+        take(a, -(uintptr_t)a->next % BULK_ALIGNMENT);
         bytes->at = take(a, bytes->count);
-    else if (bytes->count)
-        text_append(&a->packed, bytes->at, bytes->count);
+        return;
+    }
+    text_append(&a->packed, padding, -a->packed.length % BULK_ALIGNMENT);
+    if (bytes->count) text_append(&a->packed, bytes->at, bytes->count);
 }
 
 static void move_call(Archive *a, Call *call) {
