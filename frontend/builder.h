@@ -12,6 +12,8 @@ struct xj_graph {
     Items values;        /* what each xj_value stands for */
     VEC(Policy) scopes;  /* the policies that xj_pop_policy goes back to */
     Map port_names;
+    Map constants; /* the latest mark on each constant that the C API made */
+    Text scratch;
 };
 
 /* Remembers the thread's latest failure, if it is the graph's first. Returns the graph's status. */
@@ -34,6 +36,7 @@ Object array_of(const Builder *b, Id id); /* of a node in b->ir; not weak */
 /* The node of b->ir that holds `x`. A value from an enclosing graph is captured, one from a closed graph
  * is an error, and a number or a list is converted as `array` would. */
 Id array_id(Builder *b, Object x);
+Ids array_ids(Builder *b, Items arrays);
 
 /* ---- Sub-graphs ---- */
 
@@ -48,6 +51,10 @@ typedef struct {
 void builder_open(Builder *b);
 Closure builder_close(Builder *b);
 
+/* Adds a parameter with the type and weakness of each of `like`. */
+Items builder_parameters(Builder *b, Items like);
+Object array_like_row(Builder *b, Object x); /* stands for a row of `x` there */
+
 /* Control nodes, whose results are read with ir_result. The branches have no parameters of their own;
  * `test` and `body` have one for each carry. */
 Id builder_cond(Builder *b, Id predicate, Closure body, Closure otherwise);
@@ -56,8 +63,8 @@ Id builder_while(Builder *b, const Id *carries, int count, Closure test, Closure
 /* ---- The C API's side ---- */
 
 /* Calls a library function, such as "linalg.det", for a typed C wrapper. `values` come first; then one
- * more argument for each letter of `format`: i an int, l an int64_t, f a double, b a bool, s a string,
- * t an xj_dtype (None if default), S an xj_shape (None if its rank is negative), v an xj_value, V an
+ * more argument for each letter of `format`: i an int, l an int64_t, u a uint64_t, f a double, b a bool, s a
+ * string, t an xj_dtype (None if default), S an xj_shape (None if its rank is negative), v an xj_value, V an
  * xj_values, N None. `name=` before a letter makes it a keyword; spaces are skipped. The graph is `g`, or
  * if that is NULL the first value's. */
 xj_status api_call(xj_graph *g, const char *name, xj_values values, xj_value *results, size_t count,

@@ -24,9 +24,13 @@ typedef struct {
     int variant;
 } Function;
 
+/* The head of a body that serves one row. */
+#define BODY(name) Object name(UNUSED Builder *b, UNUSED const Object *args, UNUSED int variant)
+#define UNUSED __attribute__((unused))
+
 /* Each ends with an empty row. */
 extern const Function make_functions[], elementwise_functions[], neural_functions[], reduce_functions[],
-    shape_functions[], index_functions[], contract_functions[], conv_functions[], random_functions[],
+    shape_functions[], index_functions[], contract_functions[], window_functions[], random_functions[],
     linalg_functions[], transform_functions[], control_functions[], scope_functions[];
 
 /* A function, module, dtype or constant of the library, by its global name. */
@@ -38,6 +42,8 @@ const char *const *library_names(Builder *b, int *count);
 /* Binds the arguments to the signature, and runs the body. */
 Object function_call(Builder *b, const Function *function, Arguments arguments);
 Object function_object(Builder *b, const Function *function);
+const Function *library_function(const char *name);
+const char *function_name(const Function *function); /* for messages: a method's has no prefix */
 
 /* CALL(b, "tril", x, object_int(-1)): any function, with positional arguments. */
 Object library_call(Builder *b, const char *name, const Object *args, int count);
@@ -85,10 +91,32 @@ Object array_from(Builder *b, Object x, DType dtype); /* array(x, dtype); the dt
 Id array_id_as(Builder *b, Object x, DType dtype);    /* converted; a number is rounded once */
 Id array_id_in(Builder *b, Object x, Type type);      /* converted, and broadcast by NumPy's rule */
 Object array_typed(const Builder *b, Id id, bool weak);
+Object array_view(const Builder *b, Object x, Id view); /* as weak as `x` */
+Object array_astype(Builder *b, Object x, DType dtype);
+Object array_reshape(Builder *b, Object x, Shape shape);
+
+/* A formula of several steps works in floats of at least 32 bits, and rounds once to the type of `like`. */
+Object array_widen(Builder *b, Object x);
+Object array_narrow(Builder *b, Object x, Object like);
+
+Bits number_bits(Object x, DType dtype);
+Integer integer_min(DType dtype);
+Integer integer_max(DType dtype);
+
+/* Whether `x` is sure to hold no negative integer. */
+bool array_is_natural(Object x);
+
+/* ---- Axes and shapes ---- */
+
+/* Fails for a negative extent, or a size past the limit. */
+Type checked_type(DType dtype, Shape shape);
 
 /* Counts a negative axis from the end, and fails for one that `rank` axes lack. */
 int axis_in(int64_t axis, int rank);
-Shape axes_in(Object axes, int rank); /* None is all; in the order given; fails for a repeat */
+Shape axes_in(Object axes, int rank);          /* None is all; in the order given; fails for a repeat */
+Shape other_axes(const Shape *axes, int rank); /* ascending */
+Shape extents_at(const Shape *shape, const Shape *axes);
+Shape with_axis(const Shape *shape, int axis, int64_t extent); /* inserts it */
 
 /* ---- Arithmetic, with promotion and broadcasting ---- */
 
@@ -96,6 +124,7 @@ Shape axes_in(Object axes, int rank); /* None is all; in the order given; fails 
 Object array_unary(Builder *b, Op op, Object x);
 Object array_binary(Builder *b, Op op, Object x, Object y);
 Object array_where(Builder *b, Object condition, Object x, Object y);
+Object array_fma(Builder *b, Object x, Object y, Object z);
 Object array_divide(Builder *b, Object x, Object y); /* Python's `/` */
 static inline Object array_add(Builder *b, Object x, Object y) { return array_binary(b, OP_ADD, x, y); }
 static inline Object array_sub(Builder *b, Object x, Object y) { return array_binary(b, OP_SUB, x, y); }
@@ -103,6 +132,14 @@ static inline Object array_mul(Builder *b, Object x, Object y) { return array_bi
 
 /* Over `axes`, in any order, and in x's own type. */
 Object array_reduce(Builder *b, Object x, Combine combine, Shape axes, bool keepdims);
+
+/* Views along one axis: `count` elements, `step` apart; and `count` copies, of each element or of all. */
+Id slice_every(Graph *g, Id x, int axis, int64_t start, int64_t count, int64_t step);
+Id repeat_along(Graph *g, Id x, int axis, int64_t count, bool each);
+
+/* Element i along `axis` is x's element at indices[.., i, ..], which is clamped and never counted from the
+ * end. The other axes of the two are equal. */
+Id gather_along(Graph *g, Id x, Id indices, int axis);
 
 /* ---- Contractions and windows, on nodes of one type ---- */
 
@@ -113,6 +150,14 @@ typedef struct {
 
 /* The result has the batch axes, then the left's other axes, then the right's. */
 Id dot_general(Graph *g, Id left, Id right, const DotAxes *axes);
+
+/* Likewise; but with no axis to contract and no precision named, a plain product, which fuses. */
+Id contract_nodes(Graph *g, Id left, Id right, const DotAxes *axes);
+
+BODY(contract_einsum);
+
+/* Enters the scope of a `precision=` argument, which may be None, as builder_enter_policy does. */
+Policy enter_precision(Builder *b, Object precision);
 
 /* A sliding window. Each list has an entry for each axis that it slides over; an empty one means the
  * default: 1, or 0 for padding, which may be negative. */

@@ -4,6 +4,14 @@
 
 #include "ir/build.h"
 
+#include <inttypes.h>
+#include <stdarg.h>
+
+/* A fault in the user's program. */
+#define FAIL(...) fail(XJ_INVALID_PROGRAM, __VA_ARGS__)
+
+#define MAX_NESTING 200
+
 typedef struct xj_graph Builder;
 typedef struct Object Object;
 typedef struct Callable Callable;
@@ -108,6 +116,10 @@ void dict_set(Builder *b, Dict *dict, Object key, Object value);
 
 /* For messages: "f32[4, 8]", "the int 3", "a tuple of 2". */
 Phrase object_text(Object x);
+Phrase shape_text(const Shape *shape); /* "[4, 8]" */
+
+/* "`what` must be `wanted`, not `x`". */
+_Noreturn void fail_argument(Object x, const char *what, const char *wanted);
 
 /* Each fails for an object of another kind, naming it as `what`. */
 int64_t as_int(Object x, const char *what);
@@ -115,12 +127,19 @@ double as_real(Object x, const char *what);
 DType as_dtype(Object x, const char *what); /* also takes a type's name, and the functions int and float */
 Shape as_shape(Object x, const char *what); /* an int, or a sequence of them; any sign */
 
+/* A dtype argument that may be None. */
+static inline DType dtype_or(Object x, DType fallback) { return is_none(x) ? fallback : x.dtype; }
+
 Object object_call(Builder *b, Object function, Arguments arguments);
 
 /* A tree is a leaf, or a tuple, list or dict of trees. None has no leaves, and a dict's are in the order
  * of its sorted keys. */
 Items tree_leaves(Builder *b, Object tree);
 Object tree_rebuild(Builder *b, Object like, const Object *leaves);
+Object tree_copy(Builder *b, Object tree); /* that later changes to its lists and dicts leave alone */
 
 /* The parts of `tree` that stand where `like` has its leaves. Fails if it has no such parts. */
 Items tree_match(Builder *b, Object like, Object tree, const char *what);
+
+/* For each leaf of `tree`, the leaf or None that stands at or above it in `prefix`. */
+Items tree_spread(Builder *b, Object prefix, Object tree, const char *what);

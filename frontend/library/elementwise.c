@@ -1,0 +1,324 @@
+/* Python's operators and the elementwise functions. */
+#include "frontend/library.h"
+
+#include <math.h>
+
+/* Beyond this, repeated products stray further from the true power than the primitive does. */
+enum { MAX_MULTIPLIED_POWER = 16 };
+
+static Object apply(Builder *b, Op op, const Object *operands, int count) {
+    int takes = op_info[op].takes;
+    Promoted result = takes == FLOATS ? promote_inexact(operands, count) : promote(operands, count);
+    if (result.dtype == XJ_BOOL && !(takes & BOOLS)) {
+        if (op == OP_SUB || op == OP_NEG)
+            FAIL("cannot subtract or negate bools: write ^ or ~, or use astype");
+        if (op == OP_ADD || op == OP_MUL)
+            op = op == OP_ADD ? OP_OR : OP_AND;
+        else
+            result.dtype = XJ_I32;
+    }
+    if (is_float(result.dtype) && !(takes & FLOATS))
+        FAIL("%s takes integers, not %s", op_info[op].name,
+             object_text(operands[count > 1 && !is_float(array_dtype(*operands))]).at);
+    Type type = {result.dtype, {0}};
+    for (int i = 0; i < count; i++) type.shape = broadcast_shapes(&type.shape, array_shape(operands[i]));
+    Id args[3];
+    for (int i = 0; i < count; i++) args[i] = array_id_in(b, operands[i], type);
+    return array_typed(b, graph_add(b->ir, op, args, count, NULL), result.weak);
+}
+
+Object array_unary(Builder *b, Op op, Object x) { return apply(b, op, &x, 1); }
+Object array_binary(Builder *b, Op op, Object x, Object y) { return apply(b, op, OBJECTS(x, y)); }
+Object array_fma(Builder *b, Object x, Object y, Object z) { return apply(b, OP_FMA, OBJECTS(x, y, z)); }
+
+Object array_where(Builder *b, Object condition, Object x, Object y) {
+    Promoted result = promote(OBJECTS(x, y));
+    Shape shape = broadcast_shapes(array_shape(x), array_shape(y));
+    Type type = {result.dtype, broadcast_shapes(array_shape(condition), &shape)};
+    Id chooser = array_id_in(b, condition, (Type){XJ_BOOL, type.shape});
+    Id chosen = array_id_in(b, x, type), other = array_id_in(b, y, type);
+    return array_typed(b, ir_op(b->ir, OP_SELECT, chooser, chosen, other), result.weak);
+}
+
+static Object in_type(Builder *b, Object x, Promoted type) {
+    return array_typed(b, array_id_as(b, x, type.dtype), type.weak);
+}
+
+Object array_divide(Builder *b, Object x, Object y) {
+    return array_binary(b, OP_DIV, in_type(b, x, promote_inexact(OBJECTS(x, y))), y);
+}
+
+static Object is_negative(Builder *b, Object x) { return array_binary(b, OP_LT, x, object_int(0)); }
+
+/* ---- Division that rounds down ---- */
+
+static int64_t bound_within(const Graph *g, Id id, int depth) {
+    const Node *node = node_at(g, id);
+    Bits bits;
+    if (!is_integer(node->dtype) || !depth) return -1;
+    Integer bound = -1;
+    if (ir_is_splat(g, id, &bits))
+        bound = bits_as_int(node->dtype, bits);
+    else if (node->op == OP_IOTA)
+        bound = node->shape->dims[node->attrs->axis];
+    else if (node->op == OP_REDUCE && node->attrs->combine >= COMBINE_ARGMIN)
+        bound = INT32_MAX;
+    else if (node->arg_count == 1 && (op_class(node->op) == CLASS_VIEW || node->op == OP_CONVERT))
+        bound = bound_within(g, node->args[0], depth - 1);
+    else if (node->arg_count == 2 && op_class(node->op) == CLASS_EXACT) {
+        Integer x = bound_within(g, node->args[0], depth - 1), y = bound_within(g, node->args[1], depth - 1);
+        if (x < 0 || y < 0) return -1;
+        bool divides =
+            (node->op == OP_DIV || node->op == OP_REM) && y && ir_is_splat(g, node->args[1], &bits);
+        if (divides) bound = node->op == OP_DIV ? x / y : y - 1;
+        if (node->op == OP_ADD || node->op == OP_MUL) bound = node->op == OP_ADD ? x + y : x * y;
+    }
+    return bound >= 0 && bound <= MIN(integer_max(node->dtype), INT64_MAX) ? (int64_t)bound : -1;
+}
+
+bool array_is_natural(Object x) {
+    enum { DEPTH = 8 }; /* keeps the search to a few hundred nodes */
+    if (!is_array(x)) return is_whole(x) && x.integer >= 0;
+    return is_unsigned(array_dtype(x)) || bound_within(x.graph, x.id, DEPTH) >= 0;
+}
+
+/* The truncated remainder; for integers, 0 where y is 0. */
+static Object truncated_remainder(Builder *b, Object x, Object y) {
+    if (!is_float(promote(OBJECTS(x, y)).dtype) && !(is_whole(y) && y.integer))
+        y = array_where(b, array_binary(b, OP_EQ, y, object_int(0)), object_bool(true), y);
+    return array_binary(b, OP_REM, x, y);
+}
+
+/* Where a truncated remainder lies on the other side of zero from the divisor. */
+static Object is_across(Builder *b, Object remainder, Object y) {
+    if (is_number(y) && as_real(y, "") > 0) return is_negative(b, remainder);
+    Object differs = array_binary(b, OP_NE, is_negative(b, remainder), is_negative(b, y));
+    return array_binary(b, OP_AND, differs, array_binary(b, OP_NE, remainder, object_int(0)));
+}
+
+static bool is_positive_divisor(Object y, DType dtype) {
+    return is_integer(dtype) && y.kind == KIND_INT && y.integer > 0 && y.integer <= integer_max(dtype);
+}
+
+static bool truncation_floors(Object x, Object y, DType dtype) {
+    return is_unsigned(dtype) ||
+           (is_positive_divisor(y, dtype) && array_dtype(x) == dtype && array_is_natural(x));
+}
+
+static bool is_power_of_two(Object y, DType dtype) {
+    return is_positive_divisor(y, dtype) && !(y.integer & (y.integer - 1));
+}
+
+static Object floor_remainder(Builder *b, Object x, Object y) {
+    DType dtype = promote(OBJECTS(x, y)).dtype;
+    if (truncation_floors(x, y, dtype)) return truncated_remainder(b, x, y);
+    if (is_power_of_two(y, dtype)) return array_binary(b, OP_AND, x, object_int(y.integer - 1));
+    Object remainder = truncated_remainder(b, x, y);
+    return array_where(b, is_across(b, remainder, y), array_add(b, remainder, y), remainder);
+}
+
+static Object floor_divide(Builder *b, Object x, Object y) {
+    DType dtype = promote(OBJECTS(x, y)).dtype;
+    if (truncation_floors(x, y, dtype)) return array_binary(b, OP_DIV, x, y);
+    if (is_power_of_two(y, dtype))
+        return array_binary(b, OP_SHR, x, object_int(__builtin_ctzll((uint64_t)y.integer)));
+    Object remainder = array_binary(b, OP_REM, x, y), across = is_across(b, remainder, y);
+    if (is_float(dtype)) {
+        Object by_zero = array_binary(b, OP_EQ, y, object_int(0));
+        x = array_where(b, by_zero, x, array_sub(b, x, remainder));
+    } else if (!is_positive_divisor(y, dtype)) { /* JAX takes 0 to have a sign of its own */
+        Object by_zero = array_binary(b, OP_EQ, y, object_int(0));
+        across = array_where(b, by_zero, array_binary(b, OP_NE, x, object_int(0)), across);
+    }
+    Object quotient = array_binary(b, OP_DIV, x, y);
+    quotient = array_where(b, across, array_sub(b, quotient, object_int(1)), quotient);
+    return is_float(dtype) ? array_unary(b, OP_ROUND, quotient) : quotient;
+}
+
+/* ---- Powers ---- */
+
+static Object multiplied_power(Builder *b, Object x, Integer n) {
+    if (array_dtype(x) == XJ_BOOL) x = array_astype(b, x, XJ_I32);
+    if (n < 0 && !is_float(array_dtype(x)))
+        FAIL("cannot raise %s to a negative power: convert it to a float", object_text(x).at);
+    if (n < 0) return array_divide(b, object_int(1), multiplied_power(b, x, -n));
+    if (n == 0) return CALL(b, "ones_like", x);
+    Object product = NONE;
+    for (; n; n >>= 1) {
+        if (n & 1) product = is_none(product) ? x : array_mul(b, product, x);
+        if (n > 1) x = array_mul(b, x, x);
+    }
+    return product;
+}
+
+static Object integer_power(Builder *b, Object x, Object y) {
+    Promoted type = promote(OBJECTS(x, y));
+    if (type.dtype == XJ_BOOL) type.dtype = XJ_I32;
+    x = in_type(b, x, type);
+    y = in_type(b, y, type);
+    Object product = object_int(1);
+    for (int bit = 0; bit < 8 * dtype_bytes(type.dtype); bit++) {
+        Object is_set = array_binary(b, OP_AND, array_binary(b, OP_SHR, y, object_int(bit)), object_int(1));
+        product = array_where(b, is_set, array_mul(b, product, x), product);
+        x = array_mul(b, x, x);
+    }
+    return product;
+}
+
+static Object power(Builder *b, Object x, Object y) {
+    if (is_number(x) && is_number(y)) x = array_from(b, x, XJ_DTYPE_DEFAULT);
+    if (!is_float(promote(OBJECTS(x, y)).dtype))
+        return is_whole(y) ? multiplied_power(b, x, y.integer) : integer_power(b, x, y);
+    if (is_whole(y) && y.integer >= -MAX_MULTIPLIED_POWER && y.integer <= MAX_MULTIPLIED_POWER)
+        return multiplied_power(b, x, y.integer);
+    if (y.kind == KIND_FLOAT && y.real == 2)
+        return multiplied_power(b, in_type(b, x, promote(OBJECTS(x, y))), 2);
+    return array_binary(b, OP_POW, x, y);
+}
+
+Object array_operator(Builder *b, Operator which, Object x, Object y) {
+    static const Op primitives[] = {
+        [OPERATOR_ADD] = OP_ADD, [OPERATOR_SUB] = OP_SUB, [OPERATOR_MUL] = OP_MUL, [OPERATOR_AND] = OP_AND,
+        [OPERATOR_OR] = OP_OR,   [OPERATOR_XOR] = OP_XOR, [OPERATOR_SHL] = OP_SHL, [OPERATOR_SHR] = OP_SHR,
+        [OPERATOR_EQ] = OP_EQ,   [OPERATOR_NE] = OP_NE,   [OPERATOR_LT] = OP_LT,   [OPERATOR_LE] = OP_LE};
+    switch (which) {
+    case OPERATOR_DIV: return array_divide(b, x, y);
+    case OPERATOR_FLOOR_DIV: return floor_divide(b, x, y);
+    case OPERATOR_MOD: return floor_remainder(b, x, y);
+    case OPERATOR_POW: return power(b, x, y);
+    case OPERATOR_MATMUL: return CALL(b, "matmul", x, y);
+    case OPERATOR_GT: return array_binary(b, OP_LT, y, x);
+    case OPERATOR_GE: return array_binary(b, OP_LE, y, x);
+    case OPERATOR_NEG: return array_unary(b, OP_NEG, x);
+    case OPERATOR_POS: return x;
+    case OPERATOR_INVERT: return array_unary(b, OP_NOT, x);
+    default: return array_binary(b, primitives[which], x, y);
+    }
+}
+
+/* ---- Functions ---- */
+
+static Object binary_operator(Builder *b, const Object *args, int which) {
+    return array_operator(b, which, args[0], args[1]);
+}
+static Object unary(Builder *b, const Object *args, int op) { return array_unary(b, op, args[0]); }
+static Object binary(Builder *b, const Object *args, int op) { return array_binary(b, op, args[0], args[1]); }
+static BODY(where) { return array_where(b, args[0], args[1], args[2]); }
+static BODY(square) { return multiplied_power(b, array_from(b, args[0], XJ_DTYPE_DEFAULT), 2); }
+static BODY(remainder_of) { return truncated_remainder(b, args[0], args[1]); }
+
+static BODY(absolute) { return array_dtype(args[0]) == XJ_BOOL ? args[0] : array_unary(b, OP_ABS, args[0]); }
+
+static Object rounding(Builder *b, const Object *args, int op) {
+    return is_float(array_dtype(args[0])) ? array_unary(b, op, args[0])
+                                          : array_from(b, args[0], XJ_DTYPE_DEFAULT);
+}
+
+static BODY(round_to) {
+    Object x = args[0];
+    int64_t decimals = (int64_t)args[1].integer;
+    if (decimals < 0 && !is_float(array_dtype(x)))
+        FAIL("cannot round the integers %s to tens: convert them to floats", object_text(x).at);
+    if (!decimals || !is_float(array_dtype(x))) return rounding(b, args, OP_ROUND);
+    Object scale = object_float(pow(10, (double)decimals));
+    Object whole = array_unary(b, OP_ROUND, array_mul(b, array_widen(b, x), scale));
+    return array_narrow(b, array_divide(b, whole, scale), x);
+}
+
+static BODY(clip) {
+    Object x = array_from(b, args[0], XJ_DTYPE_DEFAULT), low = args[1], high = args[2];
+    if (!is_none(low)) x = array_binary(b, OP_MAX, low, x);
+    return is_none(high) ? x : array_binary(b, OP_MIN, high, x);
+}
+
+static BODY(is_nan) { return array_binary(b, OP_NE, args[0], args[0]); }
+
+/* Compares the magnitude with infinity. */
+static Object classify(Builder *b, const Object *args, int op) {
+    Object x = in_type(b, args[0], promote_inexact(args, 1));
+    return array_binary(b, op, array_unary(b, OP_ABS, x), object_float(INFINITY));
+}
+
+static Object logical(Builder *b, const Object *args, int op) {
+    Object x = array_astype(b, args[0], XJ_BOOL);
+    return op == OP_NOT ? array_unary(b, op, x) : array_binary(b, op, x, array_astype(b, args[1], XJ_BOOL));
+}
+
+/* Between widths, a last axis holds the pieces of each wide element, lowest first. */
+static BODY(bitcast) {
+    Object x = array_from(b, args[0], XJ_DTYPE_DEFAULT);
+    DType from = array_dtype(x), to = args[1].dtype;
+    if (from == to) return array_astype(b, x, to);
+    if (from == XJ_BOOL || to == XJ_BOOL)
+        FAIL("cannot bitcast %s to %s: use astype", object_text(x).at, xj_dtype_name(to));
+    if (dtype_bytes(from) == dtype_bytes(to)) return array_of(b, ir_bitcast(b->ir, x.id, to));
+
+    int narrow = MIN(dtype_bytes(from), dtype_bytes(to)),
+        pieces = MAX(dtype_bytes(from), dtype_bytes(to)) / narrow;
+    bool splits = dtype_bytes(to) == narrow;
+    int rank = array_rank(x);
+    if (!splits && (!rank || array_shape(x)->dims[rank - 1] != pieces))
+        FAIL("to bitcast %s to %s, its last axis must be %d", object_text(x).at, xj_dtype_name(to), pieces);
+    Object places =
+        array_of(b, ir_iota(b->ir, (Type){unsigned_like(splits ? from : to), XJ_SHAPE(pieces)}, 0));
+    Object shifts = array_mul(b, places, object_int((Integer)8 * narrow));
+    x = array_of(b, ir_bitcast(b->ir, x.id, unsigned_like(from)));
+    if (splits)
+        x = array_binary(b, OP_SHR, array_reshape(b, x, with_axis(array_shape(x), rank, 1)), shifts);
+    else
+        x = array_reduce(b, array_binary(b, OP_SHL, x, shifts), COMBINE_SUM, XJ_SHAPE(rank - 1), false);
+    return array_of(b, ir_bitcast(b->ir, array_id_as(b, x, unsigned_like(to)), to));
+}
+
+#define UNARY(name, body, variant) {name, "x: array", body, variant}
+#define BINARY(name, body, variant) {name, "x1|x: array, x2|y: array", body, variant}
+
+const Function elementwise_functions[] = {
+    UNARY("abs", absolute, 0),
+    UNARY("sign", unary, OP_SIGN),
+    UNARY("floor", rounding, OP_FLOOR),
+    UNARY("ceil", rounding, OP_CEIL),
+    UNARY("trunc", rounding, OP_TRUNC),
+    {"round", "a: array, decimals: int=0", round_to, 0},
+    UNARY("square", square, 0),
+    UNARY("sqrt", unary, OP_SQRT),
+    UNARY("rsqrt", unary, OP_RSQRT),
+    UNARY("cbrt", unary, OP_CBRT),
+    UNARY("exp", unary, OP_EXP),
+    UNARY("exp2", unary, OP_EXP2),
+    UNARY("expm1", unary, OP_EXPM1),
+    UNARY("log", unary, OP_LOG),
+    UNARY("log2", unary, OP_LOG2),
+    UNARY("log10", unary, OP_LOG10),
+    UNARY("log1p", unary, OP_LOG1P),
+    UNARY("sin", unary, OP_SIN),
+    UNARY("cos", unary, OP_COS),
+    UNARY("tan", unary, OP_TAN),
+    UNARY("arcsin", unary, OP_ASIN),
+    UNARY("arccos", unary, OP_ACOS),
+    UNARY("arctan", unary, OP_ATAN),
+    UNARY("sinh", unary, OP_SINH),
+    UNARY("cosh", unary, OP_COSH),
+    UNARY("tanh", unary, OP_TANH),
+    UNARY("arcsinh", unary, OP_ASINH),
+    UNARY("arccosh", unary, OP_ACOSH),
+    UNARY("arctanh", unary, OP_ATANH),
+    UNARY("erf", unary, OP_ERF),
+    UNARY("erfc", unary, OP_ERFC),
+    UNARY("erfinv", unary, OP_ERFINV),
+    BINARY("arctan2", binary, OP_ATAN2),
+    BINARY("power", binary_operator, OPERATOR_POW),
+    BINARY("maximum", binary, OP_MAX),
+    BINARY("minimum", binary, OP_MIN),
+    BINARY("fmod", remainder_of, 0),
+    {"clip", "arr|a: array, min|a_min: array=None, max|a_max: array=None", clip, 0},
+    {"where", "condition: array, x: array, y: array", where, 0},
+    UNARY("isnan", is_nan, 0),
+    UNARY("isinf", classify, OP_EQ),
+    UNARY("isfinite", classify, OP_LT),
+    UNARY("logical_not", logical, OP_NOT),
+    BINARY("logical_and", logical, OP_AND),
+    BINARY("logical_or", logical, OP_OR),
+    {"bitcast", "operand: array, new_dtype: dtype", bitcast, 0},
+    {0},
+};

@@ -1,0 +1,161 @@
+/* What the library's names mean: globals, the members of modules, and an array's attributes. */
+#include "frontend/library.h"
+
+#include <math.h>
+#include <string.h>
+
+static const Function *const tables[] = {
+    elementwise_functions, make_functions,     neural_functions, reduce_functions, shape_functions,
+    index_functions,       contract_functions, window_functions, random_functions, linalg_functions,
+    transform_functions,   control_functions,  scope_functions};
+
+static const char *const modules[] = {"random", "linalg"};
+
+static const struct {
+    const char *name;
+    Object value;
+} constants[] = {
+    {"pi", {.kind = KIND_FLOAT, .real = M_PI}},
+    {"inf", {.kind = KIND_FLOAT, .real = INFINITY}},
+    {"nan", {.kind = KIND_FLOAT, .real = NAN}},
+    {"newaxis", {.kind = KIND_NONE}},
+};
+
+/* NumPy's names for the types, in the order of xj_dtype. */
+static const char *const long_dtype_names[] = {
+    [XJ_BOOL] = "bool", "int8",   "int16",   "int32",    "int64",   "uint8",  "uint16",
+    "uint32",           "uint64", "float16", "bfloat16", "float32", "float64"};
+
+/* The functions that are also methods. Those named "array.NAME" are methods alone. */
+static const char *const methods[] = {"sum",      "prod",   "mean",    "var",   "std",      "max",
+                                      "min",      "argmax", "argmin",  "any",   "all",      "cumsum",
+                                      "cumprod",  "sort",   "argsort", "trace", "diagonal", "squeeze",
+                                      "swapaxes", "repeat", "take",    "clip",  "round",    "dot"};
+
+typedef VEC(const char *) Names;
+
+static const Function *find_function(const char *name) {
+    for (int t = 0; t < COUNT_OF(tables); t++)
+        for (const Function *f = tables[t]; f->name; f++)
+            if (*f->name == *name && !strcmp(f->name, name)) return f;
+    return NULL;
+}
+
+/* The functions whose names are `prefix` and then one word, without the prefix. */
+static Names names_under(Builder *b, const char *prefix) {
+    Names names = {0};
+    size_t length = strlen(prefix);
+    for (int t = 0; t < COUNT_OF(tables); t++)
+        for (const Function *f = tables[t]; f->name; f++)
+            if (!strncmp(f->name, prefix, length) && !strchr(f->name + length, '.'))
+                PUSH(b->arena, names, f->name + length);
+    return names;
+}
+
+const char *function_name(const Function *function) {
+    bool is_public = !strncmp(function->name, "random.", 7) || !strncmp(function->name, "linalg.", 7);
+    const char *dot = strchr(function->name, '.');
+    return dot && !is_public ? dot + 1 : function->name;
+}
+
+Object library_call(Builder *b, const char *name, const Object *args, int count) {
+    return function_call(b, library_function(name), (Arguments){.at = args, .count = count});
+}
+
+const Function *library_function(const char *name) {
+    const Function *function = find_function(name);
+    if (!function) fail(XJ_INTERNAL, "internal error: the library lacks %s", name);
+    return function;
+}
+
+/* A library function as a value. A method's `self` goes before its arguments. */
+typedef struct {
+    Callable callable;
+    Object self;
+} Builtin;
+
+static Object call_builtin(Builder *b, const Callable *callable, Arguments arguments) {
+    Object self = ((const Builtin *)callable)->self;
+    if (!is_none(self)) {
+        int count = arguments.count++ + arguments.keyword_count;
+        Object *args = NEW(b->arena, Object, count + 1);
+        args[0] = self;
+        for (int i = 0; i < count; i++) args[i + 1] = arguments.at[i];
+        arguments.at = args;
+    }
+    return function_call(b, callable->data, arguments);
+}
+
+static Object bind_method(Builder *b, const Function *function, Object self) {
+    Builtin *builtin = NEW(b->arena, Builtin, 1);
+    *builtin = (Builtin){{function_name(function), call_builtin, function}, self};
+    return object_function(&builtin->callable);
+}
+
+Object function_object(Builder *b, const Function *function) { return bind_method(b, function, NONE); }
+
+bool library_find(Builder *b, const char *name, Object *found) {
+    const Function *function = strchr(name, '.') ? NULL : find_function(name);
+    if (function) return *found = function_object(b, function), true;
+    for (DType t = XJ_BOOL; t <= XJ_F64; t++)
+        if (!strcmp(name, xj_dtype_name(t)) || !strcmp(name, long_dtype_names[t]))
+            return *found = object_dtype(t), true;
+    for (int i = 0; i < COUNT_OF(modules); i++)
+        if (!strcmp(name, modules[i]))
+            return *found = (Object){.kind = KIND_MODULE, .string = modules[i]}, true;
+    for (int i = 0; i < COUNT_OF(constants); i++)
+        if (!strcmp(name, constants[i].name)) return *found = constants[i].value, true;
+    return false;
+}
+
+const char *const *library_names(Builder *b, int *count) {
+    Names names = names_under(b, "");
+    for (DType t = XJ_BOOL; t <= XJ_F64; t++) {
+        PUSH(b->arena, names, xj_dtype_name(t));
+        PUSH(b->arena, names, long_dtype_names[t]);
+    }
+    for (int i = 0; i < COUNT_OF(modules); i++) PUSH(b->arena, names, modules[i]);
+    for (int i = 0; i < COUNT_OF(constants); i++) PUSH(b->arena, names, constants[i].name);
+    *count = names.count;
+    return names.at;
+}
+
+/* ---- Attributes ---- */
+
+static _Noreturn void fail_attribute(Object x, const char *name, Names known) {
+    const char *nearest = nearest_name(name, known.at, known.count);
+    if (nearest) FAIL("%s has no attribute %s; did you mean %s?", object_text(x).at, name, nearest);
+    FAIL("%s has no attribute %s", object_text(x).at, name);
+}
+
+static Object array_attribute(Builder *b, Object x, const char *name) {
+    if (!strcmp(name, "shape")) return object_shape(b, *array_shape(x));
+    if (!strcmp(name, "dtype")) return object_dtype(array_dtype(x));
+    if (!strcmp(name, "ndim")) return object_int(array_rank(x));
+    if (!strcmp(name, "size")) return object_int(shape_size(array_shape(x)));
+    if (!strcmp(name, "T")) return CALL(b, "transpose", x);
+    if (!strcmp(name, "mT")) return CALL(b, "swapaxes", x, object_int(-2), object_int(-1));
+    if (!strcmp(name, "at")) return object_items(b, KIND_AT, &x, 1);
+    for (int i = 0; i < COUNT_OF(methods); i++)
+        if (!strcmp(name, methods[i])) return bind_method(b, library_function(name), x);
+    const Function *method = find_function(phrase_printf("array.%s", name).at);
+    if (method) return bind_method(b, method, x);
+
+    if (find_function(name)) FAIL("an array has no method %s: write %s(x)", name, name);
+    static const char *const fields[] = {"shape", "dtype", "ndim", "size", "mT"};
+    Names known = names_under(b, "array.");
+    for (int i = 0; i < COUNT_OF(methods); i++) PUSH(b->arena, known, methods[i]);
+    for (int i = 0; i < COUNT_OF(fields); i++) PUSH(b->arena, known, fields[i]);
+    fail_attribute(x, name, known);
+}
+
+Object object_attribute(Builder *b, Object x, const char *name) {
+    if (is_array(x)) return array_attribute(b, x, name);
+    if (x.kind == KIND_DTYPE && !strcmp(name, "itemsize")) return object_int(dtype_bytes(x.dtype));
+    bool is_update = x.kind == KIND_AT && x.items->count == 2;
+    if (!is_update && x.kind != KIND_MODULE) fail_attribute(x, name, (Names){0});
+    Phrase prefix = phrase_printf("%s.", is_update ? "at" : x.string);
+    const Function *function = find_function(phrase_printf("%s%s", prefix.at, name).at);
+    if (!function) fail_attribute(x, name, names_under(b, prefix.at));
+    return bind_method(b, function, is_update ? x : NONE);
+}

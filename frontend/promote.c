@@ -1,0 +1,147 @@
+/* JAX's promotion and NumPy's broadcasting, and the conversions that carry them out. */
+#include "frontend/library.h"
+
+DType array_dtype(Object x) {
+    if (is_array(x)) return dtype_of(x.graph, x.id);
+    if (!is_number(x)) FAIL("expected an array or a number, not %s", object_text(x).at);
+    return x.kind == KIND_BOOL ? XJ_BOOL : x.kind == KIND_INT ? XJ_I32 : XJ_F32;
+}
+
+const Shape *array_shape(Object x) {
+    static const Shape scalar = {0};
+    if (!is_array(x) && !is_number(x)) FAIL("expected an array or a number, not %s", object_text(x).at);
+    return is_array(x) ? shape_of(x.graph, x.id) : &scalar;
+}
+
+static int category(DType t) { return is_float(t) ? 2 : is_integer(t); }
+
+/* A 64-bit type comes only of another, so u32 and i32 meet in i32, as they do in JAX by default. */
+static DType join_signs(DType signed_type, DType unsigned_type) {
+    if (unsigned_type == XJ_U64) return XJ_F64;
+    DType holder = unsigned_type == XJ_U8 ? XJ_I16 : XJ_I32;
+    return MAX(signed_type, holder);
+}
+
+static Promoted join(Promoted x, Promoted y) {
+    if (category(x.dtype) != category(y.dtype)) return category(x.dtype) > category(y.dtype) ? x : y;
+    if (x.weak != y.weak) return x.weak ? y : x;
+    DType low = MIN(x.dtype, y.dtype), high = MAX(x.dtype, y.dtype);
+    if (low == XJ_F16 && high == XJ_BF16) return (Promoted){XJ_F32, x.weak};
+    if (is_signed(low) && is_unsigned(high))
+        return (Promoted){join_signs(low, high), x.weak || high == XJ_U64};
+    return (Promoted){high, x.weak};
+}
+
+Promoted promote(const Object *operands, int count) {
+    Promoted result = {XJ_BOOL, false};
+    for (int i = 0; i < count; i++)
+        result = join(result, (Promoted){array_dtype(operands[i]), array_is_weak(operands[i])});
+    return result;
+}
+
+Promoted promote_inexact(const Object *operands, int count) {
+    Promoted result = promote(operands, count);
+    if (!is_float(result.dtype)) result.dtype = dtype_bytes(result.dtype) == 8 ? XJ_F64 : XJ_F32;
+    return result;
+}
+
+Shape broadcast_shapes(const Shape *a, const Shape *b) {
+    Shape shape = a->rank > b->rank ? *a : *b;
+    for (int back = 1; back <= MIN(a->rank, b->rank); back++) {
+        int64_t m = a->dims[a->rank - back], n = b->dims[b->rank - back];
+        if (m != n && m != 1 && n != 1)
+            FAIL("cannot broadcast shapes %s and %s together: %" PRId64 " is not %" PRId64, shape_text(a).at,
+                 shape_text(b).at, m, n);
+        shape.dims[shape.rank - back] = m == 1 ? n : m;
+    }
+    return shape;
+}
+
+Integer integer_max(DType t) { return ((Integer)1 << (8 * dtype_bytes(t) - is_signed(t))) - 1; }
+Integer integer_min(DType t) { return is_signed(t) ? -integer_max(t) - 1 : 0; }
+
+/* As in JAX, an int that is an i32 wraps to a narrower type, so that `x & ~1` suits unsigned x. */
+Bits number_bits(Object x, DType dtype) {
+    if (x.kind == KIND_FLOAT) return bits_of_real(dtype, x.real);
+    Integer n = x.integer;
+    bool is_i32 = n >= INT32_MIN && n <= INT32_MAX;
+    if (is_integer(dtype) && !is_i32 && (n < integer_min(dtype) || n > integer_max(dtype)))
+        FAIL("%s does not fit %s: name a wider type", object_text(x).at, xj_dtype_name(dtype));
+    if (n < INT64_MIN || n > UINT64_MAX) return bits_of_real(dtype, (double)n);
+    return bits_convert((Bits)n, n < 0 ? XJ_I64 : XJ_U64, dtype);
+}
+
+Id array_id_as(Builder *b, Object x, DType dtype) {
+    if (is_number(x)) return ir_scalar(b->ir, dtype, number_bits(x, dtype));
+    return ir_convert(b->ir, is_array(x) ? array_id(b, x) : array_from(b, x, dtype).id, dtype);
+}
+
+Id array_id_in(Builder *b, Object x, Type type) {
+    Id id = array_id_as(b, x, type.dtype);
+    const Shape *from = shape_of(b->ir, id);
+    bool fits = from->rank <= type.shape.rank;
+    for (int back = 1; fits && back <= from->rank; back++) {
+        int64_t extent = from->dims[from->rank - back];
+        fits = extent == 1 || extent == type.shape.dims[type.shape.rank - back];
+    }
+    if (!fits) FAIL("cannot broadcast %s to the shape %s", object_text(x).at, shape_text(&type.shape).at);
+    return ir_broadcast_to(b->ir, id, type.shape);
+}
+
+Object array_astype(Builder *b, Object x, DType dtype) { return array_of(b, array_id_as(b, x, dtype)); }
+
+Object array_widen(Builder *b, Object x) {
+    return array_astype(b, x, accumulator_dtype(promote_inexact(&x, 1).dtype));
+}
+
+Object array_narrow(Builder *b, Object x, Object like) {
+    return array_view(b, like, array_id_as(b, x, promote_inexact(&like, 1).dtype));
+}
+
+Object array_view(const Builder *b, Object x, Id view) { return array_typed(b, view, array_is_weak(x)); }
+
+Object array_reshape(Builder *b, Object x, Shape shape) {
+    return array_view(b, x, ir_reshape(b->ir, array_id(b, x), shape));
+}
+
+int axis_in(int64_t axis, int rank) {
+    if (axis < -rank || axis >= rank)
+        FAIL("axis %" PRId64 " is out of range for an array of rank %d", axis, rank);
+    return (int)(axis < 0 ? axis + rank : axis);
+}
+
+Shape axes_in(Object axes, int rank) {
+    Shape found = {0};
+    if (is_none(axes)) return other_axes(&found, rank);
+    Shape given = as_shape(axes, "the axis");
+    for (int i = 0; i < given.rank; i++) {
+        int axis = axis_in(given.dims[i], rank);
+        if (shape_find(&found, axis) >= 0) FAIL("axis %d is named twice in %s", axis, shape_text(&given).at);
+        shape_push(&found, axis);
+    }
+    return found;
+}
+
+Shape other_axes(const Shape *axes, int rank) {
+    Shape others = {0};
+    for (int axis = 0; axis < rank; axis++)
+        if (shape_find(axes, axis) < 0) shape_push(&others, axis);
+    return others;
+}
+
+Shape extents_at(const Shape *shape, const Shape *axes) {
+    Shape extents = {0};
+    for (int i = 0; i < axes->rank; i++) shape_push(&extents, shape->dims[axes->dims[i]]);
+    return extents;
+}
+
+Shape with_axis(const Shape *shape, int axis, int64_t extent) {
+    return shape_join(shape_join(shape_range(shape, 0, axis), XJ_SHAPE(extent)),
+                      shape_range(shape, axis, shape->rank));
+}
+
+Type checked_type(DType dtype, Shape shape) {
+    xj_status status = type_check(dtype, &shape);
+    if (status) fail_again(status == XJ_INVALID_ARGUMENT ? XJ_INVALID_PROGRAM : status);
+    return (Type){dtype, shape};
+}
