@@ -79,7 +79,8 @@ static Val instruction(Op op, Val x, Val y) {
 /* On newer GPUs, keeping an f32 within a constant bound is one instruction, which LLVM does not see. */
 static Val extreme(Op op, Val x, Val y) {
     const Builder *b = x.builder;
-    if (b->ptx && b->target.sm >= 80 && x.type == XJ_F32 && LLVMIsConstant(x.ref) && is_always(v_or(v_lt(x, 0), v_gt(x, 0)), 1))
+    if (b->ptx && b->target.sm >= 80 && x.type == XJ_F32 && LLVMIsConstant(x.ref) &&
+        is_always(v_or(v_lt(x, 0), v_gt(x, 0)), 1))
         return v_intrinsic(op == OP_MIN ? "llvm.minimum" : "llvm.maximum", (Val[]){x, y}, 2);
     return v_select(op == OP_MIN ? v_lt(x, y) : v_gt(x, y), x, y);
 }

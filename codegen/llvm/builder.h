@@ -136,6 +136,7 @@ void var_set(Var var, Val x);
 
 Val loop_begin(Builder *b, Val from, Val to, Val step);
 Val loop_end(Builder *b); /* returns NO_VAL */
+void break_if(Val test);  /* leaves the innermost loop */
 bool if_begin(Val test);  /* these return true and false, for IF */
 void if_else(Builder *b);
 bool if_end(Builder *b);

@@ -133,6 +133,16 @@ Val loop_end(Builder *b) {
     return NO_VAL;
 }
 
+void break_if(Val test) {
+    Builder *b = test.builder;
+    int loop = b->scopes.count - 1;
+    while (loop >= 0 && b->scopes.at[loop].branch) loop--;
+    REQUIRE(loop >= 0);
+    LLVMBasicBlockRef onward = new_block(b);
+    LLVMBuildCondBr(b->code, test.ref, b->scopes.at[loop].exit, onward);
+    enter_block(b, onward);
+}
+
 Val tasks_begin(Builder *b) {
     if (b->ptx)
         return val_of(b, llvm_call(b, "llvm.nvvm.read.ptx.sreg.ctaid.x", llvm_type(b, XJ_I32, 1), NULL, 0),

@@ -186,7 +186,8 @@ static Val mask_register(Val mask) {
     LLVMValueRef source = mask.ref;
     while (LLVMIsABinaryOperator(source)) source = LLVMGetOperand(source, 0);
     Builder *b = mask.builder;
-    LLVMTypeRef compared = LLVMIsACmpInst(source) ? LLVMGetElementType(LLVMTypeOf(LLVMGetOperand(source, 0))) : NULL;
+    LLVMTypeRef compared =
+        LLVMIsACmpInst(source) ? LLVMGetElementType(LLVMTypeOf(LLVMGetOperand(source, 0))) : NULL;
     DType type = compared == llvm_type(b, XJ_F64, 1) || compared == llvm_type(b, XJ_I64, 1) ? XJ_I64 : XJ_I32;
     return val_of(b, LLVMBuildSExt(b->code, mask.ref, llvm_type(b, type, mask.lanes), ""), type, mask.lanes);
 }

@@ -5,7 +5,9 @@
 static const double SINH_SERIES_END = 1.5, TANH_SERIES_END = 0.6875;
 
 /* x * factor, rounded, with low bits that are the sum of two floats' exponent fields. */
-static Rounded round_for_scale(Val x, double factor) { return round_product(x, factor, 2 * exponent_bias(x)); }
+static Rounded round_for_scale(Val x, double factor) {
+    return round_product(x, factor, 2 * exponent_bias(x));
+}
 
 /* 2^(n + more), which must be normal. */
 static Val power_of_two(Rounded n, int more) {

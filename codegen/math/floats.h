@@ -16,7 +16,9 @@ static inline int exponent_bias(Val x) { return x.type == XJ_F32 ? 127 : 1023; }
 static inline double least_normal(Val x) { return ldexp(1, 1 - exponent_bias(x)); }
 
 static inline Val bits_of(Val x) { return v_bitcast(x, signed_like(x.type)); }
-static inline Val float_of(Val bits) { return v_bitcast(bits, dtype_bytes(bits.type) == 4 ? XJ_F32 : XJ_F64); }
+static inline Val float_of(Val bits) {
+    return v_bitcast(bits, dtype_bytes(bits.type) == 4 ? XJ_F32 : XJ_F64);
+}
 static inline Val number_like(Val x, double value) {
     return v_splat(v_real(x.builder, x.type, value), x.lanes);
 }

@@ -1,0 +1,51 @@
+/* Scatters, cumulative ops and sorts. Their results never depend on how threads are scheduled. */
+#pragma once
+
+#include "codegen/llvm/gpu.h"
+#include "codegen/plan/planner.h"
+
+void plan_scatter(Planner *p, const Stored *node);
+void plan_cumulative(Planner *p, const Stored *node);
+
+/* As OP_ARGSORT: `positions` gets `keep` i32 for each row. */
+typedef struct {
+    BufferId source, positions;
+    DType dtype;
+    int64_t rows, length, keep;
+    bool reverse;
+} Sort;
+
+void plan_sort(Planner *p, const Sort *sort);
+
+/* ---- What their kernels share ---- */
+
+static inline int64_t power_of_two_above(int64_t n) {
+    return n <= 1 ? 1 : INT64_C(2) << (63 - __builtin_clzll(n - 1));
+}
+
+/* A kernel of independent workers: a CPU's tasks, or a GPU's threads. Emit one worker between these two. */
+typedef struct {
+    Builder *b;
+    Val index; /* an i64 */
+    int64_t count;
+} Workers;
+
+Workers workers_begin(Planner *p, int64_t count);
+void workers_end(Planner *p, Workers workers, Launch launch);
+
+/* Takes the fastest-moving coordinate off an index. */
+Val take_coordinate(Val *index, int64_t extent);
+
+/* How to move along runs of consecutive elements. */
+typedef struct {
+    int lanes, alignment;
+    bool ragged; /* a vector may pass a run's end */
+} Vectors;
+
+/* The widest that suit runs of `length`, which start at multiples of `spacing`. */
+Vectors vectors_for(const Target *target, DType dtype, int64_t length, int64_t spacing);
+
+/* `left` is how many elements the run has from `pointer` on. Lanes past them load as 0. */
+Val load_vector(Vectors v, Val pointer, Val left);
+void store_vector(Vectors v, Val pointer, Val x, Val left);
+Val lanes_inside(Vectors v, Val left);

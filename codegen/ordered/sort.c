@@ -1,0 +1,127 @@
+/* Sort keys, and the merging of sorted runs. */
+#include "codegen/ordered/sort.h"
+
+#include <math.h>
+
+enum { GPU_MERGE_SPAN = 8, CPU_MERGE_SPAN = 8192 }; /* elements that one worker writes */
+
+/* The zeros are equal, and NaN comes last. */
+static Val sort_key(Val x) {
+    if (x.type == XJ_BOOL || is_unsigned(x.type)) return x;
+    Builder *b = x.builder;
+    DType type = unsigned_like(x.type);
+    Val bits = v_bitcast(x, type), top = v_bits(b, type, UINT64_C(1) << (8 * dtype_bytes(type) - 1));
+    if (is_signed(x.type)) return v_xor(bits, top);
+    Val size = v_and(bits, v_not(top)), nan = v_gt(size, v_bitcast(v_real(b, x.type, INFINITY), type));
+    return v_select(nan, -1, v_select(v_lt(bits, top), v_add(top, size), v_sub(top, size)));
+}
+
+Ranked read_ranked(const Sort *sort, Val row, Val position) {
+    Val source = v_buffer(row.builder, sort->source, sort->dtype, ACCESS_READ);
+    Val inside = v_and(v_lt(position, sort->length), v_lt(row, sort->rows));
+    Val x = v_load_masked(v_at(source, v_fma(row, sort->length, position)), 1, 1, inside);
+    Val key = v_convert(sort_key(x), key_type(sort));
+    return (Ranked){v_select(inside, sort->reverse ? v_not(key) : key, -1),
+                    v_convert(v_min(position, INT32_MAX), XJ_I32)};
+}
+
+void write_ranked(const Runs *runs, Val row, Val place, Ranked x) {
+    Builder *b = row.builder;
+    Val at = v_fma(row, runs->stride, place);
+    v_store(v_at(v_buffer(b, runs->positions, XJ_I32, ACCESS_WRITE), at), x.position);
+    if (!runs->last) v_store(v_at(v_buffer(b, runs->keys, x.key.type, ACCESS_WRITE), at), x.key);
+}
+
+void write_run_length(const Runs *runs, Val length, Val only) {
+    if (!runs->last)
+        v_store_masked(v_buffer(only.builder, runs->run_length, XJ_I64, ACCESS_WRITE), length, 1, only);
+}
+
+/* Two runs of a row's keys, as places in it. */
+typedef struct {
+    Val keys, first, first_end, second, second_end;
+} Merge;
+
+static Val key_at(const Merge *m, Val place) { return v_load(v_at(m->keys, place), 1); }
+
+/* How many of the first `done` merged elements come from the first run, which wins ties. */
+static Val split_at(const Merge *m, Val done) {
+    Builder *b = done.builder;
+    Var low = var_new(v_max(v_sub(done, v_sub(m->second_end, m->second)), 0));
+    Var high = var_new(v_min(done, v_sub(m->first_end, m->first)));
+    FOR_RANGE(b, halving, 0, 32, 1) {
+        break_if(v_ge(var_get(low), var_get(high)));
+        Val middle = v_shr(v_add(var_get(low), var_get(high)), 1), after = v_add(middle, 1);
+        Val more = v_le(key_at(m, v_add(m->first, middle)), key_at(m, v_add(m->second, v_sub(done, after))));
+        var_set(low, v_select(more, after, var_get(low)));
+        var_set(high, v_select(more, var_get(high), middle));
+    }
+    return var_get(low);
+}
+
+/* Writes the merged elements [from, to). */
+static void merge_span(const Merge *m, Val positions, const Runs *out, Val row, Val from, Val to) {
+    Builder *b = row.builder;
+    Val taken = split_at(m, from);
+    Var first = var_new(v_add(m->first, taken)), second = var_new(v_add(m->second, v_sub(from, taken)));
+    FOR_RANGE(b, place, from, to, 1) {
+        Val i = var_get(first), j = var_get(second), first_key = key_at(m, i), second_key = key_at(m, j);
+        Val from_second =
+            v_and(v_lt(j, m->second_end), v_or(v_ge(i, m->first_end), v_lt(second_key, first_key)));
+        Ranked next = {v_select(from_second, second_key, first_key),
+                       v_load(v_at(positions, v_select(from_second, j, i)), 1)};
+        write_ranked(out, row, v_add(m->first, place), next);
+        var_set(first, v_add(i, v_convert(v_not(from_second), XJ_I64)));
+        var_set(second, v_add(j, v_convert(from_second, XJ_I64)));
+    }
+}
+
+static Val divide_up(Val n, Val d) { return v_div(v_add(n, v_sub(d, 1)), d); }
+
+/* Runs start `run_length` apart, though they may be shorter. */
+static void plan_merge(Planner *p, const Sort *sort, const Runs *in, const Runs *out, int64_t run_length) {
+    int64_t span = planner_target(p)->gpu ? GPU_MERGE_SPAN : CPU_MERGE_SPAN;
+    int64_t merged = MIN(2 * run_length, sort->keep), merges = ceil_div(in->stride, 2 * run_length);
+    Workers w = workers_begin(p, INT64_MAX); /* the kernel must not depend on their number */
+    Builder *b = w.b;
+    Val length = v_load(v_buffer(b, in->run_length, XJ_I64, ACCESS_READ), 1), twice = v_add(length, length);
+    Val spans = divide_up(v_min(twice, sort->keep), VAL(span)), pairs = divide_up(VAL(in->stride), twice);
+    Val pair = v_div(w.index, spans), row = v_div(pair, pairs);
+    write_run_length(out, twice, v_eq(w.index, 0));
+    IF(b, v_lt(row, sort->rows)) {
+        Val row_start = v_mul(row, in->stride), kept = v_min(length, sort->keep);
+        Merge m = {v_at(v_buffer(b, in->keys, key_type(sort), ACCESS_READ), row_start),
+                   v_mul(v_rem(pair, pairs), twice)};
+        m.first_end = v_min(v_add(m.first, kept), in->stride);
+        m.second = v_min(v_add(m.first, length), in->stride);
+        m.second_end = v_min(v_add(m.second, kept), in->stride);
+        Val count = v_min(v_add(v_sub(m.first_end, m.first), v_sub(m.second_end, m.second)), sort->keep);
+        Val from = v_mul(v_rem(w.index, spans), span);
+        merge_span(&m, v_at(v_buffer(b, in->positions, XJ_I32, ACCESS_READ), row_start), out, row, from,
+                   v_min(v_add(from, span), count));
+    }
+    w.count = sort->rows * merges * ceil_div(merged, span);
+    workers_end(p, w,
+                (Launch){"sort", "merges pairs of sorted runs", .work = 32 * sort->rows * merges * merged});
+}
+
+static Runs new_runs(Planner *p, const Sort *sort, int64_t stride, bool last) {
+    if (last) return (Runs){.positions = sort->positions, .stride = sort->keep, .last = true};
+    int64_t count = sort->rows * stride + 1; /* a merge reads the key after a run that has ended */
+    Runs runs = {.keys = plan_temporary(p, count * dtype_bytes(key_type(sort))), .stride = stride};
+    runs.positions = plan_temporary(p, count * dtype_bytes(XJ_I32));
+    runs.run_length = plan_temporary(p, dtype_bytes(XJ_I64));
+    return runs;
+}
+
+void plan_sort(Planner *p, const Sort *sort) {
+    Tiles tiles = choose_tiles(planner_target(p), sort);
+    int64_t stride = tiles.count * tiles.keep;
+    Runs runs = new_runs(p, sort, stride, tiles.count == 1);
+    plan_tiles(p, sort, tiles, &runs);
+    for (int64_t length = tiles.keep; !runs.last; length *= 2) {
+        Runs merged = new_runs(p, sort, stride, 2 * length >= stride);
+        plan_merge(p, sort, &runs, &merged, length);
+        runs = merged;
+    }
+}
