@@ -38,7 +38,7 @@ const char *first_difference(Arena *arena, Type type, const void *got, const voi
 static void free_array(void *slot) { xj_array_free(*(xj_array **)slot); }
 static void free_program(void *program) { xj_program_free(program); }
 
-static void **run_sample(Arena *arena, Sample sample, xj_device *device, xj_fusion fusion) {
+void **run_sample(Arena *arena, Sample sample, xj_device *device, xj_fusion fusion) {
     const Graph *g = sample.graph;
     xj_compile_options options = {.size = sizeof options, .fusion = fusion, .no_cache = true};
     xj_program *program = NULL;

@@ -18,6 +18,9 @@ Sample random_sample(Arena *arena, uint64_t seed, int64_t max_elements);
 /* An array for each output, from the interpreter. */
 void **interpret_sample(Arena *arena, Sample sample);
 
+/* Likewise from a device. */
+void **run_sample(Arena *arena, Sample sample, xj_device *device, xj_fusion fusion);
+
 /* Where two arrays first differ, or NULL. NaN matches NaN. */
 const char *first_difference(Arena *arena, Type type, const void *got, const void *expected);
 
