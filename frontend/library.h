@@ -113,8 +113,8 @@ Type checked_type(DType dtype, Shape shape);
 
 /* Counts a negative axis from the end, and fails for one that `rank` axes lack. */
 int axis_in(int64_t axis, int rank);
-Shape axes_in(Object axes, int rank);          /* None is all; in the order given; fails for a repeat */
-Shape other_axes(const Shape *axes, int rank); /* ascending */
+Shape axes_in(Object axes, int rank);           /* None is all; in the order given; fails for a repeat */
+Shape axes_except(const Shape *axes, int rank); /* ascending */
 Shape extents_at(const Shape *shape, const Shape *axes);
 Shape with_axis(const Shape *shape, int axis, int64_t extent); /* inserts it */
 

@@ -112,7 +112,7 @@ int axis_in(int64_t axis, int rank) {
 
 Shape axes_in(Object axes, int rank) {
     Shape found = {0};
-    if (is_none(axes)) return other_axes(&found, rank);
+    if (is_none(axes)) return axes_except(&found, rank);
     Shape given = as_shape(axes, "the axis");
     for (int i = 0; i < given.rank; i++) {
         int axis = axis_in(given.dims[i], rank);
@@ -122,7 +122,7 @@ Shape axes_in(Object axes, int rank) {
     return found;
 }
 
-Shape other_axes(const Shape *axes, int rank) {
+Shape axes_except(const Shape *axes, int rank) {
     Shape others = {0};
     for (int axis = 0; axis < rank; axis++)
         if (shape_find(axes, axis) < 0) shape_push(&others, axis);

@@ -19,7 +19,7 @@ Id dot_general(Graph *g, Id left, Id right, const DotAxes *axes) {
     Shape paired[2], kept[2];
     for (int side = 0; side < 2; side++) {
         paired[side] = shape_join(axes->batch[side], axes->contracted[side]);
-        kept[side] = other_axes(&paired[side], shapes[side]->rank);
+        kept[side] = axes_except(&paired[side], shapes[side]->rank);
     }
     DType own = dtype_of(g, left), result = axes->dtype ? axes->dtype : own;
     Phrase operands =
@@ -54,8 +54,8 @@ Id contract_nodes(Graph *g, Id left, Id right, const DotAxes *axes) {
     if (!is_outer || g->policy.precision || axes->dtype || dtype_of(g, left) == XJ_BOOL)
         return dot_general(g, left, right, axes);
     const Shape *batch = axes->batch, *a = shape_of(g, left), *c = shape_of(g, right);
-    Shape left_order = shape_join(batch[0], other_axes(&batch[0], a->rank)),
-          right_kept = other_axes(&batch[1], c->rank);
+    Shape left_order = shape_join(batch[0], axes_except(&batch[0], a->rank)),
+          right_kept = axes_except(&batch[1], c->rank);
     Shape shape = shape_join(extents_at(a, &left_order), extents_at(c, &right_kept)),
           all = axes_in(NONE, shape.rank);
     Shape right_places =

@@ -94,7 +94,7 @@ static void count_uses(Einsum *e, const Shape *labels, int change) {
 }
 
 static Shape without(const Shape *list, Shape places) {
-    Shape kept = other_axes(&places, list->rank);
+    Shape kept = axes_except(&places, list->rank);
     return extents_at(list, &kept);
 }
 

@@ -156,7 +156,7 @@ static Selection selection_of(Builder *b, Object x, Object index) {
 
 /* Exchanges the first `first` axes of x with the `second` after them. */
 static Id swap_groups(Graph *g, Id x, int first, int second) {
-    Shape all = other_axes(&XJ_SCALAR_SHAPE, shape_of(g, x)->rank);
+    Shape all = axes_except(&XJ_SCALAR_SHAPE, shape_of(g, x)->rank);
     Shape swapped = shape_join(shape_range(&all, first, first + second), shape_range(&all, 0, first));
     return ir_transpose(g, x, shape_join(swapped, shape_range(&all, first + second, all.rank)));
 }
@@ -180,7 +180,7 @@ static Id gather_selection(Builder *b, Id sliced, const Selection *s) {
             array_id_in(b, from_end(b, s->arrays[i], shape->dims[axis], dtype), (Type){dtype, s->places});
     }
     if (!shape_size(&s->places)) return ir_full(g, (Type){dtype_of(g, sliced), selected_shape(s)}, 0);
-    Shape others = other_axes(&s->indexed, shape->rank);
+    Shape others = axes_except(&s->indexed, shape->rank);
     Shape sizes = shape_join(ones(s->indexed.rank), extents_at(shape, &others));
     Id picked = ir_gather(g, ir_transpose(g, sliced, shape_join(s->indexed, others)), indices,
                           s->indexed.rank, 0, sizes);

@@ -80,7 +80,7 @@ static Object softmax(Builder *b, const Object *args, int takes_log) {
 
 static BODY(logsumexp) {
     Object x = array_widen(b, args[0]);
-    Shape axes = axes_in(args[1], array_rank(x)), others = other_axes(&axes, array_rank(x));
+    Shape axes = axes_in(args[1], array_rank(x)), others = axes_except(&axes, array_rank(x));
     Object largest = stopped(b, array_reduce(b, x, COMBINE_MAX, axes, true));
     Object shift = array_where(b, CALL(b, "isfinite", largest), largest, object_int(0));
     Object total = sum_kept(b, array_unary(b, OP_EXP, array_sub(b, x, shift)), axes);

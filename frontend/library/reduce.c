@@ -13,11 +13,11 @@ static int64_t count_along(Object x, const Shape *axes) {
 }
 
 Object array_reduce(Builder *b, Object x, Combine combine, Shape axes, bool keepdims) {
-    Shape others = other_axes(&axes, array_rank(x));
+    Shape others = axes_except(&axes, array_rank(x));
     if (array_dtype(x) == XJ_BOOL && (combine == COMBINE_SUM || combine == COMBINE_PROD))
         combine = combine == COMBINE_SUM ? COMBINE_OR : COMBINE_AND;
     Id result = array_id(b, x);
-    if (axes.rank) result = ir_reduce(b->ir, result, combine, other_axes(&others, array_rank(x)));
+    if (axes.rank) result = ir_reduce(b->ir, result, combine, axes_except(&others, array_rank(x)));
     return array_of(b, keepdims ? ir_reshape(b->ir, result, kept_shape(array_shape(x), &axes)) : result);
 }
 

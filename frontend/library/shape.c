@@ -56,7 +56,7 @@ static BODY(moveaxis) {
     int rank = array_rank(args[0]);
     Shape from = axes_in(args[1], rank), to = axes_in(args[2], rank);
     if (from.rank != to.rank) FAIL("cannot move %d axes to %d places", from.rank, to.rank);
-    Shape others = other_axes(&from, rank), order = {0};
+    Shape others = axes_except(&from, rank), order = {0};
     for (int axis = 0, next = 0; axis < rank; axis++) {
         int moved = shape_find(&to, axis);
         shape_push(&order, moved >= 0 ? from.dims[moved] : others.dims[next++]);
@@ -209,7 +209,7 @@ Id repeat_along(Graph *g, Id x, int axis, int64_t count, bool each) {
     if (count < 0) FAIL("cannot repeat %" PRId64 " times", count);
     if (count == 1) return x;
     Shape shape = *shape_of(g, x), wide = with_axis(&shape, axis + each, count);
-    Id copies = ir_broadcast(g, x, wide, other_axes(&XJ_SHAPE(axis + each), wide.rank));
+    Id copies = ir_broadcast(g, x, wide, axes_except(&XJ_SHAPE(axis + each), wide.rank));
     shape.dims[axis] = clamped((Integer)shape.dims[axis] * count);
     return ir_reshape(g, copies, shape);
 }
