@@ -179,7 +179,7 @@ static void write_bench(xj_report *report, Arena *arena, const void *asked) {
     Strings notes = {0};
     if (drawn) PUSH(arena, notes, random_inputs_note);
     if (emulated) PUSH(arena, notes, emulated_note);
-    if (totals.estimated) PUSH(arena, notes, "The rates count a while loop's body, and each branch, once.");
+    if (totals.estimated) PUSH(arena, notes, estimated_note);
     report_notes(report, notes);
 }
 

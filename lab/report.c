@@ -195,6 +195,12 @@ Phrase lines_text(const int *lines, int count) {
     return text;
 }
 
+Phrase op_text(const Node *node) {
+    Combine combine = node->attrs->combine;
+    return phrase_printf("%s%s%s", op_info[node->op].name, combine ? " " : "",
+                         combine ? combine_name(combine) : "");
+}
+
 Listing listing_of(Arena *arena, const xj_graph *graph) {
     enum { LONGEST_LINE = 100 };
     const Traced *traced = traced_of(graph);

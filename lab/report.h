@@ -56,6 +56,13 @@ Phrase time_text(double ms);                         /* "1.25 ms" */
 Phrase amount_text(double amount, const char *unit); /* "1.25 GFLOP" */
 Phrase lines_text(const int *lines, int count);      /* "3-5, 9" */
 
+Phrase op_text(const Node *node); /* "reduce sum" */
+
+static inline const char *plural(int count) { return count == 1 ? "" : "s"; }
+static inline bool op_computes(Op op) {
+    return op_class(op) != CLASS_LEAF && op_class(op) != CLASS_VIEW && op_class(op) != CLASS_MARK;
+}
+
 /* A program's text, by line. Empty for a graph that was built in C. */
 typedef struct {
     const char *name;

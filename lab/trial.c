@@ -11,6 +11,7 @@ static const double least_batch_ms = 0.02;
 enum { LEAST_SAMPLES = 3, MOST_SAMPLES = 1 << 16, FIRST_SM_WITH_ALL_POLICIES = 80 };
 
 const char random_inputs_note[] = "Inputs that were not given are random.";
+const char estimated_note[] = "The totals count a while loop's body, and each branch, once.";
 const char emulated_note[] = "An emulated policy has its true error here, but not its speed: that needs "
                              "a GPU of sm_80 or later.";
 
@@ -71,8 +72,7 @@ Phrase device_text(xj_device *device) {
     xj_device_info info = device_info(device);
     if (device->target.gpu || device->backend->interprets)
         return phrase_printf("%s (%s)", info.name, info.kind);
-    return phrase_printf("%s (%s, %d thread%s)", info.name, info.kind, info.threads,
-                         info.threads == 1 ? "" : "s");
+    return phrase_printf("%s (%s, %d thread%s)", info.name, info.kind, info.threads, plural(info.threads));
 }
 
 bool policy_is_emulated(const Target *target, Policy policy) {

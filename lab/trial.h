@@ -47,4 +47,4 @@ typedef struct {
 PlanTotals plan_totals(Arena *arena, const Plan *plan);
 static inline bool step_does_work(const Step *step) { return step->kind <= STEP_CALL; }
 
-extern const char random_inputs_note[], emulated_note[];
+extern const char random_inputs_note[], emulated_note[], estimated_note[];

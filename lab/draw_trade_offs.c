@@ -1,0 +1,146 @@
+/* A comparison's picture: error against time, both on logarithmic scales. */
+#include "lab/study.h"
+#include "lab/svg.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { LEFT = 90, TOP = 56, WIDTH = 660, HEIGHT = 400, RIGHT = LEFT + WIDTH, BOTTOM = TOP + HEIGHT };
+enum { RADIUS = 5, LABEL_GAP = 12, TEXT_DROP = 5, MOST_LETTERS = 84, MOST_ERROR_TICKS = 12 };
+
+/* The logarithms at an axis's two ends. */
+typedef struct {
+    double low, high;
+} Span;
+
+typedef struct {
+    int left, right, y;
+} Spot;
+
+typedef struct {
+    Arena *arena;
+    Text shapes;
+    Span time, error;
+    bool has_exact, has_not_finite; /* each takes a decade of its own, at an end of the error's axis */
+    VEC(Spot) taken;
+} Plot;
+
+static void choose_spans(Plot *plot, Rows rows) {
+    Span time = {INFINITY, -INFINITY}, error = time;
+    FOR_EACH(row, rows) {
+        double digits = log10(row->error.relative);
+        time = (Span){fmin(time.low, log10(row->median_ms)), fmax(time.high, log10(row->median_ms))};
+        if (isfinite(digits))
+            error = (Span){fmin(error.low, floor(digits)), fmax(error.high, floor(digits) + 1)};
+        plot->has_exact |= row->error.relative == 0;
+        plot->has_not_finite |= !isfinite(row->error.relative);
+    }
+    if (error.low > error.high) error = (Span){-8, -7};
+    double room = fmax((time.high - time.low) / 5, 0.21); /* enough for a tick to fall inside */
+    plot->time = (Span){time.low - room, time.high + room};
+    plot->error = (Span){error.low - plot->has_exact, error.high + plot->has_not_finite};
+}
+
+static int scale(Span span, double value, int length) {
+    return (int)lround(length * (fmin(fmax(log10(value), span.low), span.high) - span.low) /
+                       (span.high - span.low));
+}
+
+static int x_of(const Plot *plot, double ms) { return LEFT + scale(plot->time, ms, WIDTH); }
+static int y_of(const Plot *plot, double error) { return BOTTOM - scale(plot->error, error, HEIGHT); }
+
+static void draw_time_axis(Plot *plot) {
+    static const double steps[] = {1, 2, 5};
+    int steps_shown = plot->time.high - plot->time.low > 3 ? 1 : COUNT_OF(steps);
+    for (int decade = (int)floor(plot->time.low); decade <= plot->time.high; decade++) {
+        for (int i = 0; i < steps_shown; i++) {
+            double ms = steps[i] * pow(10, decade);
+            if (log10(ms) < plot->time.low || log10(ms) > plot->time.high) continue;
+            svg_line(&plot->shapes, x_of(plot, ms), TOP, x_of(plot, ms), BOTTOM, "grid");
+            svg_label(&plot->shapes, x_of(plot, ms), BOTTOM + SVG_MARGIN, "faint middle", MOST_LETTERS,
+                      time_text(ms).at);
+        }
+    }
+    svg_label(&plot->shapes, LEFT + WIDTH / 2, BOTTOM + 2 * SVG_MARGIN + TEXT_DROP, "middle", MOST_LETTERS,
+              "time of a call (filled: no other is both as fast and as accurate)");
+}
+
+static void draw_error_axis(Plot *plot) {
+    int low = (int)plot->error.low, high = (int)plot->error.high,
+        stride = (high - low) / MOST_ERROR_TICKS + 1;
+    for (int decade = low; decade <= high; decade++) {
+        const char *name = decade == low && plot->has_exact         ? "exact"
+                           : decade == high && plot->has_not_finite ? "NaN, inf"
+                                                                    : NULL;
+        if (!name && (decade - low) % stride) continue;
+        int y = y_of(plot, pow(10, decade));
+        svg_line(&plot->shapes, LEFT, y, RIGHT, y, "grid");
+        svg_label(&plot->shapes, LEFT - LABEL_GAP, y + TEXT_DROP, "faint end", MOST_LETTERS,
+                  name ?: phrase_printf("1e%d", decade).at);
+    }
+}
+
+static bool is_free(const Plot *plot, Spot spot) {
+    FOR_EACH(other, plot->taken) {
+        if (abs(other->y - spot.y) < SVG_LINE_HEIGHT - 2 && other->left < spot.right &&
+            spot.left < other->right)
+            return false;
+    }
+    return spot.left >= LEFT && spot.right <= RIGHT + SVG_MARGIN && spot.y >= TOP && spot.y <= BOTTOM;
+}
+
+/* A label goes beside its point, or as little above or below as leaves it clear, with a line to it. */
+static void draw_label(Plot *plot, int x, int y, const char *label) {
+    int width = (int)strlen(label) * SVG_LETTER_WIDTH;
+    for (int attempt = 0; attempt < 4 * HEIGHT / SVG_LINE_HEIGHT; attempt++) {
+        int side = attempt % 2 ? -1 : 1,
+            rise = (attempt + 2) / 4 * (attempt % 4 < 2 ? 1 : -1) * SVG_LINE_HEIGHT;
+        int near = x + side * (rise ? 2 : 1) * LABEL_GAP, far = near + side * width;
+        Spot spot = {MIN(near, far), MAX(near, far), y + rise};
+        if (!is_free(plot, spot)) continue;
+        PUSH(plot->arena, plot->taken, spot);
+        if (rise) svg_line(&plot->shapes, x, y, near - side * TEXT_DROP, spot.y, "");
+        svg_label(&plot->shapes, near, spot.y + TEXT_DROP, side > 0 ? "" : "end", MOST_LETTERS, label);
+        return;
+    }
+}
+
+static void draw_front(Plot *plot, Rows rows) {
+    FOR_EACH(row, rows) {
+        const Row *next = NULL;
+        FOR_EACH(other, rows) {
+            if (other->best && other->median_ms > row->median_ms &&
+                (!next || other->median_ms < next->median_ms))
+                next = other;
+        }
+        if (row->best && next)
+            svg_line(&plot->shapes, x_of(plot, row->median_ms), y_of(plot, row->error.relative),
+                     x_of(plot, next->median_ms), y_of(plot, next->error.relative), "front");
+    }
+}
+
+void draw_trade_offs(const Study *study, Rows rows, Text *svg) {
+    Plot plot = {study->arena, {study->arena}};
+    choose_spans(&plot, rows);
+    svg_label(&plot.shapes, LEFT, SVG_MARGIN + LABEL_GAP, "bold", MOST_LETTERS,
+              arena_printf(plot.arena, "%s: relative error against f64", basename(study->listing.name)));
+    draw_time_axis(&plot);
+    draw_error_axis(&plot);
+    svg_box(&plot.shapes, LEFT, TOP, WIDTH, HEIGHT, "frame");
+    draw_front(&plot, rows);
+    FOR_EACH(row, rows) {
+        int x = x_of(&plot, row->median_ms);
+        PUSH(plot.arena, plot.taken, (Spot){x - RADIUS, x + RADIUS, y_of(&plot, row->error.relative)});
+    }
+    FOR_EACH(row, rows) {
+        draw_label(&plot, x_of(&plot, row->median_ms), y_of(&plot, row->error.relative),
+                   phrase_printf("%s%s", row->label, row->emulated ? " (emulated)" : "").at);
+    }
+    FOR_EACH(row, rows) {
+        text_printf(&plot.shapes, "<circle cx=\"%d\" cy=\"%d\" r=\"%d\" class=\"%s\"/>\n",
+                    x_of(&plot, row->median_ms), y_of(&plot, row->error.relative), RADIUS,
+                    row->best ? "best" : "");
+    }
+    svg_document(svg, RIGHT + 2 * SVG_MARGIN, BOTTOM + 3 * SVG_MARGIN, &plot.shapes);
+}
