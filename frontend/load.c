@@ -1,5 +1,6 @@
 /* xj_graph_load: gets the source, runs its reader on a roomy stack, and reports where that failed. */
 #include "frontend/load.h"
+#include "base/sized.h"
 
 #include <errno.h>
 #include <fenv.h>
@@ -16,10 +17,8 @@ enum { STACK_BYTES = 48 << 20, STACK_RESERVE = 8 << 20 };
 enum { TRAIL_END = 4 };
 
 Phrase suggestion(const char *name, const char *const *candidates, int count) {
-    Phrase phrase = {""};
     const char *nearest = nearest_name(name, candidates, count);
-    if (nearest) snprintf(phrase.at, sizeof phrase.at, "; did you mean '%.300s'?", nearest);
-    return phrase;
+    return nearest ? phrase_printf("; did you mean '%.300s'?", nearest) : (Phrase){""};
 }
 
 void load_push_call(Load *load, const char *caller) {
@@ -212,9 +211,7 @@ static void set_source(Load *load, const char *name, const char *text, size_t le
 
 static void set_options(Load *load, const xj_load_options *given) {
     xj_load_options *options = &load->options;
-    if (given && given->size < sizeof given->size)
-        fail(XJ_INVALID_ARGUMENT, "the load options have no size: start them with XJ_INIT(xj_load_options)");
-    if (given) memcpy(options, given, MIN(given->size, sizeof *options));
+    fail_unless_ok(SIZED_READ(xj_load_options, options, given));
     if (options->offer_count < 0 || (options->offer_count && !options->offers) ||
         options->setting_count < 0 || (options->setting_count && !options->settings) ||
         options->language > XJ_LANGUAGE_STABLEHLO)

@@ -1,10 +1,9 @@
 /* A program's text, and messages that point into it. */
 #pragma once
 
-#include "ir/graph.h"
+#include "frontend/object.h"
 
 #define MAX_SOURCE_BYTES (1 << 30)
-#define MAX_NESTING 200
 #define MAX_CALL_DEPTH 200
 #define MAX_TRACE_STEPS 10000000
 

@@ -22,8 +22,7 @@ const Word *find_word(const Operation *op, const char *names) {
 
 const char *attribute_text(const Operation *op, const char *names) {
     const Word *word = find_word(op, names);
-    if (!word || !word->value)
-        MALFORMED("%s needs the attribute %.*s", op->name, (int)strcspn(names, "|"), names);
+    if (!word || !word->value) FAIL("%s needs the attribute %.*s", op->name, (int)strcspn(names, "|"), names);
     return word->value;
 }
 
@@ -39,14 +38,14 @@ static bool starts_number(const char *c) {
 }
 
 static int64_t read_number(const char **text) {
-    if (!starts_number(*text)) MALFORMED("expected a number in an attribute");
+    if (!starts_number(*text)) FAIL("expected a number in an attribute");
     if (isalpha((unsigned char)**text)) {
         bool truth = **text == 't';
         *text += strlen(truth ? "true" : "false");
         return truth;
     }
     int64_t value = strtoll(*text, (char **)text, 10);
-    if (value <= -MAX_NUMBER || value >= MAX_NUMBER) MALFORMED("a number in an attribute is too large");
+    if (value <= -MAX_NUMBER || value >= MAX_NUMBER) FAIL("a number in an attribute is too large");
     return value;
 }
 
@@ -58,7 +57,7 @@ int read_numbers(const char **text, int64_t *numbers, int most) {
     const char *c = *text + strcspn(*text, "[<");
     int count = 0, depth = 0;
     do {
-        if (!*c) MALFORMED("expected a list of numbers in an attribute");
+        if (!*c) FAIL("expected a list of numbers in an attribute");
         if (starts_number(c)) {
             if (count == most)
                 fail(XJ_LIMIT_EXCEEDED, "a list is longer than the limit on rank, %d, allows", XJ_MAX_RANK);
@@ -88,8 +87,7 @@ static void read_each(const Operation *op, const char *names, int count, int64_t
     if (find_word(op, names))
         found = read_numbers(&(const char *){attribute_text(op, names)}, numbers, 2 * XJ_MAX_RANK);
     if (found != 1 && found != count)
-        MALFORMED("%s needs %d numbers in %.*s, not %d", op->name, count, (int)strcspn(names, "|"), names,
-                  found);
+        FAIL("%s needs %d numbers in %.*s, not %d", op->name, count, (int)strcspn(names, "|"), names, found);
     for (int i = found; i < count; i++) numbers[i] = numbers[0];
 }
 
@@ -110,8 +108,7 @@ void attribute_padding(const Operation *op, int count, Window *window) {
 Shape checked_axes(Shape axes, int rank) {
     for (int i = 0; i < axes.rank; i++)
         if (axes.dims[i] < 0 || axes.dims[i] >= rank || shape_find(&axes, axes.dims[i]) != i)
-            MALFORMED("the axis %lld is repeated, or out of range for rank %d", (long long)axes.dims[i],
-                      rank);
+            FAIL("the axis %lld is repeated, or out of range for rank %d", (long long)axes.dims[i], rank);
     return axes;
 }
 
@@ -123,13 +120,13 @@ static Bits read_element(const char **text, DType dtype) {
     bool hex = begins(start, "0x");
     int width = dtype == XJ_BOOL ? 1 : 8 * dtype_bytes(dtype);
     if (dtype == XJ_BOOL && isalpha((unsigned char)*start)) return read_number(text);
-    if (!isdigit((unsigned char)start[*start == '-'])) MALFORMED("expected a number in this constant");
+    if (!isdigit((unsigned char)start[*start == '-'])) FAIL("expected a number in this constant");
     if (is_float(dtype) && !hex) return bits_of_real(dtype, source_parse_real(start, text));
     errno = 0;
     uint64_t magnitude = strtoull(start + (*start == '-'), (char **)text, hex ? 16 : 10);
     uint64_t most = *start == '-' ? UINT64_C(1) << (width - 1) : UINT64_MAX >> (64 - width);
     if (errno || magnitude > most || **text == '.')
-        MALFORMED("%s cannot hold a number in this constant", xj_dtype_name(dtype));
+        FAIL("%s cannot hold a number in this constant", xj_dtype_name(dtype));
     return (*start == '-' ? -magnitude : magnitude) & UINT64_MAX >> (64 - width);
 }
 
@@ -142,8 +139,8 @@ static Id listed_constant(Graph *g, Arena *scratch, const char *c, Type type) {
         if (found < count) bits_store(type.dtype, data, found, element);
     }
     if (found != count)
-        MALFORMED("%s needs %lld elements, but this constant has %lld", type_text(type.dtype, &type.shape).at,
-                  (long long)count, (long long)found);
+        FAIL("%s needs %lld elements, but this constant has %lld", type_text(type.dtype, &type.shape).at,
+             (long long)count, (long long)found);
     return ir_constant(g, type, data);
 }
 
@@ -151,7 +148,7 @@ static Id listed_constant(Graph *g, Arena *scratch, const char *c, Type type) {
 static Id hex_constant(Graph *g, Arena *scratch, const char *digits, Type type) {
     int64_t count = shape_size(&type.shape), bytes = (int64_t)strcspn(digits, "\"") / 2;
     unsigned char *data = NEW(scratch, unsigned char, bytes);
-    if (!source_parse_hex(digits, bytes, data)) MALFORMED("expected hex digits in this constant");
+    if (!source_parse_hex(digits, bytes, data)) FAIL("expected hex digits in this constant");
     bool packed = type.dtype == XJ_BOOL && bytes == ceil_div(count, 8);
     if (type.dtype == XJ_BOOL) {
         const unsigned char *stored = data;
@@ -161,8 +158,8 @@ static Id hex_constant(Graph *g, Arena *scratch, const char *digits, Type type) 
     }
     if (bytes == dtype_bytes(type.dtype)) return ir_splat(g, type, bits_load(type.dtype, data, 0));
     if (bytes != type_bytes(type.dtype, &type.shape))
-        MALFORMED("%s does not take the %lld bytes of this constant", type_text(type.dtype, &type.shape).at,
-                  (long long)bytes);
+        FAIL("%s does not take the %lld bytes of this constant", type_text(type.dtype, &type.shape).at,
+             (long long)bytes);
     return ir_constant(g, type, data);
 }
 
@@ -170,7 +167,7 @@ Id attribute_dense(Graph *g, const Operation *op, Type type) {
     if (find_word(op, "dense_resource"))
         fail(XJ_UNSUPPORTED, "this constant's data is elided or kept as a resource; pass it as an argument");
     const char *c = attribute_text(op, "dense");
-    if (*c++ != '<') MALFORMED("expected '<' after dense");
+    if (*c++ != '<') FAIL("expected '<' after dense");
     if (*c != '"' && *c != '[' && *c != '>') return ir_splat(g, type, read_element(&c, type.dtype));
     Arena *scratch = arena_new(g->arena);
     Id constant =

@@ -64,7 +64,7 @@ static Id compare(Site *s, int variant) {
     for (int i = 0; i < COUNT_OF(directions); i++)
         if (find_word(s->op, directions[i].name))
             return ir_op(s->g, directions[i].op, x[directions[i].swapped], x[!directions[i].swapped]);
-    MALFORMED("compare needs a direction, such as LT");
+    FAIL("compare needs a direction, such as LT");
 }
 
 /* Operations that are composed of others, written in the language made for that. `u` and `w` are the
@@ -185,7 +185,7 @@ static Id reduce_precision(Site *s, int variant) {
         exponent = strtol(attribute_text(s->op, "format") + 1, &rest, 10);
         if (*rest == 'm') mantissa = strtol(rest + 1, NULL, 10);
     }
-    if (exponent < 1 || mantissa < 0) MALFORMED("reduce_precision needs a format, such as e5m10");
+    if (exponent < 1 || mantissa < 0) FAIL("reduce_precision needs a format, such as e5m10");
     return follow_recipe(s, REDUCE_PRECISION, exponent, mantissa);
 }
 

@@ -37,7 +37,7 @@ static void read_axis_pair(const Site *s, const char *kind, Shape pair[2]) {
         pair[side] = attribute_list(s->op, phrase_printf("%s_%s_dimensions", side ? "rhs" : "lhs", kind).at);
         if (text) pair[side].rank = read_numbers(&text, pair[side].dims, XJ_MAX_RANK);
     }
-    if (pair[0].rank != pair[1].rank) MALFORMED("the two lists of %s axes differ in length", kind);
+    if (pair[0].rank != pair[1].rank) FAIL("the two lists of %s axes differ in length", kind);
 }
 
 static Id dot(Site *s, int general) {
@@ -62,8 +62,7 @@ static Shape read_layout(const char **text, const char *letters, int rank) {
         if (isdigit((unsigned char)*c)) shape_push(&roles, 2 + *c - '0');
         if (isalpha((unsigned char)*c)) shape_push(&roles, *c == letters[0] ? 0 : *c == letters[1] ? 1 : -1);
     }
-    if (roles.rank != rank || rank < 2)
-        MALFORMED("the dimension numbers of convolution do not fit its operands");
+    if (roles.rank != rank || rank < 2) FAIL("the dimension numbers of convolution do not fit its operands");
     *text = c;
     return inverse_permutation(roles);
 }
@@ -95,7 +94,7 @@ static Id convolution(Site *s, int variant) {
 /* ---- Factorisations. Ours give NaN where they fail, so every status that JAX checks is 0. ---- */
 
 static Id matrix(const Site *s, int operand) {
-    if (site_rank(s, operand) < 2) MALFORMED("%s needs matrices", s->op->name);
+    if (site_rank(s, operand) < 2) FAIL("%s needs matrices", s->op->name);
     return ir_convert(s->g, s->in[operand], accumulator_dtype(dtype_of(s->g, s->in[operand])));
 }
 
@@ -164,7 +163,7 @@ static Id reflections(Site *s, int variant) {
 static Id reflections_product(Site *s, int variant) {
     (void)variant;
     Id packed = matrix(s, 0);
-    if (site_rank(s, 1) != site_rank(s, 0) - 1) MALFORMED("orgqr needs a vector of scales for each matrix");
+    if (site_rank(s, 1) != site_rank(s, 0) - 1) FAIL("orgqr needs a vector of scales for each matrix");
     return finish(s, householder_product(s->g, packed, s->in[1], column_count(shape_of(s->g, packed))));
 }
 

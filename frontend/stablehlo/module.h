@@ -46,8 +46,6 @@ typedef struct {
 
 Module stablehlo_parse(Load *load);
 
-#define MALFORMED(...) fail(XJ_INVALID_PROGRAM, __VA_ARGS__)
-
 /* ---- Attributes. `names` lists an attribute's spellings, as in "dims|broadcast_dimensions". ---- */
 
 const Word *find_word(const Operation *op, const char *names);                    /* or NULL */

@@ -26,7 +26,7 @@ static Location here(const Parser *p) { return (Location){p->line, (int)(p->next
 
 static _Noreturn void expected(Parser *p, const char *what) {
     p->load->at = here(p);
-    MALFORMED("expected %s%s", what, *p->next ? "" : ", but the text ends");
+    FAIL("expected %s%s", what, *p->next ? "" : ", but the text ends");
 }
 
 static void advance(Parser *p, size_t count) {
@@ -140,8 +140,7 @@ static Type tensor_type(Parser *p) {
     for (DType dtype = XJ_BOOL; dtype <= XJ_F64; dtype++)
         if (strlen(names[dtype]) == word_length(p->next) && sees(p, names[dtype])) type.dtype = dtype;
     if (!type.dtype) refuse_type(p);
-    xj_status status = type_check(type.dtype, &type.shape);
-    if (status) fail_again(status);
+    fail_unless_ok(type_check(type.dtype, &type.shape));
     skip(p);
     expect(p, ">");
     return type;
@@ -165,8 +164,8 @@ static int use(Parser *p) {
     Word word = value_name(p);
     int64_t entry = map_get(&p->names, word.start, word.length), index = accept(p, "#") ? integer(p) : 0;
     if (index >= entry >> 32)
-        MALFORMED("the value %.*s%s is not defined", MIN(word.length, 80), word.start,
-                  entry ? " with this number" : "");
+        FAIL("the value %.*s%s is not defined", MIN(word.length, 80), word.start,
+             entry ? " with this number" : "");
     return (int)((uint32_t)entry - 1 + index);
 }
 

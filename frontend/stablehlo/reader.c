@@ -7,14 +7,14 @@ static void run_block(const Run *run, const Block *block, const Id *arguments, i
 
 void site_expect(const Site *s, int operands, int results) {
     if (s->in_count != operands || s->out_count != results)
-        MALFORMED("%s needs %d operands and %d results, not %d and %d", s->op->name, operands, results,
-                  s->in_count, s->out_count);
+        FAIL("%s needs %d operands and %d results, not %d and %d", s->op->name, operands, results,
+             s->in_count, s->out_count);
 }
 
 static void check_type(const Graph *g, Id id, Type declared, const char *what) {
     if (dtype_of(g, id) != declared.dtype || !shape_equal(shape_of(g, id), &declared.shape))
-        MALFORMED("%s is declared as %s, but is %s", what, type_text(declared.dtype, &declared.shape).at,
-                  type_text(dtype_of(g, id), shape_of(g, id)).at);
+        FAIL("%s is declared as %s, but is %s", what, type_text(declared.dtype, &declared.shape).at,
+             type_text(dtype_of(g, id), shape_of(g, id)).at);
 }
 
 /* A uniform constant is made again rather than captured, so that it can still be seen for what it is. */
@@ -22,7 +22,7 @@ static Id value_id(const Run *run, int value) {
     Builder *b = run->load->builder;
     Object x = run->values[value];
     Bits bits;
-    if (!is_array(x)) MALFORMED("a value is used outside the region that defines it");
+    if (!is_array(x)) FAIL("a value is used outside the region that defines it");
     if (x.graph != b->ir && ir_is_splat(x.graph, x.id, &bits))
         return ir_splat(b->ir, type_of(x.graph, x.id), bits);
     return array_id(b, x);
@@ -32,14 +32,14 @@ static Id value_id(const Run *run, int value) {
 
 static const Routine *routine_named(const Module *module, const char *name) {
     int64_t place = map_get(&module->places, name, strlen(name));
-    if (!place) MALFORMED("there is no function @%s", name);
+    if (!place) FAIL("there is no function @%s", name);
     return &module->routines.at[place - 1];
 }
 
 static void run_routine(Run run, const Routine *routine, const Id *arguments, int count, Id *results,
                         int result_count) {
     if (routine->body.returned.count != result_count)
-        MALFORMED("@%s returns %d values, not %d", routine->name, routine->body.returned.count, result_count);
+        FAIL("@%s returns %d values, not %d", routine->name, routine->body.returned.count, result_count);
     Location site = run.load->at;
     load_push_call(run.load, run.routine ? run.routine->name : NULL);
     run.arena = arena_new(run.load->scratch);
@@ -83,7 +83,7 @@ static Id call(Site *s, int variant) {
 /* ---- Regions ---- */
 
 static const Block *site_region(const Site *s, int index) {
-    if (index >= s->op->regions.count) MALFORMED("%s lacks a region", s->op->name);
+    if (index >= s->op->regions.count) FAIL("%s lacks a region", s->op->name);
     return &s->op->regions.at[index];
 }
 
@@ -108,7 +108,7 @@ Graph *site_scalar_body(Site *s, int region, int inputs, int outputs) {
     }
     const Block *block = run.values == s->run->values ? site_region(s, region) : &run.routine->body;
     if (block->types.count != inputs || block->returned.count != outputs)
-        MALFORMED("the body of %s must take %d scalars and return %d", s->op->name, inputs, outputs);
+        FAIL("the body of %s must take %d scalars and return %d", s->op->name, inputs, outputs);
     builder_open(s->b);
     run_block(&run, block, add_inputs(s, block), inputs);
     Closure closure = close_region(&(Site){.run = &run, .op = s->op, .b = s->b}, block);
@@ -119,7 +119,7 @@ Graph *site_scalar_body(Site *s, int region, int inputs, int outputs) {
 
 static Id read_results(Site *s, Id node) {
     if (result_count(s->g, node) != s->out_count)
-        MALFORMED("the regions of %s must return its %d results", s->op->name, s->out_count);
+        FAIL("the regions of %s must return its %d results", s->op->name, s->out_count);
     for (int i = 0; i < s->out_count; i++) s->out[i] = ir_result(s->g, node, i);
     return s->out[0];
 }
@@ -203,7 +203,7 @@ static Id loop(Site *s, int variant) {
     const Block *block = site_region(s, 1);
     if (block->parameters.count != s->in_count || block->returned.count != s->in_count ||
         s->out_count != s->in_count)
-        MALFORMED("the body of while must take and return its %d values", s->in_count);
+        FAIL("the body of while must take and return its %d values", s->in_count);
     Ids carries = {0};
     for (int i = 0; i < s->in_count; i++)
         if (is_carried(block, i)) PUSH(s->arena, carries, s->in[i]);
@@ -258,7 +258,7 @@ static const Translation *find_translation(const char *name) {
 
 static Id translate(Site *s, const Translation *row) {
     if (s->in_count < row->least_operands)
-        MALFORMED("%s needs %d operands, not %d", s->op->name, row->least_operands, s->in_count);
+        FAIL("%s needs %d operands, not %d", s->op->name, row->least_operands, s->in_count);
     return row->translate(s, row->variant);
 }
 
@@ -314,7 +314,7 @@ static void run_operation(const Run *run, const Operation *op) {
     for (int i = 0; i < s.in_count; i++) s.in[i] = value_id(run, op->operands.at[i]);
     s.out[0] = translate(&s, row);
     for (int i = 0; i < s.out_count; i++) {
-        if (!s.out[i]) MALFORMED("%s does not have %d results", op->name, s.out_count);
+        if (!s.out[i]) FAIL("%s does not have %d results", op->name, s.out_count);
         check_type(s.g, s.out[i], op->types.at[i], "the result");
         run->values[op->first_result + i] = array_of(b, s.out[i]);
     }
@@ -323,7 +323,7 @@ static void run_operation(const Run *run, const Operation *op) {
 static void run_block(const Run *run, const Block *block, const Id *arguments, int count) {
     Builder *b = run->load->builder;
     if (count != block->parameters.count)
-        MALFORMED("%d arguments are given for %d parameters", count, block->parameters.count);
+        FAIL("%d arguments are given for %d parameters", count, block->parameters.count);
     for (int i = 0; i < count; i++) {
         check_type(b->ir, arguments[i], block->types.at[i], "a parameter");
         run->values[block->parameters.at[i]] = array_of(b, arguments[i]);

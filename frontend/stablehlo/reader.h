@@ -56,6 +56,5 @@ void apply_to_elements(Graph *g, const Graph *body, const Id *inputs, Id *output
 /* How `body` joins its inputs `output` and `output + outputs.count`, or COMBINE_NONE. */
 Combine body_combine(const Graph *body, int output);
 
-Shape other_axes(Shape axes, int rank); /* ascending */
 Shape inverse_permutation(Shape axes);
 Id reverse_axes(Graph *g, Id x, Shape axes);

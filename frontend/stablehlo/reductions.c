@@ -69,15 +69,9 @@ static void join_initial(Site *s, const Graph *body, const Id *init, Id *x) {
 static void join_neighbours(Site *s, const Graph *body, Id *x) {
     Graph *g = s->g;
     int n = body->outputs.count, last = shape_of(g, x[0])->rank - 1;
-    Shape pairs = *shape_of(g, x[0]), starts = {.rank = last + 1}, steps = {0};
-    int64_t length = pairs.dims[last];
-    pairs.dims[last] /= 2;
-    for (int axis = 0; axis <= last; axis++) shape_push(&steps, axis == last ? 2 : 1);
+    int64_t length = shape_of(g, x[0])->dims[last];
     Id *halves = NEW(s->arena, Id, 3 * n), *joined = halves + n + n;
-    for (int i = 0; i < 2 * n; i++) {
-        starts.dims[last] = i / n;
-        halves[i] = ir_slice(g, x[i % n], pairs, starts, steps);
-    }
+    for (int i = 0; i < 2 * n; i++) halves[i] = slice_every(g, x[i % n], last, i / n, length / 2, 2);
     apply_to_elements(g, body, halves, joined);
     for (int i = 0; i < n; i++)
         x[i] = length % 2 ? ir_concatenate(g, (Id[]){joined[i], ir_slice_axis(g, x[i], last, length - 1, 1)},
@@ -88,7 +82,7 @@ static void join_neighbours(Site *s, const Graph *body, Id *x) {
 static void reduce_in_tree(Site *s, const Graph *body, const Id *init, Shape axes, Id *x) {
     Graph *g = s->g;
     int n = body->outputs.count, rank = shape_of(g, x[0])->rank;
-    for (int i = 0; i < n; i++) x[i] = ir_transpose(g, x[i], shape_join(other_axes(axes, rank), axes));
+    for (int i = 0; i < n; i++) x[i] = ir_transpose(g, x[i], shape_join(other_axes(&axes, rank), axes));
     Shape kept = shape_range(shape_of(g, x[0]), 0, rank - axes.rank),
           reduced = shape_range(shape_of(g, x[0]), kept.rank, rank);
     int64_t length = shape_size(&reduced);
@@ -102,7 +96,8 @@ static void reduce_in_tree(Site *s, const Graph *body, const Id *init, Shape axe
 static void reduce_by(Site *s, const Graph *body, const Id *init, Shape axes, Id *x) {
     Graph *g = s->g;
     int rank = shape_of(g, x[0])->rank;
-    axes = other_axes(other_axes(axes, rank), rank);
+    Shape kept = other_axes(&axes, rank);
+    axes = other_axes(&kept, rank);
     if (!all_reduce_plainly(body) || !shape_size(shape_of(g, x[0]))) {
         reduce_in_tree(s, body, init, axes, x);
         return;
@@ -155,6 +150,13 @@ static Window read_window(const Site *s) {
     return window;
 }
 
+/* Those that window_view adds. */
+static Shape window_axes(int rank) {
+    Shape axes = {0};
+    while (axes.rank < rank) shape_push(&axes, rank + axes.rank);
+    return axes;
+}
+
 /* JAX writes cumsum and its like as a window as long as one axis, padded at one end. Returns it, or -1. */
 static int cumulative_axis(const Window *w, const Shape *shape) {
     int found = -1;
@@ -197,7 +199,7 @@ static Id reduce_window(Site *s, int variant) {
                             accumulate_by_doubling(g, body, reverse_axes(g, s->in[0], XJ_SHAPE(axis)), axis),
                             XJ_SHAPE(axis));
     for (int i = 0; i < n; i++) s->out[i] = window_view(g, s->in[i], s->in[n + i], &window);
-    reduce_by(s, body, s->in + n, other_axes(other_axes((Shape){0}, rank), 2 * rank), s->out);
+    reduce_by(s, body, s->in + n, window_axes(rank), s->out);
     return s->out[0];
 }
 
@@ -227,8 +229,7 @@ static Id select_and_scatter(Site *s, int variant) {
     Id init[] = {s->in[2], ir_full(g, (Type){.dtype = position}, -1)};
     Id x[] = {s->in[0], ir_reshape(g, ir_iota(g, (Type){position, flat}, 0), type.shape)};
     for (int i = 0; i < 2; i++) x[i] = window_view(g, x[i], init[i], &window);
-    reduce_by(s, selecting_body(s, type.dtype, position), init,
-              other_axes(other_axes((Shape){0}, type.shape.rank), 2 * type.shape.rank), x);
+    reduce_by(s, selecting_body(s, type.dtype, position), init, window_axes(type.shape.rank), x);
     Id updates = ir_reshape(g, s->in[1], shape_join(*shape_of(g, x[1]), XJ_SHAPE(1)));
     return ir_reshape(g, ir_scatter(g, ir_broadcast_to(g, s->in[2], flat), updates, &x[1], 1, 0, combine),
                       type.shape);
@@ -273,11 +274,6 @@ static SortKey sort_key(Site *s, const Graph *comparator, const Node *less, cons
     return (SortKey){apply_part(s, s->g, comparator, less->args[0], arrays, arrays), descending};
 }
 
-static Id take_along_last(Graph *g, Id x, Id positions) {
-    Id windows = ir_gather(g, x, &positions, 1, shape_of(g, x)->rank - 1, XJ_SHAPE(1));
-    return ir_reshape(g, windows, *shape_of(g, positions));
-}
-
 static Id argsort(Graph *g, Id x, int64_t length, bool descending) {
     return graph_add(g, OP_ARGSORT, &x, 1, &(Attrs){.length = length, .reverse = descending});
 }
@@ -287,12 +283,12 @@ static Id sort_along(Site *s, int axis) {
     Graph *g = s->g;
     int n = s->out_count, last = site_rank(s, 0) - 1;
     const Graph *comparator = site_scalar_body(s, 0, 2 * n, 1);
-    if (site_result(s).shape.rank != last + 1) MALFORMED("a sort keeps its operands' rank");
+    if (site_result(s).shape.rank != last + 1) FAIL("a sort keeps its operands' rank");
     int64_t length = shape_of(g, s->in[0])->dims[axis], kept = site_result(s).shape.dims[axis];
     for (int i = 0; i < n; i++) s->out[i] = s->in[i];
     if (!shape_size(shape_of(g, s->in[0]))) return s->out[0];
     for (int i = 0; i < n; i++) {
-        if (site_rank(s, i) != last + 1) MALFORMED("a sort's operands must have one shape");
+        if (site_rank(s, i) != last + 1) FAIL("a sort's operands must have one shape");
         s->out[i] = ir_move_axis(g, s->in[i], axis, last);
     }
 
@@ -309,11 +305,12 @@ static Id sort_along(Site *s, int axis) {
     }
     SortKey least = sort_key(s, comparator, node, s->out);
     Id order = argsort(g, least.key, keys.count ? length : kept, least.descending);
-    for (int i = keys.count - 1; i >= 0; i--)
-        order = take_along_last(
-            g, order,
-            argsort(g, take_along_last(g, keys.at[i].key, order), i ? length : kept, keys.at[i].descending));
-    for (int i = 0; i < n; i++) s->out[i] = ir_move_axis(g, take_along_last(g, s->out[i], order), last, axis);
+    for (int i = keys.count - 1; i >= 0; i--) {
+        Id key = gather_along(g, keys.at[i].key, order, last);
+        order = gather_along(g, order, argsort(g, key, i ? length : kept, keys.at[i].descending), last);
+    }
+    for (int i = 0; i < n; i++)
+        s->out[i] = ir_move_axis(g, gather_along(g, s->out[i], order, last), last, axis);
     return s->out[0];
 }
 

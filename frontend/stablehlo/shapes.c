@@ -4,13 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-Shape other_axes(Shape axes, int rank) {
-    Shape others = {0};
-    for (int axis = 0; axis < rank; axis++)
-        if (shape_find(&axes, axis) < 0) shape_push(&others, axis);
-    return others;
-}
-
 Shape inverse_permutation(Shape axes) {
     Shape inverse = checked_axes(axes, axes.rank);
     for (int i = 0; i < axes.rank; i++) inverse.dims[axes.dims[i]] = i;
@@ -29,13 +22,11 @@ static Shape pick(const Shape *shape, Shape axes) {
 }
 
 Id reverse_axes(Graph *g, Id x, Shape axes) {
-    Shape shape = *shape_of(g, x), starts = filled(shape.rank, 0), steps = filled(shape.rank, 1);
-    if (!shape_size(&shape)) return x;
-    for (int i = 0; i < axes.rank; i++) {
-        starts.dims[axes.dims[i]] = shape.dims[axes.dims[i]] - 1;
-        steps.dims[axes.dims[i]] = -1;
+    for (int i = 0; i < axes.rank && shape_size(shape_of(g, x)); i++) {
+        int64_t extent = shape_of(g, x)->dims[axes.dims[i]];
+        x = slice_every(g, x, (int)axes.dims[i], extent - 1, extent, -1);
     }
-    return ir_slice(g, x, shape, starts, steps);
+    return x;
 }
 
 /* ---- Leaves and views ---- */
@@ -68,7 +59,7 @@ static Id broadcast(Site *s, int variant) {
     (void)variant;
     Shape result = site_result(s).shape, own = *shape_of(s->g, s->in[0]), order = {0}, kept = {0};
     Shape axes = site_axes(s, "dims|broadcast_dimensions", result.rank);
-    if (axes.rank != own.rank) MALFORMED("broadcast_in_dim needs %d axes, not %d", own.rank, axes.rank);
+    if (axes.rank != own.rank) FAIL("broadcast_in_dim needs %d axes, not %d", own.rank, axes.rank);
     for (int axis = 0; axis < result.rank; axis++) {
         int from = shape_find(&axes, axis);
         if (from < 0) continue;
@@ -88,7 +79,7 @@ static Id slice(Site *s, int variant) {
     char *c = find_word(s->op, "start_indices") ? NULL : strchr(s->op->head, '[');
     for (int i = 0; c && i < rank; i++) {
         starts.dims[i] = strtoll(c + 1, &c, 10);
-        if (*c != ':') MALFORMED("slice needs start:stop for each of %d axes", rank);
+        if (*c != ':') FAIL("slice needs start:stop for each of %d axes", rank);
         c += 1 + strspn(c + 1, "0123456789");
         if (*c == ':') steps.dims[i] = strtoll(c + 1, &c, 10);
         if (!*c) break;
@@ -107,7 +98,7 @@ static Id pad(Site *s, int variant) {
     for (int i = 0; i < rank; i++) {
         Integer spread = whole.dims[i] ? (Integer)(whole.dims[i] - 1) * (steps.dims[i] + 1) + 1 : 0;
         if (result.rank != rank || spread + starts.dims[i] + high.dims[i] != result.dims[i])
-            MALFORMED("this padding does not give the result's shape");
+            FAIL("this padding does not give the result's shape");
         cut.dims[i] = MAX(-starts.dims[i], 0);
         starts.dims[i] += cut.dims[i];
         steps.dims[i]++;
@@ -131,7 +122,7 @@ static Id dynamic_update_slice(Site *s, int variant) {
     Graph *g = s->g;
     int rank = site_rank(s, 0);
     site_expect(s, 2 + rank, 1);
-    if (site_rank(s, 1) != rank) MALFORMED("the update must have the rank of the operand");
+    if (site_rank(s, 1) != rank) FAIL("the update must have the rank of the operand");
     Id *starts = s->in + 2;
     for (int i = 0; i < rank; i++) {
         /* Converting the limit saturates, which suits a narrow index. */
@@ -168,14 +159,14 @@ static Layout find_layout(const Site *s, Id indices, const Shape *windows) {
     Graph *g = s->g;
     const Shape *operand = shape_of(g, s->in[0]);
     Shape batch = site_axes(s, "operand_batching_dims|input_batching_dims", operand->rank),
-          others = other_axes(batch, operand->rank);
+          others = other_axes(&batch, operand->rank);
     Shape collapsed = site_axes(s, "collapsed_slice_dims|inserted_window_dims", operand->rank);
     Shape indexed = site_axes(s, "start_index_map|scatter_dims_to_operand_dims", operand->rank);
     Shape offsets = site_axes(s, "offset_dims|update_window_dims", windows->rank),
-          places = other_axes(offsets, windows->rank), order;
+          places = other_axes(&offsets, windows->rank), order;
     indices = arrange_indices(s, indices, &order);
     if (places.rank != order.rank || offsets.rank + collapsed.rank != others.rank || !others.rank)
-        MALFORMED("the dimension numbers of %s do not fit its operands", s->op->name);
+        FAIL("the dimension numbers of %s do not fit its operands", s->op->name);
 
     Layout layout = {shape_join(batch, others), shape_join(pick(&places, order), offsets),
                      .batch = batch.rank, .index_count = 1};

@@ -23,7 +23,7 @@ void static_extend(Tracer *t, Items *items, Object iterable) {
 }
 
 void static_merge(Tracer *t, Dict *dict, Object other) {
-    if (other.kind != KIND_DICT) BAD_PROGRAM("expected a dict, not %s", object_text(other).at);
+    if (other.kind != KIND_DICT) FAIL("expected a dict, not %s", object_text(other).at);
     tracer_spend(t, 2 * (Integer)other.dict->keys.count);
     for (int i = 0; i < other.dict->keys.count; i++)
         dict_set(t->builder, dict, other.dict->keys.at[i], other.dict->values.at[i]);
@@ -43,7 +43,7 @@ Items *static_walk(Tracer *t, Object iterable) {
     if (iterable.kind == KIND_DICT) return &iterable.dict->keys;
     if (iterable.kind == KIND_STRING) return characters(t, iterable.string);
     if (!is_array(iterable) || !array_rank(iterable))
-        BAD_PROGRAM("cannot walk through %s: it has no items", object_text(iterable).at);
+        FAIL("cannot walk through %s: it has no items", object_text(iterable).at);
     int64_t count = array_shape(iterable)->dims[0];
     tracer_spend(t, 4 * (Integer)count); /* each row takes nodes too */
     Items *rows = static_new(t, KIND_LIST, count).items;
@@ -55,11 +55,11 @@ Items *static_walk(Tracer *t, Object iterable) {
 
 static int position(Object x, const Items *items, Object index) {
     if (is_array(index))
-        BAD_PROGRAM("%s needs a static index, not a traced %s; stack it into an array first",
-                    object_text(x).at, object_text(index).at);
+        FAIL("%s needs a static index, not a traced %s; stack it into an array first", object_text(x).at,
+             object_text(index).at);
     int64_t i = as_int(index, "the index");
     if (i < -items->count || i >= items->count)
-        BAD_PROGRAM("the index %lld is out of range for %s", (long long)i, object_text(x).at);
+        FAIL("the index %lld is out of range for %s", (long long)i, object_text(x).at);
     return (int)(i < 0 ? i + items->count : i);
 }
 
@@ -71,7 +71,7 @@ static int64_t slice_bound(Object bound, int64_t absent, int64_t count, int64_t 
 
 static Object slice_of(Tracer *t, Kind kind, const Items *items, const Object *slice) {
     int64_t count = items->count, step = is_none(slice[2]) ? 1 : as_int(slice[2], "a slice's step");
-    if (!step) BAD_PROGRAM("a slice's step cannot be 0");
+    if (!step) FAIL("a slice's step cannot be 0");
     int64_t start = slice_bound(slice[0], step < 0 ? count - 1 : 0, count, step);
     int64_t stop = slice_bound(slice[1], step < 0 ? -1 : count, count, step);
     Object result = static_new(t, kind, 0);
@@ -83,7 +83,7 @@ static Object slice_of(Tracer *t, Kind kind, const Items *items, const Object *s
 static _Noreturn void fail_missing_key(Tracer *t, const Dict *dict, Object key) {
     Text text = {.arena = t->arena};
     static_print(t, &text, key, true);
-    if (key.kind != KIND_STRING) BAD_PROGRAM("the dict has no key %s", text.at);
+    if (key.kind != KIND_STRING) FAIL("the dict has no key %s", text.at);
     const xj_load_options *options = &t->load->options;
     for (int i = 0; i < options->offer_count; i++) {
         const xj_offer *offer = &options->offers[i];
@@ -94,14 +94,13 @@ static _Noreturn void fail_missing_key(Tracer *t, const Dict *dict, Object key) 
     VEC(const char *) names = {0};
     FOR_EACH(other, dict->keys)
         if (other->kind == KIND_STRING) PUSH(t->arena, names, other->string);
-    BAD_PROGRAM("the dict has no key %s%s", text.at, suggestion(key.string, names.at, names.count).at);
+    FAIL("the dict has no key %s%s", text.at, suggestion(key.string, names.at, names.count).at);
 }
 
 static Object annotation_of(Tracer *t, DType dtype, Object dims) {
     Annotation *annotation = NEW(t->arena, Annotation, 1);
     annotation->type = (Type){dtype, as_shape(dims, "an annotation's dimensions")};
-    xj_status status = type_check(dtype, &annotation->type.shape);
-    if (status) fail_again(status);
+    fail_unless_ok(type_check(dtype, &annotation->type.shape));
     return (Object){.kind = KIND_OPAQUE, .opaque = annotation};
 }
 
@@ -113,7 +112,7 @@ Object static_index(Tracer *t, Object x, Object index) {
         if (!found) fail_missing_key(t, x.dict, index);
         return *found;
     }
-    if (!is_sequence(x) && x.kind != KIND_STRING) BAD_PROGRAM("cannot index %s", object_text(x).at);
+    if (!is_sequence(x) && x.kind != KIND_STRING) FAIL("cannot index %s", object_text(x).at);
     const Items *items = static_walk(t, x);
     if (index.kind != KIND_SLICE) return items->at[position(x, items, index)];
     if (is_sequence(x)) return slice_of(t, x.kind, items, index.items->at);
@@ -124,13 +123,13 @@ Object static_index(Tracer *t, Object x, Object index) {
 }
 
 void static_store(Tracer *t, Object x, Object index, Object value) {
-    if (is_array(x)) BAD_PROGRAM("arrays cannot be changed in place; write x = x.at[...].set(value)");
+    if (is_array(x)) FAIL("arrays cannot be changed in place; write x = x.at[...].set(value)");
     if (x.kind == KIND_DICT) {
         tracer_spend(t, 2);
         dict_set(t->builder, x.dict, index, value);
         return;
     }
-    if (x.kind != KIND_LIST) BAD_PROGRAM("cannot assign to an item of %s", object_text(x).at);
+    if (x.kind != KIND_LIST) FAIL("cannot assign to an item of %s", object_text(x).at);
     x.items->at[position(x, x.items, index)] = value;
 }
 

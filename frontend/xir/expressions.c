@@ -117,7 +117,7 @@ static Object comparison(Tracer *t, const Syntax *node) {
         point_at(t, link);
         result = static_compare(t, link->op, left, right);
         if (link->next && is_array(result))
-            BAD_PROGRAM("comparisons of arrays do not chain; write (a < b) & (b < c)");
+            FAIL("comparisons of arrays do not chain; write (a < b) & (b < c)");
         if (link->next && !static_truth(result)) break;
         left = right;
     }
@@ -129,8 +129,8 @@ static Object logic(Tracer *t, const Syntax *node) {
     FOR_LIST(link, node->items) {
         point_at(t, link);
         if (is_array(value))
-            BAD_PROGRAM("'%s' needs a static value; for arrays write & or |, or use where",
-                        token_spelling(link->op));
+            FAIL("'%s' needs a static value; for arrays write & or |, or use where",
+                 token_spelling(link->op));
         if (static_truth(value) == (link->op == TOKEN_OR)) break;
         value = tracer_evaluate(t, link->value);
     }
@@ -139,8 +139,8 @@ static Object logic(Tracer *t, const Syntax *node) {
 
 static void add_keyword(Tracer *t, Dict **keywords, Object name, Object value) {
     if (!*keywords) *keywords = dict_new(t->builder).dict;
-    if (name.kind != KIND_STRING) BAD_PROGRAM("a keyword must be a string, not %s", object_text(name).at);
-    if (dict_find(t->builder, *keywords, name)) BAD_PROGRAM("the keyword '%s' is given twice", name.string);
+    if (name.kind != KIND_STRING) FAIL("a keyword must be a string, not %s", object_text(name).at);
+    if (dict_find(t->builder, *keywords, name)) FAIL("the keyword '%s' is given twice", name.string);
     static_store(t, (Object){.kind = KIND_DICT, .dict = *keywords}, name, value);
 }
 
@@ -158,7 +158,7 @@ static Arguments arguments_in(Tracer *t, Syntax *list, Items values) {
         } else if (item->op == TOKEN_STAR) {
             static_extend(t, &values, value);
         } else {
-            if (value.kind != KIND_DICT) BAD_PROGRAM("** needs a dict, not %s", object_text(value).at);
+            if (value.kind != KIND_DICT) FAIL("** needs a dict, not %s", object_text(value).at);
             for (int i = 0; i < value.dict->keys.count; i++)
                 add_keyword(t, &keywords, value.dict->keys.at[i], value.dict->values.at[i]);
         }
@@ -227,6 +227,6 @@ Object tracer_evaluate(Tracer *t, Syntax *node) {
     case SYNTAX_CALL: return call(t, node);
     case SYNTAX_INDEX: return subscript(t, node);
     case SYNTAX_ATTRIBUTE: return attribute(t, node);
-    default: point_at(t, node); BAD_PROGRAM("a starred expression belongs in a call, a tuple or a list");
+    default: point_at(t, node); FAIL("a starred expression belongs in a call, a tuple or a list");
     }
 }

@@ -32,8 +32,8 @@ typedef struct {
 
 static Integer static_int(Object x, const char *helper) {
     if (is_array(x))
-        BAD_PROGRAM("%s needs a static int, but this is a traced %s; use fori_loop, scan or while_loop",
-                    helper, object_text(x).at);
+        FAIL("%s needs a static int, but this is a traced %s; use fori_loop, scan or while_loop", helper,
+             object_text(x).at);
     return as_int(x, helper);
 }
 
@@ -41,7 +41,7 @@ static Object range(Tracer *t, const Given *given) {
     Integer start = given->count > 1 ? static_int(given->at[0], "range") : 0;
     Integer stop = static_int(given->at[given->count > 1], "range");
     Integer step = given->count > 2 ? static_int(given->at[2], "range") : 1;
-    if (!step) BAD_PROGRAM("range's step cannot be 0");
+    if (!step) FAIL("range's step cannot be 0");
     Object result = static_new(t, KIND_TUPLE, MAX((stop - start + step + (step < 0 ? 1 : -1)) / step, 0));
     for (int i = 0; i < result.items->count; i++) result.items->at[i] = object_int(start + i * step);
     return result;
@@ -59,7 +59,7 @@ static Object zip(Tracer *t, const Given *given) {
         columns[k] = *static_walk(t, given->at[k]);
         count = MIN(count, columns[k].count);
         if (static_truth(given->option) && columns[k].count != columns[0].count)
-            BAD_PROGRAM("zip's arguments differ in length: %d is not %d", columns[k].count, columns[0].count);
+            FAIL("zip's arguments differ in length: %d is not %d", columns[k].count, columns[0].count);
     }
     tracer_spend(t, (Integer)count * given->count);
     Object result = static_new(t, KIND_LIST, count);
@@ -110,7 +110,7 @@ static Object dictionary(Tracer *t, const Given *given) {
         const Items *pairs = static_walk(t, given->at[0]);
         FOR_EACH(pair, *pairs) {
             const Items *both = static_walk(t, *pair);
-            if (both->count != 2) BAD_PROGRAM("dict needs pairs, not %s", object_text(*pair).at);
+            if (both->count != 2) FAIL("dict needs pairs, not %s", object_text(*pair).at);
             static_store(t, result, both->at[0], both->at[1]);
         }
     }
@@ -123,12 +123,11 @@ static Object to_float(Tracer *t, const Given *given) {
     (void)t;
     Object x = given->at[0];
     if (is_array(x))
-        BAD_PROGRAM("%s needs a static number, but this is a traced %s; use astype", given->name,
-                    object_text(x).at);
+        FAIL("%s needs a static number, but this is a traced %s; use astype", given->name, object_text(x).at);
     if (x.kind != KIND_STRING) return object_float(as_real(x, given->name));
     const char *end;
     double value = source_parse_real(x.string, &end);
-    if (end == x.string || *end) BAD_PROGRAM("'%s' is not a number", x.string);
+    if (end == x.string || *end) FAIL("'%s' is not a number", x.string);
     return object_float(value);
 }
 
@@ -136,8 +135,7 @@ static Object to_int(Tracer *t, const Given *given) {
     if (is_whole(given->at[0])) return object_int(given->at[0].integer);
     double value = to_float(t, given).real;
     bool inexact = given->at[0].kind == KIND_STRING && (value != floor(value) || fabs(value) >= 0x1p53);
-    if (!(fabs(value) < 0x1p127) || inexact)
-        BAD_PROGRAM("cannot make an int of %s", object_text(given->at[0]).at);
+    if (!(fabs(value) < 0x1p127) || inexact) FAIL("cannot make an int of %s", object_text(given->at[0]).at);
     return object_int((Integer)value);
 }
 
@@ -150,14 +148,14 @@ static Object to_string(Tracer *t, const Given *given) {
 static Object absolute(Tracer *t, const Given *given) {
     Object x = given->at[0];
     if (x.kind == KIND_FLOAT) return object_float(fabs(x.real));
-    if (!is_whole(x)) BAD_PROGRAM("abs needs a number or an array, not %s", object_text(x).at);
+    if (!is_whole(x)) FAIL("abs needs a number or an array, not %s", object_text(x).at);
     return static_unary(t, x.integer < 0 ? TOKEN_MINUS : TOKEN_PLUS, x);
 }
 
 static Object extreme(Tracer *t, const Given *given) {
     Items items =
         given->count > 1 ? (Items){(Object *)given->at, given->count, 0} : *static_walk(t, given->at[0]);
-    if (!items.count) BAD_PROGRAM("%s is given an empty sequence", given->name);
+    if (!items.count) FAIL("%s is given an empty sequence", given->name);
     tracer_spend(t, items.count);
     TokenKind beats = strcmp(given->name, "min") ? TOKEN_GREATER : TOKEN_LESS;
     Object best = NONE, best_key = NONE;
@@ -167,7 +165,7 @@ static Object extreme(Tracer *t, const Given *given) {
             key = object_call(t->builder, given->option, (Arguments){.at = &key, .count = 1});
         Object wins = i ? static_compare(t, beats, key, best_key) : object_bool(true);
         if (is_array(wins))
-            BAD_PROGRAM("%s cannot choose between traced values; use %simum", given->name, given->name);
+            FAIL("%s cannot choose between traced values; use %simum", given->name, given->name);
         if (wins.integer) best = items.at[i], best_key = key;
     }
     return best;
@@ -238,15 +236,15 @@ static Object call_helper(Builder *b, const Callable *self, Arguments arguments)
         return object_call(b, library, arguments);
 
     if (arguments.count < helper->least || arguments.count > helper->most)
-        BAD_PROGRAM("%s takes at %s %d positional argument%s, but is given %d", helper->name,
-                    arguments.count < helper->least ? "least" : "most",
-                    MIN(MAX(arguments.count, helper->least), helper->most),
-                    MIN(MAX(arguments.count, helper->least), helper->most) == 1 ? "" : "s", arguments.count);
+        FAIL("%s takes at %s %d positional argument%s, but is given %d", helper->name,
+             arguments.count < helper->least ? "least" : "most",
+             MIN(MAX(arguments.count, helper->least), helper->most),
+             MIN(MAX(arguments.count, helper->least), helper->most) == 1 ? "" : "s", arguments.count);
     Given given = {helper->name, arguments.at, arguments.count, NONE, arguments};
     for (int i = 0; i < arguments.keyword_count && *helper->option != '*'; i++) {
         if (strcmp(arguments.keywords[i], helper->option) != 0)
-            BAD_PROGRAM("%s%s takes no keyword '%s'", helper->name,
-                        helper->yields_to_arrays ? " of static values" : "", arguments.keywords[i]);
+            FAIL("%s%s takes no keyword '%s'", helper->name,
+                 helper->yields_to_arrays ? " of static values" : "", arguments.keywords[i]);
         given.option = arguments.at[arguments.count + i];
     }
     Object with_self[3] = {bound->self};
@@ -279,6 +277,6 @@ Object helper_attribute(Tracer *t, Object x, const char *name) {
     if (x.kind != KIND_LIST && x.kind != KIND_DICT) return object_attribute(t->builder, x, name);
     Object method;
     if (find_bound(t, x, name, &method)) return method;
-    BAD_PROGRAM("%s has no attribute '%s'; it has %s", object_text(x).at, name,
-                x.kind == KIND_LIST ? "append and extend" : "keys, values, items and get");
+    FAIL("%s has no attribute '%s'; it has %s", object_text(x).at, name,
+         x.kind == KIND_LIST ? "append and extend" : "keys, values, items and get");
 }

@@ -163,13 +163,6 @@ static void scan_string(Lexer *l, Token *token) {
     l->next += count;
 }
 
-static void append_utf8(Text *text, unsigned code) {
-    int extra = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    char bytes[4] = {(char)(extra ? (0xFF80 >> extra) | (code >> 6 * extra) : code)};
-    for (int i = 1; i <= extra; i++) bytes[i] = (char)(0x80 | ((code >> 6 * (extra - i)) & 0x3F));
-    text_append(text, bytes, extra + 1);
-}
-
 const char *lexer_unescape(Text *text, const char *c, bool raw) {
     static const char letters[] = "\\'\"abfnrtv", meanings[] = "\\'\"\a\b\f\n\r\t\v";
     if (*c == '\r') {
@@ -193,7 +186,7 @@ const char *lexer_unescape(Text *text, const char *c, bool raw) {
         code = code * base + digit_value(*c++);
     if ((wanted && base == 16) || !code || code > 0x10FFFF)
         fail(XJ_INVALID_PROGRAM, "this string has a malformed or null escape sequence");
-    append_utf8(text, code);
+    text_append_utf8(text, code);
     return c;
 }
 

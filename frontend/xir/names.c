@@ -70,9 +70,8 @@ static bool find_outside(Tracer *t, const char *name, Object *found) {
 
 static _Noreturn void fail_unknown(Tracer *t, const char *name) {
     if (is_one_of(name, (const char *const[]){"print", "open", "input", NULL}))
-        BAD_PROGRAM(".xir has no I/O, so no '%s': inputs are main's parameters, and outputs what it returns",
-                    name);
-    if (!strcmp(name, "jit")) BAD_PROGRAM("there is no 'jit': main is always compiled");
+        FAIL(".xir has no I/O, so no '%s': inputs are main's parameters, and outputs what it returns", name);
+    if (!strcmp(name, "jit")) FAIL("there is no 'jit': main is always compiled");
     VEC(const char *) known = {0};
     for (const Variables *v = t->variables; v; v = v->outer)
         FOR_EACH(variable, v->scope->names) PUSH(t->arena, known, *variable);
@@ -81,7 +80,7 @@ static _Noreturn void fail_unknown(Tracer *t, const char *name) {
     int count;
     const char *const *library = library_names(t->builder, &count);
     for (int i = 0; i < count; i++) PUSH(t->arena, known, library[i]);
-    BAD_PROGRAM("the name '%s' is not defined%s", name, suggestion(name, known.at, known.count).at);
+    FAIL("the name '%s' is not defined%s", name, suggestion(name, known.at, known.count).at);
 }
 
 Object tracer_look_up(Tracer *t, Syntax *name) {
@@ -93,7 +92,7 @@ Object tracer_look_up(Tracer *t, Syntax *name) {
     for (int i = 1; variable && i < name->hops; i++) owner = owner->outer;
     Object found;
     if ((!variable || owner == t->module) && find_outside(t, name->text, &found)) return found;
-    if (variable) BAD_PROGRAM("'%s' is used before it is assigned", name->text);
+    if (variable) FAIL("'%s' is used before it is assigned", name->text);
     fail_unknown(t, name->text);
 }
 
@@ -107,6 +106,6 @@ void tracer_refuse_prefix(Tracer *t, Syntax *attribute) {
     bool in_module = is_one_of(parent->text, (const char *const[]){"random", "linalg", NULL});
     Object found;
     if (!in_module && !find_builtin(t, attribute->text, &found)) fail_unknown(t, attribute->text);
-    BAD_PROGRAM("names take no '%s.' prefix in .xir: write %s%s%s", root->text, in_module ? parent->text : "",
-                in_module ? "." : "", attribute->text);
+    FAIL("names take no '%s.' prefix in .xir: write %s%s%s", root->text, in_module ? parent->text : "",
+         in_module ? "." : "", attribute->text);
 }

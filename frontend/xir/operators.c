@@ -18,7 +18,7 @@ static const Operator array_operators[TOKEN_COUNT] = {
 };
 
 static _Noreturn void fail_operands(TokenKind op, Object x, Object y) {
-    BAD_PROGRAM("cannot apply %s to %s and %s", token_spelling(op), object_text(x).at, object_text(y).at);
+    FAIL("cannot apply %s to %s and %s", token_spelling(op), object_text(x).at, object_text(y).at);
 }
 
 bool static_truth(Object x) {
@@ -32,9 +32,8 @@ bool static_truth(Object x) {
     case KIND_LIST: return x.items->count;
     case KIND_DICT: return x.dict->keys.count;
     case KIND_ARRAY:
-        BAD_PROGRAM(
-            "this condition is a traced %s, which has no value while tracing; use where, cond or while_loop",
-            object_text(x).at);
+        FAIL("this condition is a traced %s, which has no value while tracing; use where, cond or while_loop",
+             object_text(x).at);
     default: return true;
     }
 }
@@ -61,8 +60,7 @@ static Integer power(Integer base, Integer exponent) {
 }
 
 static Integer whole_arithmetic(TokenKind op, Integer x, Integer y) {
-    if ((op == TOKEN_SHIFT_LEFT || op == TOKEN_SHIFT_RIGHT) && y < 0)
-        BAD_PROGRAM("the shift count is negative");
+    if ((op == TOKEN_SHIFT_LEFT || op == TOKEN_SHIFT_RIGHT) && y < 0) FAIL("the shift count is negative");
     switch (op) {
     case TOKEN_PLUS: check_range(__builtin_add_overflow(x, y, &x)); return x;
     case TOKEN_MINUS: check_range(__builtin_sub_overflow(x, y, &x)); return x;
@@ -91,15 +89,15 @@ static double floored_quotient(double x, double y) {
 }
 
 static double real_power(double x, double y) {
-    if (x == 0 && y < 0) BAD_PROGRAM("division by zero, in a negative power of the static number 0");
+    if (x == 0 && y < 0) FAIL("division by zero, in a negative power of the static number 0");
     if (x < 0 && isfinite(x) && isfinite(y) && y != floor(y))
-        BAD_PROGRAM("%g ** %g is complex, and complex numbers are not supported", x, y);
+        FAIL("%g ** %g is complex, and complex numbers are not supported", x, y);
     return pow(x, y);
 }
 
 static Object arithmetic(TokenKind op, Object x, Object y) {
     bool divides = op == TOKEN_SLASH || op == TOKEN_FLOOR_DIVIDE || op == TOKEN_PERCENT;
-    if (divides && !static_truth(y)) BAD_PROGRAM("division of a static number by zero");
+    if (divides && !static_truth(y)) FAIL("division of a static number by zero");
     bool bitwise = op == TOKEN_AMPERSAND || op == TOKEN_BAR || op == TOKEN_CARET;
     if (is_whole(x) && is_whole(y) && op != TOKEN_SLASH && op != TOKEN_AT &&
         (op != TOKEN_POWER || y.integer >= 0)) {
@@ -131,7 +129,7 @@ Object static_unary(Tracer *t, TokenKind op, Object x) {
     if (is_whole(x))
         return object_int(op == TOKEN_TILDE ? ~x.integer : product(x.integer, op == TOKEN_MINUS ? -1 : 1));
     if (x.kind != KIND_FLOAT || op == TOKEN_TILDE)
-        BAD_PROGRAM("cannot apply %s to %s", token_spelling(op), object_text(x).at);
+        FAIL("cannot apply %s to %s", token_spelling(op), object_text(x).at);
     return op == TOKEN_MINUS ? object_float(-x.real) : x;
 }
 

@@ -9,34 +9,34 @@ typedef struct {
 } Primitive;
 
 static const char *as_text(Object x, const char *what) {
-    if (x.kind != KIND_STRING) BAD_PROGRAM("%s must be a string, not %s", what, object_text(x).at);
+    if (x.kind != KIND_STRING) FAIL("%s must be a string, not %s", what, object_text(x).at);
     return x.string;
 }
 
 static int as_small_int(Object x, const char *what) {
     int64_t value = as_int(x, what);
-    if (value != (int)value) BAD_PROGRAM("%s is out of range: %lld", what, (long long)value);
+    if (value != (int)value) FAIL("%s is out of range: %lld", what, (long long)value);
     return (int)value;
 }
 
 static Combine as_combine(Object x) {
     Combine combine = combine_named(as_text(x, "the way of combining"));
     if ((int)combine <= COMBINE_NONE)
-        BAD_PROGRAM("'%s' is no way of combining, as \"sum\" and \"max\" are", x.string);
+        FAIL("'%s' is no way of combining, as \"sum\" and \"max\" are", x.string);
     return combine;
 }
 
 /* Traces a def whose parameters are all annotated. */
 static Subgraph as_subgraph(Builder *b, Object x, const char *what) {
     const Definition *f = as_definition(x);
-    if (!f) BAD_PROGRAM("%s must be a def, not %s", what, object_text(x).at);
+    if (!f) FAIL("%s must be a def, not %s", what, object_text(x).at);
     Load *load = f->tracer->load;
     Location site = load->at;
     Items parameters = {0};
     builder_open(b);
     FOR_LIST(parameter, f->syntax->items) {
         if (!parameter->annotation)
-            BAD_PROGRAM("%s's parameter '%s' needs an annotation", f->callable.name, parameter->text);
+            FAIL("%s's parameter '%s' needs an annotation", f->callable.name, parameter->text);
         Type type = as_annotation(tracer_evaluate_beside(f, parameter->annotation)).type;
         PUSH(b->arena, parameters, array_of(b, graph_input(b->ir, NULL, type)));
     }
@@ -46,7 +46,7 @@ static Subgraph as_subgraph(Builder *b, Object x, const char *what) {
     FOR_EACH(result, results) graph_output(b->ir, NULL, array_id(b, *result));
     Closure closure = builder_close(b);
     if (closure.captured.count)
-        BAD_PROGRAM("%s must take every array that it uses as a parameter", f->callable.name);
+        FAIL("%s must take every array that it uses as a parameter", f->callable.name);
     return closure.graph;
 }
 
@@ -55,25 +55,24 @@ static Bits element_bits(DType dtype, Object x) {
     int bits = dtype == XJ_BOOL ? 1 : 8 * dtype_bytes(dtype);
     Integer least = is_signed(dtype) ? -((Integer)1 << (bits - 1)) : 0;
     if (!is_whole(x) || x.integer < least || x.integer >= least + ((Integer)1 << bits))
-        BAD_PROGRAM("%s cannot hold %s", xj_dtype_name(dtype), object_text(x).at);
+        FAIL("%s cannot hold %s", xj_dtype_name(dtype), object_text(x).at);
     return bits_of_int(dtype, (int64_t)x.integer);
 }
 
 /* A flat tuple of elements, or their bytes in hex. */
 static Data as_data(Builder *b, Object x, DType dtype, const Shape *shape) {
-    xj_status status = type_check(dtype, shape);
-    if (status) fail_again(status);
+    fail_unless_ok(type_check(dtype, shape));
     int64_t bytes = type_bytes(dtype, shape);
     int64_t wanted = is_sequence(x) ? shape_size(shape) : 2 * bytes;
     int64_t given = is_sequence(x) ? x.items->count : (int64_t)strlen(as_text(x, "data"));
     if (given != wanted)
-        BAD_PROGRAM("%s needs %lld %s, but data has %lld", type_text(dtype, shape).at, (long long)wanted,
-                    is_sequence(x) ? "elements" : "hex digits", (long long)given);
+        FAIL("%s needs %lld %s, but data has %lld", type_text(dtype, shape).at, (long long)wanted,
+             is_sequence(x) ? "elements" : "hex digits", (long long)given);
     unsigned char *data = NEW(b->arena, unsigned char, bytes);
     if (is_sequence(x))
         for (int i = 0; i < given; i++) bits_store(dtype, data, i, element_bits(dtype, x.items->at[i]));
     else if (!source_parse_hex(x.string, bytes, data))
-        BAD_PROGRAM("data must be hex digits");
+        FAIL("data must be hex digits");
     for (int64_t i = 0; dtype == XJ_BOOL && i < bytes; i++) element_bits(dtype, object_int(data[i]));
     return data;
 }
@@ -89,15 +88,14 @@ static bool set_policy(Policy *policy, const char *name, Object value) {
     else
         return false;
     if (status) fail_again(XJ_INVALID_PROGRAM);
-    if (policy->compute && !is_float(policy->compute)) BAD_PROGRAM("compute must be a floating-point type");
+    if (policy->compute && !is_float(policy->compute)) FAIL("compute must be a floating-point type");
     return true;
 }
 
 /* Data waits for the type and shape. */
 static void set_attribute(Builder *b, Op op, Attrs *attrs, Object *data, const char *name, Object value) {
     int attr = attr_named(name);
-    if (attr < 0 || !op_takes_attr(op, attr))
-        BAD_PROGRAM("prim.%s takes no keyword '%s'", op_info[op].name, name);
+    if (attr < 0 || !op_takes_attr(op, attr)) FAIL("prim.%s takes no keyword '%s'", op_info[op].name, name);
     void *field = (char *)attrs + attr_info[attr].offset;
     switch (attr_info[attr].kind) {
     case KIND_DType: *(DType *)field = as_dtype(value, name); break;
@@ -138,7 +136,7 @@ static Object call_primitive(Builder *b, const Callable *self, Arguments argumen
 /* prim.port(name, type) annotates an input whose name is no identifier. */
 static Object call_port(Builder *b, const Callable *self, Arguments arguments) {
     (void)self;
-    if (arguments.count != 2 || arguments.keyword_count) BAD_PROGRAM("prim.port takes a name and a type");
+    if (arguments.count != 2 || arguments.keyword_count) FAIL("prim.port takes a name and a type");
     Annotation *annotation = NEW(b->arena, Annotation, 1);
     *annotation =
         (Annotation){as_annotation(arguments.at[1]).type, as_text(arguments.at[0], "a port's name")};
@@ -152,8 +150,8 @@ Object primitive_function(Tracer *t, const char *name) {
     if ((int)op <= OP_INPUT) {
         const char *names[OP_COUNT];
         for (int i = OP_INPUT + 1; i < OP_COUNT; i++) names[i] = op_info[i].name;
-        BAD_PROGRAM("there is no prim.%s%s", name,
-                    suggestion(name, names + OP_INPUT + 1, OP_COUNT - OP_INPUT - 1).at);
+        FAIL("there is no prim.%s%s", name,
+             suggestion(name, names + OP_INPUT + 1, OP_COUNT - OP_INPUT - 1).at);
     }
     Primitive *primitive = NEW(t->arena, Primitive, 1);
     *primitive = (Primitive){{op_info[op].name, call_primitive, NULL}, op};

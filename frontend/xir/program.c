@@ -152,7 +152,7 @@ static Dict *make_inputs(Tracer *t, const Definition *main, int *declared) {
     int dicts = 0;
     FOR_LIST(syntax, main->syntax->items) {
         point_at(t, syntax);
-        if (syntax->op != TOKEN_NAME) BAD_PROGRAM("main's parameters are its inputs, so none may be starred");
+        if (syntax->op != TOKEN_NAME) FAIL("main's parameters are its inputs, so none may be starred");
         const Syntax *annotation = syntax->annotation;
         Parameter p = {syntax, NULL,
                        annotation && annotation->kind == SYNTAX_NAME && !strcmp(annotation->text, "dict")};
@@ -222,8 +222,8 @@ static void add_outputs(Tracer *t, const char *name, const char *prefix, Object 
             add_outputs(t, text.at, arena_printf(text.arena, "%s.", text.at), part, depth + 1);
         }
     } else if (!is_none(x) || !depth) {
-        BAD_PROGRAM("main must return arrays, alone or in tuples, lists and dicts, but '%s' is %s", name,
-                    object_text(x).at);
+        FAIL("main must return arrays, alone or in tuples, lists and dicts, but '%s' is %s", name,
+             object_text(x).at);
     }
 }
 
@@ -236,7 +236,7 @@ void xir_read(Load *load) {
     const Object *found = tracer_variable(t, &(Syntax){.text = "main"});
     const Definition *main = found ? as_definition(*found) : NULL;
     load->at = (Location){0};
-    if (!main) BAD_PROGRAM("the program needs a 'def main(...)', whose parameters are its inputs");
+    if (!main) FAIL("the program needs a 'def main(...)', whose parameters are its inputs");
     int declared;
     const Dict *arguments = make_inputs(t, main, &declared);
     const char **names = NEW(t->arena, const char *, arguments->keys.count);

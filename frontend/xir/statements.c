@@ -47,8 +47,8 @@ static void unpack(Tracer *t, Syntax *targets, Object value) {
     int plain = 0, starred = 0;
     FOR_LIST(target, targets->items) * (target->kind == SYNTAX_SPREAD ? &starred : &plain) += 1;
     if (starred ? given.count < plain : given.count != plain)
-        BAD_PROGRAM("cannot unpack %d value%s into %s%d", given.count, given.count == 1 ? "" : "s",
-                    starred ? "at least " : "", plain);
+        FAIL("cannot unpack %d value%s into %s%d", given.count, given.count == 1 ? "" : "s",
+             starred ? "at least " : "", plain);
     /* A target may be an item of the very list. */
     const Object *next =
         value.kind == KIND_LIST ? arena_copy(t->arena, given.at, given.count * sizeof *next) : given.at;
@@ -88,7 +88,7 @@ static void apply_settings(Tracer *t, Syntax *target) {
 Annotation as_annotation(Object x) {
     if (x.kind == KIND_OPAQUE) return *(const Annotation *)x.opaque;
     if (x.kind != KIND_DTYPE && x.kind != KIND_FUNCTION)
-        BAD_PROGRAM("an annotation is a type such as f32 or f32[4, n], not %s", object_text(x).at);
+        FAIL("an annotation is a type such as f32 or f32[4, n], not %s", object_text(x).at);
     return (Annotation){.type.dtype = as_dtype(x, "an annotation")};
 }
 
@@ -104,16 +104,15 @@ static void check_annotation(Tracer *t, Syntax *annotation, Object value) {
     point_at(t, annotation);
     if (wanted.kind == KIND_FUNCTION) {
         if (is_of_static_type(value, wanted.function->name)) return;
-        BAD_PROGRAM("the annotation says %s, but the value is %s", wanted.function->name,
-                    object_text(value).at);
+        FAIL("the annotation says %s, but the value is %s", wanted.function->name, object_text(value).at);
     }
     Type type = as_annotation(wanted).type;
     bool fits =
         is_array(value) && array_dtype(value) == type.dtype && shape_equal(array_shape(value), &type.shape);
     fits |= is_number(value) && !type.shape.rank && (is_whole(value) || is_float(type.dtype));
     if (!fits)
-        BAD_PROGRAM("the annotation says %s, but the value is %s", type_text(type.dtype, &type.shape).at,
-                    object_text(value).at);
+        FAIL("the annotation says %s, but the value is %s", type_text(type.dtype, &type.shape).at,
+             object_text(value).at);
 }
 
 static void run_assignment(Tracer *t, const Syntax *node) {
@@ -177,8 +176,7 @@ static Exit run_with(Tracer *t, const Syntax *node) {
         Object scope = tracer_evaluate(t, item);
         point_at(t, item);
         if (scope.kind != KIND_POLICY)
-            BAD_PROGRAM("'with' takes precision(...), math(...) or compute(...), not %s",
-                        object_text(scope).at);
+            FAIL("'with' takes precision(...), math(...) or compute(...), not %s", object_text(scope).at);
         builder_enter_policy(t->builder, scope.policy);
     }
     Exit exit = run_block(t, node->body);
@@ -192,7 +190,7 @@ static void run_assert(Tracer *t, const Syntax *node) {
     text_printf(&text, "the assertion failed%s", node->otherwise ? ": " : "");
     if (node->otherwise) static_print(t, &text, tracer_evaluate(t, node->otherwise), false);
     point_at(t, node);
-    BAD_PROGRAM("%s", text.at);
+    FAIL("%s", text.at);
 }
 
 static Exit run_statement(Tracer *t, Syntax *node) {
@@ -239,8 +237,8 @@ static void bind_positional(Tracer *t, const Syntax *function, Arguments argumen
         *slot++ = arguments.at[taken++];
     }
     if (taken < arguments.count)
-        BAD_PROGRAM("%s takes %d positional argument%s, but is given %d", function->text, taken,
-                    taken == 1 ? "" : "s", arguments.count);
+        FAIL("%s takes %d positional argument%s, but is given %d", function->text, taken,
+             taken == 1 ? "" : "s", arguments.count);
 }
 
 static void bind_keywords(Tracer *t, const Syntax *function, Arguments arguments) {
@@ -256,13 +254,13 @@ static void bind_keywords(Tracer *t, const Syntax *function, Arguments arguments
         int64_t slot = map_get(&function->scope->slots, name, strlen(name));
         Object value = arguments.at[arguments.count + i];
         if (slot && slot <= count) {
-            if (!is_unbound(slots[slot - 1])) BAD_PROGRAM("%s is given '%s' twice", function->text, name);
+            if (!is_unbound(slots[slot - 1])) FAIL("%s is given '%s' twice", function->text, name);
             slots[slot - 1] = value;
         } else if (others) {
             dict_set(t->builder, others, object_string(name), value);
         } else {
-            BAD_PROGRAM("%s has no parameter '%s'%s", function->text, name,
-                        suggestion(name, function->scope->names.at, count).at);
+            FAIL("%s has no parameter '%s'%s", function->text, name,
+                 suggestion(name, function->scope->names.at, count).at);
         }
     }
 }
@@ -281,7 +279,7 @@ static Object call_definition(Builder *b, const Callable *self, Arguments argume
         Object *slot = &t->variables->slots[i];
         if (is_unbound(*slot)) *slot = f->defaults[i];
         if (is_unbound(*slot) && *parameter->text)
-            BAD_PROGRAM("%s needs its argument '%s'", self->name, parameter->text);
+            FAIL("%s needs its argument '%s'", self->name, parameter->text);
         i++;
     }
 

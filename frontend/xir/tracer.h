@@ -43,8 +43,6 @@ typedef struct {
 #define UNBOUND ((Object){.kind = KIND_OPAQUE})
 static inline bool is_unbound(Object x) { return x.kind == KIND_OPAQUE && !x.opaque; }
 
-#define BAD_PROGRAM(...) fail(XJ_INVALID_PROGRAM, __VA_ARGS__)
-
 static inline void point_at(Tracer *t, const Syntax *node) { load_point(t->load, node->at); }
 
 /* ---- expressions.c ---- */
