@@ -82,7 +82,7 @@ static void join_neighbours(Site *s, const Graph *body, Id *x) {
 static void reduce_in_tree(Site *s, const Graph *body, const Id *init, Shape axes, Id *x) {
     Graph *g = s->g;
     int n = body->outputs.count, rank = shape_of(g, x[0])->rank;
-    for (int i = 0; i < n; i++) x[i] = ir_transpose(g, x[i], shape_join(other_axes(&axes, rank), axes));
+    for (int i = 0; i < n; i++) x[i] = ir_transpose(g, x[i], shape_join(axes_other_than(&axes, rank), axes));
     Shape kept = shape_range(shape_of(g, x[0]), 0, rank - axes.rank),
           reduced = shape_range(shape_of(g, x[0]), kept.rank, rank);
     int64_t length = shape_size(&reduced);
@@ -96,8 +96,8 @@ static void reduce_in_tree(Site *s, const Graph *body, const Id *init, Shape axe
 static void reduce_by(Site *s, const Graph *body, const Id *init, Shape axes, Id *x) {
     Graph *g = s->g;
     int rank = shape_of(g, x[0])->rank;
-    Shape kept = other_axes(&axes, rank);
-    axes = other_axes(&kept, rank);
+    Shape kept = axes_other_than(&axes, rank);
+    axes = axes_other_than(&kept, rank);
     if (!all_reduce_plainly(body) || !shape_size(shape_of(g, x[0]))) {
         reduce_in_tree(s, body, init, axes, x);
         return;
@@ -150,13 +150,6 @@ static Window read_window(const Site *s) {
     return window;
 }
 
-/* Those that window_view adds. */
-static Shape window_axes(int rank) {
-    Shape axes = {0};
-    while (axes.rank < rank) shape_push(&axes, rank + axes.rank);
-    return axes;
-}
-
 /* JAX writes cumsum and its like as a window as long as one axis, padded at one end. Returns it, or -1. */
 static int cumulative_axis(const Window *w, const Shape *shape) {
     int found = -1;
@@ -199,7 +192,7 @@ static Id reduce_window(Site *s, int variant) {
                             accumulate_by_doubling(g, body, reverse_axes(g, s->in[0], XJ_SHAPE(axis)), axis),
                             XJ_SHAPE(axis));
     for (int i = 0; i < n; i++) s->out[i] = window_view(g, s->in[i], s->in[n + i], &window);
-    reduce_by(s, body, s->in + n, window_axes(rank), s->out);
+    reduce_by(s, body, s->in + n, axes_between(rank, 2 * rank), s->out);
     return s->out[0];
 }
 
@@ -229,7 +222,8 @@ static Id select_and_scatter(Site *s, int variant) {
     Id init[] = {s->in[2], ir_full(g, (Type){.dtype = position}, -1)};
     Id x[] = {s->in[0], ir_reshape(g, ir_iota(g, (Type){position, flat}, 0), type.shape)};
     for (int i = 0; i < 2; i++) x[i] = window_view(g, x[i], init[i], &window);
-    reduce_by(s, selecting_body(s, type.dtype, position), init, window_axes(type.shape.rank), x);
+    reduce_by(s, selecting_body(s, type.dtype, position), init,
+              axes_between(type.shape.rank, 2 * type.shape.rank), x);
     Id updates = ir_reshape(g, s->in[1], shape_join(*shape_of(g, x[1]), XJ_SHAPE(1)));
     return ir_reshape(g, ir_scatter(g, ir_broadcast_to(g, s->in[2], flat), updates, &x[1], 1, 0, combine),
                       type.shape);

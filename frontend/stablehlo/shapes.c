@@ -10,17 +10,6 @@ Shape inverse_permutation(Shape axes) {
     return inverse;
 }
 
-static Shape filled(int rank, int64_t value) {
-    Shape list = {0};
-    while (list.rank < rank) shape_push(&list, value);
-    return list;
-}
-
-static Shape pick(const Shape *shape, Shape axes) {
-    for (int i = 0; i < axes.rank; i++) axes.dims[i] = shape->dims[axes.dims[i]];
-    return axes;
-}
-
 Id reverse_axes(Graph *g, Id x, Shape axes) {
     for (int i = 0; i < axes.rank && shape_size(shape_of(g, x)); i++) {
         int64_t extent = shape_of(g, x)->dims[axes.dims[i]];
@@ -66,7 +55,8 @@ static Id broadcast(Site *s, int variant) {
         shape_push(&order, from);
         if (own.dims[from] != 1) shape_push(&kept, axis);
     }
-    return ir_broadcast(s->g, ir_reshape(s->g, ir_transpose(s->g, s->in[0], order), pick(&result, kept)),
+    return ir_broadcast(s->g,
+                        ir_reshape(s->g, ir_transpose(s->g, s->in[0], order), shape_pick(&result, &kept)),
                         result, kept);
 }
 
@@ -91,7 +81,7 @@ static Id slice(Site *s, int variant) {
 static Id pad(Site *s, int variant) {
     (void)variant;
     int rank = site_rank(s, 0);
-    Shape result = site_result(s).shape, whole = *shape_of(s->g, s->in[0]), cut = filled(rank, 0);
+    Shape result = site_result(s).shape, whole = *shape_of(s->g, s->in[0]), cut = shape_filled(rank, 0);
     Shape starts = attribute_each(s->op, "low|edge_padding_low", rank, 0),
           high = attribute_each(s->op, "high|edge_padding_high", rank, 0);
     Shape steps = attribute_each(s->op, "interior|interior_padding", rank, 0);
@@ -105,7 +95,7 @@ static Id pad(Site *s, int variant) {
         whole.dims[i] = MAX(cut.dims[i] + result.dims[i], starts.dims[i] + (int64_t)spread);
     }
     return ir_slice(s->g, ir_pad(s->g, s->in[0], s->in[1], whole, starts, steps), result, cut,
-                    filled(rank, 1));
+                    shape_filled(rank, 1));
 }
 
 /* ---- Windows at traced places ---- */
@@ -148,8 +138,8 @@ static Id arrange_indices(const Site *s, Id indices, Shape *order) {
     int64_t vector = attribute_int(s->op, "index_vector_dim", 0);
     if (vector == shape.rank) shape_push(&shape, 1);
     *order = attribute_list(s->op, "start_indices_batching_dims|scatter_indices_batching_dims");
-    *order = shape_join(
-        *order, other_axes(checked_axes(shape_join(*order, XJ_SHAPE(vector)), shape.rank), shape.rank));
+    Shape named = checked_axes(shape_join(*order, XJ_SHAPE(vector)), shape.rank);
+    *order = shape_join(*order, axes_other_than(&named, shape.rank));
     Id arranged = ir_transpose(s->g, ir_reshape(s->g, indices, shape), shape_join(*order, XJ_SHAPE(vector)));
     for (int i = 0; i < order->rank; i++) order->dims[i] -= order->dims[i] > vector;
     return arranged;
@@ -159,16 +149,16 @@ static Layout find_layout(const Site *s, Id indices, const Shape *windows) {
     Graph *g = s->g;
     const Shape *operand = shape_of(g, s->in[0]);
     Shape batch = site_axes(s, "operand_batching_dims|input_batching_dims", operand->rank),
-          others = other_axes(&batch, operand->rank);
+          others = axes_other_than(&batch, operand->rank);
     Shape collapsed = site_axes(s, "collapsed_slice_dims|inserted_window_dims", operand->rank);
     Shape indexed = site_axes(s, "start_index_map|scatter_dims_to_operand_dims", operand->rank);
     Shape offsets = site_axes(s, "offset_dims|update_window_dims", windows->rank),
-          places = other_axes(&offsets, windows->rank), order;
+          places = axes_other_than(&offsets, windows->rank), order;
     indices = arrange_indices(s, indices, &order);
     if (places.rank != order.rank || offsets.rank + collapsed.rank != others.rank || !others.rank)
         FAIL("the dimension numbers of %s do not fit its operands", s->op->name);
 
-    Layout layout = {shape_join(batch, others), shape_join(pick(&places, order), offsets),
+    Layout layout = {shape_join(batch, others), shape_join(shape_pick(&places, &order), offsets),
                      .batch = batch.rank, .index_count = 1};
     Type index = {dtype_of(g, indices), shape_range(shape_of(g, indices), 0, order.rank)};
     for (int i = 0, offset = 0; i < others.rank; i++) {
@@ -192,7 +182,7 @@ static Id gather(Site *s, int variant) {
     Layout l = find_layout(s, s->in[1], &result.shape);
     Id windows =
         ir_gather(g, ir_transpose(g, s->in[0], l.operand_order), l.indices, l.index_count, l.batch, l.sizes);
-    return ir_transpose(g, ir_reshape(g, windows, pick(&result.shape, l.windows_order)),
+    return ir_transpose(g, ir_reshape(g, windows, shape_pick(&result.shape, &l.windows_order)),
                         inverse_permutation(l.windows_order));
 }
 
