@@ -147,7 +147,10 @@ static int threads_along(const Nest *n, int64_t wanted) {
 
 static int64_t pace_gpu(const Target *t, Nest *n) {
     const Kernel *k = n->kernel;
-    int64_t wanted = (int64_t)t->multiprocessors * GPU_THREADS, rows = k->extents[AXIS_ROW] / n->rows.lanes;
+    int64_t wanted = (int64_t)t->multiprocessors * GPU_THREADS;
+    while (n->rows.lanes > 1 && k->extents[AXIS_ROW] / n->rows.lanes * WARP < wanted && !streams_a_matrix(k))
+        n->rows.lanes /= 2;
+    int64_t rows = k->extents[AXIS_ROW] / n->rows.lanes;
     int threads;
     if (n->down) {
         int64_t across =
@@ -171,7 +174,7 @@ static int64_t pace_gpu(const Target *t, Nest *n) {
     }
     int64_t steps = ceil_div(k->extents[AXIS_LOOP], gait_step(n->loops[0])),
             running = nest_tasks(n) * nest_threads(n);
-    if (steps <= GPU_UNSPLIT_STEPS / 4 || running >= wanted) return 1;
+    if (steps <= GPU_UNSPLIT_STEPS / 4 || 2 * running >= wanted) return 1;
     return MIN(ceil_div(8 * wanted, running), steps / 2);
 }
 
