@@ -11,9 +11,10 @@ typedef struct {
     Builder *b;
     const Elimination *e;
     int lanes;
-    Val cells; /* by columns, which are an odd number of vectors apart so as to fall in different cache sets
-                */
-    Val first; /* the matrix in lane 0 */
+    Val cells;   /* by columns, which are an odd number of vectors apart so as to fall in different cache sets
+                  */
+    Val sources; /* one more column, for each step's source row */
+    Val first;   /* the matrix in lane 0 */
 } Group;
 
 /* One step: row `k` changes places with row `source`, which is held as a float to be as wide as the cells. */
@@ -119,7 +120,7 @@ static void update_columns(const Group *g, Step step, Val from, int columns) {
     for (int j = 0; j < columns; j++) v_store(cell(g, step.k, v_add(from, j)), var_get(top[j]));
 }
 
-/* Leaves the factors in the cells, and each step's source row in column n. Returns the poison. */
+/* Leaves the factors in the cells. Returns the poison. */
 static Val eliminate(const Group *g) {
     const Elimination *e = g->e;
     Var poison = var_new(v_splat(v_real(g->b, e->dtype, 0), g->lanes));
@@ -128,7 +129,7 @@ static Val eliminate(const Group *g) {
         Val next = v_add(k, 1);
         if (e->op != OP_CHOLESKY) {
             step.source = find_pivot(g, k);
-            v_store(cell(g, k, VAL(e->n)), step.source);
+            v_store(cell(g, k, g->sources), step.source);
             FOR_RANGE(g->b, j, e->op == OP_LU ? VAL(0) : k, next, 1) swap_in_column(g, step, j);
         }
         Val divisor = pivot_divisor(e, load_cell(g, k, k));
@@ -156,7 +157,7 @@ static void store_results(const Group *g, Val poison) {
     const Elimination *e = g->e;
     FOR_RANGE(g->b, i, 0, e->n, 1) {
         if (e->op == OP_PIVOTS) {
-            Val pivot = load_cell(g, i, i), stayed = v_eq(load_cell(g, i, VAL(e->n)), row_number(g, i));
+            Val pivot = load_cell(g, i, i), stayed = v_eq(load_cell(g, i, g->sources), row_number(g, i));
             store_lanes(g, e->result, e->n, i,
                         unless_poisoned(poison, v_select(stayed, pivot, v_neg(pivot))));
         } else
@@ -165,7 +166,7 @@ static void store_results(const Group *g, Val poison) {
                 if (e->op == OP_CHOLESKY) x = v_select(v_le(j, i), x, 0.0);
                 store_lanes(g, e->result, e->n * e->n, v_add(v_mul(i, e->n), j), x);
             }
-        if (e->op == OP_LU) store_lanes(g, e->swaps, e->n, i, v_convert(load_cell(g, i, VAL(e->n)), XJ_I32));
+        if (e->op == OP_LU) store_lanes(g, e->swaps, e->n, i, v_convert(load_cell(g, i, g->sources), XJ_I32));
     }
 }
 
@@ -173,6 +174,7 @@ Launch emit_elimination_cpu(Builder *b, const Elimination *e) {
     int widest = builder_target(b)->vector_bytes / dtype_bytes(e->dtype);
     Group g = {.b = b, .e = e, .lanes = MIN(widest, power_of_two_from(e->batch))};
     g.cells = v_scratch(b, e->dtype, (int64_t)(e->n + 1) * (e->n | 1) * g.lanes, 64);
+    g.sources = v_int(b, XJ_I64, e->n);
     FOR_TASKS(b, task) {
         g.first = v_mul(task, g.lanes);
         load_matrices(&g);

@@ -57,10 +57,6 @@ typedef struct {
     int temporary_count;
 } Job;
 
-static void check_status(xj_status status) {
-    if (status) fail_again(status);
-}
-
 static void check_code(const Job *job, const char *name, CudaEnum code) {
     if (!code) return;
     xj_device *device = job->queue.device;
@@ -116,7 +112,7 @@ static void *temporary(Job *job, int64_t bytes) {
     REQUIRE(job->temporary_count < MAX_TEMPORARIES);
     Block *block = &job->temporaries[job->temporary_count];
     block->bytes = MAX(bytes, 1);
-    check_status(device_allocate(job->queue.device, block->bytes, "cuSOLVER's workspace", &block->memory));
+    fail_unless_ok(device_allocate(job->queue.device, block->bytes, "cuSOLVER's workspace", &block->memory));
     job->temporary_count++;
     return block->memory;
 }
@@ -136,7 +132,7 @@ static void *addresses(Job *job, int array) {
         list[i] = (char *)job->r.arrays[array] + i * job->r.strides[array];
     int64_t bytes = job->r.batch * (int64_t)sizeof *list;
     void *copy = temporary(job, bytes);
-    check_status(queue_copy(job->queue, copy, (void *)list, bytes, TO_DEVICE));
+    fail_unless_ok(queue_copy(job->queue, copy, (void *)list, bytes, TO_DEVICE));
     return copy;
 }
 
@@ -216,7 +212,7 @@ static void run_eigh(Job *job, const Routine *r) {
         CALL(job, cusolverDnXsyevBatched, solver->cusolver, solver->params, vectors, CUDA_LOWER, n, type, a,
              n, type, w, type, temporary(job, (int64_t)bytes), bytes, NEW(job->arena, char, host_bytes + 1),
              host_bytes, routine_info(r), batch);
-        if (host_bytes) check_status(queue_wait(job->queue));
+        if (host_bytes) fail_unless_ok(queue_wait(job->queue));
     } else {
         SOLVER(job, syevd_bufferSize, vectors, CUDA_LOWER, n, a, n, w, &length);
         SOLVER(job, syevd, vectors, CUDA_LOWER, n, a, n, w, reals(job, length), length, routine_info(r));
@@ -265,12 +261,12 @@ static int64_t batch_limit(const Routine *r) {
 }
 
 static void run_call(Job *job, const Call *call, const void *const *operands, void *const *results) {
-    job->arena = arena_new(NULL);
     prepare_solver(job);
     Routine all = routine_of(call, results);
     for (int i = 0; i < call->operand_count; i++)
-        check_status(queue_copy(job->queue, results[i], operands[i], all.batch * all.strides[i], ON_DEVICE));
-    check_status(
+        fail_unless_ok(
+            queue_copy(job->queue, results[i], operands[i], all.batch * all.strides[i], ON_DEVICE));
+    fail_unless_ok(
         job->queue.device->backend->zero(job->queue, routine_info(&all), all.batch * (int64_t)sizeof(int)));
     for (int64_t first = 0, limit = batch_limit(&all); first < all.batch; first += limit) {
         job->r = routine_part(all, first, MIN(limit, all.batch - first));
@@ -281,12 +277,11 @@ static void run_call(Job *job, const Call *call, const void *const *operands, vo
 
 static xj_status try_call(Job *job, const Call *call, const void *const *operands, void *const *results) {
     xj_status status;
-    job->arena = NULL;
-    TRY(status) {
+    TRY_IN_ARENA(status, arena) {
+        job->arena = arena;
         run_call(job, call, operands, results);
     }
     release_temporaries(job);
-    arena_free(job->arena);
     return status;
 }
 
