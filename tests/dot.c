@@ -37,7 +37,8 @@ static void check_product(xj_device *device, Product p) {
 /* The methods of a program's kernels, a line each. */
 static const char *methods(xj_device *device, const char *source, const xj_compile_options *options) {
     Text text = {.arena = test_arena()};
-    FOR_EACH(step, program_plan(compile_graph(device, load_xir(source), options))->steps)
+    const Plan *plan = program_plan(compile_graph(device, load_xir(source), options));
+    FOR_EACH(step, plan->steps)
         text_printf(&text, "%s: %s\n", step->launch.skeleton, step->launch.method ? step->launch.method : "");
     return text.at;
 }
