@@ -1,6 +1,8 @@
 cmake_minimum_required(VERSION 3.22)
 
-file(READ include/xjit/types.h header)
+file(GLOB headers include/xjit/types.h include/xjit.h)
+list(GET headers -1 header)
+file(READ ${header} header)
 string(REGEX MATCH "MAJOR ([0-9]+)[^0-9]+([0-9]+)[^0-9]+([0-9]+)" version "${header}")
 project(xjit VERSION ${CMAKE_MATCH_1}.${CMAKE_MATCH_2}.${CMAKE_MATCH_3} LANGUAGES C
         DESCRIPTION "An array-expression JIT compiler for x86 and NVIDIA GPUs")
@@ -27,6 +29,7 @@ add_compile_options(-ffp-contract=off -fno-semantic-interposition -ffunction-sec
                     $<$<BOOL:${XJIT_WERROR}>:-Werror>)
 if(XJIT_SANITIZE)
   add_compile_options(-fsanitize=${XJIT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_compile_definitions(XJIT_SANITIZED)
   add_link_options(-fsanitize=${XJIT_SANITIZE})
 endif()
 
@@ -62,6 +65,7 @@ add_executable(xjit-command)
 set_target_properties(xjit-command PROPERTIES OUTPUT_NAME xjit)
 target_link_libraries(xjit-command PRIVATE xjit-command-objects xjit m)
 
+include(cmake/install.cmake)
 if(XJIT_DEVELOP)
   include(cmake/develop.cmake)
 endif()

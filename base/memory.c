@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#ifdef __SANITIZE_ADDRESS__
+#ifdef XJIT_SANITIZED
 /* A block for each allocation, so that the sanitizer sees overruns. */
 enum { FIRST_BLOCK_BYTES = 0, LARGEST_BLOCK_BYTES = 0 };
 #else

@@ -15,6 +15,11 @@ endfunction()
 add_programs(examples examples xjit)
 add_programs(bench bench xjit)
 
+if(XJIT_SANITIZE MATCHES fuzzer)
+  add_programs(tests/fuzz fuzz "xjit;-fsanitize=fuzzer")
+  add_custom_target(fuzzers DEPENDS fuzz-array_file fuzz-stablehlo fuzz-xir)
+endif()
+
 find_library(CMOCKA_LIBRARY cmocka)
 if(NOT CMOCKA_LIBRARY)
   message(STATUS "cmocka is not installed, so the tests will not be built")

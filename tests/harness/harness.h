@@ -55,6 +55,9 @@ typedef struct {
 
 CommandResult run_command(const char *format, ...) PRINTF(1);
 
+/* Runs a script likewise, after `import numpy as np`, and fails if it does. Skips the test without NumPy. */
+void run_python(const char *script);
+
 #define assert_ok(call) check_status(call, XJ_OK, "", __FILE__, __LINE__)
 #define assert_error(call, status, message_part) check_status(call, status, message_part, __FILE__, __LINE__)
 #define assert_contains(text, part) check_contains(text, part, __FILE__, __LINE__)

@@ -102,3 +102,11 @@ CommandResult run_command(const char *format, ...) {
                            read_whole_file(temp_path(".stdout"), NULL),
                            read_whole_file(temp_path(".stderr"), NULL)};
 }
+
+void run_python(const char *script) {
+    if (run_command("/usr/bin/python3 -c 'import importlib.util as u; exit(not u.find_spec(\"numpy\"))'")
+            .status)
+        skip_because("NumPy is not installed");
+    CommandResult result = run_command("/usr/bin/python3 - <<'END'\nimport numpy as np\n%s\nEND", script);
+    if (result.status) fail_msg("the script failed:\n%s", result.err);
+}
