@@ -31,7 +31,8 @@ void test_register(const char *file, const char *name, void (*body)(xj_device *)
 /* The name of the device that the body was given: "interp", "cpu", "emulated" or "cuda". */
 const char *test_device_name(void);
 
-/* A device that stays open for all tests. Skips the test if there is none, or --devices leaves it out. */
+/* One of those, "emulated:80" or "emulated:61", which stays open for all tests. Skips the test if there is
+ * none, or --devices leaves it out. */
 xj_device *test_device(const char *name);
 
 /* Freed when the test ends, however it ends. */

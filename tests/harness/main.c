@@ -25,11 +25,13 @@ static const char *wanted_devices = "interp,cpu,emulated,cuda";
 static struct {
     const char *name;
     xj_device *device;
-} devices[] = {{"interp"}, {"cpu"}, {"emulated"}, {"cuda"}};
+} devices[] = {{"interp"}, {"cpu"}, {"emulated"}, {"cuda"}, {"emulated:80"}, {"emulated:61"}};
+
+enum { USUAL_DEVICES = 4 }; /* those of TEST_ON_DEVICES */
 
 void test_register(const char *file, const char *name, void (*body)(xj_device *), bool on_devices) {
     const char *subject = basename(file);
-    for (int i = 0; i < (on_devices ? COUNT_OF(devices) : 1); i++) {
+    for (int i = 0; i < (on_devices ? USUAL_DEVICES : 1); i++) {
         if (test_count == MAX_TESTS) abort();
         Test *test = &tests[test_count++];
         *test = (Test){.body = body, .device_name = on_devices ? devices[i].name : NULL};
@@ -42,7 +44,8 @@ Arena *test_arena(void) { return current_arena; }
 const char *test_device_name(void) { return current_test->device_name; }
 
 xj_device *test_device(const char *name) {
-    if (!strstr(wanted_devices, name)) skip_because("--devices leaves out its device");
+    Phrase platform = phrase_printf("%.*s", (int)strcspn(name, ":"), name);
+    if (!strstr(wanted_devices, platform.at)) skip_because("--devices leaves out its device");
     for (int i = 0; i < COUNT_OF(devices); i++) {
         if (strcmp(name, devices[i].name) != 0) continue;
         xj_status status = devices[i].device ? XJ_OK : xj_device_open(name, &devices[i].device);
