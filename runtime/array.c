@@ -87,7 +87,7 @@ xj_status xj_array_wrap(xj_device *device, xj_dtype dtype, xj_shape shape, void 
     if (array) *array = NULL;
     if (!device || !array) return NULL_ARGUMENT("the device or the place for the array");
     xj_wrap_options options;
-    xj_status status = sized_read(&options, sizeof options, given, "xj_wrap_options");
+    xj_status status = SIZED_READ(xj_wrap_options, &options, given);
     if (!status) status = type_check(dtype, &shape);
     if (!status && shape_size(&shape)) status = check_memory(device, dtype, data);
     if (!status) status = array_start(device, (Type){dtype, shape}, array);

@@ -172,9 +172,7 @@ static int compare_ages(const void *a, const void *b) {
 /* Counts the entries. If they take more than `limit`, removes the oldest until they take at most `keep`. */
 static xj_status survey(xj_cache_info *info, int64_t limit, int64_t keep) {
     xj_status status;
-    Arena *volatile arena = NULL;
-    TRY(status) {
-        arena = arena_new(NULL);
+    TRY_IN_ARENA(status, arena) {
         Listing listing = list_entries(arena, info->directory);
         info->entries = listing.count;
         FOR_EACH(file, listing) info->bytes += file->bytes;
@@ -187,7 +185,6 @@ static xj_status survey(xj_cache_info *info, int64_t limit, int64_t keep) {
             }
         }
     }
-    arena_free(arena);
     return status;
 }
 

@@ -49,7 +49,6 @@ static xj_status call_through_host(Queue queue, const Call *call, const void *co
 
 xj_status call_on_device(Queue queue, const Call *call, const void *const *operands, void *const *results) {
     xj_device *device = queue.device;
-    if (device->backend->host_memory) return call_on_host(call, operands, results, device->pool);
     if (device->backend->call && call->op != OP_CUSTOM_CALL) {
         bool declined = false;
         xj_status status = device->backend->call(queue, call, operands, results, &declined);
@@ -58,5 +57,6 @@ xj_status call_on_device(Queue queue, const Call *call, const void *const *opera
             warn_user("running %s on the host instead of %s: %s", op_info[call->op].name, device->info.name,
                       xj_last_error());
     }
+    if (device->backend->host_memory) return call_on_host(call, operands, results, device->pool);
     return call_through_host(queue, call, operands, results);
 }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/version.h"
 #include "runtime/calls.h"
 #include "runtime/cpu/machine.h"
 
@@ -108,30 +109,23 @@ static xj_status open_automatically(int threads, xj_device **device) {
     return status;
 }
 
-static xj_status version_check(int header) {
-    if (header / 100 <= XJ_VERSION / 100) return XJ_OK;
-    return set_error(XJ_VERSION_MISMATCH,
-                     "this program was built with xjit %d.%d, but libxjit is %d.%d: update the library",
-                     header / 10000, header / 100 % 100, XJ_VERSION_MAJOR, XJ_VERSION_MINOR);
-}
-
 xj_status xj_device_open_versioned(int header_version, const char *name, const xj_device_options *given,
                                    xj_device **device) {
     if (!device) return NULL_ARGUMENT("the place for the device");
     *device = NULL;
     xj_device_options options;
     xj_status status = version_check(header_version);
-    if (!status) status = sized_read(&options, sizeof options, given, "xj_device_options");
+    if (!status) status = SIZED_READ(xj_device_options, &options, given);
     if (!status) status = choose_threads(options.threads, &options.threads);
     if (status) return status;
 
-    if (name)
-        return strcmp(name, "auto") ? open_named(name, options.threads, device)
-                                    : open_automatically(options.threads, device);
-    name = getenv("XJIT_DEVICE");
-    if (!name || !*name || strcmp(name, "auto") == 0) return open_automatically(options.threads, device);
+    bool from_environment = !name;
+    if (from_environment) name = getenv("XJIT_DEVICE");
+    if (!name || (from_environment && !*name) || strcmp(name, "auto") == 0)
+        return open_automatically(options.threads, device);
     status = open_named(name, options.threads, device);
-    return status ? set_error(status, "XJIT_DEVICE is '%s': %s", name, xj_last_error()) : XJ_OK;
+    return status && from_environment ? set_error(status, "XJIT_DEVICE is '%s': %s", name, xj_last_error())
+                                      : status;
 }
 
 void xj_device_close(xj_device *device) {

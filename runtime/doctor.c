@@ -16,23 +16,19 @@ typedef struct {
 /* A trial returns what it found, or fails. What it makes goes with the arena. */
 typedef const char *(*Trial)(Arena *arena, xj_device *device);
 
-static void must(xj_status status) {
-    if (status) fail_again(status);
-}
-
 static void free_array(void *array) { xj_array_free(array); }
 static void free_program(void *program) { xj_program_free(program); }
 
 static xj_array *array_of(Arena *arena, xj_device *device, Type type, const void *data) {
     xj_array *array;
-    must(xj_array_from_host(device, type.dtype, type.shape, data, &array));
+    fail_unless_ok(xj_array_from_host(device, type.dtype, type.shape, data, &array));
     arena_defer(arena, free_array, array);
     return array;
 }
 
 static void expect_first(const xj_array *array, float expected, const char *what) {
     float got[1];
-    must(xj_array_to_host(array, got, sizeof got));
+    fail_unless_ok(xj_array_to_host(array, got, sizeof got));
     if (got[0] != expected)
         fail(XJ_DEVICE_ERROR,
              "%s gave %g instead of %g. Reinstall it; if that does not help, please report this", what,
@@ -45,11 +41,11 @@ static void try_kernel(Arena *arena, xj_device *device, const char *what) {
     Id x = graph_input(g, "x", scalar);
     graph_output(g, "square", ir_op(g, OP_MUL, x, x));
     xj_program *program;
-    must(program_compile(g, device, &(xj_compile_options){sizeof(xj_compile_options), .no_cache = true},
-                         &program));
+    fail_unless_ok(program_compile(
+        g, device, &(xj_compile_options){sizeof(xj_compile_options), .no_cache = true}, &program));
     arena_defer(arena, free_program, program);
     xj_array *array = array_of(arena, device, scalar, &(float){3});
-    must(xj_run(program, &array, 1, &array, 1));
+    fail_unless_ok(xj_run(program, &array, 1, &array, 1));
     expect_first(array, 9, what);
 }
 
@@ -62,7 +58,7 @@ static const char *try_processor(Arena *arena, xj_device *device) {
 static const char *try_gpu(Arena *arena, xj_device *device) {
     try_kernel(arena, device, "a kernel from the driver");
     xj_device_info info = XJ_INIT(xj_device_info);
-    must(xj_device_get_info(device, &info));
+    fail_unless_ok(xj_device_get_info(device, &info));
     const Target *target = &device->target;
     return arena_printf(arena, "%s; %s free of %s; PTX %d.%d for sm_%d", info.kind,
                         bytes_text(info.available_bytes).at, bytes_text(info.total_bytes).at,
@@ -80,7 +76,7 @@ static const char *try_solver(Arena *arena, xj_device *device) {
     void *results[] = {factor->data, array_of(arena, device, types[1], &(int32_t){0})->data};
 
     bool declined = false;
-    must(device_enter(device));
+    fail_unless_ok(device_enter(device));
     xj_status status = device->backend->call
                            ? device->backend->call(device_queue(device), &call, &operand, results, &declined)
                            : call_on_host(&call, &operand, results, device->pool);
@@ -88,7 +84,7 @@ static const char *try_solver(Arena *arena, xj_device *device) {
     if (declined)
         fail(strstr(xj_last_error(), "cannot open") ? XJ_UNAVAILABLE : XJ_DEVICE_ERROR,
              "%s. Until then, large factorisations run on the host", xj_last_error());
-    must(status);
+    fail_unless_ok(status);
     expect_first(factor, 3, "the library's Cholesky factorisation");
     return "a factorisation was right";
 }
@@ -96,8 +92,8 @@ static const char *try_solver(Arena *arena, xj_device *device) {
 static const char *try_cache(Arena *arena, xj_device *device) {
     (void)device;
     xj_cache_info info = XJ_INIT(xj_cache_info);
-    must(cache_try(arena));
-    must(xj_cache_get_info(&info));
+    fail_unless_ok(cache_try(arena));
+    fail_unless_ok(xj_cache_get_info(&info));
     return arena_printf(arena, "%s; %lld entries in %s, of at most %s", info.directory,
                         (long long)info.entries, bytes_text(info.bytes).at, bytes_text(info.limit_bytes).at);
 }
@@ -110,17 +106,11 @@ static void tell(Doctor *doctor, const char *part, xj_health health, const char 
 /* `unavailable` is what XJ_UNAVAILABLE means for this part. */
 static void examine(Doctor *doctor, const char *part, Trial trial, xj_device *device, xj_health unavailable) {
     xj_status status;
-    Arena *volatile arena = NULL;
-    const char *volatile found = NULL;
-    TRY(status) {
-        arena = arena_new(NULL);
-        found = trial(arena, device);
+    TRY_IN_ARENA(status, arena) {
+        tell(doctor, part, XJ_HEALTH_OK, trial(arena, device));
     }
     if (status)
         tell(doctor, part, status == XJ_UNAVAILABLE ? unavailable : XJ_HEALTH_FAILED, xj_last_error());
-    else
-        tell(doctor, part, XJ_HEALTH_OK, found);
-    arena_free(arena);
 }
 
 static void examine_device(Doctor *doctor, const char *name, Trial trial, const char *solver) {

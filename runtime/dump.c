@@ -78,16 +78,13 @@ static xj_status dump(xj_graph *graph, const Target *target, const xj_compile_op
     }
     if (status) return status;
 
-    Arena *volatile arena = NULL;
     FloatMode callers = float_mode_set(STANDARD_FLOAT_MODE);
-    TRY(status) {
-        arena = arena_new(NULL);
+    TRY_IN_ARENA(status, arena) {
         Text text = {.arena = arena};
         print_stage(builder_graph(graph), target, &options, stage, &text);
         *result = text_export(&text);
     }
     float_mode_set(callers);
-    arena_free(arena);
     return status;
 }
 

@@ -8,7 +8,7 @@
 #include "runtime/frame.h"
 
 xj_status compile_options_read(const xj_compile_options *given, xj_compile_options *options) {
-    xj_status status = sized_read(options, sizeof *options, given, "xj_compile_options");
+    xj_status status = SIZED_READ(xj_compile_options, options, given);
     if (status) return status;
     const char *wrong = NULL;
     if ((unsigned)options->precision > XJ_PRECISION_F16X3) wrong = "precision must be an xj_precision";
@@ -118,9 +118,9 @@ static void load_plan(xj_program *program, Plan *plan) {
     xj_device *device = program->device;
     program->kernels = NEW(program->arena, void *, plan->kernels.count);
     program->constants.bytes = (int64_t)plan->constants.count;
-    xj_status status = device_enter(device);
-    if (status) fail_again(status);
-    if (plan->kernels.count) status = device->backend->load(device, plan, program->kernels, &program->code);
+    fail_unless_ok(device_enter(device));
+    xj_status status =
+        plan->kernels.count ? device->backend->load(device, plan, program->kernels, &program->code) : XJ_OK;
     if (!status)
         status = device_allocate(device, program->constants.bytes, "the program's constants",
                                  &program->constants.memory);
@@ -128,7 +128,7 @@ static void load_plan(xj_program *program, Plan *plan) {
         status = queue_copy(device_queue(device), program->constants.memory, plan->constants.at,
                             program->constants.bytes, TO_DEVICE);
     device_leave(device);
-    if (status) fail_again(status);
+    fail_unless_ok(status);
 
     plan->constants.at = NULL;
     FOR_EACH(kernel, plan->kernels) {

@@ -1,6 +1,4 @@
 /* One run of a program: checks the caller's arrays, makes the missing outputs, and executes the plan. */
-#include <string.h>
-
 #include "runtime/frame.h"
 
 typedef struct {
@@ -132,8 +130,7 @@ xj_status xj_run_with(xj_program *program, xj_array *const *inputs, int input_co
                          plan->inputs.count, plan->outputs.count, input_count, output_count);
 
     Request request = {.program = program, .inputs = inputs, .outputs = outputs};
-    xj_status status =
-        options ? sized_read(&request.options, sizeof *options, options, "xj_run_options") : XJ_OK;
+    xj_status status = options ? SIZED_READ(xj_run_options, &request.options, options) : XJ_OK;
     if (!status && request.options.stream && !program->device->backend->order)
         status = set_error(XJ_INVALID_ARGUMENT, "%s has no streams: leave `stream` NULL",
                            program->device->info.name);

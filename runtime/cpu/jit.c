@@ -54,7 +54,6 @@ static LLVMErrorRef add_kernel(LLVMOrcLLJITRef jit, Bytes object, const char *na
 }
 
 xj_status jit_load(xj_device *device, const Plan *plan, void **kernels, void **code) {
-    if (!plan->kernels.count) return XJ_OK;
     llvm_start();
     LLVMOrcLLJITRef jit = NULL;
     LLVMErrorRef error = LLVMOrcCreateLLJIT(&jit, NULL);

@@ -70,6 +70,7 @@ typedef struct CUgraphExec_st *CudaReplay;
 
 /* X(our name, cuda.h's, value) */
 #define DRIVER_CONSTANTS(X)                                                                                  \
+    X(DRIVER_INVALID_VALUE, CUDA_ERROR_INVALID_VALUE, 1)                                                     \
     X(DRIVER_OUT_OF_MEMORY, CUDA_ERROR_OUT_OF_MEMORY, 2)                                                     \
     X(DRIVER_NOT_INITIALIZED, CUDA_ERROR_NOT_INITIALIZED, 3)                                                 \
     X(DRIVER_IS_STUB, CUDA_ERROR_STUB_LIBRARY, 34)                                                           \

@@ -18,7 +18,10 @@ static void release(xj_device *device, void *memory, int64_t bytes) {
 
 static xj_status check_address(xj_device *device, const void *memory) {
     int owner = -1;
-    if (driver_of(device)->cuPointerGetAttribute(&owner, POINTER_DEVICE, (CudaAddress)memory) || owner < 0)
+    CudaResult result = driver_of(device)->cuPointerGetAttribute(&owner, POINTER_DEVICE, (CudaAddress)memory);
+    if (result && result != DRIVER_INVALID_VALUE)
+        return driver_failure(driver_of(device), result, "cuPointerGetAttribute");
+    if (result || owner < 0)
         return set_error(XJ_INVALID_ARGUMENT, "%p is not CUDA memory: copy it with xj_array_from_host",
                          memory);
     if (owner == device->id) return XJ_OK;

@@ -16,7 +16,7 @@
 #define DECLARE(name, suffix, parameters) CudaResult name##suffix parameters;
 DRIVER_FUNCTIONS(DECLARE)
 
-enum { INVALID_VALUE = 1, INVALID_DEVICE = 101, MAX_GPUS = 8, MIB = 1 << 20 };
+enum { INVALID_DEVICE = 101, MAX_GPUS = 8, MIB = 1 << 20 };
 
 typedef enum { MEMORY, STREAM, EVENT, LINKER, MODULE, GRAPH, REPLAY } Kind;
 
@@ -187,7 +187,7 @@ CudaResult cuDeviceGetAttribute(int *value, unsigned attribute, int device) {
     case DEVICE_MINOR: *value = (int)standin.sm % 10; return 0;
     case DEVICE_MULTIPROCESSORS: *value = 132; return 0;
     case DEVICE_SHARED_BYTES: *value = (standin.sm < 70 ? 48 : standin.sm == 90 ? 227 : 99) << 10; return 0;
-    default: return INVALID_VALUE;
+    default: return DRIVER_INVALID_VALUE;
     }
 }
 
@@ -260,7 +260,7 @@ CudaResult cuMemFree_v2(CudaAddress address) {
 
 CudaResult cuPointerGetAttribute(void *value, unsigned attribute, CudaAddress address) {
     IN_CONTEXT;
-    if (attribute != POINTER_DEVICE || !memory_holding(address, 1)) return INVALID_VALUE;
+    if (attribute != POINTER_DEVICE || !memory_holding(address, 1)) return DRIVER_INVALID_VALUE;
     *(int *)value = current_gpu();
     return 0;
 }
