@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/shared_library.h"
 #include "tests/harness/harness.h"
 
 /* Calls each routine for one matrix and for a batch, in both precisions, and checks what it gives. */
@@ -70,18 +71,23 @@ TEST(a_failed_cusolver_call_is_retried_and_then_made_on_the_host) {
     }
 }
 
-TEST(cusolver_is_found_in_a_virtual_environment) {
-    if (run_command("/sbin/ldconfig -p | grep -q libcusolver.so.12").status == 0)
-        skip_because("the loader finds a real cuSOLVER first");
-    const char *folder = "venv/lib/python3.12/site-packages/nvidia/cu13/lib";
-    assert_int_equal(
-        run_command("mkdir -p %s && cp %s %s", folder, built_path("standin/libcusolver.so.12"), folder)
-            .status,
-        0);
-    CommandResult result =
-        run_with("CUDA_HOME= LD_LIBRARY_PATH= VIRTUAL_ENV=$PWD/venv", "libraries", one_routine);
-    assert_right(result, 0);
-    assert_contains(result.err, "cusolver: ");
+TEST(a_library_is_found_in_pips_folders) {
+    const char *folder = "venv/lib/python3.12/site-packages/nvidia/cusolver/lib";
+    assert_int_equal(run_command("mkdir -p %s && cp %s %s/libsought.so.1", folder,
+                                 built_path("standin/libnccl.so.2"), folder)
+                         .status,
+                     0);
+    void *function = NULL;
+    SharedLibrary library = {.title = "it",
+                             .variable = "XJIT_SOUGHT",
+                             .remedy = "",
+                             .symbols = (LibrarySymbol[]){{"ncclGroupEnd", (void *)&function, false}, {0}}};
+    setenv("VIRTUAL_ENV", temp_path("venv"), true);
+    xj_status status =
+        shared_library_open(&library, (const char *[]){"libsought.so.2", "libsought.so.1", NULL});
+    unsetenv("VIRTUAL_ENV");
+    assert_ok(status);
+    assert_non_null(function);
 }
 
 TEST(a_missing_lapacke_is_named_and_small_matrices_do_without) {

@@ -12,7 +12,7 @@
 
 enum {
     MIN_PARALLEL_ELEMENTS = 4096, /* of a batch; fewer take less time than waking the pool */
-    MIN_THREADED_SIZE = 256,      /* of a matrix that gains from the library's threads */
+    MIN_THREADED_SIZE = 384,      /* of a matrix that gains from the library's threads */
 };
 
 #define FIELD(name, parameters) int(*name[2]) parameters; // NOLINT(bugprone-macro-parentheses)
