@@ -74,12 +74,15 @@ static const Attrs *keep_attrs(Graph *g, Op op, const Attrs *attrs) {
     }
     if (data_bytes) key_append(&key, (Digest[]){digest(attrs->data, data_bytes)}, sizeof(Digest));
     size_t portable_length = key.length;
-    if (attrs->body)
-        key_append(&key, (Subgraph[]){attrs->body, attrs->test, attrs->otherwise}, 3 * sizeof(void *));
+    Subgraph body = attrs->body;
+    while (body && body->extends) body = body->extends;
+    if (body) key_append(&key, (Subgraph[]){body, attrs->test, attrs->otherwise}, 3 * sizeof(void *));
     if (attrs->custom) key_append(&key, &attrs->custom->site, sizeof attrs->custom->site);
 
     void **slot = kept_slot(g, &key);
-    if (*slot) return *slot;
+    Attrs *known = *slot;
+    if (known && body && attrs->body->outputs.count > known->body->outputs.count) known->body = attrs->body;
+    if (known) return known;
     KeptAttrs kept = {*attrs, digest(key.at, portable_length)};
     if (op == OP_CONSTANT) kept.attrs.data = data_bytes ? arena_copy(g->arena, attrs->data, data_bytes) : "";
     if (attrs->custom) kept.attrs.custom = copy_custom(g->arena, attrs->custom);

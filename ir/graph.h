@@ -47,6 +47,10 @@ typedef struct Graph {
     Location at;
     bool has_effects; /* it holds a custom call, however deep */
 
+    /* A scan's body may be another's with more outputs. The two scans are then one node, which has the longer
+     * body: so a gradient can ask a loop for more without running it again. */
+    const struct Graph *extends;
+
     /* For sharing. */
     Map known; /* shapes and attributes, by value */
     Id *twins; /* a hash table of the nodes */

@@ -72,7 +72,10 @@ Id times_partial(Graph *g, Id id, int operand, Id change) {
     case OP_POW: return MUL(t, power_partial(g, a, b, y, first));
     case OP_ATAN2: return MUL(t, DIV(first ? b : OF(NEG, a), ADD(MUL(a, a), MUL(b, b))));
     case OP_MAX:
-    case OP_MIN: return only_where(g, OF(EQ, own, y), OF(SELECT, OF(EQ, a, b), MUL(t, NUMBER(0.5)), t));
+    case OP_MIN: {
+        Id wins = node->op == OP_MAX ? OF(LT, other, own) : OF(LT, own, other);
+        return OF(SELECT, wins, t, only_where(g, OF(EQ, a, b), MUL(t, NUMBER(0.5))));
+    }
     default: UNREACHABLE();
     }
 }

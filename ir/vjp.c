@@ -3,7 +3,7 @@
 #include "ir/dependence.h"
 #include "ir/derivative.h"
 
-/* A control node of `g`, and what its derivative is asked for. */
+/* A control node, with its operands in `g`, and what its derivative is asked for. */
 typedef struct {
     Arena *scratch;
     Graph *g;
@@ -55,6 +55,7 @@ static Id recording_scan(const Control *c) {
     replay(body, attrs.body, inputs, outputs, NULL, NULL);
     for (int i = 0; i < attrs.body->outputs.count; i++) graph_output(body, NULL, outputs[i]);
     for (int i = 0; i < attrs.carries; i++) graph_output(body, NULL, inputs[i]);
+    body->extends = attrs.body;
     attrs.body = body;
     return graph_add(c->g, OP_SCAN, c->node->args, c->node->arg_count, &attrs);
 }
@@ -151,9 +152,11 @@ static void backward_node(Backward *b, Id id) {
         for (int i = 0; i < node->arg_count; i++) wanted[i] = b->active.nodes[node->args[i]];
     }
     adopt_origin(b->g, node);
+    Node control = *node;
+    control.args = node_at(b->g, b->made[id])->args;
     if (op_class(node->op) == CLASS_CONTROL)
-        (node->op == OP_SCAN ? scan_vjp : cond_vjp)(
-            &(Control){b->scratch, b->g, node_at(b->g, b->made[id]), wanted, given}, found);
+        (node->op == OP_SCAN ? scan_vjp : cond_vjp)(&(Control){b->scratch, b->g, &control, wanted, given},
+                                                    found);
     else
         node_vjp(b->g, b->made[id], given, wanted, found);
     for (int i = 0; i < node->arg_count; i++) add_cotangent(b, node->args[i], found[i]);

@@ -91,6 +91,11 @@ TEST(the_gradient_of_a_product_is_two_products_of_views) {
                "reshape slice transpose dot transpose dot");
 }
 
+TEST(a_gradient_runs_a_scan_forwards_once) {
+    assert_ops("value_and_grad(lambda x: scan(lambda c, _: (sin(c), None), x, None, length=9)[0])(x[0, 0])",
+               "slice reshape scan/1 { sin } scan/2 { cos mul }");
+}
+
 TEST(compute_converts_only_at_the_edges) {
     assert_string_equal(ops_under("where(x < 0, exp(x), 0).T + 1", XJ_BF16),
                         "convert:bf16 lt:bool exp:bf16 select:bf16 transpose:bf16 add:bf16 convert:f32");
