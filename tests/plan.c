@@ -78,7 +78,7 @@ TEST_ON_DEVICES(a_long_loop_makes_every_turn) {
 
 TEST(a_loop_copies_nothing_as_it_turns) {
     const Plan *plan = plan_of("def main(x: f32[100, 64], h: f32[64]):\n"
-                               "    return scan(lambda h, x: (h * 0.5 + x, (h * 0.5 + x) * x), h, x)\n",
+                               "    return scan(lambda h, x: (h * 0.5 + x, h), h, x)\n",
                                NULL);
     assert_int_equal(copies_in_loops(plan), 0);
     assert_int_equal(count_steps(plan, 0, plan->steps.count, STEP_WHILE), 0);

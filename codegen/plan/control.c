@@ -56,14 +56,14 @@ static void plan_loop(Planner *p, const Loop *loop) {
 
     if (loop->test) {
         BufferId go_on;
-        plan_graph(p, loop->test, inputs, &go_on);
+        plan_graph(p, loop->test, 0, inputs, &go_on);
         touch_all(p, inputs, loop->carries); /* the loop ends here, with these as its results */
         plan_touch(p, go_on);
         PUSH(p->arena, p->plan->steps.at[step].buffers, (Parameter){go_on, ACCESS_READ});
         p->plan->steps.at[step].middle = p->plan->steps.count;
     }
     BufferId *next = NEW(p->arena, BufferId, loop->carries);
-    plan_graph(p, loop->body, inputs, next);
+    plan_graph(p, loop->body, loop->carries, inputs, next);
     carry_over(p, loop, inputs, next);
 
     p->plan->steps.at[step].end = p->plan->steps.count;
@@ -144,7 +144,7 @@ static void plan_scan(Planner *p, const Stored *node) {
 
 static void plan_arm(Planner *p, const Graph *arm, const BufferId *operands, const BufferId *results) {
     BufferId *outputs = NEW(p->arena, BufferId, arm->outputs.count);
-    plan_graph(p, arm, operands, outputs);
+    plan_graph(p, arm, 0, operands, outputs);
     for (int i = 0; i < arm->outputs.count; i++) plan_copy(p, results[i], outputs[i]);
     touch_all(p, results, arm->outputs.count);
 }

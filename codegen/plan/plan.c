@@ -1,5 +1,4 @@
 /* The compiler's pipeline, from a traced graph to a plan. */
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "codegen/linalg/lower.h"
@@ -85,14 +84,51 @@ static void plan_group(Planner *p, const Graph *g, const Group *group, BufferId 
     }
 }
 
-void plan_graph(Planner *p, const Graph *g, const BufferId *inputs, BufferId *outputs) {
+typedef struct {
+    const Group *group;
+    int lateness;
+} Scheduled;
+
+static int compare_scheduled(const void *left, const void *right) {
+    const Scheduled *a = left;
+    const Scheduled *b = right;
+    return a->lateness != b->lateness ? a->lateness - b->lateness : (int)(a->group - b->group);
+}
+
+/* A carry needs no copy if its next value comes after the last use of the present one. So the kernels that
+ * only give next values go last, and among them those that read the fewest carries, such as counters. */
+static Scheduled *schedule(Arena *arena, const Graph *g, const Fusion *fusion, int carries) {
+    enum { PRESENT = 1, NEXT = 2, READ = 4 };
+    int *roles = NEW(arena, int, g->nodes.count);
+    for (int i = 0; i < carries; i++) {
+        roles[g->inputs.at[i].id] |= PRESENT;
+        roles[g->outputs.at[i].id] |= NEXT;
+    }
+    Scheduled *order = NEW(arena, Scheduled, fusion->groups.count);
+    for (int i = fusion->groups.count - 1; i >= 0; i--) {
+        const Group *group = &fusion->groups.at[i];
+        int written = 0;
+        int lateness = carries + 1;
+        FOR_EACH(write, group->writes) written |= roles[*write];
+        FOR_EACH(read, group->reads) {
+            lateness -= roles[*read] & PRESENT;
+            roles[*read] |= READ;
+        }
+        order[i] = (Scheduled){group, group->kind == GROUP_KERNEL && written == NEXT ? lateness : 0};
+    }
+    qsort(order, fusion->groups.count, sizeof *order, compare_scheduled);
+    return order;
+}
+
+void plan_graph(Planner *p, const Graph *g, int carries, const BufferId *inputs, BufferId *outputs) {
     Step outer = p->origin;
     BufferId *buffers = NEW(p->arena, BufferId, g->nodes.count);
     for (int i = 0; i < g->inputs.count; i++) buffers[g->inputs.at[i].id] = inputs[i];
 
     Fusion fusion = fuse(p->arena, g, p->fusion, p->target);
     FOR_EACH(cut, fusion.cuts) PUSH(p->arena, p->plan->cuts, (PlanCut){g, *cut});
-    FOR_EACH(group, fusion.groups) plan_group(p, g, group, buffers);
+    const Scheduled *order = schedule(p->arena, g, &fusion, carries);
+    for (int i = 0; i < fusion.groups.count; i++) plan_group(p, g, order[i].group, buffers);
 
     for (int i = 0; i < g->outputs.count; i++) outputs[i] = stored_buffer(p, g, buffers, g->outputs.at[i].id);
     p->origin = outer;
@@ -117,7 +153,7 @@ Plan *plan_make(Arena *arena, const Graph *g, xj_fusion fusion, const Target *ta
     BufferId *outputs = NEW(arena, BufferId, g->outputs.count);
     for (int i = 0; i < g->inputs.count; i++)
         inputs[i] = plan_buffer(&p, (Buffer){HOME_INPUT, i, result_bytes(g, g->inputs.at[i].id, 0)});
-    plan_graph(&p, g, inputs, outputs);
+    plan_graph(&p, g, 0, inputs, outputs);
     for (int i = 0; i < g->outputs.count; i++) {
         Buffer port = {HOME_OUTPUT, i, result_bytes(g, g->outputs.at[i].id, 0)};
         plan_copy(&p, plan_buffer(&p, port), outputs[i]);
@@ -127,8 +163,4 @@ Plan *plan_make(Arena *arena, const Graph *g, xj_fusion fusion, const Target *ta
     return p.plan;
 }
 
-Phrase plan_kernel_name(int kernel) {
-    Phrase name;
-    snprintf(name.at, sizeof name.at, "kernel_%d", kernel);
-    return name;
-}
+Phrase plan_kernel_name(int kernel) { return phrase_printf("kernel_%d", kernel); }
