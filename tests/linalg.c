@@ -34,6 +34,7 @@ TEST_ON_DEVICES(solves_and_cholesky_leave_small_residuals) {
         "            'unit': gap(upper @ linalg.solve_triangular(a, b, unit_diagonal=True), b)}\n";
     assert_small_errors(device, body, XJ_F32, 19, 3, 5);
     assert_small_errors(device, body, XJ_F64, 3, 37, 32);
+    assert_small_errors(device, body, XJ_F32, 9, 2, 45);
     assert_small_errors(device, body, XJ_F32, 2, 1, 70);
 }
 

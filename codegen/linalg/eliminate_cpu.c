@@ -14,6 +14,7 @@ typedef struct {
     Val cells;   /* by columns, which are an odd number of vectors apart so as to fall in different cache sets
                   */
     Val sources; /* one more column, for each step's source row */
+    Val numbers; /* 0, 1, ... as floats */
     Val first;   /* the matrix in lane 0 */
 } Group;
 
@@ -43,33 +44,30 @@ static void transpose_vectors(Val *vectors, int lanes) {
     }
 }
 
-/* Copies the matrices to the cells, a square of `lanes` elements by `lanes` matrices at a time. */
+/* Copies the matrices to the cells, a square of `lanes` elements by `lanes` matrices at a time. The last
+ * square overlaps the one before it. */
 static void load_matrices(const Group *g) {
     int n = g->e->n, size = n * n;
+    int32_t *places = NEW(builder_arena(g->b), int32_t, size);
+    for (int i = 0; i < size; i++) places[i] = (i % n * (n | 1) + i / n) * g->lanes;
+    Val table = v_table(g->b, XJ_I32, places, size);
     Val matrices = v_buffer(g->b, g->e->matrices, g->e->dtype, ACCESS_READ);
-    Val square = v_scratch(g->b, g->e->dtype, (int64_t)g->lanes * g->lanes, 64);
-    Var row = var_new(v_int(g->b, XJ_I64, 0)), column = var_new(v_int(g->b, XJ_I64, 0));
-    FOR_RANGE(g->b, from, 0, size, g->lanes) {
-        Val left = v_sub(size, from), vectors[MAX_LANES];
-        Val mask =
-            size % g->lanes ? v_lt(v_steps(g->b, XJ_I32, g->lanes, 1), v_convert(left, XJ_I32)) : NO_VAL;
+    Val mask = size < g->lanes ? v_lt(v_steps(g->b, XJ_I32, g->lanes, 1), size) : NO_VAL;
+    int count = MIN(size, g->lanes);
+    FOR_RANGE(g->b, square, 0, size, g->lanes) {
+        Val from = v_min(square, size - count), vectors[MAX_LANES];
         for (int lane = 0; lane < g->lanes; lane++) {
             Val at = v_at(matrices, v_add(v_mul(matrix_in_lane(g, lane), size), from));
             vectors[lane] = v_load_masked(at, g->lanes, 1, mask);
         }
         transpose_vectors(vectors, g->lanes);
-        for (int i = 0; i < g->lanes; i++) v_store(v_at(square, i * g->lanes), vectors[i]);
-        FOR_RANGE(g->b, i, 0, v_min(left, g->lanes), 1) {
-            v_store(cell(g, var_get(row), var_get(column)),
-                    v_load(v_at(square, v_mul(i, g->lanes)), g->lanes));
-            Val wraps = v_eq(var_get(column), n - 1);
-            var_set(row, v_add(var_get(row), v_convert(wraps, XJ_I64)));
-            var_set(column, v_select(wraps, 0, v_add(var_get(column), 1)));
-        }
+        for (int i = 0; i < count; i++)
+            v_store(v_at(g->cells, v_load(v_at(table, v_add(from, i)), 1)), vectors[i]);
     }
 }
 
-static Val row_number(const Group *g, Val row) { return v_splat(v_convert(row, g->e->dtype), g->lanes); }
+/* A load from a table is cheaper than a conversion. */
+static Val row_number(const Group *g, Val row) { return v_splat(v_load(v_at(g->numbers, row), 1), g->lanes); }
 
 /* The first of the rows from `k` on whose element in column `k` is largest. */
 static Val find_pivot(const Group *g, Val k) {
@@ -174,6 +172,9 @@ Launch emit_elimination_cpu(Builder *b, const Elimination *e) {
     int widest = builder_target(b)->vector_bytes / dtype_bytes(e->dtype);
     Group g = {.b = b, .e = e, .lanes = MIN(widest, power_of_two_from(e->batch))};
     g.cells = v_scratch(b, e->dtype, (int64_t)(e->n + 1) * (e->n | 1) * g.lanes, 64);
+    Bits *numbers = NEW(builder_arena(b), Bits, e->n);
+    for (int i = 0; i < e->n; i++) bits_store(e->dtype, numbers, i, bits_of_int(e->dtype, i));
+    g.numbers = v_table(b, e->dtype, numbers, e->n);
     g.sources = v_int(b, XJ_I64, e->n);
     FOR_TASKS(b, task) {
         g.first = v_mul(task, g.lanes);

@@ -2,13 +2,20 @@
 #include "codegen/linalg/small.h"
 #include "ir/linalg.h"
 
-/* A GPU's thread holds a row in registers, and a warp a matrix. */
-enum { MAX_GENERATED_SIZE = 32 };
+enum {
+    MAX_GENERATED_SIZE = 32, /* on a GPU, a warp holds a matrix */
+    MAX_SIZE_IN_LANES =
+        64, /* on a CPU, where a batch fills the lanes; OpenBLAS draws level near 80 on AVX2 */
+    MIN_BATCH_IN_LANES = 8,
+};
 
 bool is_generated(const Target *target, Op op, const Shape *a) {
     bool has_kernel =
         op == OP_LU || op == OP_PIVOTS || op == OP_CHOLESKY || op == OP_SOLVE || op == OP_TRIANGULAR_SOLVE;
-    return target && has_kernel && row_count(a) == column_count(a) && row_count(a) <= MAX_GENERATED_SIZE;
+    if (!target || !has_kernel || row_count(a) != column_count(a)) return false;
+    Shape batch = batch_shape(a);
+    bool in_lanes = !target->gpu && shape_size(&batch) >= MIN_BATCH_IN_LANES;
+    return row_count(a) <= (in_lanes ? MAX_SIZE_IN_LANES : MAX_GENERATED_SIZE);
 }
 
 int power_of_two_from(int64_t n) {
