@@ -52,7 +52,8 @@ xj_status xj_dtype_parse(const char *name, xj_dtype *dtype) { return parse_name(
 xj_status xj_math_parse(const char *name, xj_math *math) { return parse_name(&maths, name, math); }
 xj_status xj_fusion_parse(const char *name, xj_fusion *fusion) { return parse_name(&fusions, name, fusion); }
 xj_status xj_precision_parse(const char *name, xj_precision *precision) {
-    return parse_name(&precisions, name, precision);
+    bool jax_name = name && (strcmp(name, "highest") == 0 || strcmp(name, "float32") == 0);
+    return parse_name(&precisions, jax_name ? "full" : name, precision);
 }
 
 size_t xj_dtype_size(xj_dtype dtype) {

@@ -135,8 +135,8 @@ static void report_first_not_finite(xj_report *report, const Study *study, const
         json_string(report, "value", value);
         json_bool(report, "reaches_output", reaches_output);
         json_end(report);
-        text_printf(&report->text, "   the first %s%s comes from %s in %s, at line %d: %s\n", value,
-                    reaches_output ? "" : ", which reaches no output,", maker.at, xj_dtype_name(node->dtype),
+        text_printf(&report->text, "\nthe first %s comes from %s in %s%s:\n   %4d | %s\n", value, maker.at,
+                    xj_dtype_name(node->dtype), reaches_output ? "" : ", and later ops hide it",
                     node->at.line, source);
     }
     arena_free(scratch);

@@ -51,8 +51,9 @@ static int x_of(const Plot *plot, double ms) { return LEFT + scale(plot->time, m
 static int y_of(const Plot *plot, double error) { return BOTTOM - scale(plot->error, error, HEIGHT); }
 
 static void draw_time_axis(Plot *plot) {
-    static const double steps[] = {1, 2, 5};
-    int steps_shown = plot->time.high - plot->time.low > 3 ? 1 : COUNT_OF(steps);
+    static const double steps[] = {1, 2, 5, 1.5, 3, 7};
+    double decades = plot->time.high - plot->time.low;
+    int steps_shown = decades > 2.5 ? 1 : decades > 1.1 ? 3 : COUNT_OF(steps);
     for (int decade = (int)floor(plot->time.low); decade <= plot->time.high; decade++) {
         for (int i = 0; i < steps_shown; i++) {
             double ms = steps[i] * pow(10, decade);

@@ -1,0 +1,186 @@
+/* The xjit command, as a user at a shell meets it. */
+#include "tests/harness/harness.h"
+
+#include <string.h>
+
+static void write_program(const char *source) { temp_file("p.xir", source, strlen(source)); }
+
+static const char *output_of(const char *arguments) {
+    CommandResult result = run_command("XJIT_DEVICE=interp xjit %s", arguments);
+    if (result.status || *result.err)
+        fail_msg("xjit %s: status %d\n%s", arguments, result.status, result.err);
+    return result.out;
+}
+
+static void assert_refused(const char *arguments, int status, const char *message_part) {
+    CommandResult result = run_command("XJIT_DEVICE=interp xjit %s", arguments);
+    assert_contains(result.err, message_part);
+    assert_int_equal(result.status, status);
+    assert_string_equal(result.out, "");
+}
+
+static const char scaled[] = "def main(x: f32[n], scale: f32):\n    return {'y': x * scale}\n";
+
+TEST(outputs_are_printed_with_their_names_and_types) {
+    write_program("def main():\n"
+                  "    return {'a': arange(4).reshape(2, 2), 'b': array(0.1), 'c': array([True]), 'd': "
+                  "zeros((0, 2))}\n");
+    assert_string_equal(
+        output_of("run p.xir"),
+        "a: i32[2, 2] =\n[[0 1]\n [2 3]]\nb: f32 = 0.1\nc: bool[1] = [ True]\nd: f32[0, 2] = []\n");
+}
+
+TEST(values_are_laid_out_as_numpy_prints_them) {
+    write_program("def main(x):\n    return x\n");
+    run_python(
+        "import subprocess\n"
+        "r = np.random.default_rng(0)\n"
+        "for x in (r.random((40, 50), 'f4'), r.standard_normal(30), r.standard_normal((7, 8, 30)) * 1e9,\n"
+        "          np.arange(-5, 2000), np.array([1, 2.5, np.nan, -np.inf], 'f4'), r.random(20) > 0.5,\n"
+        "          np.array([1e-5, 1.0]), np.array([0, 2**64 - 1], 'u8'), np.array([0.1, 100], 'f2')):\n"
+        "    np.save('x.npy', x)\n"
+        "    out = subprocess.check_output('xjit run p.xir -d interp -i x.npy'.split(), text=True)\n"
+        "    assert out.split('=', 1)[1].strip() == str(x), f'\\n{out}\\n{x}'\n");
+}
+
+TEST(inputs_come_from_files_archives_and_numbers) {
+    write_program(scaled);
+    run_python("np.save('x.npy', np.array([1, 2], 'f4'))\n"
+               "np.save('a=b.npy', np.array([3], 'f4'))\n"
+               "np.savez('all.npz', x=np.array([5], 'f4'), scale=np.float32(2), junk=np.array([{}]))\n");
+    assert_string_equal(output_of("run p.xir -i x=x.npy -i scale=0.5"), "y: f32[2] = [0.5 1. ]\n");
+    assert_string_equal(output_of("run p.xir -i x.npy --input=scale=-1"), "y: f32[2] = [-1. -2.]\n");
+    assert_string_equal(output_of("run p.xir -i x=a=b.npy -i scale=1"), "y: f32[1] = [3.]\n");
+    assert_string_equal(output_of("run p.xir -i all.npz"), "y: f32[1] = [10.]\n");
+    assert_string_equal(output_of("run p.xir -i all.npz -i scale=3"), "y: f32[1] = [15.]\n");
+    assert_string_equal(run_command("cat all.npz | xjit run p.xir -d interp -i /dev/stdin").out,
+                        "y: f32[1] = [10.]\n");
+    assert_refused("run p.xir -i x.npy", 1, "'scale' (f32");
+    assert_refused("run p.xir -i x=x.npy -i x=x.npy", 1, "given twice");
+    assert_refused("run p.xir -i x=absent.npy", 1, "cannot read absent.npy");
+    assert_refused("run p.xir -i x=p.xir", 1, "not a .npy");
+    assert_refused("run p.xir -i all.npz -i scael=3", 1, "scael");
+}
+
+TEST(a_member_that_cannot_be_read_says_why_when_it_is_needed) {
+    run_python("np.savez('all.npz', x=np.array([{}]), scale=np.float32(2))");
+    write_program(scaled);
+    assert_refused("run p.xir -i all.npz", 1, "pickled");
+}
+
+TEST(an_input_is_converted_unasked_only_if_no_value_changes) {
+    write_program("def main(labels: u8[2]):\n    return labels\n");
+    run_python("np.save('fits.npy', [0, 255]); np.save('below.npy', np.array([1, -1], 'i1'))");
+    assert_string_equal(output_of("run p.xir -i labels=fits.npy"), "out: u8[2] = [  0 255]\n");
+    assert_refused("run p.xir -i labels=below.npy", 1, "declared u8 but given as i8");
+    assert_refused("run p.xir -i labels=below.npy", 1, "--cast-inputs");
+    assert_string_equal(output_of("run p.xir -i labels=below.npy --cast-inputs"), "out: u8[2] = [  1 255]\n");
+}
+
+TEST(what_one_run_saves_is_a_dict_for_the_next) {
+    write_program("def main():\n    return {'w': arange(3.0).astype(bf16), 'b': array(10.0)}\n");
+    output_of("run p.xir -o weights.safetensors");
+    write_program("def main(weights: dict):\n    return weights['w'] + weights['b']\n");
+    assert_contains(output_of("run p.xir -i weights.safetensors"), "[10. 11. 12.]");
+    assert_contains(output_of("run p.xir -i weights=weights.safetensors"), "[10. 11. 12.]");
+}
+
+TEST(random_inputs_follow_their_seed) {
+    write_program(scaled);
+    const char *first = output_of("run p.xir --set n=4 --random-inputs=7");
+    assert_string_equal(output_of("run p.xir --set n=4 --random-inputs=7"), first);
+    assert_string_not_equal(output_of("run p.xir --set n=4 --random-inputs"), first);
+}
+
+TEST(wrong_usage_exits_with_2_and_names_the_fault) {
+    static const char *const cases[][2] = {{"", "usage:"},
+                                           {"p.xir", "xjit run p.xir"},
+                                           {"run", "needs a program"},
+                                           {"run p.xir q.xir", "'q.xir'"},
+                                           {"run p.xir --frobnicate", "--frobnicate"},
+                                           {"run p.xir --blame", "does not take --blame"},
+                                           {"run p.xir -o", "needs a value"},
+                                           {"run p.xir -o y.txt", ".safetensors"},
+                                           {"run p.xir -d tpu", "tpu"},
+                                           {"run p.xir --precision fp8", "bf16x3"},
+                                           {"run p.xir --precision tf32,bf16", "xjit compare"},
+                                           {"run p.xir --compute i32", "f16, bf16"},
+                                           {"run p.xir --threads 0", "from 1"},
+                                           {"run p.xir --set N", "NAME=VALUE"},
+                                           {"run p.xir --json=yes", "takes no value"},
+                                           {"compare p.xir --budget -1", "positive"},
+                                           {"dump p.xir --stage bytecode", "optimized"},
+                                           {"cache wipe", "show or clear"}};
+    write_program("def main():\n    return zeros(1)\n");
+    for (int i = 0; i < COUNT_OF(cases); i++) assert_refused(cases[i][0], 2, cases[i][1]);
+}
+
+TEST(a_failed_write_exits_with_1_and_leaves_the_old_file) {
+    write_program("def main():\n    return zeros(100000), ones(2)\n");
+    assert_refused("run p.xir -o absent/y.npz", 1, "cannot write absent/y.npz");
+    assert_refused("run p.xir -o y.npy", 1, "2 outputs");
+    assert_refused("run p.xir >/dev/full", 1, "No space left");
+    CommandResult result = run_command("echo old >y.npz; (ulimit -f 8; xjit run p.xir -d interp -o y.npz)");
+    assert_int_equal(result.status, 1);
+    assert_contains(result.err, "cannot write y.npz");
+    assert_string_equal(run_command("cat y.npz; ls -A | grep xjit").out, "old\n");
+}
+
+TEST(ctrl_c_ends_an_endless_loop_with_130) {
+    write_program("def main():\n    return while_loop(lambda x: x > 0, lambda x: x + 1, array(1.0))\n");
+    CommandResult result =
+        run_command("timeout --preserve-status -k 20 -s INT 1 xjit run p.xir -d cpu -o y.npy");
+    assert_int_equal(result.status, 130);
+    assert_string_equal(run_command("ls").out, "p.xir\n");
+}
+
+TEST(every_json_report_is_one_object_with_its_fixed_keys) {
+    write_program("def main(x: f32[8, 8]):\n    return {'a\"\\\\b': sum(x @ x) / 0, 'n': arange(2)}\n");
+    run_python("import json, subprocess\n"
+               "def ask(words): return json.loads(subprocess.run(['xjit', *words.split(), '--json'],\n"
+               "    stdout=subprocess.PIPE).stdout, parse_constant=lambda name: 1 / 0)\n"
+               "outputs = ask('run p.xir -d cpu --random-inputs')['outputs']\n"
+               "assert outputs['a\"\\\\b'] == {'dtype': 'f32', 'shape': [], 'values': 'inf'}\n"
+               "assert outputs['n']['values'] == [0, 1]\n"
+               "bench = ask('bench p.xir -d cpu --seconds 0.001')\n"
+               "assert 0 < bench['compile_ms'] < bench['first_ms'] and bench['median_ms'] > 0\n"
+               "assert bench['device'] == 'cpu' and bench['peak_bytes'] >= 256 and bench['random_inputs']\n"
+               "explain = ask('explain p.xir -d cpu')\n"
+               "assert len(explain['kernels']) == bench['kernels'] and explain['cuts'][0]['reason']\n"
+               "rows = ask('compare p.xir -d cpu,interp --math strict,fast --seconds 0.001')['rows']\n"
+               "assert [(r['device'], r['math'], r['rel_error']) for r in rows[1:3]] == \\\n"
+               "    [('cpu', 'fast', 0), ('interp', 'strict', 0)]\n"
+               "assert 'cpu' in [device['name'] for device in ask('devices')['devices']]\n"
+               "assert ask('doctor')['checks'][0]['health'] == 'ok' and ask('cache')['limit_bytes'] > 0\n");
+}
+
+TEST(the_cache_fills_unless_told_not_to_and_can_be_cleared) {
+    write_program("def main():\n    return sin(arange(3.0))\n");
+    CommandResult result = run_command("export XJIT_CACHE_DIR=$PWD/cache XJIT_DEVICE=cpu\n"
+                                       "for step in 'run p.xir --no-cache' 'run p.xir' 'cache clear'; do\n"
+                                       "  xjit $step >/dev/null && xjit cache | grep -o '[0-9]* program'\n"
+                                       "done");
+    assert_string_equal(result.out, "0 program\n1 program\n0 program\n");
+}
+
+TEST(ptx_is_dumped_without_a_gpu) {
+    write_program(scaled);
+    assert_contains(output_of("dump p.xir --set n=9 --stage ptx --target sm_61"), ".target sm_61");
+}
+
+TEST(the_manuals_and_the_completion_know_every_flag) {
+    CommandResult result = run_command(
+        "cd '%s' && manual=$(MANWIDTH=200 man --warnings -E ascii -l packaging/xjit.1) || exit 77\n"
+        "for command in run bench explain compare dump; do xjit $command --help; done | grep -oE -- "
+        "'--[a-z-]+' |\n"
+        "sort -u | while read flag; do\n"
+        "  echo \"$manual\" | grep -q -- $flag && grep -q -- $flag docs/command.md || echo $flag\n"
+        "done\n"
+        "bash -c '. packaging/completion.bash; for word in --bl \"--math strict,f\"; do\n"
+        "  COMP_WORDS=(xjit compare $word); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _xjit; echo $COMPREPLY; "
+        "done'",
+        project_path(""));
+    if (result.status == 77) skip_because("man, or the manual page, is not here");
+    assert_string_equal(result.err, "");
+    assert_string_equal(result.out, "--blame\nstrict,fast\n");
+}
