@@ -228,9 +228,9 @@ static bool equal(Tracer *t, Object x, Object y) {
     if ((is_array(x) && (is_array(y) || is_number(y))) || (is_number(x) && is_array(y)))
         return static_truth(is_array(x) ? x : y);
     if (y.kind == KIND_DTYPE && x.kind == KIND_STRING) return equal(t, y, x);
-    DType named;
+    Object named;
     if (x.kind == KIND_DTYPE && y.kind == KIND_STRING)
-        return !xj_dtype_parse(y.string, &named) && named == x.dtype;
+        return library_find(t->builder, y.string, &named) && identical(x, named);
     if (x.kind != y.kind) return false;
     if (x.kind == KIND_DICT) return equal_dicts(t, x.dict, y.dict);
     return is_sequence(x) && x.items->count == y.items->count &&

@@ -230,11 +230,12 @@ static void bind_positional(Tracer *t, const Syntax *function, Arguments argumen
     int taken = 0;
     FOR_LIST(parameter, function->items) {
         if (parameter->op == TOKEN_STAR && *parameter->text) {
-            *slot = object_items(t->builder, KIND_TUPLE, arguments.at + taken, arguments.count - taken);
+            int left = arguments.count - taken;
+            *slot = object_items(t->builder, KIND_TUPLE, left ? arguments.at + taken : NULL, left);
             return;
         }
-        if (parameter->op != TOKEN_NAME || taken == arguments.count) break;
-        *slot++ = arguments.at[taken++];
+        if (parameter->op != TOKEN_NAME) break;
+        *slot++ = taken < arguments.count ? arguments.at[taken++] : UNBOUND;
     }
     if (taken < arguments.count)
         FAIL("%s takes %d positional argument%s, but is given %d", function->text, taken,

@@ -1,0 +1,107 @@
+/* The StableHLO reader. Each file in stablehlo/ lists what it `gives`, and what its graph `holds`. */
+#include "ir/traced.h"
+#include "tests/harness/programs.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static char *read_sample(const char *name) {
+    return read_whole_file(project_path(arena_printf(test_arena(), "tests/stablehlo/%s.mlir", name)), NULL);
+}
+
+static char *dump(const char *source) {
+    Text text = {.arena = test_arena()};
+    graph_print(builder_graph(load_xir(source)), &text);
+    return text.at;
+}
+
+static void check_sample(xj_device *device, const char *name, double tolerance) {
+    char *source = read_sample(name);
+    VEC(double) values = {0};
+    for (char *c = source + strlen("// gives:"); *(c += strspn(c, " |")) != '\n';)
+        PUSH(test_arena(), values, strtod(c, &c));
+    check_values(run_xir(device, source, NULL), values.at, values.count, tolerance, name, 1);
+    for (const char *c = strstr(source, "// holds:"); c && *(c += strcspn(c, ":;\n")) != '\n'; c++)
+        assert_contains(dump(source), arena_printf(test_arena(), "%.*s", (int)strcspn(c + 2, ";\n"), c + 2));
+}
+
+TEST_ON_DEVICES(constants_and_views_give_their_values) { check_sample(device, "views", 0); }
+TEST_ON_DEVICES(the_generic_form_locations_and_composites_are_read) { check_sample(device, "generic", 0); }
+TEST_ON_DEVICES(composed_elementwise_ops_give_their_values) { check_sample(device, "elementwise", 2e-7); }
+TEST_ON_DEVICES(reducers_are_recognised_or_applied) { check_sample(device, "reductions", 0); }
+TEST_ON_DEVICES(sorts_gathers_and_scatters_follow_their_numbers) { check_sample(device, "indexed", 0); }
+TEST_ON_DEVICES(loops_run_and_counted_ones_become_scans) { check_sample(device, "control", 0); }
+TEST_ON_DEVICES(convolutions_and_solver_calls_become_ours) { check_sample(device, "linalg", 1e-6); }
+
+static char *with_body(const char *body) {
+    return arena_printf(test_arena(), "func.func @main(%%x: tensor<2x2xf32>) {\n  %%y = %s\n  return %%y\n}",
+                        body);
+}
+
+static char *dump_of_dot(const char *attributes) {
+    return dump(with_body(arena_printf(
+        test_arena(), "stablehlo.dot_general %%x, %%x, contracting_dims = [1] x [0]%s : tensor<2x2xf32>",
+        attributes)));
+}
+
+TEST(a_dot_keeps_its_precision_and_the_default_follows_the_program) {
+    assert_null(strstr(dump_of_dot(", precision = [DEFAULT, DEFAULT]"), "precision"));
+    assert_contains(dump_of_dot(", precision = [HIGHEST, HIGHEST]"), "precision=\"full\"");
+    assert_contains(dump_of_dot(", algorithm = <lhs_precision_type = bf16, num_primitive_operations = 3>"),
+                    "precision=\"bf16x3\"");
+    assert_contains(dump_of_dot(""), "def main(arg0: f32[2, 2])");
+    assert_contains(dump_of_dot(""), "\"out0\"");
+}
+
+static xj_status try_load(const char *source, size_t length) {
+    xj_graph *graph;
+    xj_load_options options = {.size = sizeof options, .language = XJ_LANGUAGE_STABLEHLO};
+    xj_status status = xj_graph_load_text(source, length, &options, &graph);
+    xj_graph_free(graph);
+    return status;
+}
+
+TEST(what_cannot_be_taken_is_refused_by_name_and_line) {
+    static const struct {
+        const char *body;
+        xj_status status;
+        const char *message;
+    } cases[] = {
+        {"stablehlo.complex %x, %x : tensor<2x2xcomplex<f32>>", XJ_UNSUPPORTED, "complex numbers"},
+        {"stablehlo.fft %x, type = RFFT, length = [2] : tensor<2x2xcomplex<f32>>", XJ_UNSUPPORTED, "FFTs"},
+        {"stablehlo.uniform_quantize %x : tensor<2x2x!quant.uniform<i8:f32, 0.5>>", XJ_UNSUPPORTED,
+         "quantised"},
+        {"stablehlo.abs %x : tensor<?x2xf32>", XJ_UNSUPPORTED, "dynamic shapes"},
+        {"stablehlo.convert %x : tensor<2x2xf8E5M2>", XJ_UNSUPPORTED, "f8E5M2"},
+        {"stablehlo.custom_call @lapack_sgeev_ffi(%x) : tensor<2xf32>", XJ_UNSUPPORTED, "@lapack_sgeev_ffi"},
+        {"stablehlo.rng %x : tensor<2x2xf32>", XJ_UNSUPPORTED, "stablehlo.rng"},
+        {"stablehlo.constant dense_resource<__elided__> : tensor<2xf32>", XJ_UNSUPPORTED, "elided"},
+        {"stablehlo.abs %z : tensor<2x2xf32>", XJ_INVALID_PROGRAM, "%z is not defined"},
+        {"stablehlo.abs %x : tensor<3xf32>", XJ_INVALID_PROGRAM, "declared as f32[3], but is f32[2, 2]"},
+        {"stablehlo.constant dense<[1, 2]> : tensor<3xi8>", XJ_INVALID_PROGRAM, "needs 3 elements"},
+        {"stablehlo.constant dense<300> : tensor<i8>", XJ_INVALID_PROGRAM, "i8 cannot hold"},
+        {"stablehlo.transpose %x, dims = [0, 5] : tensor<2x2xf32>", XJ_INVALID_PROGRAM, "axis 5"},
+        {"call @main(%x) : tensor<2x2xf32>", XJ_LIMIT_EXCEEDED, "call depth"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        const char *source = with_body(cases[i].body);
+        assert_error(try_load(source, strlen(source)), cases[i].status, cases[i].message);
+        assert_contains(xj_last_error(), "<text>:2:");
+    }
+}
+
+TEST(damaged_text_is_an_error_of_the_program) {
+    static const char *const names[] = {"views", "generic", "reductions", "indexed", "control", "linalg"};
+    static const char damage[] = "09-%(),:<>[]{}\"x \n";
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        char *source = read_sample(names[i]);
+        size_t length = strlen(source);
+        for (size_t at = 0; at < length; at += 11) {
+            assert_int_not_equal(try_load(source, at), XJ_INTERNAL);
+            char intact = source[at];
+            source[at] = damage[at % strlen(damage)];
+            if (try_load(source, length) == XJ_INTERNAL) fail_msg("%s", xj_last_error());
+            source[at] = intact;
+        }
+    }
+}
