@@ -143,12 +143,28 @@ size_t xj_array_bytes(const xj_array *array) { return array ? array->bytes : 0; 
 xj_device *xj_array_device(const xj_array *array) { return array ? array->device : NULL; }
 void *xj_array_data(const xj_array *array) { return array ? array->data : NULL; }
 
+/* Takes a reference to the first array from `link` back that is not being freed. */
+static xj_array *hold_older(xj_device *device, Link *link) {
+    for (; link != &device->arrays; link = link->previous) {
+        xj_array *array = (xj_array *)link;
+        int references = array->references;
+        while (references && !atomic_compare_exchange_weak(&array->references, &references, references + 1))
+            continue;
+        if (references) return array;
+    }
+    return NULL;
+}
+
+/* Newest first, so that arrays which `visit` makes are not visited. */
 xj_status xj_device_list_arrays(xj_device *device, void (*visit)(const xj_array *array, void *user),
                                 void *user) {
     if (!device || !visit) return NULL_ARGUMENT("the device or the function to call");
-    runtime_lock();
-    for (const Link *link = device->arrays.next; link != &device->arrays; link = link->next)
-        visit((const xj_array *)link, user);
-    runtime_unlock();
-    return XJ_OK;
+    for (xj_array *array = NULL;;) {
+        runtime_lock();
+        xj_array *older = hold_older(device, array ? array->link.previous : device->arrays.previous);
+        runtime_unlock();
+        xj_array_free(array);
+        if (!older) return XJ_OK;
+        visit(array = older, user);
+    }
 }
