@@ -58,7 +58,7 @@ xj_status xj_device_get_info(xj_device *device, xj_device_info *info);
 /* Calls `visit` for each device of this machine. It opens none, and so takes no GPU memory. */
 xj_status xj_device_list(void (*visit)(const xj_device_info *info, void *user), void *user);
 
-/* Calls `visit` for each live array  of the device, newest first. */
+/* Calls `visit` for each live array of the device, newest first. */
 xj_status xj_device_list_arrays(xj_device *device, void (*visit)(const xj_array *array, void *user),
                                 void *user);
 
