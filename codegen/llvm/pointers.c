@@ -1,7 +1,10 @@
 /* Where memory comes from: buffers, scratch, tables and the stack; and offsets into it. */
 #include "codegen/llvm/state.h"
 
+#include <stdlib.h>
+
 enum { SCRATCH_ALIGNMENT = 64, SHARED_ALIGNMENT = 1024 };
+enum { SPLIT_DEPTH = 6, MOST_IMMEDIATE = 1 << 22 };
 
 static LLVMTypeRef stored_type(Builder *b, DType type) {
     return llvm_type(b, type == XJ_BOOL ? XJ_U8 : type, 1);
@@ -63,25 +66,44 @@ Val llvm_stack(Builder *b, DType type, int count) {
     return val_of(b, LLVMBuildAlloca(b->entry, LLVMArrayType2(stored_type(b, type), count), ""), type, 1);
 }
 
-static bool adds_constant(Val x) {
-    return LLVMIsAInstruction(x.ref) && LLVMGetInstructionOpcode(x.ref) == LLVMAdd &&
-           LLVMIsConstant(LLVMGetOperand(x.ref, 1));
+/* An i32 offset, without the small constants that are added into it. */
+typedef struct {
+    Val rest;
+    int64_t constant;
+} Offset;
+
+static Offset split_offset(Val x, int depth) {
+    LLVMOpcode opcode = depth > 0 && LLVMIsAInstruction(x.ref) ? LLVMGetInstructionOpcode(x.ref) : 0;
+    if (LLVMIsAConstantInt(x.ref))
+        return (Offset){v_int(x.builder, XJ_I32, 0), LLVMConstIntGetSExtValue(x.ref)};
+    if (opcode != LLVMAdd && !(opcode == LLVMMul && LLVMIsAConstantInt(LLVMGetOperand(x.ref, 1))))
+        return (Offset){x, 0};
+
+    Offset left = split_offset(val_like(x, LLVMGetOperand(x.ref, 0)), depth - 1);
+    Offset right = split_offset(val_like(x, LLVMGetOperand(x.ref, 1)), depth - 1);
+    int64_t constant = opcode == LLVMAdd ? left.constant + right.constant : left.constant * right.constant;
+    if (constant == 0 || llabs(constant) > MOST_IMMEDIATE) return (Offset){x, 0};
+    return (Offset){opcode == LLVMAdd ? v_add(left.rest, right.rest) : v_mul(left.rest, right.constant),
+                    constant};
+}
+
+static Val element_at(Val pointer, Val offset) {
+    Builder *b = pointer.builder;
+    if (offset.lanes == 1 && LLVMIsNull(offset.ref)) return pointer;
+    if (is_unsigned(offset.type)) offset = v_convert(offset, XJ_I64);
+    return val_like(pointer,
+                    LLVMBuildGEP2(b->code, stored_type(b, pointer.type), pointer.ref, &offset.ref, 1, ""));
 }
 
 Val v_pointer_at(Val pointer, Val offset) {
     Builder *b = pointer.builder;
     if (!offset.builder) offset = v_int(b, XJ_I64, offset.whole);
     REQUIRE(val_is_pointer(pointer) && is_integer(offset.type));
-    if (offset.lanes == 1 && LLVMIsNull(offset.ref)) return pointer;
+    if (offset.type != XJ_I32 || offset.lanes > 1) return element_at(pointer, offset);
 
-    /* Offsets do not wrap, which LLVM cannot know: taken apart, the constant goes into the instruction. */
-    if (offset.type == XJ_I32 && offset.lanes == 1 && adds_constant(offset)) {
-        pointer = v_pointer_at(pointer, val_like(offset, LLVMGetOperand(offset.ref, 0)));
-        offset.ref = LLVMGetOperand(offset.ref, 1);
-    }
-    if (is_unsigned(offset.type)) offset = v_convert(offset, XJ_I64);
-    return val_like(pointer,
-                    LLVMBuildGEP2(b->code, stored_type(b, pointer.type), pointer.ref, &offset.ref, 1, ""));
+    /* Offsets do not wrap, which LLVM cannot know. Taken apart, neighbours share an address register. */
+    Offset parts = split_offset(offset, SPLIT_DEPTH);
+    return element_at(element_at(pointer, parts.rest), v_int(b, XJ_I64, parts.constant));
 }
 
 Val v_pointer_to(Val pointer, DType type) {

@@ -76,7 +76,7 @@ static void merge_span(const Merge *m, Val positions, const Runs *out, Val row, 
     }
 }
 
-static Val divide_up(Val n, Val d) { return v_div(v_add(n, v_sub(d, 1)), d); }
+static Val divide_up(Val n, Val d) { return v_div(v_sub(v_add(n, d), 1), d); }
 
 /* Runs start `run_length` apart, though they may be shorter. */
 static void plan_merge(Planner *p, const Sort *sort, const Runs *in, const Runs *out, int64_t run_length) {
