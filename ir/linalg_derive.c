@@ -20,16 +20,14 @@ static Id divide_by_upper(Graph *g, Id x, Id u) {
     return ir_swap_last(g, matrix_solve_triangular(g, ir_swap_last(g, u), ir_swap_last(g, x), true, false));
 }
 
-/* `x` in the top left corner of a square identity matrix. */
-static Id extend_with_eye(Graph *g, Region region, Id x, int64_t size) {
-    Type square = matrix_type(type_of(g, x), size, size);
-    Shape starts = {.rank = square.shape.rank}, steps = starts;
-    for (int axis = 0; axis < steps.rank; axis++) steps.dims[axis] = 1;
-    Id zero = ir_scalar(g, square.dtype, 0), eye = matrix_eye(g, square);
-    Id inside = ir_pad(g, ir_full(g, (Type){XJ_BOOL, *shape_of(g, x)}, 1), ir_scalar(g, XJ_BOOL, 0),
-                       square.shape, starts, steps);
-    Id padded = ir_op(g, OP_SELECT, inside, ir_pad(g, x, zero, square.shape, starts, steps), eye);
-    return matrix_select(g, region, padded, eye);
+/* A region of `x`, in an identity matrix that is as large as x's longer side. */
+static Id extend_with_eye(Graph *g, Region region, Id x) {
+    const Shape *shape = shape_of(g, x);
+    int axis = shape->rank - (row_count(shape) < column_count(shape) ? 2 : 1);
+    int64_t size = MAX(row_count(shape), column_count(shape)), given = shape->dims[axis];
+    Id eye = matrix_eye(g, matrix_type(type_of(g, x), size, size));
+    Id pieces[] = {x, ir_slice_axis(g, eye, axis, given, size - given)};
+    return matrix_select(g, region, ir_concatenate(g, pieces, 2, axis), eye);
 }
 
 /* The matrix P for which P a = L U. */
@@ -111,8 +109,8 @@ static Id logdet_tangent(Graph *g, Id a, Id da) {
 static Id lu_tangent(Graph *g, Id lu, Id da) {
     Id factors = ir_result(g, lu, 0);
     int64_t m = row_count(shape_of(g, da)), n = column_count(shape_of(g, da)), k = MIN(m, n);
-    Id l = extend_with_eye(g, STRICTLY_LOWER, matrix_corner(g, factors, m, k), m);
-    Id u = extend_with_eye(g, UPPER, matrix_corner(g, factors, k, n), n);
+    Id l = extend_with_eye(g, STRICTLY_LOWER, matrix_corner(g, factors, m, k));
+    Id u = extend_with_eye(g, UPPER, matrix_corner(g, factors, k, n));
     Id permuted = matrix_product(g, permutation_matrix(g, lu), da);
     Id both = divide_by_upper(g, matrix_solve_triangular(g, l, permuted, true, true), u);
     return add(g, matrix_product(g, l, matrix_keep(g, STRICTLY_LOWER, both)),

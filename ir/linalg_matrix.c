@@ -4,26 +4,18 @@
 /* Up to this many row swaps are unrolled, and so fuse into one kernel; more become a loop. */
 enum { MAX_UNROLLED_SWAPS = 32 };
 
-/* The axes below `end`, without `skipped`. */
-static Shape axes_below(int end, int skipped) {
-    Shape axes = {0};
-    for (int axis = 0; axis < end; axis++)
-        if (axis != skipped) shape_push(&axes, axis);
-    return axes;
-}
-
 Id spread_over(Graph *g, Id x, Id like) {
-    return ir_broadcast(g, x, *shape_of(g, like), axes_below(shape_of(g, x)->rank, -1));
+    return ir_broadcast(g, x, *shape_of(g, like), axes_between(0, shape_of(g, x)->rank));
 }
 
 Id spread_as_rows(Graph *g, Id x, Id like) {
     const Shape *shape = shape_of(g, like);
-    return ir_broadcast(g, x, *shape, axes_below(shape->rank, shape->rank - 2));
+    return ir_broadcast(g, x, *shape, axes_other_than(&XJ_SHAPE(shape->rank - 2), shape->rank));
 }
 
 Id reduce_last_axes(Graph *g, Id x, Combine combine, int count) {
-    Shape all = axes_below(shape_of(g, x)->rank, -1);
-    return ir_reduce(g, x, combine, shape_range(&all, all.rank - count, all.rank));
+    int rank = shape_of(g, x)->rank;
+    return ir_reduce(g, x, combine, axes_between(rank - count, rank));
 }
 
 static Id region_mask(Graph *g, Region region, Shape shape) {
@@ -48,10 +40,10 @@ Id matrix_mirror(Graph *g, Id x) { return matrix_select(g, LOWER, x, ir_swap_las
 
 Id matrix_diagonal(Graph *g, Id x) {
     const Shape *shape = shape_of(g, x);
-    Shape flat = batch_shape(shape), diagonal = flat, starts = {.rank = flat.rank + 1}, steps = starts;
+    Shape flat = batch_shape(shape), diagonal = flat, starts = {.rank = flat.rank + 1},
+          steps = shape_filled(starts.rank, 1);
     shape_push(&flat, row_count(shape) * column_count(shape));
     shape_push(&diagonal, MIN(row_count(shape), column_count(shape)));
-    for (int axis = 0; axis < steps.rank; axis++) steps.dims[axis] = 1;
     steps.dims[steps.rank - 1] = column_count(shape) + 1;
     return ir_slice(g, ir_reshape(g, x, flat), diagonal, starts, steps);
 }

@@ -77,6 +77,20 @@ TEST_ON_DEVICES(factors_are_orthogonal_and_give_the_matrix_back) {
         "            'eigh': gap(v * w[:, None] @ v.mT, a @ a.mT) + skew(v)}\n";
     assert_small_errors(device, body, XJ_F32, 3, 4, 6);
     assert_small_errors(device, body, XJ_F64, 2, 40, 35);
+    assert_small_errors(device, body, XJ_F64, 5, 40, 35);
+}
+
+TEST_ON_DEVICES(svd_stays_orthogonal_at_low_rank_and_any_scale) {
+    const char *body =
+        "def main():\n"
+        "    g, one = noise(0, N, N), eye(N, dtype=T)\n"
+        "    a = stack([0 * g, outer(g[0], g[1]), one, g * 10.0 ** -linspace(0, 12, N), g, g]) / 4\n"
+        "    scales = array([1, 1, 1, 1, 1e30, 1e-30], dtype=T)[:, None, None]\n"
+        "    u, s, vt = linalg.svd(a * scales)\n"
+        "    return {'product': gap(u * (s[:, None] / scales) @ vt, a), 'u': gap(u.mT @ u, one),\n"
+        "            'vt': gap(vt @ vt.mT, one), 'order': max(s[:, 1:] - s[:, :-1]) - min(s)}\n";
+    assert_small_errors(device, body, XJ_F32, 6, 8, 8);
+    assert_small_errors(device, body, XJ_F32, 6, 36, 36);
 }
 
 /* In a batch of a singular, two non-finite and a good matrix, counts the NaNs of each result. */

@@ -13,7 +13,7 @@
 #define SAFE_LOG_RANGE 700.0
 
 /* cuSOLVER's batched SVD takes up to this many rows, and always gives a complete U. */
-enum { MAX_BATCHED_SVD_ROWS = 32 };
+enum { MAX_BATCHED_SVD_ROWS = 32, MIN_COMPOSED_SVD_BATCH = 4 };
 
 static Id constant_where(Graph *g, Id test, double value, Id x) {
     return ir_op(g, OP_SELECT, spread_over(g, test, x), ir_full_like(g, x, value), x);
@@ -100,18 +100,85 @@ static void lower_qr(Graph *g, Id qr, Id a, Id *results) {
         g, UPPER, nan_where(g, r.failed, matrix_corner(g, packed, row_count(&upper), column_count(&upper))));
 }
 
-static void lower_svd(Graph *g, Id a, Attrs attrs, Id *results) {
-    bool wide = row_count(shape_of(g, a)) < column_count(shape_of(g, a));
-    Id tall = wide ? ir_swap_last(g, a) : a;
-    int64_t m = row_count(shape_of(g, tall)), kept = attrs.complete ? m : column_count(shape_of(g, tall));
+/* ---- The SVD. Each method takes a matrix that is not wide, and sets s and perhaps u and v ---- */
+
+static void svd_by_routine(Graph *g, Id a, Attrs attrs, Id *results) {
+    int64_t m = row_count(shape_of(g, a)), kept = attrs.complete ? m : column_count(shape_of(g, a));
     attrs.complete = attrs.vectors && (attrs.complete || m <= MAX_BATCHED_SVD_ROWS);
-    Routine r = call_routine(g, OP_GESVD, tall, 0, attrs);
+    Routine r = call_routine(g, OP_GESVD, a, 0, attrs);
     results[0] = vector_result(r, 1);
     if (!attrs.vectors) return;
-    Id u = matrix_corner(g, matrix_result(r, 2), m, kept), v = matrix_result(r, 3);
-    results[1] = wide ? v : u;
-    results[2] = ir_swap_last(g, wide ? u : v);
+    results[1] = matrix_corner(g, matrix_result(r, 2), m, kept);
+    results[2] = matrix_result(r, 3);
 }
+
+/* A tall matrix Q R has the singular values of the square R. */
+static void svd_by_qr(Graph *g, Id a, Attrs attrs, Id *results) {
+    int last = shape_of(g, a)->rank - 1;
+    int64_t n = column_count(shape_of(g, a));
+    Id qr = graph_add(g, OP_QR, &a, 1, &(Attrs){.complete = attrs.complete});
+    Id q = ir_result(g, qr, 0), r = matrix_corner(g, ir_result(g, qr, 1), n, n);
+    Id svd = graph_add(g, OP_SVD, &r, 1, &(Attrs){.vectors = attrs.vectors});
+    results[0] = ir_result(g, svd, 0);
+    if (!attrs.vectors) return;
+    Id columns[] = {matrix_product(g, ir_slice_axis(g, q, last, 0, n), ir_result(g, svd, 1)),
+                    ir_slice_axis(g, q, last, n, column_count(shape_of(g, q)) - n)};
+    results[1] = ir_concatenate(g, columns, 2, last);
+    results[2] = ir_swap_last(g, ir_result(g, svd, 2));
+}
+
+/* The last `count` elements along the last axis, from the end. */
+static Id last_reversed(Graph *g, Id x, int64_t count) {
+    Shape shape = *shape_of(g, x), starts = {.rank = shape.rank}, steps = shape_filled(shape.rank, 1);
+    int last = shape.rank - 1;
+    starts.dims[last] = shape.dims[last] - 1;
+    steps.dims[last] = -1;
+    shape.dims[last] = count;
+    return ir_slice(g, x, shape, starts, steps);
+}
+
+/* Makes each column orthogonal to those before it, and of length 1. */
+static Id orthonormalize(Graph *g, Id x) {
+    Id qr = ir_op(g, OP_QR, x), q = ir_result(g, qr, 0);
+    Id lengths = spread_as_rows(g, matrix_diagonal(g, ir_result(g, qr, 1)), q);
+    return ir_op(g, OP_SELECT, ir_op(g, OP_LT, lengths, ir_full_like(g, q, 0)), ir_op(g, OP_NEG, q), q);
+}
+
+/* The symmetric [[0, a'], [a, 0]] has the eigenvalues s and -s, and for s the eigenvector [v, u]. Rounding
+ * mixes the two where s is small; making u and v orthogonal again changes their product by no more than
+ * rounding. */
+static void svd_by_eigh(Graph *g, Id a, Attrs attrs, Id *results) {
+    int last = shape_of(g, a)->rank - 1;
+    int64_t n = column_count(shape_of(g, a));
+    Id bottom = ir_concatenate(g, (Id[]){a, ir_full_like(g, a, 0)}, 2, last);
+    Id lower_half = ir_concatenate(g, (Id[]){ir_full_like(g, bottom, 0), bottom}, 2, last - 1);
+    Id eigh = graph_add(g, OP_EIGH, &lower_half, 1, &(Attrs){.vectors = attrs.vectors});
+    Id values = last_reversed(g, ir_result(g, eigh, 0), n);
+    results[0] = ir_op(g, OP_MAX, values, ir_full_like(g, values, 0));
+    if (!attrs.vectors) return;
+    Id vectors = last_reversed(g, ir_result(g, eigh, 1), n);
+    results[1] = orthonormalize(g, ir_slice_axis(g, vectors, last - 1, n, n));
+    results[2] = orthonormalize(g, ir_slice_axis(g, vectors, last - 1, 0, n));
+}
+
+/* cuSOLVER takes larger matrices one by one, so a GPU builds a batch's SVD from what it does have in batches.
+ */
+static void lower_svd(Graph *g, Id a, Attrs attrs, const Target *target, Id *results) {
+    bool wide = row_count(shape_of(g, a)) < column_count(shape_of(g, a));
+    Id tall = wide ? ir_swap_last(g, a) : a, found[3] = {0};
+    int64_t m = row_count(shape_of(g, tall)), n = column_count(shape_of(g, tall));
+    int64_t batch = shape_size(shape_of(g, a)) / m / n;
+    if (!target || !target->gpu || m <= MAX_BATCHED_SVD_ROWS || batch < MIN_COMPOSED_SVD_BATCH)
+        svd_by_routine(g, tall, attrs, found);
+    else
+        (m > n ? svd_by_qr : svd_by_eigh)(g, tall, attrs, found);
+    results[0] = found[0];
+    if (!attrs.vectors) return;
+    results[1] = found[wide ? 2 : 1];
+    results[2] = ir_swap_last(g, found[wide ? 1 : 2]);
+}
+
+/* ---- The pass ---- */
 
 /* The factors of an empty matrix are empty, or else any orthogonal matrix. */
 static void lower_empty(Graph *g, Id id, Id *results) {
@@ -152,7 +219,7 @@ static void lower(Graph *g, Id id, const Target *target, Id *results) {
         results[0] = vector_result(r, 1);
         results[1] = matrix_result(r, 0);
     } else if (node->op == OP_SVD) {
-        lower_svd(g, a, *node->attrs, results);
+        lower_svd(g, a, *node->attrs, target, results);
     }
 }
 
