@@ -18,7 +18,7 @@ static void start(Builder *b) {
     PUSH(b->arena, b->values, NONE); /* the value of a failed call */
 }
 
-xj_graph *xj_graph_new_for(int header_version) {
+xj_graph *xj_graph_new_versioned(int header_version) {
     Builder *b = heap_alloc(sizeof *b);
     if (!b) return NULL;
     xj_status status = version_check(header_version);

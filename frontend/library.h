@@ -9,7 +9,7 @@
 /* ---- The tables ---- */
 
 /* A signature reads like Python's: "a: array, axis=None, *, keepdims: bool=False". `*rest` gathers a tuple,
- * and `old|new` gives a parameter two names. A default is None, True, False, a number, a 'string' or a
+ * and `old|new` gives a parameter two names. A default is None, True, False, (), an int, a 'string' or a
  * dtype. The body gets an argument for each parameter, in order, and by its annotation:
  *
  *     array     an array or a number (a list is converted)     int, bool   in `integer`; fits an int64_t

@@ -9,8 +9,6 @@ static const Function *const tables[] = {
     index_functions,       contract_functions, window_functions, random_functions, linalg_functions,
     transform_functions,   control_functions,  scope_functions};
 
-static const char *const modules[] = {"random", "linalg"};
-
 static const struct {
     const char *name;
     Object value;
@@ -19,6 +17,8 @@ static const struct {
     {"inf", {.kind = KIND_FLOAT, .real = INFINITY}},
     {"nan", {.kind = KIND_FLOAT, .real = NAN}},
     {"newaxis", {.kind = KIND_NONE}},
+    {"random", {.kind = KIND_MODULE, .string = "random"}},
+    {"linalg", {.kind = KIND_MODULE, .string = "linalg"}},
 };
 
 /* NumPy's names for the types, in the order of xj_dtype. */
@@ -94,18 +94,21 @@ static Object bind_method(Builder *b, const Function *function, Object self) {
 
 Object function_object(Builder *b, const Function *function) { return bind_method(b, function, NONE); }
 
+DType dtype_named(const char *name) {
+    for (DType t = XJ_BOOL; t <= XJ_F64; t++)
+        if (!strcmp(name, xj_dtype_name(t)) || !strcmp(name, long_dtype_names[t])) return t;
+    return XJ_DTYPE_DEFAULT;
+}
+
 bool library_find(Builder *b, const char *name, Object *found) {
     const Function *function = strchr(name, '.') ? NULL : find_function(name);
-    if (function) return *found = function_object(b, function), true;
-    for (DType t = XJ_BOOL; t <= XJ_F64; t++)
-        if (!strcmp(name, xj_dtype_name(t)) || !strcmp(name, long_dtype_names[t]))
-            return *found = object_dtype(t), true;
-    for (int i = 0; i < COUNT_OF(modules); i++)
-        if (!strcmp(name, modules[i]))
-            return *found = (Object){.kind = KIND_MODULE, .string = modules[i]}, true;
+    DType dtype = function ? XJ_DTYPE_DEFAULT : dtype_named(name);
+    const Object *constant = NULL;
     for (int i = 0; i < COUNT_OF(constants); i++)
-        if (!strcmp(name, constants[i].name)) return *found = constants[i].value, true;
-    return false;
+        if (!strcmp(name, constants[i].name)) constant = &constants[i].value;
+    if (!function && !dtype && !constant) return false;
+    *found = function ? function_object(b, function) : dtype ? object_dtype(dtype) : *constant;
+    return true;
 }
 
 const char *const *library_names(Builder *b, int *count) {
@@ -114,7 +117,6 @@ const char *const *library_names(Builder *b, int *count) {
         PUSH(b->arena, names, xj_dtype_name(t));
         PUSH(b->arena, names, long_dtype_names[t]);
     }
-    for (int i = 0; i < COUNT_OF(modules); i++) PUSH(b->arena, names, modules[i]);
     for (int i = 0; i < COUNT_OF(constants); i++) PUSH(b->arena, names, constants[i].name);
     *count = names.count;
     return names.at;
@@ -134,6 +136,8 @@ static Object array_attribute(Builder *b, Object x, const char *name) {
     if (!strcmp(name, "ndim")) return object_int(array_rank(x));
     if (!strcmp(name, "size")) return object_int(shape_size(array_shape(x)));
     if (!strcmp(name, "T")) return CALL(b, "transpose", x);
+    if (!strcmp(name, "mT") && array_rank(x) < 2)
+        FAIL(".mT needs two axes, but this is %s", object_text(x).at);
     if (!strcmp(name, "mT")) return CALL(b, "swapaxes", x, object_int(-2), object_int(-1));
     if (!strcmp(name, "at")) return object_items(b, KIND_AT, &x, 1);
     for (int i = 0; i < COUNT_OF(methods); i++)

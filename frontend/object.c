@@ -131,8 +131,8 @@ DType as_dtype(Object x, const char *what) {
     if (x.kind == KIND_FUNCTION && !strcmp(x.function->name, "int")) return XJ_I32;
     if (x.kind == KIND_FUNCTION && !strcmp(x.function->name, "float")) return XJ_F32;
     if (x.kind != KIND_STRING) fail_argument(x, what, "a type such as f32");
-    DType dtype;
-    if (xj_dtype_parse(x.string, &dtype)) fail_again(XJ_INVALID_PROGRAM);
+    DType dtype = dtype_named(x.string);
+    if (!dtype && xj_dtype_parse(x.string, &dtype)) fail_again(XJ_INVALID_PROGRAM);
     return dtype;
 }
 

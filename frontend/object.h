@@ -127,6 +127,9 @@ double as_real(Object x, const char *what);
 DType as_dtype(Object x, const char *what); /* also takes a type's name, and the functions int and float */
 Shape as_shape(Object x, const char *what); /* an int, or a sequence of them; any sign */
 
+/* By its short name or NumPy's; XJ_DTYPE_DEFAULT if there is none. */
+DType dtype_named(const char *name);
+
 /* A dtype argument that may be None. */
 static inline DType dtype_or(Object x, DType fallback) { return is_none(x) ? fallback : x.dtype; }
 

@@ -49,14 +49,8 @@ static Object parse_default(Builder *b, const char *text) {
     if (!strcmp(text, "True") || !strcmp(text, "False")) return object_bool(*text == 'T');
     if (!strcmp(text, "()")) return object_items(b, KIND_TUPLE, NULL, 0);
     if (*text == '\'') return object_string(arena_printf(b->arena, "%.*s", (int)strlen(text) - 2, text + 1));
-    if (*text > '9') return object_dtype(as_dtype(object_string(text), "a default"));
-    char *end; /* strtod would follow the caller's locale */
-    long whole = strtol(text, &end, 10);
-    if (*end != '.') return object_int(whole);
-    double fraction = 0;
-    for (const char *digit = text + strlen(text) - 1; digit > end; digit--)
-        fraction = (fraction + *digit - '0') / 10;
-    return object_float(*text == '-' ? (double)whole - fraction : (double)whole + fraction);
+    if (*text > '9') return object_dtype(dtype_named(text));
+    return object_int(strtol(text, NULL, 10));
 }
 
 static Object coerce(Builder *b, const Function *function, const Parameter *p, Object x) {
@@ -65,8 +59,8 @@ static Object coerce(Builder *b, const Function *function, const Parameter *p, O
     if (!strcmp(kind, "array") && (is_array(x) || is_number(x))) return x;
     Phrase what = phrase_printf("%s's %s", function_name(function), p->name);
     if (!strcmp(kind, "int")) return object_int(as_int(x, what.at));
-    if (!strcmp(kind, "bool"))
-        return is_whole(x) ? object_bool(x.integer) : (fail_argument(x, what.at, "True or False"), x);
+    if (!strcmp(kind, "bool") && !is_whole(x)) fail_argument(x, what.at, "True or False");
+    if (!strcmp(kind, "bool")) return object_bool(x.integer);
     if (!strcmp(kind, "float")) return object_float(as_real(x, what.at));
     if (!strcmp(kind, "dtype")) return object_dtype(as_dtype(x, what.at));
     if (!strcmp(kind, "shape")) return object_shape(b, as_shape(x, what.at));

@@ -82,6 +82,13 @@ bool array_is_natural(Object x) {
     return is_unsigned(array_dtype(x)) || bound_within(x.graph, x.id, DEPTH) >= 0;
 }
 
+/* A static divisor as the quotient's type holds it. */
+static Object wrapped_divisor(Object x, Object y) {
+    DType dtype = promote(OBJECTS(x, y)).dtype;
+    bool wraps = y.kind == KIND_INT && is_integer(dtype) && dtype_bytes(dtype) < 4;
+    return wraps ? object_int(bits_as_int(dtype, number_bits(y, dtype))) : y;
+}
+
 /* The truncated remainder; for integers, 0 where y is 0. */
 static Object truncated_remainder(Builder *b, Object x, Object y) {
     if (!is_float(promote(OBJECTS(x, y)).dtype) && !(is_whole(y) && y.integer))
@@ -183,8 +190,8 @@ Object array_operator(Builder *b, Operator which, Object x, Object y) {
         [OPERATOR_EQ] = OP_EQ,   [OPERATOR_NE] = OP_NE,   [OPERATOR_LT] = OP_LT,   [OPERATOR_LE] = OP_LE};
     switch (which) {
     case OPERATOR_DIV: return array_divide(b, x, y);
-    case OPERATOR_FLOOR_DIV: return floor_divide(b, x, y);
-    case OPERATOR_MOD: return floor_remainder(b, x, y);
+    case OPERATOR_FLOOR_DIV: return floor_divide(b, x, wrapped_divisor(x, y));
+    case OPERATOR_MOD: return floor_remainder(b, x, wrapped_divisor(x, y));
     case OPERATOR_POW: return power(b, x, y);
     case OPERATOR_MATMUL: return CALL(b, "matmul", x, y);
     case OPERATOR_GT: return array_binary(b, OP_LT, y, x);
@@ -205,7 +212,7 @@ static Object unary(Builder *b, const Object *args, int op) { return array_unary
 static Object binary(Builder *b, const Object *args, int op) { return array_binary(b, op, args[0], args[1]); }
 static BODY(where) { return array_where(b, args[0], args[1], args[2]); }
 static BODY(square) { return multiplied_power(b, array_from(b, args[0], XJ_DTYPE_DEFAULT), 2); }
-static BODY(remainder_of) { return truncated_remainder(b, args[0], args[1]); }
+static BODY(remainder_of) { return truncated_remainder(b, args[0], wrapped_divisor(args[0], args[1])); }
 
 static BODY(absolute) { return array_dtype(args[0]) == XJ_BOOL ? args[0] : array_unary(b, OP_ABS, args[0]); }
 

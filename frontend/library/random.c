@@ -171,7 +171,7 @@ static Object truncated_normal(Builder *b, const Object *args) {
 /* ---- Discrete draws ---- */
 
 static Object bernoulli(Builder *b, const Object *args) {
-    Object p = args[1];
+    Object p = is_none(args[1]) ? object_float(0.5) : args[1];
     Type type = {promote_inexact(&p, 1).dtype,
                  is_none(args[2]) ? *array_shape(p) : as_shape(args[2], "the shape")};
     check_broadcasts(p, &type.shape);
@@ -249,7 +249,7 @@ static Object permutation(Builder *b, const Object *args) {
     X(exponential,      "shape: shape=(), dtype: dtype=None")                                               \
     X(gumbel,           "shape: shape=(), dtype: dtype=None")                                               \
     X(truncated_normal, "lower: array, upper: array, shape: shape=None, dtype: dtype=None")                 \
-    X(bernoulli,        "p: array=0.5, shape: shape=None")                                                  \
+    X(bernoulli,        "p: array=None, shape: shape=None")                                                  \
     X(randint,          "shape: shape, minval: array, maxval: array, dtype: dtype=None")                    \
     X(categorical,      "logits: array, axis: int=-1, shape: shape=None")                                   \
     X(permutation,      "x: array, axis: int=0")

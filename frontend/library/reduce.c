@@ -1,6 +1,8 @@
 /* Functions along axes: reductions, running totals and sorts. */
 #include "frontend/library.h"
 
+#include <math.h>
+
 static Shape kept_shape(const Shape *shape, const Shape *axes) {
     Shape kept = *shape;
     for (int i = 0; i < axes->rank; i++) kept.dims[axes->dims[i]] = 1;
@@ -84,13 +86,15 @@ static Object position(Builder *b, const Object *args, int combine) {
 
 /* The sum over `axes`, divided by `ddof` fewer than its number of terms. */
 static Object average(Builder *b, Object x, Shape axes, bool keepdims, double ddof, Object mask) {
-    Object count = object_float(MAX((double)count_along(x, &axes) - ddof, 0));
+    Object count = object_float((double)count_along(x, &axes) - ddof);
     if (!is_none(mask)) {
         Object kept = array_of(
             b, array_id_in(b, array_astype(b, mask, XJ_BOOL), (Type){array_dtype(x), *array_shape(x)}));
         count = array_sub(b, array_reduce(b, kept, COMBINE_SUM, axes, keepdims), object_float(ddof));
-        count = array_binary(b, OP_MAX, count, object_int(0));
     }
+    if (ddof > 0)
+        count = array_where(b, array_binary(b, OP_LE, count, object_int(0)), object_float(NAN),
+                            array_astype(b, count, array_dtype(x)));
     return array_divide(b, reduce_where(b, x, COMBINE_SUM, axes, keepdims, NONE, mask), count);
 }
 

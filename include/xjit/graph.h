@@ -26,11 +26,11 @@ typedef struct xj_values {
 } xj_values;
 
 /* What xj_graph_new calls, with the version of this header. */
-xj_graph *xj_graph_new_for(int header_version);
+xj_graph *xj_graph_new_versioned(int header_version);
 
 /* An empty graph, or NULL without memory. If the library is older than this header, that is the graph's
  * first failure. */
-static inline xj_graph *xj_graph_new(void) { return xj_graph_new_for(XJ_VERSION); }
+static inline xj_graph *xj_graph_new(void) { return xj_graph_new_versioned(XJ_VERSION); }
 
 /* Frees a graph and its values. Programs compiled from it live on. */
 void xj_graph_free(xj_graph *g);
