@@ -25,10 +25,10 @@ Touches kernel_touches(const Kernel *k) {
     Touches touches = {0};
     FOR_VALUES(ref, k) {
         const Value *v = value_at(k, ref);
-        if (v->kind == VALUE_LOAD) PUSH(k->arena, touches, (Touch){v->args[0], v->dtype, ref});
+        if (v->kind == VALUE_LOAD) PUSH(k->arena, touches, (Touch){v->buffer, v->args[0], v->dtype, ref});
     }
     FOR_EACH(store, k->stores)
-        PUSH(k->arena, touches, (Touch){store->index, value_at(k, store->value)->dtype, 0});
+        PUSH(k->arena, touches, (Touch){store->buffer, store->index, value_at(k, store->value)->dtype, 0});
     return touches;
 }
 

@@ -15,6 +15,7 @@ AxisList axis_list_with(AxisSet axes, const AxisList *last); /* `last`, after th
 
 /* A load or a store. */
 typedef struct {
+    BufferId buffer;
     Index index;
     DType dtype;
     Ref load; /* 0 for a store */

@@ -10,6 +10,7 @@ enum {
     LONGEST_RUN = 128,         /* of additions into one accumulator, before the sum is taken in blocks */
     WORTH_KEEPING = 8,         /* the cost of a value that a CPU saves for a later pass, and does not redo */
     MOST_KEPT_BYTES = 1 << 20, /* for each such value */
+    CACHE_LINE = 64,
 };
 
 /* One trip along a loop: the reductions that need no later ones, and the stores that are ready. */
@@ -93,6 +94,22 @@ static void use_row_buffers(const Emitter *e, const Pass *pass, Scope *s) {
     }
 }
 
+/* While a CPU's second pass works from cache, it fetches where this row is stored, and the next row. */
+static void prefetch_rows(const Emitter *e, Scope *s) {
+    Touches touches = kernel_touches(e->k);
+    FOR_EACH(touch, touches) {
+        const Value *index = value_at(e->k, touch->index);
+        int64_t next_row = index_factor(e->k, touch->index, AXIS_ROW);
+        if (index->cost || !next_row || index->axes & ~s->bound ||
+            index_factor(e->k, touch->index, s->axis) != 1)
+            continue;
+        Val array = v_buffer(e->b, touch->buffer, touch->dtype, touch->load ? ACCESS_READ : ACCESS_WRITE);
+        Val first = v_add(scope_offsets(s, touch->index).base, touch->load ? next_row : 0);
+        for (int lane = 0; lane < s->lanes; lane += CACHE_LINE / dtype_bytes(touch->dtype))
+            v_prefetch(v_at(array, v_add(first, lane)));
+    }
+}
+
 static void emit_step(const Emitter *e, const Pass *pass, const Accumulator *accumulators,
                       const Sweep *sweep) {
     for (int i = 0; i < sweep->count && sweep->count > 1; i++)
@@ -100,6 +117,7 @@ static void emit_step(const Emitter *e, const Pass *pass, const Accumulator *acc
     for (int i = 0; i < sweep->count; i++) {
         Scope *s = sweep->scopes[i];
         use_row_buffers(e, pass, s);
+        if (pass == &e->passes.at[1] && !builder_target(e->b)->gpu && !e->nest->down) prefetch_rows(e, s);
         for (int r = 0; r < pass->reduces.count; r++) accumulate(&accumulators[r], s);
         FOR_EACH(store, pass->stores) scope_store(s, *store, NO_VAL);
     }
@@ -137,7 +155,7 @@ static bool sums_floats(const Emitter *e, const Pass *pass) {
 /* A long sum is taken in about as many blocks as each has steps, which keeps its error small. */
 static Accumulator *emit_loop(Emitter *e, const Pass *pass, Scope *row) {
     int64_t extent = e->k->extents[pass->gait.axis], step = gait_step(pass->gait);
-    int64_t length = e->nest->part_length ? e->nest->part_length : extent, steps = ceil_div(length, step);
+    int64_t length = e->nest->strip ?: e->nest->part_length ?: extent, steps = ceil_div(length, step);
     if (steps * pass->gait.copies <= LONGEST_RUN || !sums_floats(e, pass))
         return emit_span(e, pass, row, e->part_start, length);
 
@@ -206,6 +224,22 @@ static void hoist_maps(const Emitter *e, Scope *s) {
         if (!e->passes.count) scope_hoist(s, store->value);
 }
 
+static void emit_task(Emitter *e, const Scope *top, Val task) {
+    const Nest *n = e->nest;
+    const int64_t *extents = e->k->extents;
+    int64_t spans = ceil_div(extents[AXIS_ROW], n->span);
+    Val first_row = v_mul(spans == nest_tasks(n) ? task : take_digit(&task, spans), n->span);
+    Val part = take_digit(&task, extents[AXIS_PART]), start = v_mul(part, n->part_length);
+    Scope *outer = scope_at(scope_at(top, AXIS_OUTER, task, 1, EDGE_NEVER), AXIS_PART, part, 1, EDGE_NEVER);
+    hoist_maps(e, outer);
+    if (n->strip)
+        start =
+            loop_begin(e->b, start, v_min(v_add(start, n->part_length), extents[AXIS_LOOP]), VAL(n->strip));
+    if (n->part_length) e->part_start = start;
+    SWEEP(rows, outer, n->rows, e->row_thread, first_row, n->span) emit_rows(e, &rows);
+    if (n->strip) loop_end(e->b);
+}
+
 void launch_nest(Planner *p, const Nest *n) {
     Builder *b = plan_begin_kernel(p);
     const Kernel *k = n->kernel;
@@ -214,23 +248,12 @@ void launch_nest(Planner *p, const Nest *n) {
     place_threads(&e);
     Scope *top = scope_new(b, k);
     hoist_maps(&e, top);
-    FOR_TASKS(b, task) {
-        Val rest = v_convert(task, top->wide);
-        Val span = nest_tasks(n) == ceil_div(k->extents[AXIS_ROW], n->span)
-                       ? rest
-                       : take_digit(&rest, ceil_div(k->extents[AXIS_ROW], n->span));
-        Val part = take_digit(&rest, k->extents[AXIS_PART]);
-        if (n->part_length) e.part_start = v_mul(part, n->part_length);
-        Scope *outer =
-            scope_at(scope_at(top, AXIS_OUTER, rest, 1, EDGE_NEVER), AXIS_PART, part, 1, EDGE_NEVER);
-        hoist_maps(&e, outer);
-        SWEEP(rows, outer, n->rows, e.row_thread, v_mul(span, n->span), n->span) emit_rows(&e, &rows);
-    }
+    FOR_TASKS(b, task) emit_task(&e, top, v_convert(task, top->wide));
     if (!n->loop_count) offer_overwrites(p, k);
 
-    const char *method = n->part_length ? (n->down ? "down columns, in parts" : "along rows, in parts")
-                         : n->down      ? "down columns"
-                                        : "along rows";
+    const char *direction = n->down ? "down columns" : "along rows";
+    const char *method =
+        arena_printf(planner_arena(p), "%s%s", direction, n->part_length ? ", in parts" : "");
     Launch launch = n->loop_count ? launch_of(k, "reduce", method) : launch_of(k, "map", NULL);
     launch.tasks = nest_tasks(n);
     launch.threads = nest_threads(n);

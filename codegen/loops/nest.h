@@ -16,6 +16,7 @@ typedef struct {
     int loop_count;
     bool down;           /* lanes and neighbouring threads take rows, not positions along a loop */
     int64_t part_length; /* of the one loop, if each position along AXIS_PART takes a part of it; else 0 */
+    int64_t strip; /* if not 0, a task goes over its rows again for each strip of this many of its part */
 } Nest;
 
 static inline int nest_threads(const Nest *n) {

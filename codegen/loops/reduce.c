@@ -13,6 +13,8 @@ enum {
     CPU_TASKS = 64,
     CPU_PART_WORK = 1 << 15,
     CPU_COLUMN_PART = 128, /* rows of a column that stay in cache until the next column wants their lines */
+    CPU_STRIP = 8,         /* rows of a wide matrix that are read side by side, each from left to right */
+    CPU_STRIP_WIDTH = 2048,
 
     GPU_BLOCK = 256,
     GPU_WIDEST_BLOCK = 1024,
@@ -115,6 +117,12 @@ static bool streams_a_matrix(const Kernel *k) {
     return false;
 }
 
+static bool only_sums(const Kernel *k) {
+    FOR_EACH(v, k->values)
+        if (v->kind == VALUE_REDUCE && v->combine != COMBINE_SUM) return false;
+    return true;
+}
+
 /* These two set the gaits, given their lanes, and return into how many parts the first loop should go. */
 static int64_t pace_cpu(Nest *n) {
     const Kernel *k = n->kernel;
@@ -123,9 +131,14 @@ static int64_t pace_cpu(Nest *n) {
     n->span = n->rows.lanes * MAX(1, CPU_PART_WORK / 8 / work);
     int64_t parts = MIN(ceil_div(CPU_TASKS, nest_tasks(n)), work / CPU_PART_WORK);
     if (nest_tasks(n) >= CPU_TASKS / 4) parts = 1;
-    if (n->down && k->extents[AXIS_ROW] > n->rows.lanes && streams_a_matrix(k))
-        parts = MAX(parts, length / CPU_COLUMN_PART);
-    return parts;
+    if (!n->down || k->extents[AXIS_ROW] <= n->rows.lanes || !streams_a_matrix(k) || !can_split(n))
+        return parts;
+    if (length < 8 * CPU_STRIP || length * k->extents[AXIS_ROW] < CPU_PART_WORK || !only_sums(k))
+        return MAX(parts, length / CPU_COLUMN_PART);
+    n->strip = CPU_STRIP;
+    n->span = CPU_STRIP_WIDTH;
+    return MIN(length / (4 * CPU_STRIP),
+               MAX(length / (CPU_STRIP * CPU_COLUMN_PART) + 2, CPU_TASKS / nest_tasks(n)));
 }
 
 static int most_copies(const Nest *n, const Gait *loop, int elements) {
@@ -183,6 +196,7 @@ typedef struct {
     Planner *planner;
     Copier parts, finish;
     int64_t count;
+    bool in_strips; /* then the first adds each strip's sums to its results */
 } Halves;
 
 /* Has the first kernel store a partial result for each row and part, and gives the second's load of it. */
@@ -196,6 +210,11 @@ static Ref hand_over(Halves *h, Ref partial) {
                          index_affine(first, index_axis(first, AXIS_PART), rows, 0));
     Index from = index_add(second, index_over(second, row_axes),
                            index_affine(second, index_axis(second, AXIS_LOOP), rows, 0));
+    if (h->in_strips) {
+        plan_zero(h->planner, buffer);
+        partial = value_op(first, OP_ADD, dtype, XJ_MATH_STRICT,
+                           (Ref[]){value_load(first, dtype, buffer, size, to), partial});
+    }
     PUSH(first->arena, first->stores, (Store){buffer, to, partial});
     return value_load(second, dtype, buffer, size, from);
 }
@@ -213,7 +232,7 @@ static Ref finish_reduce(Halves *h, Ref ref) {
 static void plan_in_parts(Planner *p, Nest n) {
     const Kernel *k = n.kernel;
     Halves h = {p, copier_new(k, kernel_new(k->arena)), copier_new(k, kernel_new(k->arena)),
-                ceil_div(k->extents[AXIS_LOOP], n.part_length)};
+                ceil_div(k->extents[AXIS_LOOP], n.part_length), n.strip > 0};
     for (int axis = 0; axis <= AXIS_LOOP; axis++) {
         h.parts.axes[axis] = index_axis(
             h.parts.to, kernel_add_axis(h.parts.to, axis == AXIS_PART ? h.count : k->extents[axis]));
