@@ -62,7 +62,7 @@ static double real_result(Op op, DType dtype, double x, double y, double z) {
     case OP_LT: return x < y;
     case OP_LE: return x <= y;
     case OP_FMA: return wide ? fma(x, y, z) : fmaf((float)x, (float)y, (float)z);
-    case OP_POW: return wide ? (double)powl(x, y) : pow(x, y);
+    case OP_POW: return wide && isfinite(x) && isfinite(y) ? (double)powl(x, y) : pow(x, y);
     case OP_ATAN2: return wide ? (double)atan2l(x, y) : atan2(x, y);
     default: return wide ? (double)functions[op].wide(x) : functions[op].narrow(x);
     }
