@@ -232,3 +232,17 @@ TEST(a_gpu_gets_the_nearest_target_that_llvm_and_its_driver_know) {
     assert_true(target_gpu(90, 12000, 1, 1).sm_90a && !target_gpu(90, 11080, 1, 1).sm_90a);
     assert_error(target_named("sm_35", &newer), XJ_INVALID_ARGUMENT, "sm_61");
 }
+
+TEST(squares_of_vectors_are_transposed) {
+    Target target = target_host();
+    for (DType type = XJ_I8; type <= XJ_I64; type++) {
+        for (int lanes = 1; lanes <= 16; lanes *= 2) {
+            Builder *b = builder_new(test_arena(), &target);
+            Val rows[16];
+            for (int i = 0; i < lanes; i++) rows[i] = v_add(v_steps(b, type, lanes, 1), i * lanes);
+            v_transpose(rows);
+            for (int i = 0; i < lanes; i++) /* equal constants are one object */
+                assert_ptr_equal(rows[i].ref, v_add(v_steps(b, type, lanes, lanes), i).ref);
+        }
+    }
+}

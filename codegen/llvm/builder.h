@@ -82,7 +82,8 @@ Val v_lanes(Val x, int first, int count);
 Val v_vector(const Val *scalars, int count);
 Val v_shuffle(Val x, Val y, const int *picks, int count); /* picks index x's lanes, then y's */
 Val v_join(const Val *parts, int count);                  /* equal vectors or scalars, end to end */
-Val v_any(Val mask);                                      /* a scalar bool */
+void v_transpose(Val *rows); /* a square of vectors, whose lanes are a power of two */
+Val v_any(Val mask);         /* a scalar bool */
 
 /* ---- Memory ---- */
 

@@ -181,6 +181,26 @@ Val v_join(const Val *parts, int count) {
     return consecutive_lanes(low, high, 0, low.lanes + high.lanes);
 }
 
+/* Within 16 bytes x86 interleaves in one instruction, and between them it moves whole blocks in one. So
+ * off-diagonal blocks are swapped down to that size, and each small square is then interleaved with itself.
+ */
+void v_transpose(Val *rows) {
+    int lanes = rows[0].lanes, small = MIN(lanes, 16 / dtype_bytes(rows[0].type)), picks[MAX_LANES];
+    Val *old = NEW(rows[0].builder->arena, Val, lanes);
+    for (int half = lanes / 2; half >= 1; half /= 2) {
+        memcpy(old, rows, lanes * sizeof *rows);
+        for (int row = 0; row < lanes; row++) {
+            bool swaps = half >= small;
+            int first = swaps ? row & ~half : row / small * small + row % small / 2;
+            for (int i = 0; i < lanes; i++) {
+                int interleaved = i % 2 * lanes + i / small * small + (row % 2 * small + i % small) / 2;
+                picks[i] = swaps ? (i & half ? lanes : 0) + (i & ~half) + (row & half) : interleaved;
+            }
+            rows[row] = v_shuffle(old[first], old[first + (swaps ? half : small / 2)], picks, lanes);
+        }
+    }
+}
+
 /* Below AVX-512, a mask is a vector as wide as what was compared, and narrowing it costs many shuffles. */
 static Val mask_register(Val mask) {
     LLVMValueRef source = mask.ref;

@@ -16,13 +16,14 @@ static Val sort_key(Val x) {
     return v_select(nan, -1, v_select(v_lt(bits, top), v_add(top, size), v_sub(top, size)));
 }
 
-Ranked read_ranked(const Sort *sort, Val row, Val position) {
-    Val source = v_buffer(row.builder, sort->source, sort->dtype, ACCESS_READ);
-    Val inside = v_and(v_lt(position, sort->length), v_lt(row, sort->rows));
-    Val x = v_load_masked(v_at(source, v_fma(row, sort->length, position)), 1, 1, inside);
-    Val key = v_convert(sort_key(x), key_type(sort));
-    return (Ranked){v_select(inside, sort->reverse ? v_not(key) : key, -1),
-                    v_convert(v_min(position, INT32_MAX), XJ_I32)};
+Ranked read_ranked(const Sort *sort, Val row, Val first, int lanes) {
+    Builder *b = row.builder;
+    Vectors v = {lanes, 1, true};
+    Val source = v_at(v_buffer(b, sort->source, sort->dtype, ACCESS_READ), v_fma(row, sort->length, first));
+    Val left = v_select(v_lt(row, sort->rows), v_sub(sort->length, first), 0);
+    Val key = v_convert(sort_key(load_vector(v, source, left)), key_type(sort));
+    Val positions = v_add(v_convert(v_min(first, INT32_MAX), XJ_I32), v_steps(b, XJ_I32, lanes, 1));
+    return (Ranked){v_select(lanes_inside(v, left), sort->reverse ? v_not(key) : key, -1), positions};
 }
 
 void write_ranked(const Runs *runs, Val row, Val place, Ranked x) {

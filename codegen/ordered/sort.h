@@ -24,7 +24,7 @@ typedef struct {
 
 static inline DType key_type(const Sort *sort) { return dtype_bytes(sort->dtype) == 8 ? XJ_U64 : XJ_U32; }
 
-Ranked read_ranked(const Sort *sort, Val row, Val position);
+Ranked read_ranked(const Sort *sort, Val row, Val first, int lanes);
 void write_ranked(const Runs *runs, Val row, Val place, Ranked x);
 void write_run_length(const Runs *runs, Val length, Val only);
 

@@ -36,19 +36,35 @@ Tiles choose_tiles(const Target *target, const Sort *sort) {
 
 /* ---- CPUs. Both methods return the slot where the sorted elements start. ---- */
 
-/* Once the slots are full, most elements of a long tile are turned away by one comparison. */
+static int key_lanes(const Builder *b, const Sort *sort) {
+    return builder_target(b)->vector_bytes / dtype_bytes(key_type(sort));
+}
+
+/* Among the first `count` slots, moving the greater ones up. */
+static void insert(Ranked slots, Val count, Ranked x) {
+    Var hole = var_new(count);
+    FOR_RANGE(count.builder, moves, 0, count, 1) {
+        Ranked before = get_slot(slots, v_sub(var_get(hole), 1));
+        break_if(v_le(before.key, x.key));
+        set_slot(slots, var_get(hole), before);
+        var_set(hole, v_sub(var_get(hole), 1));
+    }
+    set_slot(slots, var_get(hole), x);
+}
+
+/* Once the slots are full, most of a long tile is turned away a vector at a time. */
 static Val insertion_sort(const Sort *sort, Tiles tiles, Ranked slots, Val row, Val start) {
     Builder *b = row.builder;
-    FOR_RANGE(b, i, 0, tiles.length, 1) {
-        Ranked x = read_ranked(sort, row, v_add(start, i));
-        Var hole = var_new(v_min(i, tiles.keep));
-        FOR_RANGE(b, moves, 0, var_get(hole), 1) {
-            Ranked before = get_slot(slots, v_sub(var_get(hole), 1));
-            break_if(v_le(before.key, x.key));
-            set_slot(slots, var_get(hole), before);
-            var_set(hole, v_sub(var_get(hole), 1));
+    int lanes = key_lanes(b, sort);
+    Ranked arrivals = new_slots(b, sort, lanes);
+    FOR_RANGE(b, first, 0, tiles.length, lanes) {
+        Ranked x = read_ranked(sort, row, v_add(start, first), lanes);
+        Val greatest = get_slot(slots, VAL(tiles.keep - 1)).key;
+        IF(b, v_select(v_lt(first, tiles.keep), 1, v_any(v_lt(x.key, greatest)))) {
+            set_slot(arrivals, VAL(0), x);
+            FOR_RANGE(b, i, 0, v_min(v_sub(tiles.length, first), lanes), 1)
+                insert(slots, v_min(v_add(first, i), tiles.keep), get_slot(arrivals, i));
         }
-        set_slot(slots, var_get(hole), x);
     }
     return VAL(0);
 }
@@ -68,7 +84,9 @@ static Val count_up(Val counter) {
 static Val radix_sort(const Sort *sort, Tiles tiles, Ranked slots, Val row, Val start) {
     Builder *b = row.builder;
     Val counts = v_scratch(b, XJ_I32, DIGITS, 0);
-    FOR_RANGE(b, i, 0, tiles.length, 1) set_slot(slots, i, read_ranked(sort, row, v_add(start, i)));
+    int lanes = key_lanes(b, sort);
+    FOR_RANGE(b, i, 0, tiles.length, lanes)
+        set_slot(slots, i, read_ranked(sort, row, v_add(start, i), lanes));
     Var half = var_new(v_int(b, XJ_I32, 0));
     FOR_RANGE(b, shift, 0, 8 * dtype_bytes(sort->dtype), DIGIT_BITS) {
         Val from = v_convert(var_get(half), XJ_I64), to = v_add(from, tiles.length);
@@ -154,7 +172,7 @@ static void plan_gpu_tiles(Planner *p, const Sort *sort, Tiles tiles, const Runs
         Val first = v_mul(v_convert(block, XJ_I64), count);
         FOR_RANGE(b, slot, gpu_thread(b), count, threads) {
             Val row = v_add(first, slot), position = take_coordinate(&row, tiles.count * tiles.length);
-            set_slot(slots, slot, read_ranked(sort, row, position));
+            set_slot(slots, slot, read_ranked(sort, row, position, 1));
         }
         gpu_barrier(b);
         bitonic_sort(slots, __builtin_ctzll(count), __builtin_ctzll(tiles.length),
