@@ -10,10 +10,12 @@ static long double erfinvl(long double y) {
     bool tail = size > 0.5L;
     long double w = -logl(1 - size);
     long double x = tail ? sqrtl(w - logl(M_PIl * w) / 2) : size * half_root_pi;
-    for (long double step = x; fabsl(step) > 1e-8L * x; x -= step) {
+    long double step = x;
+    while (fabsl(step) > 1e-8L * x) {
         long double miss = tail ? (1 - size) - erfcl(x) : erfl(x) - size;
         long double newton = miss * half_root_pi * expl(x * x);
         step = newton / (1 + x * newton);
+        x -= step;
     }
     return copysignl(x, y);
 }

@@ -8,6 +8,7 @@
 #include <string.h>
 
 /* Of x and y, f64[3, 4] between 0.1 and 0.9, and i, which repeats an index and has two out of range. */
+// NOLINTBEGIN(bugprone-suspicious-missing-comma): long expressions take two lines
 static const char *const expressions[] = {
     "-x + abs(y - 0.5) - x * y / (x + y)",
     "sqrt(x) * rsqrt(y) + cbrt(x - y)",
@@ -52,6 +53,7 @@ static const char *const forward_only[] = {
     "while_loop(lambda s: s[0] < i[0], lambda s: (s[0] + 1, s[2] * y, sin(s[1])), (0, x, ones((3, 4), f64)))",
     "while_loop(lambda v: sum(v) < 40, lambda v: v * (1 + y), x)",
 };
+// NOLINTEND(bugprone-suspicious-missing-comma)
 
 static double next_uniform(uint64_t *state) {
     ++*state;
