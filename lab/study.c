@@ -48,11 +48,6 @@ Trial study_run(const Study *study, Arena *arena, const Graph *graph, xj_device 
 
 /* ---- Errors ---- */
 
-static double real_at(DType dtype, const void *elements, int64_t index) {
-    return dtype == XJ_F32 ? ((const float *)elements)[index]
-                           : bits_as_real(dtype, bits_load(dtype, elements, index));
-}
-
 static Error output_error(Type type, const void *got, const void *expected) {
     long double squared_error = 0, squared_size = 0; /* the square of a double may not fit in one */
     double largest = 0;

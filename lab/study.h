@@ -27,6 +27,11 @@ typedef struct {
     const char *output;
 } Error;
 
+static inline double real_at(DType dtype, const void *elements, int64_t index) {
+    return dtype == XJ_F32 ? ((const float *)elements)[index]
+                           : bits_as_real(dtype, bits_load(dtype, elements, index));
+}
+
 /* That of the worst output. */
 Error study_error(const Study *study, const Trial *trial);
 Phrase error_text(double error);
@@ -69,5 +74,6 @@ typedef struct {
 typedef VEC(Row) Rows;
 
 void report_blame(xj_report *report, const Study *study, const Row *row, int index);
+void report_first_not_finite(xj_report *report, const Study *study, const Row *row);
 void report_budget(xj_report *report, Study *study, const Row *base);
 void draw_trade_offs(const Study *study, Rows rows, Text *svg);
