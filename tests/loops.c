@@ -20,6 +20,7 @@ static void check_sizes(xj_device *device, const char *dtype, const char *result
 
 TEST_ON_DEVICES(maps_cover_tails_and_short_rows) {
     CHECK("f32", "x * y[:, 0] + x[:, :1]", {1, 1}, {700, 3}, {5, 33}, {3, 40001}, {300, 1024});
+    CHECK("f32", "stack([x, y.T, -x], axis=-1), x[:, ::-1] * x[:, :1]", {333, 2}, {1000, 3}, {130, 4});
     CHECK("u8", "x[::-1, ::-1] + y[0, 0], x[:, ::2], x[:, 1::3]", {7, 201}, {2, 1024});
 }
 
@@ -53,5 +54,6 @@ TEST_ON_DEVICES(thin_products_are_reductions) {
 }
 
 TEST_ON_DEVICES(reductions_over_scattered_axes_agree) {
-    CHECK("f32", "x.reshape(6, -1, N).sum((0, 2)), x.reshape(6, -1, 7).mean((0, 2))", {30, 49}, {66, 448});
+    CHECK("f32", "x.reshape(6, -1, N).sum((0, 2)), x.reshape(6, -1, 7).mean((0, 2))", {30, 49}, {6000, 21},
+          {12, 7007}, {66, 448});
 }

@@ -225,6 +225,14 @@ bool index_enumerates(const Kernel *k, Index x, int64_t size) {
     return true;
 }
 
+bool index_follows(const Kernel *k, Index x, Index y, int64_t distance) {
+    const Value *a = value_at(k, x), *b = value_at(k, y);
+    if (a->count != b->count || a->number != b->number + distance) return false;
+    for (int i = 0; i < a->count; i++)
+        if (a->args[i] != b->args[i] || a->factors[i] != b->factors[i]) return false;
+    return true;
+}
+
 int64_t index_factor(const Kernel *k, Index x, int axis) {
     const Value *sum = value_at(k, x);
     for (int i = 0; i < sum->count; i++) {

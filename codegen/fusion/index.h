@@ -33,6 +33,9 @@ Index index_over(Kernel *k, AxisSet axes); /* the position among these axes, the
 /* Whether `x` is a sum of plain axes that takes each value of [0, size) once. */
 bool index_enumerates(const Kernel *k, Index x, int64_t size);
 
+/* Whether `x` is always `y` plus `distance`. */
+bool index_follows(const Kernel *k, Index x, Index y, int64_t distance);
+
 /* The factor of a plain axis in `x`. */
 int64_t index_factor(const Kernel *k, Index x, int axis);
 

@@ -124,11 +124,32 @@ static Val load_in_runs(Scope *s, Val array, Index index) {
     return v_join(runs, s->lanes / SHORT_RUN);
 }
 
-static Val load_and_shuffle(Val array, Offsets at, int lanes) {
-    int picks[MOST_LANES], reach = (int)at.stride * (lanes - 1), low = MIN(reach, 0);
-    Val span = v_load_masked(v_at(array, v_add(at.base, low)), abs(reach) + 1, 1, NO_VAL);
-    for (int i = 0; i < lanes; i++) picks[i] = i * (int)at.stride - low;
+/* Where it can, it loads whole groups of `stride` elements, as will the loads of its neighbours. */
+static Val load_and_shuffle(Val array, Offsets at, int lanes, const Value *index, int64_t size) {
+    int picks[MOST_LANES], stride = (int)at.stride, reach = stride * (lanes - 1);
+    int low = MIN(reach, 0), count = abs(reach) + 1;
+    if (stride > 0 && index->max - index->min % stride + stride <= size) {
+        low = -(int)(index->min % stride);
+        count = stride * lanes;
+    }
+    Val span = v_load_masked(v_at(array, v_add(at.base, low)), count, 1, NO_VAL);
+    for (int i = 0; i < lanes; i++) picks[i] = i * stride - low;
     return v_shuffle(span, span, picks, lanes);
+}
+
+/* Offsets that wrap at the end of a row are mostly consecutive, and a CPU gathers slowly enough to check. */
+static Val gather(const Scope *s, Val array, Index index, Val offsets) {
+    if (builder_target(s->b)->gpu || s->lanes < SHORT_RUN ||
+        index_stride(s->kernel, index, lane_scope(s)->axis) != 1)
+        return v_gather(array, offsets);
+    Var result = var_new(v_splat(v_bits(s->b, array.type, 0), s->lanes));
+    Val first = v_lane(offsets, 0);
+    IF(s->b, v_any(v_ne(offsets, v_add(first, v_steps(s->b, offsets.type, s->lanes, 1))))) {
+        var_set(result, v_gather(array, offsets));
+        if_else(s->b);
+        var_set(result, v_load_masked(v_at(array, first), s->lanes, 1, NO_VAL));
+    }
+    return var_get(result);
 }
 
 static Val clamp(Val x, int64_t max) {
@@ -136,7 +157,8 @@ static Val clamp(Val x, int64_t max) {
 }
 
 /* Under a pad or a concatenate, an index may lie outside its buffer. */
-static Val load_straying(Scope *s, Val array, int64_t size, Offsets at) {
+static Val load_straying(Scope *s, Val array, const Value *load, Offsets at) {
+    int64_t size = load->number;
     int lanes = s->lanes;
     if (is_contiguous(at) && at.multiple % lanes == 0 && size % lanes == 0)
         return v_load(v_at(array, clamp(at.base, size - lanes)), lanes);
@@ -145,22 +167,22 @@ static Val load_straying(Scope *s, Val array, int64_t size, Offsets at) {
     if (is_contiguous(at) && !builder_target(s->b)->gpu && dtype_bytes(array.type) >= 4)
         return v_load_masked(v_at(array, at.base), lanes, 1,
                              v_lt(v_bitcast(offsets, unsigned_like(offsets.type)), size));
-    return v_gather(array, clamp(offsets, size - 1));
+    return gather(s, array, load->args[0], clamp(offsets, size - 1));
 }
 
 Val scope_load(Scope *s, const Value *load) {
     const Value *index = value_at(s->kernel, load->args[0]);
     Val array = v_buffer(s->b, load->buffer, load->dtype, ACCESS_READ), mask = lane_mask(s);
     Offsets at = scope_offsets(s, load->args[0]);
-    if (index->min < 0 || index->max >= load->number) return load_straying(s, array, load->number, at);
+    if (index->min < 0 || index->max >= load->number) return load_straying(s, array, load, at);
     if (!at.stride && !val_exists(at.rest)) return v_load(v_at(array, at.base), 1);
     if (is_contiguous(at))
         return v_load_masked(v_at(array, at.base), s->lanes, alignment(at, s->lanes), mask);
     if (val_exists(mask)) return v_gather(array, v_select(mask, offsets_value(s, at), 0));
     if (is_contiguous_in_runs(s, load->args[0])) return load_in_runs(s, array, load->args[0]);
     if (!val_exists(at.rest) && llabs(at.stride) <= MOST_SHUFFLED_STRIDE && !builder_target(s->b)->gpu)
-        return load_and_shuffle(array, at, s->lanes);
-    return v_gather(array, offsets_value(s, at));
+        return load_and_shuffle(array, at, s->lanes, index, load->number);
+    return gather(s, array, load->args[0], offsets_value(s, at));
 }
 
 /* Before AVX-512 a masked store is slow, so the usual whole vector goes round it. */
@@ -194,5 +216,42 @@ void scope_store(Scope *s, const Store *store, Val only) {
         }
     } else {
         v_scatter(array, v_splat(offsets_value(s, at), s->lanes), x, v_both(only, lane_mask(s)));
+    }
+}
+
+/* Finds the stores that fill the gaps between the lanes of `first`, and gives all their values interleaved.
+ */
+static Val interleave(Scope *s, const Store *first, const Store *end, int stride, bool *done) {
+    const Store *members[MOST_SHUFFLED_STRIDE];
+    int found = 0;
+    for (const Store *store = first; store < end && found < stride; store++)
+        if (store->buffer == first->buffer && index_follows(s->kernel, store->index, first->index, found))
+            members[found++] = store;
+    if (found < stride) return NO_VAL;
+    Val parts[MOST_SHUFFLED_STRIDE];
+    int picks[MOST_SHUFFLED_STRIDE * MOST_LANES];
+    for (int i = 0; i < MOST_SHUFFLED_STRIDE; i++) {
+        parts[i] = v_splat(scope_value(s, members[i % stride]->value), s->lanes);
+        done[members[i % stride] - first] = true;
+    }
+    for (int i = 0; i < stride * s->lanes; i++) picks[i] = i % stride * s->lanes + i / stride;
+    return v_shuffle(v_join(parts, 2), v_join(parts + 2, 2), picks, stride * s->lanes);
+}
+
+void scope_store_all(Scope *s, const Store *stores, int count, Val only) {
+    bool *done = NEW(builder_arena(s->b), bool, count);
+    bool may_interleave = !builder_target(s->b)->gpu && !val_exists(lane_mask(s)) && !val_exists(only);
+    for (int i = 0; i < count; i++) scope_value(s, stores[i].value);
+    for (int i = 0; i < count; i++) {
+        if (done[i]) continue;
+        Offsets at = scope_offsets(s, stores[i].index);
+        Val all = NO_VAL;
+        if (may_interleave && at.stride > 1 && at.stride <= MOST_SHUFFLED_STRIDE && !val_exists(at.rest))
+            all = interleave(s, &stores[i], stores + count, (int)at.stride, &done[i]);
+        if (val_exists(all))
+            v_store_masked(v_at(v_buffer(s->b, stores[i].buffer, all.type, ACCESS_WRITE), at.base), all, 1,
+                           NO_VAL);
+        else
+            scope_store(s, &stores[i], only);
     }
 }

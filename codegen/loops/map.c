@@ -1,6 +1,8 @@
 /* The schedule of a map, and the choice of lanes that reductions share. */
 #include "codegen/loops/nest.h"
 
+#include <stdlib.h>
+
 /* Measured on Zen 3 and an H100. */
 enum {
     CPU_TASK_WORK = 1 << 15,
@@ -32,9 +34,18 @@ int natural_lanes(const Target *t, const Kernel *k, AxisSet axes) {
     return t->vector_bytes / widest;
 }
 
+/* Whether an access needs shuffles or a gather, which take LLVM long to lower when they are wide. */
+static bool has_gaps(const Kernel *k, int axis) {
+    Touches touches = kernel_touches(k);
+    FOR_EACH(touch, touches)
+        if (llabs(index_stride(k, touch->index, axis)) > 1) return true;
+    return false;
+}
+
 int choose_lanes(const Target *t, const Kernel *k, int axis, int64_t run) {
     int lanes = natural_lanes(t, k, axis_bit(axis)), cost = kernel_cost(k, axis_bit(axis));
     if (t->gpu) return cost > GPU_HEAVY_COST ? 1 : (int)common_divisor(run, lanes);
+    if (has_gaps(k, axis)) return (int)MIN(MIN(lanes, MOST_LANES / 4), power_of_two_above(k->extents[axis]));
     int most = MIN(MOST_LANES, lanes * (cost <= FOUR_REGISTER_COST ? 4 : cost <= TWO_REGISTER_COST ? 2 : 1));
     int64_t extent = k->extents[axis];
     if (run < extent && run % lanes == 0) return (int)common_divisor(run, most);
@@ -64,9 +75,19 @@ static Gait gpu_gait(const Target *t, const Kernel *k, int lanes) {
     return (Gait){AXIS_ROW, lanes, MAX(1, elements / lanes), threads};
 }
 
+static AxisList last_run(const Kernel *k) {
+    return k->rows ? run_ending_at(k, last_axis(k->rows), k->rows) : axis_list(0);
+}
+
 void plan_map(Planner *p, Kernel *k) {
     const Target *t = planner_target(p);
-    AxisList run = k->rows ? run_ending_at(k, last_axis(k->rows), k->rows) : axis_list(0), lists[AXIS_LOOP];
+    AxisList run = last_run(k), lists[AXIS_LOOP];
+    int64_t length = kernel_size(k, axis_set(&run));
+    if (!t->gpu && run.count == 1 && length <= SHORT_AXIS && kernel_size(k, k->rows) >= MOST_LANES * length &&
+        length * kernel_cost(k, k->rows) <= TWO_REGISTER_COST) {
+        k = unroll_axis(k, run.at[0]); /* points in space, or colours: lanes take a point each */
+        run = last_run(k);
+    }
     if (plan_transposing_map(p, k, &run)) return;
     group_rows(t, k, run, lists);
     Nest n = {join_axes(k, lists, AXIS_LOOP), .down = true};

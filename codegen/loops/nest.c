@@ -26,8 +26,9 @@ typedef struct {
     const Kernel *k;
     Arena *arena;
     VEC(Pass) passes;
-    int *first_pass; /* by Ref: the first to compute it, counting from 1 */
-    Val *kept;       /* by Ref: the row buffer that holds it for later passes */
+    VEC(Store) row_stores; /* those that are in no pass */
+    int *first_pass;       /* by Ref: the first to compute it, counting from 1 */
+    Val *kept;             /* by Ref: the row buffer that holds it for later passes */
     Val row_thread, loop_thread;
     Val part_start;
     Sweep resident[MAX_LOOPS]; /* a GPU's single step along a loop, whose values stay in registers */
@@ -71,7 +72,10 @@ static void note_values(Emitter *e, int number, Ref ref, bool *seen) {
 
 static void plan_passes(Emitter *e) {
     int levels = 0;
-    FOR_EACH(store, e->k->stores) levels = MAX(levels, value_at(e->k, store->value)->level);
+    FOR_EACH(store, e->k->stores) {
+        levels = MAX(levels, value_at(e->k, store->value)->level);
+        if (!(axes_of(e->k, store->index) >> AXIS_LOOP)) PUSH(e->arena, e->row_stores, *store);
+    }
     for (int level = 0; level <= levels; level++)
         for (int i = 0; i < e->nest->loop_count; i++) add_pass(e, e->nest->loops[i], level);
     e->first_pass = NEW(e->arena, int, e->k->values.count);
@@ -188,19 +192,28 @@ static void emit_pass(Emitter *e, const Pass *pass, Scope *row) {
                      val_exists(partials[i].position) ? partials[i].position : partials[i].value);
 }
 
-/* Every value is computed before any is stored, since a store may overwrite an input. */
+/* Joins a strip's results with what the strips before it stored. */
+static void resume_strips(const Emitter *e, Scope *row) {
+    Val is_first = v_eq(v_and(e->part_start, e->nest->part_length - 1), 0);
+    FOR_EACH(store, e->row_stores) {
+        const Value *reduce = value_at(e->k, store->value);
+        Value stored = {VALUE_LOAD, reduce->dtype, .buffer = store->buffer,
+                        .number = value_at(e->k, store->index)->max + 1, .args = &store->index};
+        Val own = scope_value(row, store->value);
+        Partial joined = partial_merge(reduce, (Partial){scope_load(row, &stored)}, (Partial){own});
+        scope_define(row, store->value, v_select(is_first, own, joined.value));
+    }
+}
+
 static void emit_rows(Emitter *e, const Sweep *rows) {
-    const Kernel *k = e->k;
     for (int i = 0; i < rows->count && rows->count > 1; i++)
-        FOR_EACH(store, k->stores) scope_preload(rows->scopes[i], store->value);
+        FOR_EACH(store, e->row_stores) scope_preload(rows->scopes[i], store->value);
     Val leads = val_exists(e->loop_thread) ? v_eq(e->loop_thread, 0) : NO_VAL;
     for (int i = 0; i < rows->count; i++) {
         Scope *row = rows->scopes[i];
         FOR_EACH(pass, e->passes) emit_pass(e, pass, row);
-        FOR_EACH(store, k->stores)
-            if (!(axes_of(k, store->index) >> AXIS_LOOP)) scope_value(row, store->value);
-        FOR_EACH(store, k->stores)
-            if (!(axes_of(k, store->index) >> AXIS_LOOP)) scope_store(row, store, leads);
+        if (e->nest->strip) resume_strips(e, row);
+        scope_store_all(row, e->row_stores.at, e->row_stores.count, leads);
     }
 }
 

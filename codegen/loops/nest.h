@@ -39,6 +39,14 @@ Launch launch_of(const Kernel *k, const char *skeleton, const char *method);
  */
 void offer_overwrites(Planner *p, const Kernel *k);
 
+/* ---- split.c ---- */
+
+/* Whether a kernel has one pass along one loop, whose results are all that its rows need. Only then can it be
+ * split: into parts of a nest's loop, or into a stage that keeps some of the loop's axes for `later`. */
+bool is_one_pass(const Kernel *k);
+void plan_in_parts(Planner *p, Nest n);
+void plan_in_stages(Planner *p, const Kernel *k, AxisSet later);
+
 /* ---- The schedules ---- */
 
 void plan_map(Planner *p, Kernel *k);

@@ -101,26 +101,12 @@ static bool is_worth_unrolling(const Kernel *k, int axis) {
     return false;
 }
 
-/* Whether there is one pass, whose results are all that the rows need. */
-static bool can_split(const Nest *n) {
-    FOR_EACH(store, n->kernel->stores)
-        if (value_at(n->kernel, store->value)->level > !(axes_of(n->kernel, store->index) >> AXIS_LOOP))
-            return false;
-    return n->loop_count == 1 && kernel_find(n->kernel, VALUE_REDUCE);
-}
-
 static bool streams_a_matrix(const Kernel *k) {
     Touches touches = kernel_touches(k);
     FOR_EACH(touch, touches)
         if (axes_of(k, touch->index) & axis_bit(AXIS_ROW) && axes_of(k, touch->index) >> AXIS_LOOP)
             return true;
     return false;
-}
-
-static bool only_sums(const Kernel *k) {
-    FOR_EACH(v, k->values)
-        if (v->kind == VALUE_REDUCE && v->combine != COMBINE_SUM) return false;
-    return true;
 }
 
 /* These two set the gaits, given their lanes, and return into how many parts the first loop should go. */
@@ -131,9 +117,9 @@ static int64_t pace_cpu(Nest *n) {
     n->span = n->rows.lanes * MAX(1, CPU_PART_WORK / 8 / work);
     int64_t parts = MIN(ceil_div(CPU_TASKS, nest_tasks(n)), work / CPU_PART_WORK);
     if (nest_tasks(n) >= CPU_TASKS / 4) parts = 1;
-    if (!n->down || k->extents[AXIS_ROW] <= n->rows.lanes || !streams_a_matrix(k) || !can_split(n))
+    if (!n->down || k->extents[AXIS_ROW] <= n->rows.lanes || !streams_a_matrix(k) || !is_one_pass(n->kernel))
         return parts;
-    if (length < 8 * CPU_STRIP || length * k->extents[AXIS_ROW] < CPU_PART_WORK || !only_sums(k))
+    if (length < 8 * CPU_STRIP || length * k->extents[AXIS_ROW] < CPU_PART_WORK || seeks_position(k))
         return MAX(parts, length / CPU_COLUMN_PART);
     n->strip = CPU_STRIP;
     n->span = CPU_STRIP_WIDTH;
@@ -155,7 +141,8 @@ static int threads_along(const Nest *n, int64_t wanted) {
                           MIN(vectors, MAX(GPU_NARROWEST, wanted / rows)));
         threads = MAX(threads, power_of_two_below(own + own / 2));
     }
-    return (int)MIN(threads, can_split(n) && rows * GPU_BLOCK >= wanted ? GPU_BLOCK : GPU_WIDEST_BLOCK);
+    return (int)MIN(threads,
+                    is_one_pass(n->kernel) && rows * GPU_BLOCK >= wanted ? GPU_BLOCK : GPU_WIDEST_BLOCK);
 }
 
 static int64_t pace_gpu(const Target *t, Nest *n) {
@@ -191,65 +178,6 @@ static int64_t pace_gpu(const Target *t, Nest *n) {
     return MIN(ceil_div(8 * wanted, running), steps / 2);
 }
 
-/* The two kernels that a split one becomes. */
-typedef struct {
-    Planner *planner;
-    Copier parts, finish;
-    int64_t count;
-    bool in_strips; /* then the first adds each strip's sums to its results */
-} Halves;
-
-/* Has the first kernel store a partial result for each row and part, and gives the second's load of it. */
-static Ref hand_over(Halves *h, Ref partial) {
-    Kernel *first = h->parts.to, *second = h->finish.to;
-    DType dtype = value_at(first, partial)->dtype;
-    int64_t rows = kernel_size(second, second->rows), size = rows * h->count;
-    BufferId buffer = plan_temporary(h->planner, size * dtype_bytes(dtype));
-    AxisSet row_axes = axis_bit(AXIS_OUTER) | axis_bit(AXIS_ROW);
-    Index to = index_add(first, index_over(first, row_axes),
-                         index_affine(first, index_axis(first, AXIS_PART), rows, 0));
-    Index from = index_add(second, index_over(second, row_axes),
-                           index_affine(second, index_axis(second, AXIS_LOOP), rows, 0));
-    if (h->in_strips) {
-        plan_zero(h->planner, buffer);
-        partial = value_op(first, OP_ADD, dtype, XJ_MATH_STRICT,
-                           (Ref[]){value_load(first, dtype, buffer, size, to), partial});
-    }
-    PUSH(first->arena, first->stores, (Store){buffer, to, partial});
-    return value_load(second, dtype, buffer, size, from);
-}
-
-static Ref finish_reduce(Halves *h, Ref ref) {
-    Ref partial = copy_value(&h->parts, ref), handed = hand_over(h, partial);
-    const Value *v = value_at(h->parts.to, partial);
-    if (!is_position(v->combine)) return value_reduce(h->finish.to, v->combine, v->over, handed, 0);
-    Ref extreme = value_reduce(h->parts.to, v->combine == COMBINE_ARGMAX ? COMBINE_MAX : COMBINE_MIN, v->over,
-                               v->args[0], 0);
-    return value_reduce(h->finish.to, v->combine, v->over, hand_over(h, extreme), handed);
-}
-
-/* A finishing kernel folds the parts and runs the epilogue. */
-static void plan_in_parts(Planner *p, Nest n) {
-    const Kernel *k = n.kernel;
-    Halves h = {p, copier_new(k, kernel_new(k->arena)), copier_new(k, kernel_new(k->arena)),
-                ceil_div(k->extents[AXIS_LOOP], n.part_length), n.strip > 0};
-    for (int axis = 0; axis <= AXIS_LOOP; axis++) {
-        h.parts.axes[axis] = index_axis(
-            h.parts.to, kernel_add_axis(h.parts.to, axis == AXIS_PART ? h.count : k->extents[axis]));
-        h.finish.axes[axis] = index_axis(
-            h.finish.to, kernel_add_axis(h.finish.to, axis == AXIS_LOOP ? h.count : k->extents[axis]));
-    }
-    h.finish.to->rows = k->rows;
-    FOR_VALUES(ref, k)
-        if (value_at(k, ref)->kind == VALUE_REDUCE) h.finish.copies[ref] = finish_reduce(&h, ref);
-    FOR_EACH(store, k->stores)
-        copy_store(axes_of(k, store->index) >> AXIS_LOOP ? &h.parts : &h.finish, store);
-    n.kernel = h.parts.to;
-    n.kernel->rows = k->rows | axis_bit(AXIS_PART);
-    launch_nest(p, &n);
-    plan_reduce(p, h.finish.to);
-}
-
 static Nest arrange(const Target *t, const Kernel *k, const Direction *d) {
     AxisList lists[AXIS_LOOP + MAX_LOOPS] = {[AXIS_ROW] = axis_list(k->rows)};
     Nest n = {.rows = {AXIS_ROW, 1, 1, 1}, .loop_count = d->loop_count, .down = d->row_run.count > 0};
@@ -265,6 +193,15 @@ static Nest arrange(const Target *t, const Kernel *k, const Direction *d) {
     return n;
 }
 
+/* A CPU cannot fill its vectors from a loop made of short separate runs, as in a batch norm. Returns the axes
+ * to leave for a second stage, so that each stage has one run; or none. */
+static AxisSet second_stage(const Target *t, const Kernel *k, const Direction *d) {
+    AxisSet run = axis_set(&d->runs[0]), rest = d->loops[0] & ~run;
+    if (t->gpu || d->row_run.count || !rest || kernel_size(k, run) % natural_lanes(t, k, run) == 0) return 0;
+    if (!is_one_pass(k) || kernel_size(k, k->rows | d->loops[0]) < CPU_PART_WORK) return 0;
+    return kernel_size(k, rest) < kernel_size(k, run) ? rest : run;
+}
+
 void plan_reduce(Planner *p, Kernel *k) {
     const Target *t = planner_target(p);
     FOR_AXES(axis, k->rows)
@@ -273,12 +210,18 @@ void plan_reduce(Planner *p, Kernel *k) {
             break;
         }
     Direction direction = choose_direction(t, k);
+    AxisSet later = second_stage(t, k, &direction);
+    if (later) {
+        plan_in_stages(p, k, later);
+        return;
+    }
     Nest n = arrange(t, k, &direction);
     int64_t parts = t->gpu ? pace_gpu(t, &n) : pace_cpu(&n);
     int64_t step = gait_step(n.loops[0]), steps = ceil_div(n.kernel->extents[AXIS_LOOP], step);
     int64_t part_steps = MIN(LONGEST_LOOP, power_of_two_above(steps / MAX(parts, 1)));
     if ((parts < 2 && steps <= LONGEST_LOOP) || part_steps >= steps || part_steps * step < 2 ||
-        !can_split(&n)) {
+        !is_one_pass(n.kernel)) {
+        n.strip = 0;
         launch_nest(p, &n);
         return;
     }

@@ -59,3 +59,6 @@ Val scope_load(Scope *s, const Value *load);
 
 /* `only` is a scalar condition, or NO_VAL. */
 void scope_store(Scope *s, const Store *store, Val only);
+
+/* Computes every value before it stores any, since a store may overwrite an input. */
+void scope_store_all(Scope *s, const Store *stores, int count, Val only);

@@ -52,18 +52,6 @@ static void define_staged(const Tile *t, Scope *s, Val across, Val along) {
         scope_define(s, t->loads[i], v_load_masked(scratch_at(t, i, across, along), s->lanes, 1, NO_VAL));
 }
 
-/* Interleaving each row with the one half way down, log2(n) times over, transposes a square. */
-static void transpose_square(Val *rows, int n) {
-    int picks[2 * MOST_LANES];
-    for (int i = 0; i < 2 * n; i++) picks[i] = i / 2 + i % 2 * n;
-    for (int round = 1; round < n; round *= 2) {
-        Val next[MOST_LANES];
-        for (int i = 0; i < n; i++)
-            next[i] = v_shuffle(rows[i / 2], rows[i / 2 + n / 2], picks + i % 2 * n, n);
-        for (int i = 0; i < n; i++) rows[i] = next[i];
-    }
-}
-
 static void emit_cpu_tile(const Tile *t) {
     Builder *b = t->b;
     for (int i = 0; i < t->count; i++) {
@@ -74,7 +62,7 @@ static void emit_cpu_tile(const Tile *t) {
                 for (int j = 0; j < n; j++)
                     rows[j] = v_splat(
                         scope_value(tile_scope(t, ACROSS, across, n, v_add(along, j)), t->loads[i]), n);
-                transpose_square(rows, n);
+                v_transpose(rows);
                 for (int j = 0; j < n; j++) v_store(scratch_at(t, i, v_add(across, j), along), rows[j]);
             }
     }
