@@ -6,18 +6,28 @@ static bool stops_derivatives(Op op) {
            op == OP_ROUND || op == OP_TRUNC;
 }
 
-static void mark_outputs(Arena *arena, Subgraph sub, const bool *inputs, Path path, bool *outputs) {
-    Arena *scratch = arena_new(arena);
-    Dependence inner = find_dependence(scratch, sub, inputs, path);
-    for (int i = 0; i < sub->outputs.count; i++) outputs[i] |= inner.nodes[sub->outputs.at[i].id];
-    arena_free(scratch);
+bool **memo_slot(Memo *memo, Subgraph sub, const bool *marks, int count) {
+    Text key = {.arena = memo->arena};
+    text_append(&key, &sub, sizeof(Subgraph));
+    if (count) text_append(&key, marks, count);
+    bool ***slot = (bool ***)map_slot(memo->arena, &memo->known, key.at, key.length);
+    if (!*slot) *slot = NEW(memo->arena, bool *, 1);
+    return *slot;
 }
 
-static void mark_loop(Arena *arena, const Attrs *attrs, Path path, bool *operands, bool *results) {
+static Dependence analyse(Memo *memo, const Graph *g, const bool *inputs, Path path);
+
+static void mark_outputs(Memo *memo, Subgraph sub, const bool *inputs, Path path, bool *outputs) {
+    bool **nodes = memo_slot(memo, sub, inputs, sub->inputs.count);
+    if (!*nodes) *nodes = analyse(memo, sub, inputs, path).nodes;
+    for (int i = 0; i < sub->outputs.count; i++) outputs[i] |= (*nodes)[sub->outputs.at[i].id];
+}
+
+static void mark_loop(Memo *memo, const Attrs *attrs, Path path, bool *operands, bool *results) {
     for (bool grew = true; grew;) {
         bool decided_by_inputs = false;
-        if (attrs->test) mark_outputs(arena, attrs->test, operands, path, &decided_by_inputs);
-        mark_outputs(arena, attrs->body, operands, path, results);
+        if (attrs->test) mark_outputs(memo, attrs->test, operands, path, &decided_by_inputs);
+        mark_outputs(memo, attrs->body, operands, path, results);
         grew = false;
         for (int i = 0; i < attrs->carries; i++) {
             results[i] |= operands[i] || decided_by_inputs;
@@ -27,19 +37,20 @@ static void mark_loop(Arena *arena, const Attrs *attrs, Path path, bool *operand
     }
 }
 
-static void mark_results(Arena *arena, const Graph *g, Id id, Path path, bool *operands, bool *results) {
+static void mark_results(Memo *memo, const Graph *g, Id id, Path path, bool *operands, bool *results) {
     const Node *node = node_at(g, id);
     if (node->op == OP_SCAN || node->op == OP_WHILE) {
-        mark_loop(arena, node->attrs, path, operands, results);
+        mark_loop(memo, node->attrs, path, operands, results);
     } else if (node->op == OP_COND && !operands[0]) {
-        mark_outputs(arena, node->attrs->body, operands + 1, path, results);
-        mark_outputs(arena, node->attrs->otherwise, operands + 1, path, results);
+        mark_outputs(memo, node->attrs->body, operands + 1, path, results);
+        mark_outputs(memo, node->attrs->otherwise, operands + 1, path, results);
     } else {
         for (int i = 0; i < result_count(g, id); i++) results[i] = node->op != OP_ALL_REDUCE || operands[i];
     }
 }
 
-Dependence find_dependence(Arena *arena, const Graph *g, const bool *inputs, Path path) {
+static Dependence analyse(Memo *memo, const Graph *g, const bool *inputs, Path path) {
+    Arena *arena = memo->arena;
     int count = g->nodes.count;
     Dependence d = {NEW(arena, bool, count), NEW(arena, bool *, count), NEW(arena, bool *, count)};
     FOR_NODES(id, g) {
@@ -51,11 +62,15 @@ Dependence find_dependence(Arena *arena, const Graph *g, const bool *inputs, Pat
             d.operands[id] = NEW(arena, bool, node->arg_count);
             d.results[id] = NEW(arena, bool, result_count(g, id));
             for (int i = 0; i < node->arg_count; i++) d.operands[id][i] = d.nodes[node->args[i]];
-            mark_results(arena, g, id, path, d.operands[id], d.results[id]);
+            mark_results(memo, g, id, path, d.operands[id], d.results[id]);
         } else if (path == THROUGH_DERIVATIVES) {
             depends &= is_float(node->dtype) && !stops_derivatives(node->op);
         }
         d.nodes[id] = depends;
     }
     return d;
+}
+
+Dependence find_dependence(Arena *arena, const Graph *g, const bool *inputs, Path path) {
+    return analyse(&(Memo){.arena = arena}, g, inputs, path);
 }

@@ -15,3 +15,13 @@ typedef enum {
 } Path;
 
 Dependence find_dependence(Arena *arena, const Graph *g, const bool *inputs, Path path);
+
+/* Remembers, for a sub-graph and marks on the ports at one end, the marks that follow at the other. A loop is
+ * analysed until nothing changes, so without this a nest of loops would take exponential time. */
+typedef struct {
+    Arena *arena;
+    Map known;
+} Memo;
+
+/* Where the answer is kept; NULL is there at first. */
+bool **memo_slot(Memo *memo, Subgraph sub, const bool *marks, int count);

@@ -1,4 +1,5 @@
 /* Copies what is needed of a graph, down to single carries of its loops, and merges its all_reduce nodes. */
+#include "ir/dependence.h"
 #include "ir/transform.h"
 
 /* What of a graph is needed. */
@@ -9,30 +10,29 @@ typedef struct {
 
 static bool is_divisible(Op op) { return op_class(op) == CLASS_CONTROL || op == OP_ALL_REDUCE; }
 
-static Needs find_needs(Arena *arena, const Graph *g, const bool *outputs);
+static Needs find_needs(Memo *memo, const Graph *g, const bool *outputs);
 
 /* Marks the inputs that a sub-graph needs for those outputs. */
-static void mark_inputs(Arena *arena, Subgraph sub, const bool *outputs, bool *inputs) {
-    Arena *scratch = arena_new(arena);
-    Needs needs = find_needs(scratch, sub, outputs);
-    for (int i = 0; i < sub->inputs.count; i++) inputs[i] |= needs.live[sub->inputs.at[i].id];
-    arena_free(scratch);
+static void mark_inputs(Memo *memo, Subgraph sub, const bool *outputs, bool *inputs) {
+    bool **live = memo_slot(memo, sub, outputs, outputs ? sub->outputs.count : 0);
+    if (!*live) *live = find_needs(memo, sub, outputs).live;
+    for (int i = 0; i < sub->inputs.count; i++) inputs[i] |= (*live)[sub->inputs.at[i].id];
 }
 
 /* A carry that is read must be made, so `results` may grow. */
-static void mark_operands(Arena *arena, const Node *node, bool *results, bool *operands) {
+static void mark_operands(Memo *memo, const Node *node, bool *results, bool *operands) {
     const Attrs *attrs = node->attrs;
     if (node->op == OP_ALL_REDUCE) {
         for (int i = 0; i < node->arg_count; i++) operands[i] = results[i];
     } else if (node->op == OP_COND) {
         operands[0] = true;
-        mark_inputs(arena, attrs->body, results, operands + 1);
-        mark_inputs(arena, attrs->otherwise, results, operands + 1);
+        mark_inputs(memo, attrs->body, results, operands + 1);
+        mark_inputs(memo, attrs->otherwise, results, operands + 1);
     } else {
-        if (attrs->test) mark_inputs(arena, attrs->test, NULL, operands);
+        if (attrs->test) mark_inputs(memo, attrs->test, NULL, operands);
         for (bool grew = true; grew;) {
             for (int i = 0; i < attrs->carries; i++) results[i] = operands[i] |= results[i];
-            mark_inputs(arena, attrs->body, results, operands);
+            mark_inputs(memo, attrs->body, results, operands);
             grew = false;
             for (int i = 0; i < attrs->carries; i++) grew |= operands[i] && !results[i];
         }
@@ -40,7 +40,8 @@ static void mark_operands(Arena *arena, const Node *node, bool *results, bool *o
 }
 
 /* NULL stands for every output. */
-static Needs find_needs(Arena *arena, const Graph *g, const bool *outputs) {
+static Needs find_needs(Memo *memo, const Graph *g, const bool *outputs) {
+    Arena *arena = memo->arena;
     int count = g->nodes.count;
     Needs needs = {NEW(arena, bool, count), NEW(arena, bool *, count), NEW(arena, bool *, count)};
     FOR_NODES(id, g)
@@ -54,7 +55,7 @@ static Needs find_needs(Arena *arena, const Graph *g, const bool *outputs) {
             needs.results[node->args[0]][node->attrs->index] = true;
         if (is_divisible(node->op)) {
             needs.operands[id] = NEW(arena, bool, node->arg_count);
-            mark_operands(arena, node, needs.results[id], needs.operands[id]);
+            mark_operands(memo, node, needs.results[id], needs.operands[id]);
         }
         for (int i = 0; i < node->arg_count; i++)
             needs.live[node->args[i]] |= !needs.operands[id] || needs.operands[id][i];
@@ -165,7 +166,7 @@ static Graph *prune_ports(Arena *arena, const Graph *g, const bool *inputs, cons
     Pruner p = {.scratch = scratch,
                 .to = graph_new(arena),
                 .from = g,
-                .needs = find_needs(scratch, g, outputs),
+                .needs = find_needs(&(Memo){.arena = scratch}, g, outputs),
                 .made = NEW(scratch, Id, g->nodes.count),
                 .result_index = NEW(scratch, int *, g->nodes.count)};
     for (int i = 0; i < g->inputs.count; i++) {

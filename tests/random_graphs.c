@@ -1,5 +1,7 @@
 /* A short pass of random graphs. tests/programs/random_graphs.c makes long ones, and shrinks what fails. */
+#include "codegen/policy.h"
 #include "ir/traced.h"
+#include "ir/transform.h"
 #include "tests/harness/programs.h"
 #include "tests/support/random_graph.h"
 
@@ -45,6 +47,39 @@ TEST(a_random_graph_reads_back_from_its_dump) {
         void **got = interpret_sample(test_arena(), (Sample){again, sample.inputs});
         for (int i = 0; i < g->outputs.count; i++)
             assert_null(first_difference(test_arena(), type_of(g, g->outputs.at[i].id), got[i], expected[i]));
+    }
+}
+
+static void assert_typed_like(const Graph *g, Id got, const Graph *f, Port expected) {
+    assert_true(!got || type_equal(type_of(g, got), type_of(f, expected.id)));
+}
+
+TEST(a_random_graph_keeps_its_port_types_under_every_compute_type) {
+    for (int seed = 0; seed < 600; seed++) {
+        const Graph *f = random_sample(test_arena(), seed, 50).graph;
+        const Graph *g = apply_policies(test_arena(), f, (Policy){.compute = XJ_F16 + seed % 4});
+        graph_verify(g);
+        for (int i = 0; i < f->outputs.count; i++)
+            assert_typed_like(g, g->outputs.at[i].id, f, f->outputs.at[i]);
+    }
+}
+
+TEST(a_random_graph_has_derivatives_of_the_right_types) {
+    for (int seed = 0; seed < 600; seed++) {
+        Arena *arena = arena_new(test_arena());
+        const Graph *f = random_sample(arena, seed, 50).graph;
+        Graph *g = graph_new(arena);
+        Id *inputs = copy_inputs(g, f), *outputs = NEW(arena, Id, f->outputs.count);
+        Id *found = NEW(arena, Id, f->inputs.count + f->outputs.count);
+        ir_jvp(g, f, inputs, inputs, outputs, found);
+        for (int i = 0; i < f->outputs.count; i++) assert_typed_like(g, found[i], f, f->outputs.at[i]);
+        if (!strstr(dump(f), "while_loop")) {
+            ir_vjp(g, f, inputs, memset(NEW(arena, bool, f->inputs.count), 1, f->inputs.count), outputs,
+                   found);
+            for (int i = 0; i < f->inputs.count; i++) assert_typed_like(g, found[i], f, f->inputs.at[i]);
+        }
+        graph_verify(g);
+        arena_free(arena);
     }
 }
 

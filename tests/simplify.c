@@ -80,6 +80,15 @@ TEST(control_nodes_lose_what_is_not_used) {
     assert_ops("scan(lambda c, row: (c + row, None), x[0], x[:0])[0]", "slice reshape");
 }
 
+TEST(a_deep_nest_of_loops_is_pruned_and_differentiated) {
+    const char *source = "def nest(depth, x):\n"
+                         "    step = lambda i, total: total + i + nest(depth - 1, x)\n"
+                         "    return fori_loop(0, 1, step, zeros(())) if depth else x * x\n"
+                         "def main():\n"
+                         "    return jvp(lambda x: nest(36, x), (3.0,), (1.0,))\n";
+    assert_xir_gives(test_device("interp"), source, 0, 9, 6);
+}
+
 TEST(independent_all_reduces_travel_together) {
     assert_ops("[x - all_reduce(f(x)) for f in [exp, sin, cos]]", "exp sin cos all_reduce/3 sub sub sub");
     assert_ops("all_reduce(exp(all_reduce(x))), all_reduce(x, op='max')",
