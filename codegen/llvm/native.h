@@ -5,6 +5,9 @@
 
 bool v_is_constant(Val x);
 
+/* The same value, which LLVM will not rearrange sums across. */
+Val v_opaque(Val x);
+
 /* An intrinsic such as "llvm.fshl", whose operands and result all have one type. */
 Val v_intrinsic(const char *name, const Val *args, int count);
 

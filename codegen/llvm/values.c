@@ -105,6 +105,10 @@ Val v_steps(Builder *b, DType type, int lanes, int64_t step) {
 
 bool v_is_constant(Val x) { return !x.builder || LLVMIsConstant(x.ref); }
 
+Val v_opaque(Val x) {
+    return v_is_constant(x) ? x : val_like(x, LLVMBuildFreeze(x.builder->code, x.ref, ""));
+}
+
 Val val_as(Builder *b, Val x, DType type, int lanes) {
     REQUIRE(val_exists(x));
     if (!x.builder) x = x.type == XJ_I64 ? v_int(b, type, x.whole) : v_real(b, type, x.real);

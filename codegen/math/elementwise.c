@@ -3,18 +3,21 @@
 
 enum { MAX_ARITY = 4, HALF_SIGN = 0x8000 };
 
+/* If LLVM sees that the counter follows a loop's, it carries that through every round, at a third more work.
+ */
 static Val threefry(const Val *args, int word) {
     static const int rotations[2][4] = {{13, 15, 26, 6}, {17, 29, 16, 24}};
     Val keys[] = {args[0], args[1], v_xor(v_xor(args[0], args[1]), 0x1BD11BDA)};
     int lanes = MAX(MAX(args[0].lanes, args[1].lanes), MAX(args[2].lanes, args[3].lanes));
-    Val x = v_splat(v_add(args[2], keys[0]), lanes), y = v_splat(v_add(args[3], keys[1]), lanes);
+    Val x = v_opaque(v_splat(v_add(args[2], keys[0]), lanes)),
+        y = v_opaque(v_splat(v_add(args[3], keys[1]), lanes));
     for (int group = 1; group <= 5; group++) {
         for (int round = 0; round < 4; round++) {
             x = v_add(x, y);
             y = v_xor(v_intrinsic("llvm.fshl", (Val[]){y, y, VAL(rotations[(group - 1) % 2][round])}, 3), x);
         }
         x = v_add(x, keys[group % 3]);
-        y = v_add(y, v_add(keys[(group + 1) % 3], group));
+        y = v_add(y, v_opaque(v_add(keys[(group + 1) % 3], group)));
     }
     return word == 0 ? x : y;
 }
