@@ -30,11 +30,31 @@ Ref request(Fuser *f, const Request *by, Id id, const Coordinates *at) {
     return value;
 }
 
+/* Takes the axes in the smallest groups of equal size, so that a coordinate that strays disturbs no others.
+ */
+static Coordinates through_reshape(Kernel *k, const Coordinates *at, const Shape *from, const Shape *to) {
+    Coordinates c = {0};
+    for (int first = 0, end = 0; c.rank < to->rank; first = end) {
+        int last = c.rank + 1;
+        int64_t wanted = to->dims[c.rank], given = 1;
+        while (given != wanted) {
+            if (given < wanted)
+                given *= from->dims[end++];
+            else
+                wanted *= to->dims[last++];
+        }
+        Shape group = shape_range(from, first, end), parts = shape_range(to, c.rank, last);
+        Coordinates some = index_unflatten(k, index_flatten(k, at->at + first, &group), &parts);
+        for (int i = 0; i < some.rank; i++) c.at[c.rank++] = some.at[i];
+    }
+    return c;
+}
+
 /* The operand's coordinates, for a view that has just one. */
 static Coordinates through_view(Kernel *k, const Graph *g, const Node *n, const Coordinates *at) {
     const Attrs *a = n->attrs;
     const Shape *operand = shape_of(g, n->args[0]);
-    if (n->op == OP_RESHAPE) return index_unflatten(k, index_flatten(k, at->at, n->shape), operand);
+    if (n->op == OP_RESHAPE) return through_reshape(k, at, n->shape, operand);
     Coordinates c = {operand->rank, {0}};
     for (int i = 0; i < c.rank; i++) {
         if (n->op == OP_BROADCAST)

@@ -111,15 +111,15 @@ typedef struct {
     Index whole, rest;
 } Split;
 
-static Split split_multiples(Kernel *k, Index x, int64_t divisor) {
+/* `whole` takes the terms that are multiples of the divisor; or, `in_part`, what it can of every term. */
+static Split split_terms(Kernel *k, Index x, int64_t divisor, bool in_part) {
     const Value *sum = value_at(k, x);
     Terms t = {0};
     int64_t least = sum->number;
     for (int i = 0; i < sum->count; i++) {
-        if (sum->factors[i] % divisor == 0)
-            add_atom(&t, sum->args[i], sum->factors[i] / divisor);
-        else if (sum->factors[i] < 0)
-            least += sum->factors[i] * value_at(k, sum->args[i])->max;
+        int64_t factor = sum->factors[i], taken = in_part || factor % divisor == 0 ? factor / divisor : 0;
+        add_atom(&t, sum->args[i], taken);
+        least += MIN(factor - taken * divisor, 0) * value_at(k, sum->args[i])->max;
     }
     t.constant = floor_div(least, divisor);
     Index whole = intern(k, &t);
@@ -127,6 +127,12 @@ static Split split_multiples(Kernel *k, Index x, int64_t divisor) {
     add_index(k, &t, x, 1);
     add_index(k, &t, whole, -divisor);
     return (Split){whole, intern(k, &t)};
+}
+
+/* Terms are broken up only if no division is then left, as with the windows of a convolution. */
+static Split split_multiples(Kernel *k, Index x, int64_t divisor) {
+    Split split = split_terms(k, x, divisor, true);
+    return value_at(k, split.rest)->max < divisor ? split : split_terms(k, x, divisor, false);
 }
 
 /* The largest part of `divisor` below which the low terms of `x` never carry; or 1. */
