@@ -17,13 +17,15 @@ enum {
     CPU_STRIP_WIDTH = 2048,
 
     GPU_BLOCK = 256,
+    GPU_COLUMN_BLOCK = 512,
     GPU_WIDEST_BLOCK = 1024,
+    GPU_WAVES = 8,              /* of a split kernel's threads, so that the last matters little */
     GPU_ROW_ELEMENTS = 16,      /* of a row, in one thread's registers */
     GPU_MOST_ROW_ELEMENTS = 32, /* when the row is reused */
     GPU_STEP_COST = 800,        /* of all that a thread does in one step */
     GPU_THREADS = 1024,         /* that keep a multiprocessor busy */
     GPU_NARROWEST = 8,          /* neighbours along rows: they read a whole cache line */
-    GPU_UNSPLIT_STEPS = 16,     /* take less time than a second kernel */
+    GPU_UNSPLIT_STEPS = 4,      /* take less time than a second kernel */
 };
 
 /* Where the lanes run: along a row axis, or along one axis of each loop. */
@@ -141,8 +143,9 @@ static int threads_along(const Nest *n, int64_t wanted) {
                           MIN(vectors, MAX(GPU_NARROWEST, wanted / rows)));
         threads = MAX(threads, power_of_two_below(own + own / 2));
     }
-    return (int)MIN(threads,
-                    is_one_pass(n->kernel) && rows * GPU_BLOCK >= wanted ? GPU_BLOCK : GPU_WIDEST_BLOCK);
+    bool narrow = rows * GPU_BLOCK >= wanted ||
+                  n->kernel->extents[AXIS_LOOP] > GPU_UNSPLIT_STEPS * GPU_ROW_ELEMENTS * GPU_WIDEST_BLOCK;
+    return (int)MIN(threads, narrow && is_one_pass(n->kernel) ? GPU_BLOCK : GPU_WIDEST_BLOCK);
 }
 
 static int64_t pace_gpu(const Target *t, Nest *n) {
@@ -157,7 +160,7 @@ static int64_t pace_gpu(const Target *t, Nest *n) {
             MIN(power_of_two_above(rows), rows >= 2 * WARP * t->multiprocessors ? WARP : GPU_NARROWEST);
         int64_t along =
             power_of_two_above(MIN(ceil_div(2 * wanted, rows), k->extents[AXIS_LOOP] / SHORT_AXIS));
-        threads = (int)MIN(along, 2 * GPU_BLOCK / across);
+        threads = (int)MIN(along, GPU_COLUMN_BLOCK / across);
         n->rows.threads = (int)MAX(across, MIN(power_of_two_above(rows), GPU_BLOCK / threads));
     } else {
         threads = threads_along(n, wanted);
@@ -174,8 +177,8 @@ static int64_t pace_gpu(const Target *t, Nest *n) {
     }
     int64_t steps = ceil_div(k->extents[AXIS_LOOP], gait_step(n->loops[0])),
             running = nest_tasks(n) * nest_threads(n);
-    if (steps <= GPU_UNSPLIT_STEPS / 4 || 2 * running >= wanted) return 1;
-    return MIN(ceil_div(8 * wanted, running), steps / 2);
+    if (steps <= GPU_UNSPLIT_STEPS || 2 * running >= wanted) return 1;
+    return MIN(ceil_div(GPU_WAVES * wanted, running), steps / 2);
 }
 
 static Nest arrange(const Target *t, const Kernel *k, const Direction *d) {
