@@ -9,6 +9,9 @@
 
 static inline int64_t ceil_div(int64_t n, int64_t d) { return (n + d - 1) / d; }
 static inline int64_t round_up(int64_t n, int64_t multiple) { return ceil_div(n, multiple) * multiple; }
+static inline int64_t power_of_two_at_least(int64_t n) {
+    return n < 2 ? 1 : INT64_C(2) << (63 - __builtin_clzll(n - 1));
+}
 
 /* All of xjit's host memory comes from these two, and goes back through free(). Without memory they set
  * the error and return NULL. */

@@ -53,6 +53,7 @@ static void report_steady(xj_report *report, Table *table, Timing timing, PlanTo
     table_row(table, "steady call\t%s\tmedian of %ld; least %s; eight in ten from %s to %s",
               time_text(timing.median_ms).at, timing.calls, time_text(timing.least_ms).at,
               time_text(timing.low_ms).at, time_text(timing.high_ms).at);
+    if (totals.bytes == 0) return; /* the interpreter has no plan */
     table_row(table, "memory traffic\t%s", amount_text(totals.bytes * calls_a_second, "B/s").at);
     table_row(table, "arithmetic\t%s", amount_text(totals.flops * calls_a_second, "FLOP/s").at);
     table_row(table, "kernels\t%d", totals.kernels);

@@ -19,7 +19,7 @@ static const char *ops_text(Arena *arena, const Step *step) {
     Map counts = {0};
     FOR_EACH(id, step->nodes) {
         const Node *node = node_at(step->graph, *id);
-        if (!op_computes(node->op)) continue;
+        if (!op_computes(node->op) || op_class(node->op) == CLASS_CONTROL) continue;
         const char *name = arena_printf(arena, "%s", op_text(node).at);
         if ((*map_slot(arena, &counts, name, strlen(name)))++ == 0) PUSH(arena, names, name);
     }
@@ -67,15 +67,30 @@ static void collect_stages(Explanation *e) {
 
 /* ---- Kernels ---- */
 
-static void print_stage(Text *text, const Explanation *e, const Stage *stage) {
+/* Copies, or zeros, that follow each other for the same lines are told of as one. */
+static bool continues(const Stage *stage, const Stage *next) {
+    const Step *a = stage->step, *b = next->step;
+    return (a->kind == STEP_COPY || a->kind == STEP_ZERO) && a->kind == b->kind &&
+           strcmp(stage->repeats, next->repeats) == 0 &&
+           strcmp(lines_text(a->lines.at, a->lines.count).at, lines_text(b->lines.at, b->lines.count).at) ==
+               0;
+}
+
+/* Returns how many stages that took. */
+static int print_stage(Text *text, const Explanation *e, const Stage *stage) {
     const Step *step = stage->step;
-    text_printf(text, "\n%s, %s", stage->title, amount_text((double)step->launch.bytes, "B").at);
+    int count = 1;
+    int64_t bytes = step->launch.bytes;
+    for (; stage + count < e->stages.at + e->stages.count && continues(stage, stage + count); count++)
+        bytes += stage[count].step->launch.bytes;
+    text_printf(text, "\n%s%s, %s", stage->title, count > 1 ? phrase_printf(" x%d", count).at : "",
+                amount_text((double)bytes, "B").at);
     if (step->launch.flops) text_printf(text, ", %s", amount_text((double)step->launch.flops, "FLOP").at);
     if (*stage->repeats) text_printf(text, ", %s", stage->repeats);
     text_printf(text, "\n");
     if (stage->twin) {
         text_printf(text, "  the same code as kernel %d\n", stage->twin);
-        return;
+        return count;
     }
     if (step->launch.method) text_printf(text, "  method: %s\n", step->launch.method);
     if (*stage->ops) text_printf(text, "  ops: %s\n", stage->ops);
@@ -83,6 +98,7 @@ static void print_stage(Text *text, const Explanation *e, const Stage *stage) {
         text_printf(text, "  %4d | %s\n", step->lines.at[i], listing_line(&e->listing, step->lines.at[i]));
     if (step->lines.count > MOST_LINES_SHOWN)
         text_printf(text, "       | and %d more lines\n", step->lines.count - MOST_LINES_SHOWN);
+    return count;
 }
 
 static void list_stages(xj_report *report, const Explanation *e, const char *key, StepKind kind) {
@@ -190,7 +206,7 @@ static void write_explanation(xj_report *report, Arena *arena, const void *asked
                      amount_text(totals.bytes, "B").at, amount_text(totals.flops, "FLOP").at,
                      amount_text((double)e.plan->scratch_bytes, "B").at);
     text_printf(&report->text, "%s\n", e.heading);
-    FOR_EACH(stage, e.stages) print_stage(&report->text, &e, stage);
+    for (int i = 0; i < e.stages.count;) i += print_stage(&report->text, &e, &e.stages.at[i]);
     json_string(report, "device", where);
     json_number(report, "bytes", totals.bytes);
     json_number(report, "flops", totals.flops);
