@@ -15,17 +15,17 @@ static Split split_normal(Val x) {
 
 /* Where the logarithm is not finite, the exponent is that value, and the fraction is still small. */
 static Split split(Val x) {
-    Split usual = split_normal(x);
-    Var exponent = var_new(usual.exponent), fraction = var_new(usual.fraction);
-    Val normal = v_ge(x, least_normal(x)), finite = v_lt(x, INFINITY);
-    IF_RARE(x.builder, v_not(v_and(normal, finite))) {
-        Split tiny = split_normal(v_mul(x, ldexp(1, fraction_bits(x))));
+    int64_t step = INT64_C(1) << fraction_bits(x); /* of the exponent field, which wraps for an infinity */
+    Var normal = var_new(x), offset = var_new(number_like(x, 0));
+    IF_RARE(x.builder, v_lt(v_add(bits_of(x), step), 2 * step)) {
+        Val tiny = v_lt(x, least_normal(x));
+        Val positive = v_select(tiny, -fraction_bits(x), v_select(v_lt(x, INFINITY), 0, x));
         Val not_positive = v_select(v_eq(x, 0), number_like(x, -INFINITY), NAN);
-        Val below_normal = v_select(v_gt(x, 0), v_sub(tiny.exponent, fraction_bits(x)), not_positive);
-        var_set(exponent, v_select(normal, v_select(finite, usual.exponent, x), below_normal));
-        var_set(fraction, v_select(normal, usual.fraction, tiny.fraction));
+        var_set(normal, v_select(tiny, v_mul(x, (double)step), x));
+        var_set(offset, v_select(v_gt(x, 0), positive, not_positive));
     }
-    return (Split){var_get(exponent), var_get(fraction)};
+    Split s = split_normal(var_get(normal));
+    return (Split){v_add(s.exponent, var_get(offset)), s.fraction};
 }
 
 Val rough_log2(Val x, double addend) {
