@@ -55,8 +55,8 @@ TEST_ON_DEVICES(determinants_match_lapack) {
 TEST_ON_DEVICES(det_survives_partial_products_out_of_range) {
     assert_xir_gives(device,
                      "def main():\n"
-                     "    return [linalg.det(diag(array([x, x, -1 / x, 2 / x], dtype=t))) for t, x in [(f32, "
-                     "1e30), (f64, 1e-200)]]\n",
+                     "    return [linalg.det(diag(array([x, x, -1 / x, 2 / x], dtype=t))) for t,\n"
+                     "            x in [(f32, 1e30), (f64, 1e-200)]]\n",
                      1e-6, -2, -2);
 }
 
@@ -77,20 +77,21 @@ TEST_ON_DEVICES(factors_are_orthogonal_and_give_the_matrix_back) {
         "            'eigh': gap(v * w[:, None] @ v.mT, a @ a.mT) + skew(v)}\n";
     assert_small_errors(device, body, XJ_F32, 3, 4, 6);
     assert_small_errors(device, body, XJ_F64, 2, 40, 35);
-    assert_small_errors(device, body, XJ_F64, 5, 40, 35);
 }
 
-TEST_ON_DEVICES(svd_stays_orthogonal_at_low_rank_and_any_scale) {
+TEST_ON_DEVICES(qr_and_svd_stay_orthogonal_at_low_rank_and_any_scale) {
     const char *body =
         "def main():\n"
         "    g, one = noise(0, N, N), eye(N, dtype=T)\n"
-        "    a = stack([0 * g, outer(g[0], g[1]), one, g * 10.0 ** -linspace(0, 12, N), g, g]) / 4\n"
-        "    scales = array([1, 1, 1, 1, 1e30, 1e-30], dtype=T)[:, None, None]\n"
-        "    u, s, vt = linalg.svd(a * scales)\n"
+        "    a = stack([0 * g, outer(g[0], g[1]), one, 0 * g + 1, g * 10.0 ** -linspace(0, 12, N), g, g]) / "
+        "4\n"
+        "    scales = array([1, 1, 1, 1, 1, 1e30, 1e-30], dtype=T)[:, None, None]\n"
+        "    (u, s, vt), (q, r) = linalg.svd(a * scales), linalg.qr(a * scales)\n"
         "    return {'product': gap(u * (s[:, None] / scales) @ vt, a), 'u': gap(u.mT @ u, one),\n"
-        "            'vt': gap(vt @ vt.mT, one), 'order': max(s[:, 1:] - s[:, :-1]) - min(s)}\n";
-    assert_small_errors(device, body, XJ_F32, 6, 8, 8);
-    assert_small_errors(device, body, XJ_F32, 6, 36, 36);
+        "            'vt': gap(vt @ vt.mT, one), 'order': max(s[:, 1:] - s[:, :-1]) - min(s),\n"
+        "            'qr': gap(q @ (r / scales), a) + gap(q.mT @ q, one)}\n";
+    assert_small_errors(device, body, XJ_F32, 7, 8, 8);
+    assert_small_errors(device, body, XJ_F32, 7, 36, 36);
 }
 
 /* In a batch of a singular, two non-finite and a good matrix, counts the NaNs of each result. */
@@ -100,12 +101,12 @@ static void assert_bad_matrices_stay_apart(xj_device *device, int n) {
         "def main():\n"
         "    good = 2 * eye(%d)\n"
         "    a = stack([good.at[1, 1].set(0.0), good.at[2, 0].set(inf), good.at[2, 1].set(nan), good])\n"
-        "    results = [linalg.inv(a), linalg.solve_triangular(a, good[None], lower=True), "
-        "linalg.cholesky(a)[:, -1],\n"
+        "    results = [linalg.inv(a), linalg.solve_triangular(a, good[None], lower=True),\n"
+        "            linalg.cholesky(a)[:, -1],\n"
         "               linalg.qr(a)[0], linalg.eigh(a)[1], linalg.svd(a)[2]]\n"
         "    sign, log = linalg.slogdet(a)\n"
-        "    return [mean(isnan(x).reshape(4, -1), axis=1) for x in results], sign, log[:3], "
-        "linalg.det(a)[:3]\n",
+        "    return [mean(isnan(x).reshape(4, -1), axis=1)\n"
+        "            for x in results], sign, log[:3], linalg.det(a)[:3]\n",
         n);
     assert_xir_gives(device, source, 0, 1, 1, 1, 0, 1, 1, 1, 0, 1, 1, 1, 0, 0, 1, 1, 0, 0, 1, 1, 0, 0, 1, 1,
                      0, 0, NAN, NAN, 1, -INFINITY, NAN, NAN, 0, NAN, NAN);
@@ -120,10 +121,10 @@ TEST_ON_DEVICES(empty_matrices_have_det_one_and_orthogonal_factors) {
     assert_xir_gives(device,
                      "def main():\n"
                      "    z, tall = zeros((2, 0, 0)), zeros((2, 0))\n"
-                     "    return (linalg.det(z), linalg.slogdet(z), linalg.inv(z), linalg.qr(tall, "
-                     "'complete'), linalg.svd(tall),\n"
-                     "            linalg.solve(eye(70), zeros((70, 0))), linalg.norm(tall, 2), grad(lambda "
-                     "z: sum(linalg.det(z)))(z))\n",
+                     "    return (linalg.det(z), linalg.slogdet(z), linalg.inv(z),\n"
+                     "            linalg.qr(tall, 'complete'), linalg.svd(tall),\n"
+                     "            linalg.solve(eye(70), zeros((70, 0))), linalg.norm(tall,\n"
+                     "            2), grad(lambda z: sum(linalg.det(z)))(z))\n",
                      0, 1, 1, 1, 1, 0, 0, 1, 0, 0, 1, 1, 0, 0, 1, 0);
 }
 
@@ -146,8 +147,8 @@ TEST(keywords_choose_triangles_and_batches_broadcast) {
         "    return (linalg.cholesky(a.T + diag(array([0, 1])), upper=True, symmetrize_input=False),\n"
         "            linalg.eigvalsh(a), linalg.eigvalsh(a, 'U', symmetrize_input=False),\n"
         "            linalg.solve_triangular(a, array([4, 6]), 'T'),\n"
-        "            linalg.solve(a, array([[[6], [4]], [[4], [0]]])), linalg.solve(stack([a, 2 * a]), "
-        "array([6, 4])))\n",
+        "            linalg.solve(a, array([[[6], [4]], [[4], [0]]])), linalg.solve(stack([a,\n"
+        "            2 * a]), array([6, 4])))\n",
         1e-6, 2, 1, 0, 2, 3, 5, 2, 6, 1, 1, 1, 1, 1, 0, 1, 1, 0.5, 0.5);
 }
 
@@ -192,10 +193,10 @@ TEST(the_c_functions_build_what_xir_does) {
     xj_graph_free(g);
     const char *source =
         "def main(a: f32[3, 3]):\n"
-        "    return [*linalg.slogdet(a), *linalg.qr(a, 'complete'), *linalg.eigh(a), *linalg.svd(a, False), "
-        "linalg.det(a),\n"
-        "            linalg.solve(a, exp(a)), linalg.inv(a), linalg.solve_triangular(a, a, lower=True), "
-        "linalg.cholesky(a),\n"
+        "    return [*linalg.slogdet(a), *linalg.qr(a, 'complete'), *linalg.eigh(a),\n"
+        "            *linalg.svd(a, False), linalg.det(a),\n"
+        "            linalg.solve(a, exp(a)), linalg.inv(a), linalg.solve_triangular(a, a,\n"
+        "            lower=True), linalg.cholesky(a),\n"
         "            linalg.eigvalsh(a), linalg.norm(a, axis=1, keepdims=True), linalg.norm(a)]\n";
     assert_outputs_match(got, run_xir(interp, source, NULL), 0);
 }

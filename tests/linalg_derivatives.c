@@ -2,23 +2,23 @@
 #include "tests/harness/programs.h"
 
 /* Gives the errors of the first and the second derivative of `f` at `x`, forward and in reverse. */
-#define CHECKER                                                                                              \
-    "def like(seed, x):\n"                                                                                   \
-    "    return random.normal(random.key(seed), x.shape, f64)\n"                                             \
-    "def joined(results):\n"                                                                                 \
-    "    return concatenate([y.ravel() for y in tree_leaves(results)])\n"                                    \
-    "def errors(f, x):\n"                                                                                    \
-    "    v, h = like(1, x), 1e-6\n"                                                                          \
-    "    slope = (f(x + h * v) - f(x - h * v)) / (2 * h)\n"                                                  \
-    "    w, size = like(2, slope), linalg.norm(slope)\n"                                                     \
-    "    backward = grad(lambda x: sum(f(x) * w))\n"                                                         \
-    "    forward = jvp(f, (x,), (v,))[1]\n"                                                                  \
-    "    return backward, [linalg.norm(forward - slope) / size, abs(sum(backward(x) * v) - sum(slope * w)) " \
-    "/ size]\n"                                                                                              \
-    "def check(f, x):\n"                                                                                     \
-    "    gradient, first = errors(lambda x: joined(f(x)), x)\n"                                              \
-    "    return stack(first + errors(gradient, x)[1])\n"                                                     \
-    "def matrices(*shape):\n"                                                                                \
+#define CHECKER                                                           \
+    "def like(seed, x):\n"                                                \
+    "    return random.normal(random.key(seed), x.shape, f64)\n"          \
+    "def joined(results):\n"                                              \
+    "    return concatenate([y.ravel() for y in tree_leaves(results)])\n" \
+    "def errors(f, x):\n"                                                 \
+    "    v, h = like(1, x), 1e-6\n"                                       \
+    "    slope = (f(x + h * v) - f(x - h * v)) / (2 * h)\n"               \
+    "    w, size = like(2, slope), linalg.norm(slope)\n"                  \
+    "    backward = grad(lambda x: sum(f(x) * w))\n"                      \
+    "    forward = jvp(f, (x,), (v,))[1]\n"                               \
+    "    return backward, [linalg.norm(forward - slope) / size,\n"        \
+    "            abs(sum(backward(x) * v) - sum(slope * w)) / size]\n"    \
+    "def check(f, x):\n"                                                  \
+    "    gradient, first = errors(lambda x: joined(f(x)), x)\n"           \
+    "    return stack(first + errors(gradient, x)[1])\n"                  \
+    "def matrices(*shape):\n"                                             \
     "    return like(0, zeros(shape)) / 4 + eye(shape[-2], shape[-1], dtype=f64)[::-1]\n"
 
 static void assert_derivatives(xj_device *device, const char *function, const char *at) {

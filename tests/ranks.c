@@ -39,12 +39,12 @@ TEST(every_type_and_op_reduces_and_nan_propagates) {
                   "    x = (r + 2) * array([1, 3])\n"
                   "    checks = [all(all_reduce(x.astype(t), op) == array(want))\n"
                   "              for t in (i8, u16, i64, f16, bf16, f64)\n"
-                  "              for op, want in [('sum', [5, 15]), ('prod', [6, 54]), ('min', [2, 6]), "
-                  "('max', [3, 9])]]\n"
-                  "    checks += [isnan(all_reduce(where(r == k, nan, 1.0), op)) for k in (0, 1) for op in "
-                  "('min', 'max')]\n"
-                  "    checks += [all_reduce(zeros(0)).size == 0, grad(lambda w: all_reduce(w * (r + "
-                  "1)))(1.0) == 2 * (r + 1)]\n"
+                  "              for op, want in [('sum', [5, 15]), ('prod', [6, 54]), ('min', [2, 6]),\n"
+                  "              ('max', [3, 9])]]\n"
+                  "    checks += [isnan(all_reduce(where(r == k, nan, 1.0), op)) for k in (0, 1)\n"
+                  "            for op in ('min', 'max')]\n"
+                  "    checks += [all_reduce(zeros(0)).size == 0,\n"
+                  "            grad(lambda w: all_reduce(w * (r + 1)))(1.0) == 2 * (r + 1)]\n"
                   "    return {'right': all(all_gather(stack(checks))), 'ranks': world_size()}\n");
     assert_right_on(2, run_command("%s -n 2 xjit run -d cpu types.xir", mpirun_command()));
 }

@@ -47,10 +47,8 @@ TEST(cusolver_is_declared_as_its_header_has_it) {
     CUSOLVER_NEWER_FUNCTIONS(PLAIN)
     CUSOLVER_ROUTINES(WITH_S, float)
     CUSOLVER_ROUTINES(WITH_D, double)
-    int ours[] = {
-        CUDA_AS_IS, CUDA_TRANSPOSED, CUDA_LOWER, CUDA_UPPER, CUDA_ON_LEFT, false, true, false, true, 0, 1};
+    int ours[] = {CUDA_AS_IS, CUDA_LOWER, CUDA_UPPER, CUDA_ON_LEFT, false, true, false, true, 0, 1};
     int theirs[] = {CUBLAS_OP_N,
-                    CUBLAS_OP_T,
                     CUBLAS_FILL_MODE_LOWER,
                     CUBLAS_FILL_MODE_UPPER,
                     CUBLAS_SIDE_LEFT,

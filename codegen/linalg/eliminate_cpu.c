@@ -32,18 +32,6 @@ static Val load_cell(const Group *g, Val row, Val column) { return v_load(cell(g
 /* Lanes past the end of the batch repeat its last matrix. */
 static Val matrix_in_lane(const Group *g, int lane) { return v_min(v_add(g->first, lane), g->e->batch - 1); }
 
-static void transpose_vectors(Val *vectors, int lanes) {
-    int picks[2 * MAX_LANES];
-    for (int i = 0; i < 2 * lanes; i++) picks[i] = i / 2 + i % 2 * lanes;
-    for (int round = 1; round < lanes; round *= 2) {
-        Val zipped[MAX_LANES];
-        for (int i = 0; i < lanes; i++)
-            zipped[i] =
-                v_shuffle(vectors[i / 2], vectors[i / 2 + lanes / 2], &picks[i % 2 ? lanes : 0], lanes);
-        for (int i = 0; i < lanes; i++) vectors[i] = zipped[i];
-    }
-}
-
 /* Copies the matrices to the cells, a square of `lanes` elements by `lanes` matrices at a time. The last
  * square overlaps the one before it. */
 static void load_matrices(const Group *g) {
@@ -60,7 +48,7 @@ static void load_matrices(const Group *g) {
             Val at = v_at(matrices, v_add(v_mul(matrix_in_lane(g, lane), size), from));
             vectors[lane] = v_load_masked(at, g->lanes, 1, mask);
         }
-        transpose_vectors(vectors, g->lanes);
+        v_transpose(vectors);
         for (int i = 0; i < count; i++)
             v_store(v_at(g->cells, v_load(v_at(table, v_add(from, i)), 1)), vectors[i]);
     }

@@ -6,7 +6,7 @@
 
 enum {
     THREADS = 128,
-    STEPS_PER_LOOP = 8, /* each further loop is that much narrower: less work, but more code to compile */
+    STEPS_PER_LOOP = 16, /* each further loop is that much narrower: less work, but more code to compile */
 };
 
 typedef struct {

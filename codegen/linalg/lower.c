@@ -12,8 +12,7 @@
 /* While the sum of |log x| is below this, no product of some of the x leaves f64's normal range. */
 #define SAFE_LOG_RANGE 700.0
 
-/* cuSOLVER's batched SVD takes up to this many rows, and always gives a complete U. */
-enum { MAX_BATCHED_SVD_ROWS = 32, MIN_COMPOSED_SVD_BATCH = 4 };
+enum { MAX_BATCHED_SVD_SIZE = 32 }; /* in cuSOLVER */
 
 static Id constant_where(Graph *g, Id test, double value, Id x) {
     return ir_op(g, OP_SELECT, spread_over(g, test, x), ir_full_like(g, x, value), x);
@@ -103,12 +102,10 @@ static void lower_qr(Graph *g, Id qr, Id a, Id *results) {
 /* ---- The SVD. Each method takes a matrix that is not wide, and sets s and perhaps u and v ---- */
 
 static void svd_by_routine(Graph *g, Id a, Attrs attrs, Id *results) {
-    int64_t m = row_count(shape_of(g, a)), kept = attrs.complete ? m : column_count(shape_of(g, a));
-    attrs.complete = attrs.vectors && (attrs.complete || m <= MAX_BATCHED_SVD_ROWS);
     Routine r = call_routine(g, OP_GESVD, a, 0, attrs);
     results[0] = vector_result(r, 1);
     if (!attrs.vectors) return;
-    results[1] = matrix_corner(g, matrix_result(r, 2), m, kept);
+    results[1] = matrix_result(r, 2);
     results[2] = matrix_result(r, 3);
 }
 
@@ -161,14 +158,13 @@ static void svd_by_eigh(Graph *g, Id a, Attrs attrs, Id *results) {
     results[2] = orthonormalize(g, ir_slice_axis(g, vectors, last - 1, 0, n));
 }
 
-/* cuSOLVER takes larger matrices one by one, so a GPU builds a batch's SVD from what it does have in batches.
- */
+/* cuSOLVER's SVD of larger matrices is slow, and not batched. A GPU builds its own from QR and eigh, which
+ * are. */
 static void lower_svd(Graph *g, Id a, Attrs attrs, const Target *target, Id *results) {
     bool wide = row_count(shape_of(g, a)) < column_count(shape_of(g, a));
     Id tall = wide ? ir_swap_last(g, a) : a, found[3] = {0};
     int64_t m = row_count(shape_of(g, tall)), n = column_count(shape_of(g, tall));
-    int64_t batch = shape_size(shape_of(g, a)) / m / n;
-    if (!target || !target->gpu || m <= MAX_BATCHED_SVD_ROWS || batch < MIN_COMPOSED_SVD_BATCH)
+    if (!target || !target->gpu || (m == n && n <= MAX_BATCHED_SVD_SIZE))
         svd_by_routine(g, tall, attrs, found);
     else
         (m > n ? svd_by_qr : svd_by_eigh)(g, tall, attrs, found);

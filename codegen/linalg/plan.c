@@ -7,13 +7,18 @@ enum {
     MAX_SIZE_IN_LANES =
         64, /* on a CPU, where a batch fills the lanes; OpenBLAS draws level near 80 on AVX2 */
     MIN_BATCH_IN_LANES = 8,
+    QR_ELEMENTS_PER_MATRIX = 16384, /* a block each beats a loop over cuSOLVER up to this, times the batch */
+    MAX_QR_ELEMENTS = 1 << 21,
 };
 
 bool is_generated(const Target *target, Op op, const Shape *a) {
+    Shape batch = batch_shape(a);
+    if (target && target->gpu && op == OP_GEQRF)
+        return row_count(a) * column_count(a) <=
+               MIN(MAX_QR_ELEMENTS, shape_size(&batch) * QR_ELEMENTS_PER_MATRIX);
     bool has_kernel =
         op == OP_LU || op == OP_PIVOTS || op == OP_CHOLESKY || op == OP_SOLVE || op == OP_TRIANGULAR_SOLVE;
     if (!target || !has_kernel || row_count(a) != column_count(a)) return false;
-    Shape batch = batch_shape(a);
     bool in_lanes = !target->gpu && shape_size(&batch) >= MIN_BATCH_IN_LANES;
     return row_count(a) <= (in_lanes ? MAX_SIZE_IN_LANES : MAX_GENERATED_SIZE);
 }
@@ -55,6 +60,19 @@ static void plan_substitution(Planner *p, const Substitution *s) {
     plan_end_kernel(p, b, launch);
 }
 
+static void plan_householder(Planner *p, const Stored *stored, Type a, int64_t batch) {
+    Householder h = {
+        a.dtype,           batch, (int)column_count(&a.shape), (int)row_count(&a.shape), stored->results[0],
+        stored->results[1]};
+    plan_copy(p, h.matrices, stored->operands[0]);
+    plan_zero(p, stored->results[2]);
+    Builder *b = plan_begin_kernel(p);
+    Launch launch = emit_householder(b, &h);
+    launch.skeleton = "qr";
+    launch.work = launch.flops = 2 * shape_size(&a.shape) * MIN(h.rows, h.columns);
+    plan_end_kernel(p, b, launch);
+}
+
 void plan_linalg(Planner *p, const Stored *stored) {
     const Node *node = node_at(stored->graph, stored->id);
     Type a = type_of(stored->graph, node->args[0]);
@@ -63,6 +81,10 @@ void plan_linalg(Planner *p, const Stored *stored) {
         return;
     }
     Shape batch = batch_shape(&a.shape);
+    if (node->op == OP_GEQRF) {
+        plan_householder(p, stored, a, shape_size(&batch));
+        return;
+    }
     Elimination e = {
         node->op,           a.dtype, shape_size(&batch), (int)row_count(&a.shape), stored->operands[0],
         stored->results[0], 0};

@@ -1,4 +1,4 @@
-/* Generated kernels for small square matrices. A matrix that is not finite, or that the op fails on, gives
+/* Generated kernels for small matrices. A matrix that is not finite, or that the op fails on, gives
  * NaN throughout its result. */
 #pragma once
 
@@ -30,6 +30,16 @@ typedef struct {
 } Substitution;
 
 Launch emit_substitution(Builder *b, const Substitution *s);
+
+/* The QR factorisation of a batch of column-major matrices, packed as LAPACK's. */
+typedef struct {
+    DType dtype;
+    int64_t batch;
+    int rows, columns;
+    BufferId matrices, scales;
+} Householder;
+
+Launch emit_householder(Builder *b, const Householder *h);
 
 /* ---- What the emitters share ---- */
 

@@ -10,9 +10,8 @@
 
 enum {
     MAX_JACOBI_SIZE = 32, /* of the batched Jacobi routines */
-    ROWS_PER_MATRIX =
-        64,            /* a batched routine beats a loop while the matrices have fewer rows than this each */
-    MAX_BATCH = 32768, /* of one call, which keeps inside a grid's limits */
+    ROWS_PER_MATRIX = 48, /* up to this times the batch, one call beats a loop (H100) */
+    MAX_BATCH = 32768,    /* of one call, which keeps inside a grid's limits */
     MAX_EIGH_BATCH = 512, /* of larger matrices, whose workspace is large */
     MAX_TEMPORARIES = 4,
 };
@@ -136,11 +135,10 @@ static void *addresses(Job *job, int array) {
     return copy;
 }
 
-/* 0 or 1, in the routine's type. */
-static const void *number(const Routine *r, int value) {
-    static const float singles[] = {0, 1};
-    static const double doubles[] = {0, 1};
-    return r->precision ? (const void *)&doubles[value] : &singles[value];
+static const void *one(const Routine *r) {
+    static const float single = 1;
+    static const double wide = 1;
+    return r->precision ? (const void *)&wide : &single;
 }
 
 /* ---- Routines. Each takes one matrix, or as many as batch_limit allows ---- */
@@ -166,11 +164,11 @@ static void run_lu(Job *job, const Routine *r) {
 static void run_triangular_solve(Job *job, const Routine *r) {
     CudaEnum triangle = r->attrs->lower ? CUDA_LOWER : CUDA_UPPER, unit = r->attrs->unit_diagonal;
     if (r->batch > 1)
-        BLAS(job, trsmBatched, CUDA_ON_LEFT, triangle, CUDA_AS_IS, unit, r->n, r->sides, number(r, 1),
+        BLAS(job, trsmBatched, CUDA_ON_LEFT, triangle, CUDA_AS_IS, unit, r->n, r->sides, one(r),
              addresses(job, 0), r->n, addresses(job, 1), r->n, (int)r->batch);
     else
-        BLAS(job, trsm_v2, CUDA_ON_LEFT, triangle, CUDA_AS_IS, unit, r->n, r->sides, number(r, 1),
-             r->arrays[0], r->n, r->arrays[1], r->n);
+        BLAS(job, trsm_v2, CUDA_ON_LEFT, triangle, CUDA_AS_IS, unit, r->n, r->sides, one(r), r->arrays[0],
+             r->n, r->arrays[1], r->n);
 }
 
 static void run_cholesky(Job *job, const Routine *r) {
@@ -184,12 +182,7 @@ static void run_cholesky(Job *job, const Routine *r) {
 }
 
 static void run_qr(Job *job, const Routine *r) {
-    int length = 0, ignored = 0;
-    if (r->batch > 1) {
-        BLAS(job, geqrfBatched, r->m, r->n, addresses(job, 0), r->m, addresses(job, 1), &ignored,
-             (int)r->batch);
-        return;
-    }
+    int length = 0;
     SOLVER(job, geqrf_bufferSize, r->m, r->n, r->arrays[0], r->m, &length);
     SOLVER(job, geqrf, r->m, r->n, r->arrays[0], r->m, r->arrays[1], reals(job, length), length,
            routine_info(r));
@@ -219,31 +212,19 @@ static void run_eigh(Job *job, const Routine *r) {
     }
 }
 
-static bool takes_jacobi_svd(const Routine *r) {
-    return r->m <= MAX_JACOBI_SIZE && (r->attrs->complete || !r->attrs->vectors);
-}
-
+/* Lowering leaves no other SVD to a GPU. */
 static void run_svd(Job *job, const Routine *r) {
-    void *a = r->arrays[0], *s = r->arrays[1];
+    if (r->m != r->n || r->n > MAX_JACOBI_SIZE)
+        fail(XJ_UNSUPPORTED, "on a GPU, gesvd takes small square matrices: use linalg.svd");
     bool vectors = r->attrs->vectors;
-    int length = 0, m = r->m, n = r->n, batch = (int)r->batch;
-    if (takes_jacobi_svd(r)) {
-        void *u = vectors ? r->arrays[2] : reals(job, r->batch * m * m);
-        void *v = vectors ? r->arrays[3] : reals(job, r->batch * n * n);
-        SOLVER(job, gesvdjBatched_bufferSize, vectors, m, n, a, m, s, u, m, v, n, &length,
-               job->solver->svd_params, batch);
-        SOLVER(job, gesvdjBatched, vectors, m, n, a, m, s, u, m, v, n, reals(job, length), length,
-               routine_info(r), job->solver->svd_params, batch);
-        return;
-    }
-    signed char task = "NSA"[vectors ? 1 + r->attrs->complete : 0];
-    void *u = vectors ? r->arrays[2] : NULL, *vt = vectors ? reals(job, (int64_t)n * n) : NULL;
-    SOLVER(job, gesvd_bufferSize, m, n, &length);
-    SOLVER(job, gesvd, task, task, m, n, a, m, s, u, m, vt, n, reals(job, length), length, reals(job, n),
-           routine_info(r));
-    if (vectors)
-        BLAS(job, geam, CUDA_TRANSPOSED, CUDA_TRANSPOSED, n, n, number(r, 1), vt, n, number(r, 0), vt, n,
-             r->arrays[3], n);
+    int length = 0, n = r->n, batch = (int)r->batch;
+    SvdParams params = job->solver->svd_params;
+    void *a = r->arrays[0], *s = r->arrays[1];
+    void *u = vectors ? r->arrays[2] : reals(job, r->batch * n * n),
+         *v = vectors ? r->arrays[3] : reals(job, r->batch * n * n);
+    SOLVER(job, gesvdjBatched_bufferSize, vectors, n, n, a, n, s, u, n, v, n, &length, params, batch);
+    SOLVER(job, gesvdjBatched, vectors, n, n, a, n, s, u, n, v, n, reals(job, length), length,
+           routine_info(r), params, batch);
 }
 
 static void (*const runners[OP_COUNT])(Job *job, const Routine *r) = {
@@ -253,11 +234,10 @@ static void (*const runners[OP_COUNT])(Job *job, const Routine *r) = {
 };
 
 static int64_t batch_limit(const Routine *r) {
-    if (r->op == OP_GESVD) return takes_jacobi_svd(r) ? MAX_BATCH : 1;
-    if (r->op == OP_GETRF && r->m != r->n) return 1;
+    if (r->op == OP_GEQRF || r->m != r->n) return 1;
     if (r->op == OP_SYEVD && r->n > MAX_JACOBI_SIZE)
         return api.cusolverDnXsyevBatched ? MAX(1, MIN(MAX_EIGH_BATCH, INT32_MAX / r->n / r->n)) : 1;
-    return MAX(r->m, r->n) <= r->batch * ROWS_PER_MATRIX ? MAX_BATCH : 1;
+    return r->n <= r->batch * ROWS_PER_MATRIX ? MAX_BATCH : 1;
 }
 
 static void run_call(Job *job, const Call *call, const void *const *operands, void *const *results) {

@@ -12,7 +12,7 @@ typedef struct gesvdjInfo *SvdParams;
 typedef struct CUstream_st *SolverStream;
 typedef unsigned CudaEnum;
 
-enum { CUDA_AS_IS = 0, CUDA_TRANSPOSED = 1, CUDA_LOWER = 0, CUDA_UPPER = 1, CUDA_ON_LEFT = 0 };
+enum { CUDA_AS_IS = 0, CUDA_LOWER = 0, CUDA_UPPER = 1, CUDA_ON_LEFT = 0 };
 
 // clang-format off
 // NOLINTBEGIN(bugprone-macro-parentheses): `Real` is a type
@@ -63,9 +63,6 @@ enum { CUDA_AS_IS = 0, CUDA_TRANSPOSED = 1, CUDA_LOWER = 0, CUDA_UPPER = 1, CUDA
         const Real *a, int lda, const Real *w, int *length, EighParams, int batch))                          \
     X(cusolverDn, syevjBatched, (Cusolver, CudaEnum vectors, CudaEnum triangle, int n, Real *a, int lda,     \
         Real *w, Real *work, int length, int *info, EighParams, int batch))                                  \
-    X(cusolverDn, gesvd_bufferSize, (Cusolver, int m, int n, int *length))                                   \
-    X(cusolverDn, gesvd, (Cusolver, signed char u_job, signed char vt_job, int m, int n, Real *a, int lda,   \
-        Real *s, Real *u, int ldu, Real *vt, int ldvt, Real *work, int length, Real *rest, int *info))       \
     X(cusolverDn, gesvdjBatched_bufferSize, (Cusolver, CudaEnum vectors, int m, int n, const Real *a,        \
         int lda, const Real *s, const Real *u, int ldu, const Real *v, int ldv, int *length, SvdParams,      \
         int batch))                                                                                          \
@@ -74,14 +71,10 @@ enum { CUDA_AS_IS = 0, CUDA_TRANSPOSED = 1, CUDA_LOWER = 0, CUDA_UPPER = 1, CUDA
     X(cublas, getrfBatched, (Cublas, int n, Real *const *a, int lda, int *swaps, int *info, int batch))      \
     X(cublas, getrsBatched, (Cublas, CudaEnum transpose, int n, int sides, const Real *const *a, int lda,    \
         const int *swaps, Real *const *b, int ldb, int *host_info, int batch))                               \
-    X(cublas, geqrfBatched, (Cublas, int m, int n, Real *const *a, int lda, Real *const *scales,             \
-        int *host_info, int batch))                                                                          \
     X(cublas, trsm_v2, (Cublas, CudaEnum side, CudaEnum triangle, CudaEnum transpose, CudaEnum unit, int m,  \
         int n, const Real *alpha, const Real *a, int lda, Real *b, int ldb))                                 \
     X(cublas, trsmBatched, (Cublas, CudaEnum side, CudaEnum triangle, CudaEnum transpose, CudaEnum unit,     \
-        int m, int n, const Real *alpha, const Real *const *a, int lda, Real *const *b, int ldb, int batch)) \
-    X(cublas, geam, (Cublas, CudaEnum transpose_a, CudaEnum transpose_b, int m, int n, const Real *alpha,    \
-        const Real *a, int lda, const Real *beta, const Real *b, int ldb, Real *c, int ldc))
+        int m, int n, const Real *alpha, const Real *const *a, int lda, Real *const *b, int ldb, int batch))
 
 // NOLINTEND(bugprone-macro-parentheses)
 // clang-format on

@@ -73,11 +73,11 @@ static char triangle_letter(CudaEnum triangle) { return triangle == CUDA_LOWER ?
 #define Real float
 #define LETTER "s"
 #define TYPED(prefix, name) prefix##S##name
-#include "tests/standin/cusolver.c" // NOLINT(bugprone-suspicious-include)
+#include "tests/standin/cusolver.c" // NOLINT(bugprone-suspicious-include, misc-header-include-cycle)
 #define Real double
 #define LETTER "d"
 #define TYPED(prefix, name) prefix##D##name
-#include "tests/standin/cusolver.c" // NOLINT(bugprone-suspicious-include)
+#include "tests/standin/cusolver.c" // NOLINT(bugprone-suspicious-include, misc-header-include-cycle)
 
 CudaEnum cusolverDnXsyevBatched_bufferSize(Cusolver handle, SolverParams params, CudaEnum vectors,
                                            CudaEnum triangle, int64_t n, CudaEnum a_type, const void *a,
@@ -117,10 +117,6 @@ CudaEnum TYPED(cusolverDn, potrf_bufferSize)(Cusolver handle, CudaEnum triangle,
 CudaEnum TYPED(cusolverDn, geqrf_bufferSize)(Cusolver handle, int m, int n, Real *a, int lda, int *length) {
     return workspace_for(handle, n, length);
 }
-CudaEnum TYPED(cusolverDn, gesvd_bufferSize)(Cusolver handle, int m, int n, int *length) {
-    return workspace_for(handle, m, length);
-}
-
 CudaEnum TYPED(cusolverDn, syevd_bufferSize)(Cusolver handle, CudaEnum vectors, CudaEnum triangle, int n,
                                              const Real *a, int lda, const Real *w, int *length) {
     return workspace_for(handle, n, length);
@@ -193,26 +189,6 @@ CudaEnum TYPED(cusolverDn, syevd)(Cusolver handle, CudaEnum vectors, CudaEnum tr
                                            (void *)handle, 1);
 }
 
-CudaEnum TYPED(cusolverDn, gesvd)(Cusolver handle, signed char u_job, signed char vt_job, int m, int n,
-                                  Real *a, int lda, Real *s, Real *u, int ldu, Real *vt, int ldvt, Real *work,
-                                  int length, Real *rest, int *info) {
-    BEGIN(m >= n && u_job == vt_job ? handle : NULL);
-    int integers[8 * n];
-    *info = LAPACK(gesdd, u_job, m, n, a, lda, s, u, ldu, vt, ldvt, work, length, integers);
-    return 0;
-}
-
-CudaEnum TYPED(cublas, geam)(Cublas handle, CudaEnum transpose_a, CudaEnum transpose_b, int m, int n,
-                             const Real *alpha, const Real *a, int lda, const Real *beta, const Real *b,
-                             int ldb, Real *c, int ldc) {
-    BEGIN(handle);
-    for (int i = 0; i < m; i++)
-        for (int j = 0; j < n; j++)
-            c[i + j * ldc] = *alpha * a[transpose_a ? j + i * lda : i + j * lda] +
-                             *beta * b[transpose_b ? j + i * ldb : i + j * ldb];
-    return 0;
-}
-
 CudaEnum TYPED(cusolverDn, gesvdjBatched)(Cusolver handle, CudaEnum vectors, int m, int n, Real *a, int lda,
                                           Real *s, Real *u, int ldu, Real *v, int ldv, Real *work, int length,
                                           int *info, SvdParams params, int batch) {
@@ -242,14 +218,6 @@ CudaEnum TYPED(cublas, getrsBatched)(Cublas handle, CudaEnum transpose, int n, i
         code = TYPED(cusolverDn, getrs)((void *)handle, transpose, n, sides, a[i], lda, &swaps[i * n], b[i],
                                         ldb, host_info);
     return code;
-}
-
-CudaEnum TYPED(cublas, geqrfBatched)(Cublas handle, int m, int n, Real *const *a, int lda,
-                                     Real *const *scales, int *host_info, int batch) {
-    BEGIN(handle);
-    Real work[n];
-    for (int i = 0; i < batch; i++) *host_info = LAPACK(geqrf, m, n, a[i], lda, scales[i], work, n);
-    return 0;
 }
 
 CudaEnum TYPED(cublas, trsmBatched)(Cublas handle, CudaEnum side, CudaEnum triangle, CudaEnum transpose,
