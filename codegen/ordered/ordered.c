@@ -56,7 +56,7 @@ Vectors vectors_for(const Target *target, DType dtype, int64_t length, int64_t s
     int widest = target->vector_bytes / dtype_bytes(dtype);
     int64_t multiples = widest | length | spacing;
     int aligned = (int)(multiples & -multiples);
-    int lanes = target->gpu ? aligned : (int)MIN(widest, power_of_two_above(length));
+    int lanes = target->gpu ? aligned : (int)MIN(widest, power_of_two_at_least(length));
     return (Vectors){lanes, aligned, length % lanes != 0};
 }
 

@@ -19,10 +19,6 @@ void plan_sort(Planner *p, const Sort *sort);
 
 /* ---- What their kernels share ---- */
 
-static inline int64_t power_of_two_above(int64_t n) {
-    return n <= 1 ? 1 : INT64_C(2) << (63 - __builtin_clzll(n - 1));
-}
-
 /* A kernel of independent workers: a CPU's tasks, or a GPU's threads. Emit one worker between these two. */
 typedef struct {
     Builder *b;

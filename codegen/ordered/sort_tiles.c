@@ -30,7 +30,7 @@ static void set_slot(Ranked slots, Val i, Ranked x) {
 Tiles choose_tiles(const Target *target, const Sort *sort) {
     int64_t count = ceil_div(sort->length, target->gpu ? GPU_TILE : CPU_TILE),
             length = ceil_div(sort->length, count);
-    if (target->gpu) length = power_of_two_above(length);
+    if (target->gpu) length = power_of_two_at_least(length);
     return (Tiles){length, count, MIN(length, sort->keep)};
 }
 
@@ -176,7 +176,7 @@ static void plan_gpu_tiles(Planner *p, const Sort *sort, Tiles tiles, const Runs
         }
         gpu_barrier(b);
         bitonic_sort(slots, __builtin_ctzll(count), __builtin_ctzll(tiles.length),
-                     __builtin_ctzll(power_of_two_above(tiles.keep)), threads);
+                     __builtin_ctzll(power_of_two_at_least(tiles.keep)), threads);
         FOR_RANGE(b, slot, gpu_thread(b), count, threads) {
             Val row = v_add(first, slot), i = take_coordinate(&row, tiles.length),
                 tile = take_coordinate(&row, tiles.count);
