@@ -1,7 +1,6 @@
 /* Finding, opening and closing GPUs. xjit shares each one's primary context with other libraries. */
 #include "runtime/cuda/gpu.h"
 
-#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -101,22 +100,13 @@ static xj_status start_gpu(xj_device *device) {
     return status;
 }
 
-/* The driver opens this large library when it first meets PTX. Doing so now hides that behind the context. */
-static void *preload_jit(void *unused) {
-    (void)unused;
-    return dlopen("libnvidia-ptxjitcompiler.so.1", RTLD_LAZY | RTLD_LOCAL);
-}
-
 xj_status cuda_open(xj_device *device) {
     Gpu *gpu = device->state = heap_alloc(sizeof *gpu);
     if (!gpu) return XJ_OUT_OF_MEMORY;
     gpu->generation = process_generation();
     pthread_mutex_init(&gpu->calls, NULL);
 
-    pthread_t loader;
-    bool loading = pthread_create(&loader, NULL, preload_jit, NULL) == 0;
     xj_status status = start_gpu(device);
-    if (loading) pthread_join(loader, NULL);
     if (!status) return XJ_OK;
     cuda_close(device);
     return set_error(status, "cannot use %s (%s): %s", device->info.name, device->info.kind, xj_last_error());

@@ -16,13 +16,12 @@ static xj_status copy_image(Arena *arena, Bytes image, Bytes *code) {
 }
 
 /* With no arena, the code is dropped. */
-static xj_status run_jit(xj_device *device, bool name_target, Arena *arena, Bytes *code) {
+xj_status cuda_link(xj_device *device, Arena *arena, Bytes *code) {
     char log[LOG_BYTES] = "";
-    unsigned options[] = {JIT_LOG, JIT_LOG_BYTES, JIT_TARGET};
-    void *values[] = {log, (void *)(sizeof log - 1),
-                      (void *)JIT_TARGET_90A}; // NOLINT(performance-no-int-to-ptr)
+    unsigned options[] = {JIT_LOG, JIT_LOG_BYTES};
+    void *values[] = {log, (void *)(sizeof log - 1)}; // NOLINT(performance-no-int-to-ptr)
     CudaLinker linker = NULL;
-    xj_status status = CUDA(device, cuLinkCreate, name_target ? 3 : 2, options, values, &linker);
+    xj_status status = CUDA(device, cuLinkCreate, COUNT_OF(options), options, values, &linker);
     if (status) return status;
 
     void *image = NULL;
@@ -35,15 +34,10 @@ static xj_status run_jit(xj_device *device, bool name_target, Arena *arena, Byte
     return status && log[0] ? set_error(status, "%s. The driver's log:\n%s", xj_last_error(), log) : status;
 }
 
-xj_status cuda_link(xj_device *device, Arena *arena, Bytes *code) {
-    xj_status status = run_jit(device, false, arena, code);
-    return status == XJ_DEVICE_ERROR && device->target.sm_90a ? run_jit(device, true, arena, code) : status;
-}
-
 xj_status cuda_try_jit(xj_device *device) {
     static const char ptx[] =
         ".version 7.0\n.target sm_61\n.address_size 64\n.visible .entry nothing() { ret; }\n";
-    return run_jit(device, false, NULL, &(Bytes){ptx, sizeof ptx});
+    return cuda_link(device, NULL, &(Bytes){ptx, sizeof ptx});
 }
 
 static xj_status load_kernel(xj_device *device, const Plan *plan, int index, CudaModule *module,
