@@ -158,7 +158,7 @@ static void store_results(const Group *g, Val poison) {
 
 Launch emit_elimination_cpu(Builder *b, const Elimination *e) {
     int widest = builder_target(b)->vector_bytes / dtype_bytes(e->dtype);
-    Group g = {.b = b, .e = e, .lanes = MIN(widest, power_of_two_from(e->batch))};
+    Group g = {.b = b, .e = e, .lanes = (int)power_of_two_at_least(MIN(widest, e->batch))};
     g.cells = v_scratch(b, e->dtype, (int64_t)(e->n + 1) * (e->n | 1) * g.lanes, 64);
     Bits *numbers = NEW(builder_arena(b), Bits, e->n);
     for (int i = 0; i < e->n; i++) bits_store(e->dtype, numbers, i, bits_of_int(e->dtype, i));

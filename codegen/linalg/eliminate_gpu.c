@@ -98,7 +98,7 @@ static void store_results(const Row *r) {
 }
 
 Launch emit_elimination_gpu(Builder *b, const Elimination *e) {
-    Row r = {.b = b, .e = e, .team = power_of_two_from(e->n)};
+    Row r = {.b = b, .e = e, .team = (int)power_of_two_at_least(e->n)};
     int teams = THREADS / r.team;
     FOR_TASKS(b, task) {
         Val thread = gpu_thread(b);

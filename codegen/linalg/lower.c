@@ -11,6 +11,7 @@
 
 /* While the sum of |log x| is below this, no product of some of the x leaves f64's normal range. */
 #define SAFE_LOG_RANGE 700.0
+enum { SAFE_F32_FACTORS = 6 }; /* and so few f32s never do */
 
 enum { MAX_BATCHED_SVD_SIZE = 32 }; /* in cuSOLVER */
 
@@ -31,13 +32,15 @@ static Id sign_of_product(Graph *g, Id x) {
 
 /* The product of the pivots; or, where a part of it might overflow or underflow, the same by logarithms. */
 static Id determinant(Graph *g, Id pivots) {
-    Id wide = ir_convert(g, pivots, XJ_F64), logs = logs_of(g, wide);
-    Id range = reduce_last_axes(g, ir_op(g, OP_ABS, logs), COMBINE_SUM, 1);
-    Id safe = ir_op(g, OP_LT, range, ir_full_like(g, range, SAFE_LOG_RANGE));
-    Id size = ir_op(g, OP_EXP, reduce_last_axes(g, logs, COMBINE_SUM, 1));
-    Id product = ir_op(g, OP_SELECT, safe, reduce_last_axes(g, wide, COMBINE_PROD, 1),
-                       ir_op(g, OP_MUL, sign_of_product(g, wide), size));
-    return ir_convert(g, product, dtype_of(g, pivots));
+    const Shape *shape = shape_of(g, pivots);
+    Id wide = ir_convert(g, pivots, XJ_F64), product = reduce_last_axes(g, wide, COMBINE_PROD, 1);
+    if (dtype_of(g, pivots) == XJ_F64 || shape->dims[shape->rank - 1] > SAFE_F32_FACTORS) {
+        Id logs = logs_of(g, wide), range = reduce_last_axes(g, ir_op(g, OP_ABS, logs), COMBINE_SUM, 1);
+        Id size = ir_op(g, OP_EXP, reduce_last_axes(g, logs, COMBINE_SUM, 1));
+        Id safe = ir_op(g, OP_LT, range, ir_full_like(g, range, SAFE_LOG_RANGE));
+        product = ir_op(g, OP_SELECT, safe, product, ir_op(g, OP_MUL, sign_of_product(g, wide), size));
+    }
+    return ir_convert(g, without_negative_zero(g, product), dtype_of(g, pivots));
 }
 
 /* ---- Routines ---- */

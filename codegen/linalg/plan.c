@@ -23,12 +23,6 @@ bool is_generated(const Target *target, Op op, const Shape *a) {
     return row_count(a) <= (in_lanes ? MAX_SIZE_IN_LANES : MAX_GENERATED_SIZE);
 }
 
-int power_of_two_from(int64_t n) {
-    int power = 1;
-    while (power < MIN(n, 64)) power *= 2;
-    return power;
-}
-
 Val minus_product(Val x, Val y, Val z) {
     const Target *target = builder_target(x.builder);
     return target->fma || target->gpu ? v_fma(v_neg(y), z, x) : v_sub(x, v_mul(y, z));

@@ -43,8 +43,6 @@ Launch emit_householder(Builder *b, const Householder *h);
 
 /* ---- What the emitters share ---- */
 
-int power_of_two_from(int64_t n); /* the least that is not below n, up to 64 */
-
 /* x - y * z, rounded once where the target can. */
 Val minus_product(Val x, Val y, Val z);
 

@@ -73,7 +73,7 @@ Launch emit_substitution(Builder *b, const Substitution *s) {
     const Target *target = builder_target(b);
     int widest =
         target->gpu ? 1 : 2 * target->vector_bytes / dtype_bytes(s->dtype); /* two hide the fma's latency */
-    Solver v = {.b = b, .s = s, .lanes = MIN(widest, power_of_two_from(s->columns))};
+    Solver v = {.b = b, .s = s, .lanes = (int)power_of_two_at_least(MIN(widest, s->columns))};
     v.stride = target->gpu ? THREADS : v.lanes;
     Val scratch = v_scratch(b, s->dtype, (int64_t)s->n * v.stride, 128);
     int64_t per_matrix = ceil_div(s->columns, v.lanes), items = s->batch * per_matrix;
