@@ -9,10 +9,11 @@ enum {
     FOUR_REGISTER_COST =
         40, /* up to this cost a step takes four registers, so that their latencies overlap */
     TWO_REGISTER_COST = 300,
-    GPU_BLOCK = 256,
-    GPU_LIGHT_COST =
-        60, /* up to this cost, a thread takes GPU_ELEMENTS, so that enough loads are in flight */
-    GPU_ELEMENTS = 8,
+    GPU_BLOCK = 128,
+    GPU_FILLING = 256, /* threads on each multiprocessor, before any takes more than one element */
+    GPU_ELEMENTS =
+        4, /* for each thread: more would be a little faster, and take the driver longer to compile */
+    GPU_LIGHT_COST = 12, /* up to this cost a thread takes twice that, so that enough loads are in flight */
     GPU_HEAVY_COST = 500,
 };
 
@@ -66,9 +67,11 @@ void group_rows(const Target *t, const Kernel *k, AxisList run, AxisList lists[A
 }
 
 static Gait gpu_gait(const Target *t, const Kernel *k, int lanes) {
-    int64_t size = k->extents[AXIS_ROW], filling = (int64_t)t->multiprocessors * GPU_BLOCK;
+    int64_t size = k->extents[AXIS_ROW], filling = (int64_t)t->multiprocessors * GPU_FILLING;
     int cost = kernel_cost(k, axis_bit(AXIS_ROW));
-    int elements = cost <= GPU_LIGHT_COST ? GPU_ELEMENTS : cost <= GPU_HEAVY_COST ? GPU_ELEMENTS / 2 : 1;
+    int elements = cost <= GPU_LIGHT_COST   ? 2 * GPU_ELEMENTS
+                   : cost <= GPU_HEAVY_COST ? MAX(lanes, GPU_ELEMENTS)
+                                            : 1;
     while (elements > 1 && size < filling * elements) elements /= 2;
     if (cost > GPU_LIGHT_COST) lanes = MIN(lanes, elements);
     int threads = (int)MIN(GPU_BLOCK, MAX(32, power_of_two_above(size / lanes)));

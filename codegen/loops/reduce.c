@@ -17,7 +17,6 @@ enum {
     CPU_STRIP_WIDTH = 2048,
 
     GPU_BLOCK = 256,
-    GPU_COLUMN_BLOCK = 512,
     GPU_WIDEST_BLOCK = 1024,
     GPU_WAVES = 8,              /* of a split kernel's threads, so that the last matters little */
     GPU_ROW_ELEMENTS = 16,      /* of a row, in one thread's registers */
@@ -131,7 +130,7 @@ static int64_t pace_cpu(Nest *n) {
 
 static int most_copies(const Nest *n, const Gait *loop, int elements) {
     int lanes = loop->lanes * n->rows.lanes, cost = kernel_cost(n->kernel, axis_bit(loop->axis));
-    return MAX(1, MIN(elements, GPU_STEP_COST / cost) / lanes);
+    return MAX(1, MIN(elements, GPU_STEP_COST / (n->down ? 2 : 1) / cost) / lanes);
 }
 
 /* How many threads share a row, when they lie along it. */
@@ -156,11 +155,11 @@ static int64_t pace_gpu(const Target *t, Nest *n) {
     int64_t rows = k->extents[AXIS_ROW] / n->rows.lanes;
     int threads;
     if (n->down) {
-        int64_t across =
-            MIN(power_of_two_above(rows), rows >= 2 * WARP * t->multiprocessors ? WARP : GPU_NARROWEST);
+        int least = streams_a_matrix(k) ? MAX(GPU_NARROWEST, WARP / n->rows.lanes) : GPU_NARROWEST;
+        int64_t across = MIN(power_of_two_above(rows), rows >= 2 * WARP * t->multiprocessors ? WARP : least);
         int64_t along =
             power_of_two_above(MIN(ceil_div(2 * wanted, rows), k->extents[AXIS_LOOP] / SHORT_AXIS));
-        threads = (int)MIN(along, GPU_COLUMN_BLOCK / across);
+        threads = (int)MIN(along, GPU_BLOCK / across);
         n->rows.threads = (int)MAX(across, MIN(power_of_two_above(rows), GPU_BLOCK / threads));
     } else {
         threads = threads_along(n, wanted);
