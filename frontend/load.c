@@ -68,13 +68,17 @@ static int64_t sole_member(const Load *load, const char *archive) {
     return place;
 }
 
+void load_refuse_offer(const xj_offer *offer) {
+    fail(XJ_UNSUPPORTED, "the input '%s' %s", offer->name,
+         offer->refusal ? offer->refusal : "has an element type that xjit lacks");
+}
+
 const xj_offer *load_take_offer(Load *load, const char *parameter) {
     int64_t place = map_get(&load->offer_places, parameter, strlen(parameter));
     if (!place) place = sole_member(load, parameter);
     if (!place) return NULL;
     const xj_offer *offer = &load->options.offers[place - 1];
-    if (!offer->dtype)
-        fail(XJ_UNSUPPORTED, "the input '%s' has an element type that xjit lacks", offer->name);
+    if (!offer->dtype) load_refuse_offer(offer);
     load->offer_taken[place - 1] = true;
     return offer;
 }

@@ -35,6 +35,8 @@ void load_check_stack(const Load *load);
 /* The offer for an array parameter, or NULL. */
 const xj_offer *load_take_offer(Load *load, const char *parameter);
 
+_Noreturn void load_refuse_offer(const xj_offer *offer); /* one that has no type */
+
 /* Adds an input, named after its offer if it has one, which must agree in shape. */
 Object load_input(Load *load, const char *parameter, Type type, const xj_offer *offer);
 

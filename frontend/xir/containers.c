@@ -88,8 +88,7 @@ static _Noreturn void fail_missing_key(Tracer *t, const Dict *dict, Object key) 
     for (int i = 0; i < options->offer_count; i++) {
         const xj_offer *offer = &options->offers[i];
         const char *member = offer->loose ? offer->name : offer->name + strcspn(offer->name, ".");
-        if (!offer->dtype && !strcmp(member + (*member == '.'), key.string))
-            fail(XJ_UNSUPPORTED, "the member %s has an element type that xjit lacks", text.at);
+        if (!offer->dtype && !strcmp(member + (*member == '.'), key.string)) load_refuse_offer(offer);
     }
     VEC(const char *) names = {0};
     FOR_EACH(other, dict->keys)

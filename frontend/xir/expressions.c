@@ -137,47 +137,50 @@ static Object logic(Tracer *t, const Syntax *node) {
     return value;
 }
 
-static void add_keyword(Tracer *t, Dict **keywords, Object name, Object value) {
-    if (!*keywords) *keywords = dict_new(t->builder).dict;
+typedef struct {
+    Items positional, named;
+    VEC(const char *) names;
+} Gathered;
+
+static void add_keyword(Tracer *t, Gathered *g, Object name, Object value) {
     if (name.kind != KIND_STRING) FAIL("a keyword must be a string, not %s", object_text(name).at);
-    if (dict_find(t->builder, *keywords, name)) FAIL("the keyword '%s' is given twice", name.string);
-    static_store(t, (Object){.kind = KIND_DICT, .dict = *keywords}, name, value);
+    tracer_spend(t, g->names.count / WORK_PER_STEP);
+    FOR_EACH(other, g->names)
+        if (!strcmp(*other, name.string)) FAIL("the keyword '%s' is given twice", name.string);
+    PUSH(t->arena, g->names, name.string);
+    PUSH(t->arena, g->named, value);
 }
 
-/* `values` is empty, and lends its room. */
-static Arguments arguments_in(Tracer *t, Syntax *list, Items values) {
-    Dict *keywords = NULL;
+/* `g` is empty, and may lend its room to the result. */
+static Arguments gather_arguments(Tracer *t, Syntax *list, Gathered g) {
     FOR_LIST(item, list) {
         bool plain = item->kind != SYNTAX_KEYWORD && item->kind != SYNTAX_SPREAD;
         Object value = tracer_evaluate(t, plain ? item : item->value);
         point_at(t, item);
         if (plain) {
-            PUSH(t->arena, values, value);
+            PUSH(t->arena, g.positional, value);
         } else if (item->kind == SYNTAX_KEYWORD) {
-            add_keyword(t, &keywords, object_string(item->text), value);
+            add_keyword(t, &g, object_string(item->text), value);
         } else if (item->op == TOKEN_STAR) {
-            static_extend(t, &values, value);
+            static_extend(t, &g.positional, value);
         } else {
             if (value.kind != KIND_DICT) FAIL("** needs a dict, not %s", object_text(value).at);
             for (int i = 0; i < value.dict->keys.count; i++)
-                add_keyword(t, &keywords, value.dict->keys.at[i], value.dict->values.at[i]);
+                add_keyword(t, &g, value.dict->keys.at[i], value.dict->values.at[i]);
         }
     }
-    if (!keywords) return (Arguments){.at = values.at, .count = values.count};
-    int count = keywords->keys.count;
-    const char **names = NEW(t->arena, const char *, count);
-    for (int i = 0; i < count; i++) {
-        names[i] = keywords->keys.at[i].string;
-        PUSH(t->arena, values, keywords->values.at[i]);
-    }
-    return (Arguments){values.at, values.count - count, count, names};
+    int count = g.positional.count;
+    FOR_EACH(value, g.named) PUSH(t->arena, g.positional, *value);
+    return (Arguments){g.positional.at, count, g.names.count, g.names.at};
 }
 
-Arguments tracer_arguments(Tracer *t, Syntax *list) { return arguments_in(t, list, (Items){0}); }
+Arguments tracer_arguments(Tracer *t, Syntax *list) { return gather_arguments(t, list, (Gathered){0}); }
 
 static Object call(Tracer *t, const Syntax *node) {
-    Object function = tracer_evaluate(t, node->target), room[FEW_ARGUMENTS];
-    Arguments arguments = arguments_in(t, node->items, (Items){room, 0, FEW_ARGUMENTS});
+    Object function = tracer_evaluate(t, node->target), positional[FEW_ARGUMENTS], named[FEW_ARGUMENTS];
+    const char *names[FEW_ARGUMENTS];
+    Gathered room = {{positional, 0, FEW_ARGUMENTS}, {named, 0, FEW_ARGUMENTS}, {names, 0, FEW_ARGUMENTS}};
+    Arguments arguments = gather_arguments(t, node->items, room);
     point_at(t, node);
     if (function.kind == KIND_DTYPE && function.dtype == XJ_BOOL && arguments.count == 1 &&
         !is_array(arguments.at[0]))

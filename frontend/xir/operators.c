@@ -239,7 +239,10 @@ static bool equal(Tracer *t, Object x, Object y) {
 
 static bool contains(Tracer *t, Object container, Object x) {
     if (container.kind == KIND_DICT) return dict_find(t->builder, container.dict, x);
-    if (container.kind == KIND_STRING && x.kind == KIND_STRING) return strstr(container.string, x.string);
+    if (container.kind == KIND_STRING && x.kind == KIND_STRING) {
+        tracer_spend(t, strlen(container.string) / sizeof(Object));
+        return strstr(container.string, x.string);
+    }
     const Items *items = static_walk(t, container);
     FOR_EACH(item, *items)
         if (equal(t, x, *item)) return true;

@@ -24,6 +24,7 @@ typedef struct xj_offer {
      * same name that is not loose. If there is exactly one `dict` parameter and no offer names it, the loose
      * ones are its members. */
     bool loose;
+    const char *refusal; /* with XJ_DTYPE_DEFAULT, why: "is complex, ...". May be NULL. */
 } xj_offer;
 
 /* By default, StableHLO is known by a name that ends in .mlir, or by how the text begins. */
