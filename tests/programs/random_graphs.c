@@ -7,6 +7,7 @@
 #include "tests/support/random_graph.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -47,9 +48,16 @@ static bool run_here(Trial *trial, const Sample *given) {
 static bool run_in_child(Trial *trial, const Sample *given) {
     fflush(stdout);
     pid_t child = fork();
-    if (child == 0) _exit(run_here(trial, given));
+    if (child == 0) {
+        signal(SIGINT, SIG_DFL);
+        _exit(run_here(trial, given));
+    }
     int status = 0;
     waitpid(child, &status, 0);
+    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGINT) {
+        trial->end = trial->seed;
+        return false;
+    }
     if (WIFSIGNALED(status)) snprintf(trial->fault, sizeof trial->fault, "%s", strsignal(WTERMSIG(status)));
     return status != 0;
 }
@@ -78,6 +86,7 @@ int main(int argc, char **argv) {
     uint64_t first = strtoull(argv[2], NULL, 10), count = strtoull(argv[3], NULL, 10);
     *trial = (Trial){argv[1], argc > 4 ? strtoll(argv[4], NULL, 10) : 5000, first, first + MAX(count, 1), ""};
     if (count == 0) return run_here(trial, NULL) && puts(trial->fault);
+    signal(SIGINT, SIG_IGN); /* Ctrl-C ends the child, and the tally is still printed */
     int failures = 0;
     for (; failures < MOST_REPORTS && run_in_child(trial, NULL); failures++, trial->seed++) report(trial);
     printf("%d of %" PRIu64 " graphs failed\n", failures, trial->seed - first);
