@@ -109,3 +109,8 @@ TEST_ON_DEVICES(fast_exponentials_keep_their_limits) {
                      "1e9, inf, nan]))\n",
                      0, 0, 0, INFINITY, INFINITY, NAN);
 }
+
+TEST_ON_DEVICES(whole_vectors_of_negative_subnormals_have_no_square_root) {
+    assert_xir_gives(device,
+                     "def main():\n    return all(isnan(sqrt(barrier(-1e-42 * arange(1.0, 4097)))))\n", 0, 1);
+}

@@ -16,7 +16,8 @@ Val tame_reciprocal(Val x) {
 Val tame_sqrt(Val x) {
     if (!refines_estimates(x)) return v_sqrt(x);
     Val inverse = v_ptx_instruction("rsqrt.approx.ftz.f32", x), root = v_mul(x, inverse);
-    return v_fma(v_fma(v_neg(root), root, x), v_mul(inverse, 0.5), root);
+    /* The absolute value costs nothing, and turns the root of a negative subnormal from infinity to NaN. */
+    return v_fma(v_fma(v_neg(root), root, x), v_mul(v_abs(inverse), 0.5), root);
 }
 
 /* `quick`, unless a lane is not `tame`. The machine's own op then goes round a loop, to keep the code short.
