@@ -46,11 +46,12 @@ static bool has_gaps(const Kernel *k, int axis) {
 int choose_lanes(const Target *t, const Kernel *k, int axis, int64_t run) {
     int lanes = natural_lanes(t, k, axis_bit(axis)), cost = kernel_cost(k, axis_bit(axis));
     if (t->gpu) return cost > GPU_HEAVY_COST ? 1 : (int)common_divisor(run, lanes);
-    if (has_gaps(k, axis)) return (int)MIN(MIN(lanes, MOST_LANES / 4), power_of_two_above(k->extents[axis]));
+    if (has_gaps(k, axis))
+        return (int)MIN(MIN(lanes, MOST_LANES / 4), power_of_two_at_least(k->extents[axis]));
     int most = MIN(MOST_LANES, lanes * (cost <= FOUR_REGISTER_COST ? 4 : cost <= TWO_REGISTER_COST ? 2 : 1));
     int64_t extent = k->extents[axis];
     if (run < extent && run % lanes == 0) return (int)common_divisor(run, most);
-    if (extent < lanes) return (int)power_of_two_above(extent);
+    if (extent < lanes) return (int)power_of_two_at_least(extent);
     while (most > lanes && extent < 4 * most && extent % most) most /= 2; /* a tail would be much of it */
     return most;
 }
@@ -74,7 +75,7 @@ static Gait gpu_gait(const Target *t, const Kernel *k, int lanes) {
                                             : 1;
     while (elements > 1 && size < filling * elements) elements /= 2;
     if (cost > GPU_LIGHT_COST) lanes = MIN(lanes, elements);
-    int threads = (int)MIN(GPU_BLOCK, MAX(32, power_of_two_above(size / lanes)));
+    int threads = (int)MIN(GPU_BLOCK, MAX(32, power_of_two_at_least(size / lanes)));
     return (Gait){AXIS_ROW, lanes, MAX(1, elements / lanes), threads};
 }
 

@@ -163,7 +163,7 @@ static Accumulator *emit_loop(Emitter *e, const Pass *pass, Scope *row) {
     if (steps * pass->gait.copies <= LONGEST_RUN || !sums_floats(e, pass))
         return emit_span(e, pass, row, e->part_start, length);
 
-    int64_t block = step * power_of_two_above((int64_t)sqrt((double)steps));
+    int64_t block = step * power_of_two_at_least((int64_t)sqrt((double)steps));
     Accumulator *totals = new_accumulators(e, pass, row);
     Val from = val_exists(e->part_start) ? e->part_start : v_int(e->b, row->wide, 0);
     FOR_RANGE(e->b, start, from, v_min(v_add(from, length), extent), block) {

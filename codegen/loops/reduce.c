@@ -140,7 +140,7 @@ static int threads_along(const Nest *n, int64_t wanted) {
         int64_t vectors = n->kernel->extents[loop->axis] / loop->lanes;
         int64_t own = MAX(vectors / most_copies(n, loop, GPU_ROW_ELEMENTS),
                           MIN(vectors, MAX(GPU_NARROWEST, wanted / rows)));
-        threads = MAX(threads, power_of_two_below(own + own / 2));
+        threads = MAX(threads, power_of_two_at_most(own + own / 2));
     }
     bool narrow = rows * GPU_BLOCK >= wanted ||
                   n->kernel->extents[AXIS_LOOP] > GPU_UNSPLIT_STEPS * GPU_ROW_ELEMENTS * GPU_WIDEST_BLOCK;
@@ -156,14 +156,15 @@ static int64_t pace_gpu(const Target *t, Nest *n) {
     int threads;
     if (n->down) {
         int least = streams_a_matrix(k) ? MAX(GPU_NARROWEST, WARP / n->rows.lanes) : GPU_NARROWEST;
-        int64_t across = MIN(power_of_two_above(rows), rows >= 2 * WARP * t->multiprocessors ? WARP : least);
+        int64_t across =
+            MIN(power_of_two_at_least(rows), rows >= 2 * WARP * t->multiprocessors ? WARP : least);
         int64_t along =
-            power_of_two_above(MIN(ceil_div(2 * wanted, rows), k->extents[AXIS_LOOP] / SHORT_AXIS));
+            power_of_two_at_least(MIN(ceil_div(2 * wanted, rows), k->extents[AXIS_LOOP] / SHORT_AXIS));
         threads = (int)MIN(along, GPU_BLOCK / across);
-        n->rows.threads = (int)MAX(across, MIN(power_of_two_above(rows), GPU_BLOCK / threads));
+        n->rows.threads = (int)MAX(across, MIN(power_of_two_at_least(rows), GPU_BLOCK / threads));
     } else {
         threads = threads_along(n, wanted);
-        n->rows.threads = (int)MAX(1, MIN(power_of_two_above(rows), GPU_BLOCK / threads));
+        n->rows.threads = (int)MAX(1, MIN(power_of_two_at_least(rows), GPU_BLOCK / threads));
     }
     n->rows.threads = MAX(n->rows.threads, WARP / threads);
     n->span = gait_step(n->rows);
@@ -172,7 +173,7 @@ static int64_t pace_gpu(const Target *t, Nest *n) {
         loop->threads = threads;
         loop->copies = steps <= most_copies(n, loop, GPU_MOST_ROW_ELEMENTS)
                            ? (int)steps
-                           : (int)power_of_two_below(most_copies(n, loop, GPU_ROW_ELEMENTS));
+                           : (int)power_of_two_at_most(most_copies(n, loop, GPU_ROW_ELEMENTS));
     }
     int64_t steps = ceil_div(k->extents[AXIS_LOOP], gait_step(n->loops[0])),
             running = nest_tasks(n) * nest_threads(n);
@@ -220,7 +221,7 @@ void plan_reduce(Planner *p, Kernel *k) {
     Nest n = arrange(t, k, &direction);
     int64_t parts = t->gpu ? pace_gpu(t, &n) : pace_cpu(&n);
     int64_t step = gait_step(n.loops[0]), steps = ceil_div(n.kernel->extents[AXIS_LOOP], step);
-    int64_t part_steps = MIN(LONGEST_LOOP, power_of_two_above(steps / MAX(parts, 1)));
+    int64_t part_steps = MIN(LONGEST_LOOP, power_of_two_at_least(steps / MAX(parts, 1)));
     if ((parts < 2 && steps <= LONGEST_LOOP) || part_steps >= steps || part_steps * step < 2 ||
         !is_one_pass(n.kernel)) {
         n.strip = 0;

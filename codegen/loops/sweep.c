@@ -33,7 +33,7 @@ static bool begin_loop(Sweep *s, int64_t end) {
 }
 
 static void begin_tail(Sweep *s, int64_t first, int64_t count) {
-    int lanes = (int)power_of_two_above(count);
+    int lanes = (int)power_of_two_at_least(count);
     if (val_exists(s->from)) if_begin(v_gt(v_add(s->from, s->span), first));
     s->state = SWEEP_TAIL;
     s->count = 1;

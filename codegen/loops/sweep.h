@@ -30,7 +30,4 @@ bool sweep_next(Sweep *s);
  * that covers the whole axis in one step needs no loop, and its scopes stay good afterwards. */
 #define SWEEP(s, ...) for (Sweep s = {__VA_ARGS__}; sweep_next(&(s));)
 
-static inline int64_t power_of_two_above(int64_t n) {
-    return n < 2 ? 1 : INT64_C(2) << (63 - __builtin_clzll(n - 1));
-}
-static inline int64_t power_of_two_below(int64_t n) { return power_of_two_above(n + 1) / 2; }
+static inline int64_t power_of_two_at_most(int64_t n) { return power_of_two_at_least(n + 1) / 2; }

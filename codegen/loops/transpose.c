@@ -141,7 +141,7 @@ static void plan_tiles(Planner *p, const Kernel *k) {
         bytes += dtype_bytes(touch->dtype);
     }
     for (int axis = ACROSS; axis <= ALONG; axis++)
-        t.sides[axis] = (int)MIN(TILE, power_of_two_below(k->extents[axis]));
+        t.sides[axis] = (int)MIN(TILE, power_of_two_at_most(k->extents[axis]));
     t.pitch = t.sides[ALONG] + gpu; /* an odd pitch spreads a column over the banks */
     int weight = gpu ? kernel_cost(k, axis_bit(ALONG)) * t.sides[ALONG] : 0;
     while (t.sides[ACROSS] > LEAST_SIDE && MAX(t.pitch * bytes, weight / 4) * t.sides[ACROSS] > MOST_SCRATCH)
