@@ -5,11 +5,12 @@ Both keep a cache of one size, update it in place, multiply at full precision, a
 host. The times are the best of several texts. With --check, the logits and the greedy text are compared
 with those of the transformers library instead.
 
-Run it with a Python that has numpy, safetensors and jax; or for --check, torch and transformers.
+Run it with a Python that has numpy and jax; or for --check, torch and transformers.
 """
 
 import argparse
 import importlib
+import json
 import os
 import re
 import subprocess
@@ -60,8 +61,17 @@ def cache_shapes(weights: dict[str, Any]) -> dict[str, tuple[int, int, int]]:
 
 
 def read_weights(folder: Path) -> dict[str, Any]:
-    reader = importlib.import_module("safetensors.numpy")
-    return dict(reader.load_file(folder / "model.safetensors"))
+    path = folder / "model.safetensors"
+    with path.open("rb") as file:
+        size = int.from_bytes(file.read(8), "little")
+        header = json.loads(file.read(size))
+    header.pop("__metadata__", None)
+    return {
+        name: np.memmap(
+            path, "<f4", "r", 8 + size + at["data_offsets"][0], tuple(at["shape"])
+        )
+        for name, at in header.items()
+    }
 
 
 def jax_model(jax: Any) -> Any:
@@ -88,7 +98,7 @@ def time_jax(args: argparse.Namespace) -> list[float]:
     os.environ["JAX_PLATFORMS"] = args.device
     jax = importlib.import_module("jax")
     jax.config.update("jax_default_matmul_precision", "highest")
-    weights = jax.device_put(read_weights(args.folder))
+    weights = jax.tree.map(jax.numpy.array, read_weights(args.folder))
     cache = {
         name: jax.numpy.zeros(shape) for name, shape in cache_shapes(weights).items()
     }
