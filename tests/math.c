@@ -72,7 +72,7 @@ static void check_checksums(xj_device *device) {
 TEST(ten_million_results_have_fixed_bits_on_the_cpu) { check_checksums(test_device("cpu")); }
 TEST(ten_million_results_have_the_same_bits_on_cuda) { check_checksums(test_device("cuda")); }
 
-/* The bounds that docs/numerics.md gives, as |error| / max(|exact|, floor), for x in [from, to]. */
+/* Bounds on |error| / max(|exact|, floor), for x in [from, to]. */
 static const struct {
     const char *expression;
     double from, to, floor, bound;

@@ -2,7 +2,7 @@
  *
  * A GPU refines an estimate with fused multiply-adds, which gives the exactly rounded f32 unless a step
  * overflows or underflows. Its own div and sqrt do so too, but test and branch for every element; here a
- * vector shares one branch, and quotients by the same divisor share its reciprocal. */
+ * vector shares one branch, and a divisor's reciprocal. */
 #include "codegen/math/functions.h"
 
 static bool refines_estimates(Val x) { return x.type == XJ_F32 && target_is_ptx(builder_target(x.builder)); }
@@ -20,28 +20,27 @@ Val tame_sqrt(Val x) {
     return v_fma(v_fma(v_neg(root), root, x), v_mul(v_abs(inverse), 0.5), root);
 }
 
-/* `quick`, unless a lane is not `tame`. The machine's own op then goes round a loop, to keep the code short.
- */
-static Val unless_extreme(Val quick, Val tame, Op op, Val x, Val y) {
+/* `quick`, unless a lane is not `tame`. Then the machine's own division, or square root if there is no
+ * divisor, goes round a loop, which keeps the code short. */
+static Val unless_extreme(Val quick, Val tame, Val x, Val divisor) {
     Builder *b = x.builder;
     int *next = NEW(builder_arena(b), int, x.lanes);
     for (int i = 0; i < x.lanes; i++) next[i] = i + 1;
     Var result = var_new(quick);
     IF_RARE(b, v_not(tame)) {
-        Var others = var_new(v_splat(y, x.lanes));
         var_set(result, x);
         FOR_RANGE(b, lane, 0, x.lanes, 1) {
-            Val first = v_lane(var_get(result), 0), other = v_lane(var_get(others), 0);
-            var_set(result, v_shuffle(var_get(result), op == OP_DIV ? v_div(first, other) : v_sqrt(first),
-                                      next, x.lanes));
-            var_set(others, v_shuffle(var_get(others), other, next, x.lanes));
+            Val first = v_lane(var_get(result), 0),
+                exact = val_exists(divisor) ? v_div(first, divisor) : v_sqrt(first);
+            var_set(result, v_shuffle(var_get(result), exact, next, x.lanes));
         }
     }
     return var_get(result);
 }
 
 Val math_divide(Val x, Val y) {
-    if (!refines_estimates(x) || x.lanes == 1) return v_div(x, y);
+    /* With a divisor for each lane, the machine's own is the shorter. */
+    if (!refines_estimates(x) || x.lanes == 1 || y.lanes > 1) return v_div(x, y);
     Val reciprocal = v_is_constant(y) ? v_div(1, y) : tame_reciprocal(y), rough = v_mul(x, reciprocal);
     Val quotient = v_fma(v_fma(v_neg(y), rough, x), reciprocal, rough); /* NaN if `rough` overflowed */
     Val tame_divisor = v_and(v_ge(v_abs(y), 0x1p-40), v_le(v_abs(y), 0x1p100));
@@ -49,7 +48,7 @@ Val math_divide(Val x, Val y) {
     Var result = var_new(quotient);
     IF_RARE(x.builder, v_not(tame)) {
         Val zero = v_and(tame_divisor, v_eq(x, 0)); /* common in masked data, so spared the loop */
-        var_set(result, unless_extreme(v_select(zero, rough, quotient), v_or(tame, zero), OP_DIV, x, y));
+        var_set(result, unless_extreme(v_select(zero, rough, quotient), v_or(tame, zero), x, y));
     }
     return var_get(result);
 }
@@ -57,7 +56,7 @@ Val math_divide(Val x, Val y) {
 Val math_sqrt(Val x) {
     if (!refines_estimates(x) || x.lanes == 1) return v_sqrt(x);
     Val root = tame_sqrt(x); /* NaN if x is not normal and positive */
-    return unless_extreme(root, v_ge(root, 0x1p-50), OP_SQRT, x, x);
+    return unless_extreme(root, v_ge(root, 0x1p-50), x, NO_VAL);
 }
 
 /* Exact if x / divisor is below 2^fraction_bits: the quotient is then at most 1 too large. */
