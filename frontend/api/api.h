@@ -3,8 +3,6 @@
 
 #include "frontend/library.h"
 
-/* Runs `step` unless the graph has failed, and puts the leaves of what it returns in `results`. Remembers
- * a failure, under the name of the call and its operands. */
 typedef struct {
     const char *name;
     xj_values operands;
@@ -12,6 +10,8 @@ typedef struct {
     const void *context;
 } ApiCall;
 
+/* Runs the call's step unless the graph has failed, and puts the leaves of what it returns in `results`.
+ * Remembers a failure, under the call's name and operands. */
 xj_status api_run(xj_graph *g, ApiCall call, xj_value *results, size_t count);
 
 /* What the values stand for; fails for one that is not of this graph. */
@@ -19,9 +19,7 @@ Object api_object(Builder *b, xj_value value);
 Object api_tuple(Builder *b, xj_values values);
 xj_value api_handle(Builder *b, Object x);
 
-static inline xj_graph *api_graph(xj_values values) {
-    return values.at && values.count ? values.at[0].graph : NULL;
-}
+xj_graph *api_graph(xj_values values); /* of the first that has one */
 
-/* Rows that only the C API calls: the operators, and `.at[]` with arrays. */
+/* A row of the library, or one of those that only the C API needs. */
 const Function *api_function(const char *name);

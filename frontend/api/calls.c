@@ -9,6 +9,12 @@ static bool is_valid(xj_value value) {
     return value.graph && value.id && value.id < (uint32_t)value.graph->values.count;
 }
 
+xj_graph *api_graph(xj_values values) {
+    for (size_t i = 0; values.at && i < values.count; i++)
+        if (values.at[i].graph) return values.at[i].graph;
+    return NULL;
+}
+
 Object api_object(Builder *b, xj_value value) {
     if (value.graph && value.graph != b) fail(XJ_INVALID_ARGUMENT, "a value belongs to another graph");
     if (!is_valid(value)) fail(XJ_INVALID_ARGUMENT, "a value was never set");

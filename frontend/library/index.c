@@ -334,7 +334,7 @@ static int window_starts(Builder *b, Object x, Object given, const Shape *sizes,
         fits = sizes->dims[axis] >= 0 && sizes->dims[axis] <= shape->dims[axis];
     if (!fits) FAIL("a window of the shape %s does not fit in %s", shape_text(sizes).at, object_text(x).at);
 
-    Object items[XJ_MAX_RANK];
+    Object items[XJ_MAX_RANK] = {0};
     for (int axis = 0; axis < count; axis++)
         items[axis] = is_array(given) ? array_index(b, given, object_int(axis)) : given.items->at[axis];
     DType dtype = index_dtype(shape, items, count);

@@ -94,12 +94,15 @@ static BODY(broadcast_to) {
 
 /* ---- Joining and splitting ---- */
 
+enum { MAX_PIECES = 1 << 20 }; /* that an array is cut into, so that tracing stays quick */
+
 static Items pieces_of(Builder *b, Object arrays) {
     Items pieces = {0};
-    if (is_array(arrays) && array_rank(arrays) && array_shape(arrays)->dims[0] <= MAX_NODES)
-        for (int64_t i = 0; i < array_shape(arrays)->dims[0]; i++)
-            PUSH(b->arena, pieces, array_index(b, arrays, object_int(i)));
-    else if (is_sequence(arrays))
+    int64_t rows = is_array(arrays) && array_rank(arrays) ? array_shape(arrays)->dims[0] : 0;
+    if (rows > MAX_PIECES)
+        FAIL("%s has over %d rows to join: use reshape", object_text(arrays).at, MAX_PIECES);
+    for (int64_t i = 0; i < rows; i++) PUSH(b->arena, pieces, array_index(b, arrays, object_int(i)));
+    if (is_sequence(arrays))
         FOR_EACH(item, *arrays.items)
             PUSH(b->arena, pieces, is_sequence(*item) ? array_from(b, *item, XJ_DTYPE_DEFAULT) : *item);
     if (!pieces.count) fail_argument(arrays, "what is joined", "a list of one or more arrays");
@@ -137,7 +140,8 @@ static BODY(split) {
     int axis = axis_in((int64_t)args[2].integer, array_rank(x));
     int64_t extent = array_shape(x)->dims[axis];
     int64_t count = is_sequence(cuts) ? cuts.items->count + 1 : as_int(cuts, "split's number of sections");
-    if (count < 1 || count > MAX_NODES || (!is_sequence(cuts) && extent % count))
+    if (count > MAX_PIECES) fail(XJ_LIMIT_EXCEEDED, "split passes the limit of %d parts", MAX_PIECES);
+    if (count < 1 || (!is_sequence(cuts) && extent % count))
         FAIL("cannot split axis %d of %s into %" PRId64 " equal parts", axis, object_text(x).at, count);
     Object parts = object_items(b, KIND_LIST, NULL, (int)count);
     for (int64_t i = 0, start = 0, stop; i < count; i++, start = stop) {

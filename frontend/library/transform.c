@@ -245,6 +245,7 @@ static Object call_mapped(Builder *b, const Transformed *f, Arguments arguments)
                              "for in_axes, the call");
     while (axes.count < leaves.count) PUSH(b->arena, axes, object_int(0));
     int64_t size = is_none(f->args[3]) ? -1 : (int64_t)f->args[3].integer;
+    if (!is_none(f->args[3]) && size < 0) fail_argument(f->args[3], "axis_size", "at least 0");
     Object mapped_leaves = open_rows(b, leaves, axes, &size);
     arguments.at = tree_rebuild(b, all, leaves.at).items->at;
     Trace t = finish_trace(b, mapped_leaves, object_call(b, f->args[0], arguments), false);
