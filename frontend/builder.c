@@ -8,6 +8,7 @@
 
 typedef struct Frame {
     struct Frame *outer;
+    int depth;
     Closure closure;
     Map inputs; /* by the node that each captures */
 } Frame;
@@ -142,11 +143,15 @@ Items builder_parameters(Builder *b, Items like) {
 }
 
 void builder_open(Builder *b) {
+    int depth = b->frame ? b->frame->depth + 1 : 1;
+    if (depth > MAX_NESTING)
+        fail(XJ_LIMIT_EXCEEDED, "loops, branches and transforms pass the limit of %d levels of nesting",
+             MAX_NESTING);
     Frame *frame = NEW(b->arena, Frame, 1);
     Graph *graph = graph_new(b->arena);
     graph->policy = b->ir->policy;
     graph->at = b->ir->at;
-    *frame = (Frame){.outer = b->frame, .closure.graph = graph};
+    *frame = (Frame){.outer = b->frame, .depth = depth, .closure.graph = graph};
     b->frame = frame;
     b->ir = graph;
 }

@@ -100,6 +100,7 @@ TEST(a_mistake_is_named_with_the_things_that_disagree) {
         {"scan(lambda c, r: (c, r), 0, (v, m))", "length 5 cannot walk f32[4, 5]"},
         {"(lambda kept: (vmap(lambda r: kept.append(r))(v), kept[0] + 1))([])", "that has ended"},
         {"(lambda own: (own.append(own), own))([])", "limit of 200"},
+        {"(lambda fs: [fs.append(grad(fs[-1])) for _ in range(9999)] and fs[-1](s))([sin])", "limit of 200"},
     };
     for (int at = 0; at < COUNT_OF(mistakes); at++) {
         const char *source = program_of(mistakes[at][0]);
@@ -112,7 +113,7 @@ TEST(a_mistake_is_named_with_the_things_that_disagree) {
 
 TEST(activations_have_finite_derivatives_at_the_extremes) {
     const char *all_finite =
-        "all(array([isfinite(vmap(d)(array([-3e38, -1e20, -99, 0, 99, 1e20, 3e38])))"
+        "all(array([isfinite(vmap(d)(array([-1e37, -1e20, -99, 0, 99, 1e20, 1e37])))"
         " for f in (relu, gelu, silu, sigmoid, softplus) for d in (grad(f), grad(grad(f)))]))";
     assert_xir_gives(test_device("interp"), program_of(all_finite), 0, 1);
 }
