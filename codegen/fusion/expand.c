@@ -11,6 +11,8 @@ enum { AFFINE_DEPTH = 8 };
 Ref request(Fuser *f, const Request *by, Id id, const Coordinates *at) {
     Draft *d = by->draft;
     const Node *n = node_at(f->graph, id);
+    Bits bits;
+    if (ir_is_splat(f->graph, id, &bits)) return value_constant(d->kernel, n->dtype, bits);
     Coordinates own = *at;
     for (int i = 0; i < own.rank; i++)
         if (n->shape->dims[i] == 1) own.at[i] = index_constant(d->kernel, 0);

@@ -1,7 +1,6 @@
 /* The fuser: one pass from the last node to the first. On reaching a node, all its users have made their
  * requests. It is computed inside the kernels that asked for it, unless a rule says to store it. */
 #include "codegen/fusion/attention.h"
-#include "ir/build.h"
 
 enum {
     MAX_REQUESTS = 8,        /* keeps the pass linear */
@@ -24,7 +23,8 @@ typedef struct {
 // clang-format off
 static const CutRule
     OUTPUT = {"boundary", "it is an output, so it is stored"},
-    BOUNDARY = {"boundary", "barriers, loops, sorts, scatters and calls take their operands from memory"},
+    BARRIER = {"barrier", "the program asks for it to be stored"},
+    BOUNDARY = {"boundary", "loops, sorts, scatters and calls take their operands from memory"},
     POLICY = {"policy", "the fusion level keeps these two apart"},
     FAN_OUT = {"fan-out", "it is read in too many places to compute it in each"},
     REPEATED = {"repeated work", "fusing it would compute each of its elements several times"},
@@ -121,7 +121,8 @@ static const CutRule *rule_on_request(const Fuser *f, const Request *r, Id id) {
     Op op = node_at(f->graph, id)->op;
     if (value_at(d->kernel, r->value)->cost > MAX_INDEX_COST) return &KERNEL_SIZE;
     if (is_plain_view(op)) return NULL;
-    if (d->weight > MAX_WEIGHT || d->pending > MAX_PENDING) return &KERNEL_SIZE;
+    int room = f->facts[id].cost <= LIGHT ? 2 : 1; /* to finish what it has begun */
+    if (d->weight > room * MAX_WEIGHT || d->pending > room * MAX_PENDING) return &KERNEL_SIZE;
     if (!computes(op)) return NULL;
     if (is_isolated(f, id) || is_isolated(f, d->group.node)) return &POLICY;
     if (is_tiled_dot(f, id)) return dot_allows(f, r, id) ? NULL : &ONE_ANCHOR;
@@ -145,7 +146,8 @@ static const CutRule *rule_on_sharing(const Fuser *f, Id id) {
 /* The rule that has a node stored, or NULL. */
 static const CutRule *rule_on_node(const Fuser *f, Id id) {
     const Facts *facts = &f->facts[id];
-    if (facts->needed) return facts->needed_by ? &BOUNDARY : &OUTPUT;
+    if (facts->needed && !facts->needed_by) return &OUTPUT;
+    if (facts->needed) return node_at(f->graph, facts->needed_by)->op == OP_BARRIER ? &BARRIER : &BOUNDARY;
     for (const Request *r = facts->requests; r; r = r->next) {
         const CutRule *rule = rule_on_request(f, r, id);
         if (rule) return rule;
@@ -303,9 +305,7 @@ static void record_cut(Fuser *f, Id id, Id user, const CutRule *rule) {
 static void place_fusible(Fuser *f, Id id) {
     const Facts *facts = &f->facts[id];
     Op op = node_at(f->graph, id)->op;
-    Bits bits;
-    bool is_free = op_class(op) == CLASS_LEAF || ir_is_splat(f->graph, id, &bits);
-    const CutRule *rule = is_free ? NULL : rule_on_node(f, id);
+    const CutRule *rule = op_class(op) == CLASS_LEAF ? NULL : rule_on_node(f, id);
     const Request *host = rule && op != OP_RESHAPE ? hosting_request(f, id) : NULL;
 
     if (host)
