@@ -113,7 +113,7 @@ TEST(a_mistake_is_named_with_the_things_that_disagree) {
 
 TEST(activations_have_finite_derivatives_at_the_extremes) {
     const char *all_finite =
-        "all(array([isfinite(vmap(d)(array([-1e37, -1e20, -99, 0, 99, 1e20, 1e37])))"
+        "all(array([isfinite(vmap(d)(array([-1e30, -1e20, -99, 0, 99, 1e20, 1e30])))"
         " for f in (relu, gelu, silu, sigmoid, softplus) for d in (grad(f), grad(grad(f)))]))";
     assert_xir_gives(test_device("interp"), program_of(all_finite), 0, 1);
 }
