@@ -177,7 +177,9 @@ static int64_t pace_gpu(const Target *t, Nest *n) {
     }
     int64_t steps = ceil_div(k->extents[AXIS_LOOP], gait_step(n->loops[0])),
             running = nest_tasks(n) * nest_threads(n);
-    if (steps <= GPU_UNSPLIT_STEPS || 2 * running >= wanted) return 1;
+    int64_t enough =
+        wanted / (streams_a_matrix(k) || !n->down ? 2 : 4); /* only loads need more to hide them */
+    if (steps <= GPU_UNSPLIT_STEPS || running >= enough) return 1;
     return MIN(ceil_div(GPU_WAVES * wanted, running), steps / 2);
 }
 
