@@ -30,7 +30,7 @@ struct Arena {
     Block *blocks;
     Deferred *deferred;
     char *free_at;
-    size_t free_bytes, block_bytes;
+    size_t free_bytes, block_bytes, given_bytes;
 };
 
 static void *alloc_or_fail(size_t bytes) {
@@ -90,6 +90,7 @@ void *arena_alloc(Arena *arena, size_t count, size_t size) {
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2)
         fail(XJ_OUT_OF_MEMORY, "out of host memory: could not allocate %zu items of %zu bytes", count, size);
+    arena->given_bytes += bytes;
     if (bytes >= arena->block_bytes / 4) return add_block(arena, bytes);
 
     bytes = (size_t)round_up((int64_t)MAX(bytes, 1), ALIGNMENT);
@@ -103,6 +104,8 @@ void *arena_alloc(Arena *arena, size_t count, size_t size) {
     arena->free_bytes -= bytes;
     return memory;
 }
+
+size_t arena_bytes(const Arena *arena) { return arena->given_bytes; }
 
 void *arena_copy(Arena *arena, const void *data, size_t bytes) {
     void *copy = arena_alloc(arena, bytes, 1);

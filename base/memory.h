@@ -27,6 +27,8 @@ void arena_free(Arena *arena);
 void *arena_alloc(Arena *arena, size_t count, size_t size); /* zeroed; aligned to 16 bytes */
 void *arena_copy(Arena *arena, const void *data, size_t bytes);
 
+size_t arena_bytes(const Arena *arena); /* that it has given out, not counting the arenas under it */
+
 /* Has `release(object)` called when the arena is freed, latest first; or at once, if this fails. */
 void arena_defer(Arena *arena, void (*release)(void *), void *object);
 

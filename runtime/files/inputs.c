@@ -78,7 +78,8 @@ xj_status xj_inputs_add_file(xj_inputs *inputs, const char *name, const char *pa
         arena_defer(inputs->arena, close_file, file);
         FOR_EACH(member, file->members) {
             xj_offer offer = {offer_name(inputs->arena, name, file, member), member->type.dtype,
-                              member->type.shape, .loose = file->is_archive && !name};
+                              member->type.shape, .loose = file->is_archive && !name,
+                              .refusal = member->refusal};
             add(inputs, offer, (Given){file, member, .dtype = offer.dtype});
         }
     }
