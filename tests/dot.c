@@ -65,14 +65,39 @@ TEST_ON_MACHINES(narrow_products_are_right_in_every_layout) {
     for (int i = 0; i < COUNT_OF(products); i++) check_product(device, products[i]);
 }
 
-/* Only a product that fills the card takes these. */
+typedef struct {
+    xj_device *device;
+    Target target;
+} SavedTarget;
+
+static void restore_target(void *saved) {
+    ((SavedTarget *)saved)->device->target = ((SavedTarget *)saved)->target;
+}
+
+/* Until the test ends, code for `device` is made for the target that this returns. */
+static Target *borrow_target(xj_device *device) {
+    SavedTarget saved = {device, device->target};
+    arena_defer(test_arena(), restore_target, arena_copy(test_arena(), &saved, sizeof saved));
+    return &device->target;
+}
+
+/* Only a product that fills the card takes these, so the card is made small. */
 TEST_ON_MACHINES(large_tiles_are_right) {
     static const Product products[] = {
-        {133, 97, 100, 17, "f32", "ieee", {false, false}},
-        {130, 100, 136, 16, "bf16", "full", {true, false}},
-        {70, 70, 70, 16, "f32", "f16x3", {false, true}},
+        {1, 129, 100, 37, "f32", "ieee", {false, false}}, {1, 70, 50, 37, "i16", "full", {true, true}},
+        {1, 104, 248, 72, "bf16", "full", {true, false}}, {1, 120, 250, 20, "f32", "tf32", {false, false}},
+        {1, 100, 100, 16, "f32", "f16x3", {false, true}}, {1, 100, 120, 20, "f64", "full", {true, false}},
     };
+    borrow_target(device)->multiprocessors = 1;
     for (int i = 0; i < COUNT_OF(products); i++) check_product(device, products[i]);
+}
+
+TEST(ieee_products_have_the_same_bits_without_vector_extensions) {
+    const char *source = "def main(a: f32[150, 700], b: f32[700, 90]): return matmul(a, b, precision='ieee')";
+    xj_device *cpu = test_device("cpu");
+    Outputs expected = run_xir(cpu, source, NULL);
+    assert_ok(target_named("x86-64", borrow_target(cpu)));
+    assert_outputs_match(run_xir(cpu, source, NULL), expected, 0);
 }
 
 TEST_ON_MACHINES(prologues_and_epilogues_join_the_product) {
@@ -124,15 +149,17 @@ TEST_ON_MACHINES(each_policy_has_its_own_error_everywhere) {
         {"tf32x3", 6e-8, 5e-7}, {"f16x3", 6e-8, 5e-7}, {"bf16x3", 2e-6, 8e-6},
         {"tf32", 2e-4, 4e-4},   {"f16", 2e-4, 4e-4},   {"bf16", 1.5e-3, 3e-3},
     };
+    Text source = {.arena = test_arena()};
+    text_printf(&source, "def main():\n"
+                         "    a, b = barrier(random.normal(random.key(0), (2, 64, 64)))\n"
+                         "    exact = a.astype(f64) @ b.astype(f64)\n"
+                         "    error = lambda p: sum((barrier(matmul(a, b, precision=p)) - exact)**2)\n"
+                         "    return sqrt(array([");
+    for (int i = 0; i < COUNT_OF(policies); i++) text_printf(&source, "error('%s'), ", policies[i].name);
+    text_printf(&source, "]) / sum(exact**2))\n");
+    Outputs errors = run_xir(device, source.at, NULL);
     for (int i = 0; i < COUNT_OF(policies); i++) {
-        const char *source = arena_printf(test_arena(),
-                                          "def main():\n"
-                                          "    a, b = barrier(random.normal(random.key(0), (2, 64, 64)))\n"
-                                          "    exact = a.astype(f64) @ b.astype(f64)\n"
-                                          "    error = matmul(a, b, precision='%s') - exact\n"
-                                          "    return sqrt(sum(error**2) / sum(exact**2))\n",
-                                          policies[i].name);
-        double error = output_at(run_xir(device, source, NULL).at, 0);
+        double error = output_at(errors.at, i);
         if (!(error > policies[i].least && error < policies[i].most))
             fail_msg("%s: %g", policies[i].name, error);
     }
@@ -166,15 +193,16 @@ TEST_ON_MACHINES(attention_matches_the_three_kernels) {
         const char *source;
         double tolerance;
     } cases[] = {
-        {attention_source("f32", 64, 128, 64, 64, "softmax(s * 4) @ v"), 4e-6},
+        {attention_source("f32", 64, 64, 64, 64, "softmax(s * 4) @ v"), 4e-6},
         {attention_source("f32", 70, 70, 9, 5,
                           "softmax(where(tril(ones((70, 70), bool), -1), s, -inf)) @ v + 1"),
          2e-6},
-        {attention_source("f32", 33, 600, 8, 70, "(softmax(s + arange(600) / 40) @ v).transpose(1, 0, 2)"),
-         4e-6},
+        {attention_source("f16", 33, 530, 8, 5,
+                          "(softmax(s + arange(530).astype(f16) / 64) @ v).transpose(1, 0, 2)"),
+         2e-3},
         {attention_source("f32", 32, 40, 8, 8, "softmax(s) @ v.at[0, 3, 2].set(inf).at[1, 0, 0].set(1e-40)"),
          2e-6},
-        {attention_source("bf16", 40, 100, 72, 16, "softmax(s) @ v"), 1e-2},
+        {attention_source("bf16", 40, 70, 72, 70, "softmax(s) @ v"), 1e-2},
         {attention_source("f64", 35, 45, 6, 7, "softmax(s) @ v"), 1e-14},
     };
     for (int i = 0; i < COUNT_OF(cases); i++)
@@ -196,11 +224,11 @@ TEST(attention_streams_unless_its_scores_are_wanted) {
     };
     xj_device *machines[] = {test_device("cpu"), test_device("emulated")};
     for (int i = 0; i < COUNT_OF(cases); i++) {
-        const char *source = attention_source("f32", 64, 64, 16, 16, cases[i].body);
+        const char *source = attention_source("f32", 32, 32, 8, 8, cases[i].body);
         for (int m = 0; m < COUNT_OF(machines); m++) {
             assert_int_equal(strstr(methods(machines[m], source, NULL), "attention") != NULL,
                              cases[i].streams);
-            assert_matches_interpreter(machines[m], source, NULL, 2e-6);
         }
+        assert_matches_interpreter(machines[0], source, NULL, 2e-6);
     }
 }

@@ -5,7 +5,7 @@
 
 #include "tests/support/emulator.h"
 
-enum { CHUNK = 16, LINE = 128, MOST_THREADS = 256, MOST_COPIES = 256, MOST_DEPTH = 256 };
+enum { CHUNK = 16, LINE = 128, MOST_THREADS = 256, MOST_COPIES = 256 };
 
 static char *address(uint64_t word) { return (char *)(uintptr_t)word; } // NOLINT(performance-no-int-to-ptr)
 
@@ -62,10 +62,12 @@ static float as_float(uint32_t bits) {
 }
 
 /* Element `index` of some words: a tf32 is the upper 19 bits of its own. */
-static float element(DType type, const uint32_t *words, int index) {
+static float element(DType type, const uint32_t *words, unsigned index) {
     if (type == XJ_F32) return as_float(words[index] & ~0x1fffU);
     uint32_t half = words[index / 2] >> (index % 2 * 16) & 0xffff;
-    return type == XJ_BF16 ? as_float(half << 16) : (float)bits_as_real(XJ_F16, half);
+    if (type == XJ_BF16) return as_float(half << 16);
+    float moved = as_float((half & 0x8000) << 16 | (half & 0x7fff) << 13);
+    return (half & 0x7c00) == 0x7c00 ? (float)bits_as_real(XJ_F16, half) : moved * 0x1p112F;
 }
 
 static uint64_t add_truncating(uint64_t sum, const float *x, const float *y, int count) {
@@ -86,6 +88,10 @@ static void gather_step(DType type, const uint64_t *exchanged, int width, int qu
     for (int i = 0; i < 8; i++)
         words[i] = (uint32_t)exchanged[(4 * quad + i % 4) * width + (i < 4 ? first : second)];
     for (int i = 0; i < step_depth(type); i++) to[i] = element(type, words, i);
+}
+
+EMULATE(bf16_pair) {
+    results[0] = bits_convert(args[0], XJ_F32, XJ_BF16) | bits_convert(args[1], XJ_F32, XJ_BF16) << 16;
 }
 
 /* ---- mma.sync ---- */
@@ -130,53 +136,40 @@ EMULATE(mma) {
 
 /* ---- wgmma ---- */
 
-typedef struct {
-    const char *at;
-    DType type;
-    bool along_k;
-    int lines, depth;
-} SharedTile;
-
-/* All of k for one row or column, through the 128-byte swizzle. */
-static void read_tile(SharedTile tile, int outer, float *to) {
-    int bytes = dtype_bytes(tile.type);
-    if ((tile.at - emulator_shared()) % 1024) emulator_fault("a misaligned wgmma operand");
-    for (int k = 0; k < tile.depth; k++) {
-        int line = tile.along_k ? outer : k, byte = (tile.along_k ? k : outer) * bytes;
-        int offset = (byte / LINE * tile.lines + line) * LINE + (byte % LINE ^ line % 8 * CHUNK);
-        to[k] = element(tile.type, (const uint32_t *)tile.at, offset / bytes);
+/* One step of a row or column. The hardware swizzles the addresses that it works out from `start`. */
+static void read_step(DType type, uint64_t start, bool along_k, int panel_bytes, int outer, float *to) {
+    const char *shared = emulator_shared();
+    unsigned wide = type == XJ_F32, first = address(start) - shared;
+    for (int k = 0; k < step_depth(type); k++) {
+        unsigned line = along_k ? outer : k, byte = (along_k ? k : outer) << (1 + wide);
+        unsigned offset = first + byte / LINE * panel_bytes + line * LINE + byte % LINE;
+        to[k] = element(type, (const uint32_t *)shared, (offset ^ offset / LINE % 8 * CHUNK) >> (1 + wide));
     }
 }
 
 EMULATE(wgmma) {
-    enum { TYPE, COLUMNS, DEPTH, FRESH, IN_REGISTERS, LHS_ALONG_K, LHS_LINES, RHS_ALONG_K, RHS_AT, LHS_AT };
+    enum { TYPE, COLUMNS, IN_REGISTERS, LHS_ALONG_K, RHS_ALONG_K, PANEL_BYTES, RHS_AT, LHS_AT };
     DType type = (DType)args[TYPE];
-    int depth = (int)args[DEPTH], columns = (int)args[COLUMNS], step = step_depth(type);
     int lane = emulator_thread() % WARP, warp = emulator_thread() % WARPGROUP / WARP;
-    const uint64_t *sums = args + LHS_AT + (args[IN_REGISTERS] ? 4 * depth / step : 1);
+    const uint64_t *sums = args + LHS_AT + (args[IN_REGISTERS] ? 4 : 1);
+    const uint64_t *all = args[IN_REGISTERS] ? emulator_exchange(args + LHS_AT, 4) : NULL;
 
-    float rows[2][MOST_DEPTH], column[MOST_DEPTH];
-    SharedTile lhs = {address(args[LHS_AT]), type, args[LHS_ALONG_K], (int)args[LHS_LINES], depth};
-    for (int i = 0; i < 2 && !args[IN_REGISTERS]; i++) read_tile(lhs, 16 * warp + 8 * i + lane / 4, rows[i]);
-    for (int k = 0; k < depth && args[IN_REGISTERS]; k += step) {
-        const uint64_t *all = emulator_exchange(&args[LHS_AT + 4 * k / step], 4);
-        for (int i = 0; i < 2; i++) gather_step(type, all, 4, lane / 4, i, i + 2, &rows[i][k]);
+    float rows[2][16], column[16];
+    for (int i = 0; i < 2; i++) {
+        if (all)
+            gather_step(type, all, 4, lane / 4, i, i + 2, rows[i]);
+        else
+            read_step(type, args[LHS_AT], args[LHS_ALONG_K], 0, 16 * warp + 8 * i + lane / 4, rows[i]);
     }
-
-    SharedTile rhs = {address(args[RHS_AT]), type, args[RHS_ALONG_K], args[RHS_ALONG_K] ? columns : depth,
-                      depth};
-    for (int j = 0; j < columns / 4; j++) {
-        read_tile(rhs, j / 2 * 8 + lane % 4 * 2 + j % 2, column);
+    for (int j = 0; j < (int)args[COLUMNS] / 4; j++) {
+        read_step(type, args[RHS_AT], args[RHS_ALONG_K], (int)args[PANEL_BYTES],
+                  j / 2 * 8 + lane % 4 * 2 + j % 2, column);
         for (int i = 0; i < 2; i++) {
             int index = j / 2 * 4 + i * 2 + j % 2;
-            results[index] = args[FRESH] ? 0 : sums[index];
-            for (int k = 0; k < depth; k += step)
-                results[index] = add_truncating(results[index], &rows[i][k], &column[k], step);
+            results[index] = add_truncating(sums[index], rows[i], column, step_depth(type));
         }
     }
 }
-
-EMULATE(wgmma_commit) {}
 
 /* (count, sums) */
 EMULATE(wgmma_wait) { memcpy(results, args + 1, args[0] * sizeof *args); }

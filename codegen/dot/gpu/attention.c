@@ -41,18 +41,32 @@ bool gpu_attention_streams(const Target *target, const Dot *scores, const Dot *v
 static void copy_operand(const Block *c, int operand, Val first) {
     Val zero = v_int(c->b, XJ_I32, 0);
     Place corner = {c->batch, operand == VALUES ? zero : first, .column = operand == VALUES ? first : zero};
-    tile_copy(c->b, c->tiles[operand], c->pieces.count, &c->planes[operand], corner, THREADS);
+    FOR_RANGE(c->b, piece, 0, c->pieces.count, 1)
+        tile_copy(c->b, c->tiles[operand], piece, &c->planes[operand], corner, THREADS);
     tile_copies_commit(c->b);
 }
 
-/* The left side is the queries, or else `weights`. */
-static Sums *multiply(const Block *c, Val (*weights)[TILE / 4], Tile rhs) {
-    int pairs[MAX_PRODUCTS][2], products = pieces_products(c->pieces, pairs);
-    Sums *sums = sums_new(c->b, XJ_F32, rhs.outer, true);
-    for (int i = 0; i < products; i++)
-        tensor_multiply(c->b, sums, tile_of_piece(c->tiles[QUERIES], pairs[i][LHS]),
-                        weights ? weights[pairs[i][LHS]] : NULL, tile_of_piece(rhs, pairs[i][RHS]), i == 0);
-    tensor_commit(c->b, rhs.type);
+static Sums *multiply_keys(const Block *c) {
+    Sums *sums = sums_like(c->output, TILE);
+    FOR_RANGE(c->b, turn, 0, pieces_products(c->pieces), 1) {
+        Val left, right;
+        pieces_of_product(c->pieces, turn, &left, &right);
+        tensor_multiply(c->b, sums, tile_of_piece(c->tiles[QUERIES], left), NULL,
+                        tile_of_piece(c->tiles[KEYS], right));
+    }
+    tensor_wait(c->b, sums, 0);
+    return sums;
+}
+
+/* Registers cannot be indexed, so these products go by the weights' pieces. */
+static Sums *multiply_values(const Block *c, Val (*weights)[TILE / 4]) {
+    Sums *sums = sums_like(c->output, c->output->columns);
+    for (int left = c->pieces.count - 1; left >= 0; left--) {
+        int last = c->pieces.count - 1 - left;
+        FOR_RANGE(c->b, turn, 0, last + 1, 1)
+            tensor_multiply(c->b, sums, c->tiles[QUERIES], weights[left],
+                            tile_of_piece(c->tiles[VALUES], v_sub(last, turn)));
+    }
     tensor_wait(c->b, sums, 0);
     return sums;
 }
@@ -98,14 +112,14 @@ static void stream_keys(const Block *c) {
     FOR_RANGE(b, key, 0, c->scores->n, TILE) {
         tile_copies_wait(b, 0);
         copy_operand(c, VALUES, key);
-        Sums *sums = multiply(c, NULL, c->tiles[KEYS]);
+        Sums *sums = multiply_keys(c);
         if (c->pieces.count > 1) var_set(c->spoilt, v_or(var_get(c->spoilt), sums_not_finite(sums)));
         Val weights[MAX_PIECES][TILE / 4], scales[2];
         weigh(c, sums, key, weights, scales);
 
         tile_copies_wait(b, 0);
         IF(b, v_lt(v_add(key, TILE), c->scores->n)) copy_operand(c, KEYS, v_add(key, TILE));
-        sums = multiply(c, weights, c->tiles[VALUES]);
+        sums = multiply_values(c, weights);
         for (int i = 0; i < sums->count; i++)
             var_set(c->output->at[i],
                     v_fma(var_get(c->output->at[i]), scales[i / 2 % 2], var_get(sums->at[i])));
@@ -174,7 +188,7 @@ static void emit_block(Block *c, int shared_bytes) {
         c->tiles[i] =
             (Tile){next, c->pieces.type, c->planes[i].along_k, i == VALUES ? padded(c->values->n) : TILE,
                    i == VALUES ? TILE : padded(c->scores->k)};
-        next = tile_of_piece(c->tiles[i], c->pieces.count).at;
+        next = v_at(next, c->pieces.count * tile_bytes(c->tiles[i]));
     }
     for (int row = 0; row < 2; row++) {
         c->greatest[row] = var_new(v_real(b, XJ_F32, -INFINITY));

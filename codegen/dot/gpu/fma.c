@@ -194,6 +194,8 @@ void emit_fma_fallback(Builder *b, const Tiling *tiling, const Task *task, int t
 
 /* ---- Choosing the layout ---- */
 
+static int64_t most_parts(const Dot *dot) { return dot->k < SPLIT_FROM ? 1 : dot->k / LEAST_PART; }
+
 /* The largest tile that gives each multiprocessor a block; a narrow product gets a narrow, longer one. */
 static Layout choose_layout(const Target *target, const Dot *dot) {
     int bytes = dtype_bytes(dot->accumulator);
@@ -201,7 +203,8 @@ static Layout choose_layout(const Target *target, const Dot *dot) {
         tile_count(dot, 128, 128) >= target->multiprocessors)
         return (Layout){{128, 128}, .quads = 2, .slices = 1, .depth = 16, .unroll = UNROLLED_FMAS / 64};
 
-    int side = tile_count(dot, 64, 64) >= target->multiprocessors ? 64 : 32;
+    int side = tile_count(dot, 64, 64) * most_parts(dot) >= target->multiprocessors / 2 ? 64 : 32;
+
     Layout l = {{fitting_size(dot->m, 8, side), fitting_size(dot->n, 8, side)}, .quads = 1, .slices = 1};
     int least_slices = MAX(WARP / thread_count(&l), 1), most_slices = THREADS / thread_count(&l);
     l.depth = fitting_size(dot->k, 8, side == 64 ? 32 : 64);
@@ -215,8 +218,8 @@ void plan_fma_product(Planner *p, const Dot *dot) {
     const Target *target = planner_target(p);
     Layout layout = choose_layout(target, dot);
     int rows = layout.size[LHS], columns = layout.size[RHS];
-    int64_t parts = MIN(4 * target->multiprocessors / tile_count(dot, rows, columns), dot->k / LEAST_PART);
-    Tiling tiling = tiling_new(p, dot, rows, columns, layout.depth, dot->k < SPLIT_FROM ? 1 : parts);
+    int64_t parts = MIN(4 * target->multiprocessors / tile_count(dot, rows, columns), most_parts(dot));
+    Tiling tiling = tiling_new(p, dot, rows, columns, layout.depth, parts);
 
     Builder *b = plan_begin_kernel(p);
     FOR_TASKS(b, index) {

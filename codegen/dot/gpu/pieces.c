@@ -8,6 +8,7 @@
 enum {
     PACK_THREADS = 256,
     LINE_BYTES = 128,
+    SECTOR_BYTES = 32,
     /* Only data-centre cards have this much, and only their tensor cores outrun f32 at six products for one.
      */
     LARGE_SHARED_BYTES = 160 << 10,
@@ -31,30 +32,45 @@ Pieces pieces_for(const Target *target, DType operand, xj_precision precision) {
 
 const char *pieces_name(Arena *arena, Pieces pieces) {
     const char *type = pieces.type == XJ_F32 ? "tf32" : xj_dtype_name(pieces.type);
-    return pieces.count == 1 ? type
-                             : arena_printf(arena, "%sx%d", type, pieces.count * (pieces.count + 1) / 2);
+    return pieces.count == 1 ? type : arena_printf(arena, "%sx%d", type, pieces_products(pieces));
 }
 
-int pieces_products(Pieces pieces, int pairs[MAX_PRODUCTS][2]) {
-    int count = 0;
-    for (int order = pieces.count - 1; order >= 0; order--) {
-        for (int left = 0; left <= order; left++, count++) {
-            pairs[count][LHS] = left;
-            pairs[count][RHS] = order - left;
-        }
+void pieces_of_product(Pieces pieces, Val turn, Val *left, Val *right) {
+    enum { LEFTS = 0x210100, RIGHTS = 0x012010 }; /* a digit for each product; the largest is the last */
+    Val shift = v_mul(v_sub(pieces_products(pieces) - 1, turn), 4);
+    *left = v_and(v_shr(LEFTS, shift), 3);
+    *right = v_and(v_shr(RIGHTS, shift), 3);
+}
+
+/* The builder would convert one lane at a time, in twice the instructions. */
+static Val nearest_bf16(Val x, Val *widened) {
+    Val words[4], halves[8];
+    for (int i = 0; i < x.lanes; i += 2) {
+        Val word = {.type = XJ_U32};
+        gpu_asm(x.builder, "bf16_pair", "cvt.rn.bf16x2.f32 $0, $2, $1;", "=r,f,f",
+                (Val[]){v_lane(x, i), v_lane(x, i + 1)}, 2, &word, 1);
+        words[i / 2] = word;
+        halves[i] = v_shl(word, 16);
+        halves[i + 1] = v_and(word, 0xffff0000);
     }
-    return count;
+    *widened = v_bitcast(v_vector(halves, x.lanes), XJ_F32);
+    return v_bitcast(v_vector(words, x.lanes / 2), XJ_BF16);
 }
 
-static Val nearest_piece(Val x, DType type) {
-    if (type != XJ_F32) return v_convert(x, type);
+static Val nearest_tf32(Val x) {
     return v_bitcast(v_shl(v_shr(v_add(v_bitcast(x, XJ_U32), 1 << 12), 13), 13), XJ_F32);
 }
 
 Val pieces_split(Pieces pieces, Val x, Val *parts) {
     for (int i = 0; i < pieces.count; i++) {
-        parts[i] = nearest_piece(x, pieces.type);
-        x = v_sub(x, v_convert(parts[i], x.type));
+        Val widened;
+        if (pieces.type == XJ_BF16) {
+            parts[i] = nearest_bf16(x, &widened);
+        } else {
+            parts[i] = pieces.type == XJ_F16 ? v_convert(x, XJ_F16) : nearest_tf32(x);
+            widened = v_convert(parts[i], XJ_F32);
+        }
+        x = v_sub(x, widened);
     }
     return x;
 }
@@ -90,12 +106,13 @@ static int64_t chunk_count(Operand x, const Planes *planes) {
     return batches(x) * planes->lines * planes->length / chunk_lanes(planes->type);
 }
 
-/* Each thread writes 16 bytes of each plane. Where that transposes, pairs of threads fill a memory sector,
- * and the pairs run along the operand's own rows. */
+/* Each thread writes 16 bytes of each plane. Where that transposes, a warp takes a patch that reads
+ * whole 32-byte sectors of the operand, and writes as long a run as that leaves. */
 static void pack_chunk(Builder *b, Pieces pieces, Operand x, const Planes *planes, Val index) {
     int lanes = chunk_lanes(pieces.type);
+    bool transposes = planes->along_k != x.dot->sides[x.side].along_k;
     int64_t chunks = planes->length / lanes,
-            run = planes->along_k == x.dot->sides[x.side].along_k ? chunks : 2;
+            run = transposes ? WARP * dtype_bytes(pieces.type) / SECTOR_BYTES : chunks;
     Val in_run = take_digit(&index, run);
     Val line = take_digit(&index, planes->lines);
     Val position = v_mul(v_add(v_mul(take_digit(&index, chunks / run), run), in_run), lanes);

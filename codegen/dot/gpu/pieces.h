@@ -3,7 +3,7 @@
 
 #include "codegen/dot/tiling.h"
 
-enum { MAX_PIECES = 3, MAX_PRODUCTS = 6 };
+enum { MAX_PIECES = 3 };
 
 typedef struct {
     DType type; /* XJ_F32 stands for tf32 */
@@ -13,11 +13,12 @@ typedef struct {
 Pieces pieces_for(const Target *target, DType operand, xj_precision precision);
 const char *pieces_name(Arena *arena, Pieces pieces); /* "bf16x6" */
 
-/* The pairs of pieces that are worth multiplying, smallest first: tensor cores truncate as they add, which
- * does least harm while the sum is small. Returns how many. */
-int pieces_products(Pieces pieces, int pairs[MAX_PRODUCTS][2]);
+/* How many pairs of pieces are worth multiplying, and which has each turn. The smallest come first: tensor
+ * cores truncate as they add, which does least harm while the sum is small. */
+static inline int pieces_products(Pieces pieces) { return pieces.count * (pieces.count + 1) / 2; }
+void pieces_of_product(Pieces pieces, Val turn, Val *left, Val *right);
 
-/* Takes `x` apart, largest piece first. Returns what is left over. */
+/* Takes `x` apart, largest piece first; it has an even number of lanes. Returns what is left over. */
 Val pieces_split(Pieces pieces, Val x, Val *parts);
 
 /* An operand's pieces in global memory, as lines that start on 16 bytes and hold whole multiples of 16. */

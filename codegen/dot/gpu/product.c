@@ -49,39 +49,51 @@ static Tile staged_tile(const Product *g, Val stage, Side side) {
     return (Tile){at, l->pieces.type, g->planes[side].along_k, l->size[side], step_depth(l)};
 }
 
-static void copy_side(Builder *b, const Product *g, Side side, Val stage, Val k) {
-    Place corner = {g->task.batch, side == LHS ? g->task.row : g->task.column, .column = k};
-    IF(b, v_lt(k, g->task.k_end))
-        tile_copy(b, staged_tile(g, stage, side), g->layout.pieces.count, &g->planes[side], corner,
-                  thread_count(&g->layout));
+static void copy_piece(Builder *b, const Product *g, Val piece, Val stage, Val k) {
+    IF(b, v_lt(k, g->task.k_end)) {
+        for (Side side = LHS; side <= RHS; side++) {
+            Place corner = {g->task.batch, side == LHS ? g->task.row : g->task.column, .column = k};
+            tile_copy(b, staged_tile(g, stage, side), piece, &g->planes[side], corner,
+                      thread_count(&g->layout));
+        }
+    }
+}
+
+/* Copies for a later step are issued between the first products, while the tensor cores have work in hand. */
+static void multiply_step(Builder *b, const Product *g, Sums *sums, Val stage, Val later_stage, Val later_k) {
+    int count = g->layout.pieces.count;
+    Tile lhs = staged_tile(g, stage, LHS), rhs = staged_tile(g, stage, RHS);
+    if (count == 1) {
+        tensor_multiply(b, sums, lhs, NULL, rhs);
+        copy_piece(b, g, v_int(b, XJ_I32, 0), later_stage, later_k);
+        return;
+    }
+    FOR_RANGE(b, turn, 0, pieces_products(g->layout.pieces), 1) {
+        Val left, right;
+        pieces_of_product(g->layout.pieces, turn, &left, &right);
+        tensor_multiply(b, sums, tile_of_piece(lhs, left), NULL, tile_of_piece(rhs, right));
+        IF(b, v_lt(turn, count)) copy_piece(b, g, turn, later_stage, later_k);
+    }
 }
 
 static Sums *multiply_all(Builder *b, const Product *g) {
     const Layout *l = &g->layout;
-    int pairs[MAX_PRODUCTS][2], products = pieces_products(l->pieces, pairs), depth = step_depth(l);
     /* A step that is still running as the next one starts keeps its stage. */
     int running = !l->flushes && tensor_is_asynchronous(builder_target(b), l->pieces.type);
-    int ahead = l->stages - 1 - running;
+    int ahead = l->stages - 1 - running, depth = step_depth(l);
     FOR_RANGE(b, stage, 0, ahead, 1) {
-        for (Side side = LHS; side <= RHS; side++)
-            copy_side(b, g, side, stage, v_add(g->task.k_begin, v_mul(stage, depth)));
+        FOR_RANGE(b, piece, 0, l->pieces.count, 1)
+            copy_piece(b, g, piece, stage, v_add(g->task.k_begin, v_mul(stage, depth)));
         tile_copies_commit(b);
     }
 
     Sums *total = sums_new(b, g->tiling.dot->accumulator, l->size[RHS], false);
-    Sums *sums = l->flushes ? sums_new(b, XJ_F32, l->size[RHS], false) : total;
     Var stage = var_new(v_int(b, XJ_U32, 0));
     FOR_RANGE(b, k, g->task.k_begin, g->task.k_end, depth) {
-        Val now = var_get(stage), later = v_rem(v_add(now, ahead), l->stages);
+        Val now = var_get(stage);
+        Sums *sums = l->flushes ? sums_like(total, total->columns) : total;
         tile_copies_wait(b, ahead - 1);
-        for (int i = 0; i < products; i++) {
-            tensor_multiply(b, sums, tile_of_piece(staged_tile(g, now, LHS), pairs[i][LHS]), NULL,
-                            tile_of_piece(staged_tile(g, now, RHS), pairs[i][RHS]), l->flushes && i == 0);
-            if (i == products - 1) tensor_commit(b, l->pieces.type);
-            /* Copies are issued between the first products, while the tensor cores have work in hand. */
-            for (Side side = LHS; side <= RHS; side++)
-                if (i == MIN((int)side, products - 1)) copy_side(b, g, side, later, v_add(k, ahead * depth));
-        }
+        multiply_step(b, g, sums, now, v_rem(v_add(now, ahead), l->stages), v_add(k, ahead * depth));
         tile_copies_commit(b);
         tensor_wait(b, sums, running);
         for (int i = 0; l->flushes && i < total->count; i++)
@@ -149,6 +161,7 @@ static Layout choose_layout(const Target *target, const Dot *dot, Pieces pieces)
         l.parts =
             MIN(target->multiprocessors / tile_count(dot, l.size[LHS], l.size[RHS]), dot->k / LEAST_PART);
         l.parts = MAX(l.parts, 1);
+
         if (l.stages < (flushes ? 2 : 3) || shared_bytes(&l) > room) continue;
         if (!best.stages || estimated_time(target, dot, &l) < estimated_time(target, dot, &best)) best = l;
     }

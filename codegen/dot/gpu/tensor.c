@@ -27,7 +27,7 @@ static void copy_chunk(Builder *b, Val to, int offset, Val from, Val inside) {
     gpu_asm(b, "copy_chunk", text, "r,n,l,r", (Val[]){to, v_int(b, XJ_I32, offset), from, size}, 4, NULL, 0);
 }
 
-void tile_copy(Builder *b, Tile first, int pieces, const Planes *from, Place corner, int threads) {
+void tile_copy(Builder *b, Tile first, Val piece, const Planes *from, Place corner, int threads) {
     int lanes = CHUNK / dtype_bytes(first.type), lines = tile_lines(first),
         length = first.outer * first.depth / lines;
     Val my_line = gpu_thread(b), my_chunk = take_digit(&my_line, LINE_CHUNKS);
@@ -35,18 +35,17 @@ void tile_copy(Builder *b, Tile first, int pieces, const Planes *from, Place cor
     Val position = v_add(first.along_k ? corner.column : corner.row, v_mul(my_chunk, lanes));
     Val offset = v_add(v_mul(v_convert(corner.batch, XJ_I64), from->batch_stride),
                        v_add(v_mul(v_convert(line, XJ_I64), from->line_stride), position));
-    Val source = v_at(v_buffer(b, from->buffer, from->type, ACCESS_READ), v_add(offset, from->offset));
-    Val home = chunk_at(first, v_int(b, XJ_I32, 0), my_line, my_chunk);
+    Val source = v_at(v_buffer(b, from->buffer, from->type, ACCESS_READ),
+                      v_add(v_add(offset, v_mul(piece, from->piece_stride)), from->offset));
+    Val home = chunk_at(tile_of_piece(first, piece), v_int(b, XJ_I32, 0), my_line, my_chunk);
 
     for (int down = 0; down < lines; down += threads / LINE_CHUNKS) {
         for (int panel = 0, along = 0; along < length; panel++, along += LINE_CHUNKS * lanes) {
             Val inside = NO_VAL;
             if (from->lines % lines) inside = v_lt(line, from->lines - down);
             if (from->length % length) inside = v_both(inside, v_lt(position, from->length - along));
-            for (int i = 0; i < pieces; i++)
-                copy_chunk(b, home,
-                           i * tile_bytes(first) + panel * panel_bytes(first) + down * TILE_LINE_BYTES,
-                           v_at(source, i * from->piece_stride + down * from->line_stride + along), inside);
+            copy_chunk(b, home, panel * panel_bytes(first) + down * TILE_LINE_BYTES,
+                       v_at(source, down * from->line_stride + along), inside);
         }
     }
 }
@@ -67,17 +66,22 @@ void tile_copies_wait(Builder *b, int pending) {
 
 bool tensor_is_asynchronous(const Target *target, DType type) { return target->sm_90a && type != XJ_F64; }
 
+Sums *sums_like(const Sums *other, int columns) {
+    Builder *b = other->row.builder;
+    Sums *sums = NEW(builder_arena(b), Sums, 1);
+    *sums = (Sums){other->type,  other->row, other->column,
+                   other->bands, columns,    .count = other->bands * columns / 2};
+    for (int i = 0; i < sums->count; i++) sums->at[i] = var_new(v_real(b, sums->type, 0));
+    return sums;
+}
+
 Sums *sums_new(Builder *b, DType type, int columns, bool whole_rows) {
     /* mma.sync reloads its operands for each warp, so a squarer share reads less shared memory. */
     int bands = whole_rows || tensor_is_asynchronous(builder_target(b), type) ? 1 : 2;
     /* The shuffle shows ptxas that the value is uniform, as wgmma's descriptors have to be. */
     Val warp = gpu_shuffle(v_shr(gpu_thread(b), 5), v_int(b, XJ_I32, 0));
-    Sums *sums = NEW(builder_arena(b), Sums, 1);
-    *sums = (Sums){.bands = bands, .columns = columns / bands, .count = columns / 2};
-    sums->column = v_mul(take_digit(&warp, bands), sums->columns);
-    sums->row = v_mul(warp, 16 * bands);
-    for (int i = 0; i < sums->count; i++) sums->at[i] = var_new(v_real(b, type, 0));
-    return sums;
+    Val column = v_mul(take_digit(&warp, bands), columns / bands);
+    return sums_like(&(Sums){type, v_mul(warp, 16 * bands), column, .bands = bands}, columns / bands);
 }
 
 Val sums_row(const Sums *sums, int index) {
@@ -138,13 +142,13 @@ static void print_list(Instruction *in, int first, int count) {
     text_printf(&in->text, "}");
 }
 
-static void instruction_emit(Instruction *in, const char *name, bool reads_sums) {
+static void instruction_emit(Instruction *in, const char *name) {
     Text constraints = {.arena = in->text.arena};
     Val results[MAX_SUMS];
     for (int i = 0; i < in->sum_count; i++) {
         results[i] = var_get(in->sums[i]);
         text_printf(&constraints, "%s=%c", i ? "," : "", results[i].type == XJ_F64 ? 'd' : 'f');
-        if (reads_sums) add_argument(in, arena_printf(in->text.arena, "%d", i), results[i]);
+        add_argument(in, arena_printf(in->text.arena, "%d", i), results[i]);
     }
     text_printf(&constraints, "%s", in->inputs.at);
     gpu_asm(in->b, name, in->text.at, constraints.at, in->args, in->arg_count, results, in->sum_count);
@@ -153,63 +157,55 @@ static void instruction_emit(Instruction *in, const char *name, bool reads_sums)
 
 /* ---- wgmma: four warps multiply 64 rows, straight from shared memory ---- */
 
-/* Sets a descriptor to one step of a tile: its start, the distances between panels and between groups of
+/* Adds the descriptor for one step of a tile: its start, the distances between panels and between groups of
  * eight lines, all in chunks, and the 128-byte swizzle. */
-static void print_descriptor(Instruction *in, const char *name, int address, Tile tile, int step) {
+static void add_descriptor(Instruction *in, const char *name, Tile tile, int step) {
     int offset =
         tile.along_k ? step / 4 * panel_bytes(tile) + step % 4 * STEP_BYTES : step * 16 * TILE_LINE_BYTES;
-    int low = offset / CHUNK + (panel_bytes(tile) / CHUNK << 16),
-        high = 8 * TILE_LINE_BYTES / CHUNK + (1 << 30);
-    text_printf(&in->text, "shr.u32 t, $%d, 4; add.u32 t, t, %d; mov.b64 %s, {t, %d};\n", address, low, name,
-                high);
+    int address = add_argument(in, "r", v_at(tile.at, offset));
+    text_printf(&in->text, "shr.u32 t, $%d, 4; add.u32 t, t, %d; mov.b64 %s, {t, %d};\n", address,
+                panel_bytes(tile) / CHUNK << 16, name, 8 * TILE_LINE_BYTES / CHUNK + (1 << 30));
 }
 
-static void multiply_by_warp_groups(Builder *b, Sums *sums, Tile lhs, const Val *registers, Tile rhs,
-                                    bool fresh) {
-    int bytes = dtype_bytes(rhs.type), steps = rhs.depth * bytes / STEP_BYTES;
+static int step_count(Tile tile) { return tile.depth / (is_half(tile.type) ? 16 : 8); }
+
+static void emit_wgmma(Builder *b, Sums *sums, Tile lhs, const Val *registers, Tile rhs, int step) {
+    int bytes = dtype_bytes(rhs.type);
     Instruction in = instruction_new(b, sums->at, sums->count);
-    int facts[] = {rhs.type,    sums->columns, rhs.depth,       fresh,
-                   !!registers, lhs.along_k,   tile_lines(lhs), rhs.along_k};
+    int facts[] = {rhs.type, sums->columns, !!registers, lhs.along_k, rhs.along_k, panel_bytes(rhs)};
     for (int i = 0; i < COUNT_OF(facts); i++) add_fact(&in, facts[i]);
 
-    int right = add_argument(&in, "r", rhs.at), left = right + 1;
-    if (registers) {
-        for (int i = 0; i < 4 * steps; i++) add_argument(&in, "r", registers[i]);
-    } else {
-        int group_bytes = lhs.along_k ? 64 * TILE_LINE_BYTES : panel_bytes(lhs);
-        add_argument(&in, "r", v_at(lhs.at, v_mul(v_shr(sums->row, 6), group_bytes)));
-    }
-
-    text_printf(&in.text, "{ .reg .b32 t; .reg .b64 a, b; wgmma.fence.sync.aligned;\n");
-    for (int step = 0; step < steps; step++) {
-        if (!registers) print_descriptor(&in, "a", left, lhs, step);
-        print_descriptor(&in, "b", right, rhs, step);
-        text_printf(&in.text, "wgmma.mma_async.sync.aligned.m64n%dk%d.f32.%s.%s ", sums->columns,
-                    STEP_BYTES / bytes, ptx_type(rhs.type), ptx_type(rhs.type));
-        print_list(&in, 0, sums->count);
-        text_printf(&in.text, registers ? ", " : ", a");
-        if (registers) print_list(&in, left + 4 * step, 4);
-        text_printf(&in.text, ", b, %d, 1, 1", !fresh || step > 0);
-        if (bytes == 2 && !registers) text_printf(&in.text, ", %d", !lhs.along_k);
-        if (bytes == 2) text_printf(&in.text, ", %d", !rhs.along_k);
-        text_printf(&in.text, ";\n");
-    }
-    text_printf(&in.text, "}");
-    instruction_emit(&in, "wgmma", !fresh);
+    text_printf(&in.text, "{ .reg .b32 t; .reg .b64 a, b; %s\n",
+                step == 0 ? "wgmma.fence.sync.aligned;" : "");
+    add_descriptor(&in, "b", rhs, step);
+    if (!registers) add_descriptor(&in, "a", lhs, step);
+    text_printf(&in.text, "wgmma.mma_async.sync.aligned.m64n%dk%d.f32.%s.%s ", sums->columns,
+                STEP_BYTES / bytes, ptx_type(rhs.type), ptx_type(rhs.type));
+    print_list(&in, 0, sums->count);
+    text_printf(&in.text, registers ? ", " : ", a");
+    if (registers) print_list(&in, in.sum_count + in.arg_count, 4);
+    for (int i = 0; registers && i < 4; i++) add_argument(&in, "r", registers[4 * step + i]);
+    text_printf(&in.text, ", b, 1, 1, 1");
+    if (bytes == 2 && !registers) text_printf(&in.text, ", %d", !lhs.along_k);
+    if (bytes == 2) text_printf(&in.text, ", %d", !rhs.along_k);
+    text_printf(&in.text, "; %s }", step == step_count(rhs) - 1 ? "wgmma.commit_group.sync.aligned;" : "");
+    instruction_emit(&in, "wgmma");
 }
 
-void tensor_commit(Builder *b, DType type) {
-    if (tensor_is_asynchronous(builder_target(b), type))
-        gpu_asm(b, "wgmma_commit", "wgmma.commit_group.sync.aligned;", "", NULL, 0, NULL, 0);
+static void multiply_by_warp_groups(Builder *b, Sums *sums, Tile lhs, const Val *registers, Tile rhs) {
+
+    lhs.at = v_at(lhs.at, v_mul(v_shr(sums->row, 6), lhs.along_k ? 64 * TILE_LINE_BYTES : panel_bytes(lhs)));
+
+    for (int step = 0; step < step_count(rhs); step++) emit_wgmma(b, sums, lhs, registers, rhs, step);
 }
 
 /* The sums pass through the wait, so that nothing reads them sooner. */
 void tensor_wait(Builder *b, Sums *sums, int pending) {
-    if (!tensor_is_asynchronous(builder_target(b), var_get(sums->at[0]).type)) return;
+    if (!tensor_is_asynchronous(builder_target(b), sums->type)) return;
     Instruction in = instruction_new(b, sums->at, sums->count);
     add_fact(&in, sums->count);
     text_printf(&in.text, "wgmma.wait_group.sync.aligned %d;", pending);
-    instruction_emit(&in, "wgmma_wait", true);
+    instruction_emit(&in, "wgmma_wait");
 }
 
 /* ---- mma.sync: a warp multiplies 16 rows by 8 columns, from registers ---- */
@@ -250,13 +246,11 @@ static void emit_mma(Builder *b, Var *sums, DType type, const Val *lhs, Val rhs_
                 "mma.sync.aligned.m16n8k%d.row.col.%s.%s.%s.%s {$0,$1,$2,$3}, {$5,$6,$7,$8}, {$9,$10}, "
                 "{$0,$1,$2,$3};",
                 is_half(type) ? 16 : 8, sum_type, ptx_type(type), ptx_type(type), sum_type);
-    instruction_emit(&in, "mma", true);
+    instruction_emit(&in, "mma");
 }
 
-static void multiply_by_warps(Builder *b, Sums *sums, Tile lhs, const Val *registers, Tile rhs, bool fresh) {
-    for (int i = 0; fresh && i < sums->count; i++)
-        var_set(sums->at[i], v_real(b, accumulator_dtype(rhs.type), 0));
-    for (int step = 0; step < rhs.depth / (is_half(rhs.type) ? 16 : 8); step++) {
+static void multiply_by_warps(Builder *b, Sums *sums, Tile lhs, const Val *registers, Tile rhs) {
+    for (int step = 0; step < step_count(rhs); step++) {
         Val left[2][4], right[4];
         for (int band = 0; band < sums->bands && !registers; band++)
             load_fragment(b, lhs, v_add(sums->row, 16 * band), step, left[band]);
@@ -270,9 +264,9 @@ static void multiply_by_warps(Builder *b, Sums *sums, Tile lhs, const Val *regis
     }
 }
 
-void tensor_multiply(Builder *b, Sums *sums, Tile lhs, const Val *registers, Tile rhs, bool fresh) {
+void tensor_multiply(Builder *b, Sums *sums, Tile lhs, const Val *registers, Tile rhs) {
     if (tensor_is_asynchronous(builder_target(b), rhs.type))
-        multiply_by_warp_groups(b, sums, lhs, registers, rhs, fresh);
+        multiply_by_warp_groups(b, sums, lhs, registers, rhs);
     else
-        multiply_by_warps(b, sums, lhs, registers, rhs, fresh);
+        multiply_by_warps(b, sums, lhs, registers, rhs);
 }

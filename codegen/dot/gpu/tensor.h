@@ -18,13 +18,13 @@ typedef struct {
 static inline int tile_bytes(Tile tile) { return tile.outer * tile.depth * dtype_bytes(tile.type); }
 
 /* The tile of the piece after `first` by `index`. */
-static inline Tile tile_of_piece(Tile first, int index) {
-    first.at = v_at(first.at, index * tile_bytes(first));
+static inline Tile tile_of_piece(Tile first, Val index) {
+    first.at = v_at(first.at, v_mul(index, tile_bytes(first)));
     return first;
 }
 
-/* Starts a block's copy of each piece from `corner` (batch, outer, k). Elements past an edge are 0. */
-void tile_copy(Builder *b, Tile first, int pieces, const Planes *from, Place corner, int threads);
+/* Starts a block's copy of one piece from `corner` (batch, outer, k). Elements past an edge are 0. */
+void tile_copy(Builder *b, Tile first, Val piece, const Planes *from, Place corner, int threads);
 void tile_copies_commit(Builder *b); /* closes a group of copies */
 
 /* Waits until at most `pending` groups are unfinished, and then for the rest of the block. */
@@ -32,6 +32,7 @@ void tile_copies_wait(Builder *b, int pending);
 
 /* A warp's share of a block's sums: bands of 16 rows. Each thread holds pairs of neighbouring columns. */
 typedef struct {
+    DType type;
     Val row, column; /* the warp's corner */
     int bands, columns, count;
     Var at[MAX_SUMS];
@@ -39,6 +40,9 @@ typedef struct {
 
 /* Zeros, for a block with a warp for each 16 rows. With `whole_rows`, that warp holds just those rows. */
 Sums *sums_new(Builder *b, DType type, int columns, bool whole_rows);
+
+/* Zeros at the same corner, with this many columns for the warp. */
+Sums *sums_like(const Sums *other, int columns);
 
 /* Where at[index] and at[index + 1] lie in the block, for an even index. */
 Val sums_row(const Sums *sums, int index);
@@ -52,16 +56,14 @@ Val sums_not_finite(const Sums *sums);
 enum { SUMS_PADDING = 8 };
 void sums_store(const Sums *sums, Val shared, int columns);
 
-/* Starts sums += lhs @ rhs, or sets them if `fresh`. With `registers`, the left side is no tile, but the
- * pairs of an earlier Sums of whole rows, as 16-bit pieces in u32s. */
-void tensor_multiply(Builder *b, Sums *sums, Tile lhs, const Val *registers, Tile rhs, bool fresh);
+/* Starts sums += lhs @ rhs. With `registers`, the left side is no tile, but the pairs of an earlier Sums of
+ * whole rows, as 16-bit pieces in u32s. */
+void tensor_multiply(Builder *b, Sums *sums, Tile lhs, const Val *registers, Tile rhs);
 
 /* Whether products go on after tensor_multiply has returned. */
 bool tensor_is_asynchronous(const Target *target, DType type);
 
-void tensor_commit(Builder *b, DType type); /* closes a group of products */
-
-/* Waits until at most `pending` groups are unfinished. */
+/* Waits until at most `pending` products are unfinished. */
 void tensor_wait(Builder *b, Sums *sums, int pending);
 
 /* Adds the product's kernels and returns true, unless ordinary multiply-adds would serve it better. */
