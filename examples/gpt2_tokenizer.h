@@ -43,8 +43,8 @@ static bool add_byte_tokens(Tokenizer *t) {
             bool visible = (byte > ' ' && byte < 0x7F) || (byte > 0xA0 && byte != 0xAD);
             if (visible != (pass == 0)) continue;
             int code = visible ? byte : spare++;
-            char narrow[] = {(char)code, 0},
-                 wide[] = {(char)(0xC0 | code >> 6), (char)(0x80 | (code & 0x3F)), 0};
+            char narrow[] = {(char)code, 0};
+            char wide[] = {(char)(0xC0 | code >> 6), (char)(0x80 | (code & 0x3F)), 0};
             t->parts[token][0] = byte;
             t->token_of_byte[byte] = token;
             if (!add_spelling(t, token++, code < 0x80 ? narrow : wide, "")) return false;

@@ -13,6 +13,10 @@
  * library functions and transforms that the deepest call makes. Untouched pages cost nothing. */
 enum { STACK_BYTES = 48 << 20, STACK_RESERVE = 8 << 20 };
 
+/* One step can make many nodes or a long list, so the limit on steps does not bound memory. This does, over
+ * and above the source and its constants. */
+#define TRACE_BYTES ((size_t)3 << 29)
+
 /* A longer trail of calls is shown by its two ends. */
 enum { TRAIL_END = 4 };
 
@@ -29,9 +33,15 @@ void load_push_call(Load *load, const char *caller) {
     load->trail[load->depth++].line = load->at.line;
 }
 
-void load_check_stack(const Load *load) {
+void load_check_room(const Load *load) {
     if ((const char *)__builtin_frame_address(0) < load->stack_floor)
         fail(XJ_LIMIT_EXCEEDED, "the nesting of calls, expressions or containers is too deep to trace");
+    size_t allowed = TRACE_BYTES + 3 * load->source.length;
+    if (load->source.text && arena_bytes(load->builder->arena) > allowed)
+        fail(XJ_LIMIT_EXCEEDED,
+             "these trace steps and nodes pass the limit of %s of memory; roll long loops into fori_loop or "
+             "scan",
+             bytes_text((int64_t)allowed).at);
 }
 
 /* ---- Offers ---- */

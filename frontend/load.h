@@ -30,7 +30,9 @@ static inline void load_point(Load *load, Location at) {
 
 /* Notes a call made by `caller` at the current place. Undo it with load->depth--. */
 void load_push_call(Load *load, const char *caller);
-void load_check_stack(const Load *load);
+
+/* Fails before the stack or the memory runs out. */
+void load_check_room(const Load *load);
 
 /* The offer for an array parameter, or NULL. */
 const xj_offer *load_take_offer(Load *load, const char *parameter);

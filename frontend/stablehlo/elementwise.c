@@ -4,7 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-static Id primitive(Site *s, int op) {
+static Id primitive(Site *s) {
+    Op op = s->variant;
     if (dtype_of(s->g, s->in[0]) == XJ_BOOL && (op == OP_ADD || op == OP_MUL))
         op = op == OP_ADD ? OP_OR : OP_AND;
     return graph_add(s->g, op, s->in, s->in_count, NULL);
@@ -13,27 +14,18 @@ static Id primitive(Site *s, int op) {
 /* An operand that may be a scalar, spread to the result's shape. */
 static Id spread(Site *s, int operand) { return ir_broadcast_to(s->g, s->in[operand], site_result(s).shape); }
 
-static Id choose(Site *s, int variant) {
-    (void)variant;
-    return ir_op(s->g, OP_SELECT, spread(s, 0), s->in[1], s->in[2]);
-}
+static Id choose(Site *s) { return ir_op(s->g, OP_SELECT, spread(s, 0), s->in[1], s->in[2]); }
 
-static Id clamp(Site *s, int variant) {
-    (void)variant;
+static Id clamp(Site *s) {
     return ir_op(s->g, OP_MIN, ir_op(s->g, OP_MAX, s->in[1], spread(s, 0)), spread(s, 2));
 }
 
-static Id convert(Site *s, int variant) {
-    (void)variant;
-    return ir_convert(s->g, s->in[0], site_result(s).dtype);
-}
+static Id convert(Site *s) { return ir_convert(s->g, s->in[0], site_result(s).dtype); }
 
-static Id square(Site *s, int variant) {
-    (void)variant;
-    return ir_op(s->g, OP_MUL, s->in[0], s->in[0]);
-}
+static Id square(Site *s) { return ir_op(s->g, OP_MUL, s->in[0], s->in[0]); }
 
-static Id shift_right(Site *s, int arithmetic) {
+static Id shift_right(Site *s) {
+    bool arithmetic = s->variant;
     Graph *g = s->g;
     DType own = dtype_of(g, s->in[0]), shifted = arithmetic ? signed_like(own) : unsigned_like(own);
     return ir_bitcast(g, ir_op(g, OP_SHR, ir_bitcast(g, s->in[0], shifted), ir_bitcast(g, s->in[1], shifted)),
@@ -43,14 +35,13 @@ static Id shift_right(Site *s, int arithmetic) {
 /* Integers in the order -NaN, -inf, ..., -0, 0, ..., inf, NaN. */
 static Id total_order_key(Graph *g, Id x) {
     Type type = {signed_like(dtype_of(g, x)), *shape_of(g, x)};
-    Id bits = ir_bitcast(g, x, type.dtype),
-       magnitude = ir_splat(g, type, combine_identity(COMBINE_MIN, type.dtype));
+    Id bits = ir_bitcast(g, x, type.dtype);
+    Id magnitude = ir_splat(g, type, combine_identity(COMBINE_MIN, type.dtype));
     return ir_op(g, OP_SELECT, ir_op(g, OP_LT, bits, ir_full(g, type, 0)), ir_op(g, OP_XOR, bits, magnitude),
                  bits);
 }
 
-static Id compare(Site *s, int variant) {
-    (void)variant;
+static Id compare(Site *s) {
     static const struct {
         const char *name;
         Op op;
@@ -169,17 +160,16 @@ static Id follow_recipe(Site *s, int recipe, int64_t exponent, int64_t mantissa)
     return array_id(b, xir_compute(b, recipes[recipe], (Arguments){values, 0, COUNT_OF(names), names}));
 }
 
-static Id composed(Site *s, int recipe) { return follow_recipe(s, recipe, 0, 0); }
+static Id composed(Site *s) { return follow_recipe(s, s->variant, 0, 0); }
 
-static Id power(Site *s, int variant) {
-    (void)variant;
-    return is_float(dtype_of(s->g, s->in[0])) ? primitive(s, OP_POW) : composed(s, POWER);
+static Id power(Site *s) {
+    return is_float(dtype_of(s->g, s->in[0])) ? graph_add(s->g, OP_POW, s->in, s->in_count, NULL)
+                                              : follow_recipe(s, POWER, 0, 0);
 }
 
-static Id reduce_precision(Site *s, int variant) {
-    (void)variant;
-    int64_t exponent = attribute_int(s->op, "exponent_bits", 0),
-            mantissa = attribute_int(s->op, "mantissa_bits", -1);
+static Id reduce_precision(Site *s) {
+    int64_t exponent = attribute_int(s->op, "exponent_bits", 0);
+    int64_t mantissa = attribute_int(s->op, "mantissa_bits", -1);
     if (find_word(s->op, "format") && *attribute_text(s->op, "format") == 'e') {
         char *rest;
         exponent = strtol(attribute_text(s->op, "format") + 1, &rest, 10);

@@ -21,8 +21,8 @@ static xj_precision read_precision(const Site *s) {
 /* Brings both operands to one type, and returns the type to multiply them to. */
 static DType prepare_product(Site *s) {
     Graph *g = s->g;
-    DType result = site_result(s).dtype,
-          common = promote(OBJECTS(array_of(s->b, s->in[0]), array_of(s->b, s->in[1]))).dtype;
+    DType result = site_result(s).dtype;
+    DType common = promote(OBJECTS(array_of(s->b, s->in[0]), array_of(s->b, s->in[1]))).dtype;
     bool narrows = is_float(common) && (!is_float(result) || dtype_bytes(result) < dtype_bytes(common));
     if (!narrows && result != accumulator_dtype(common)) common = result == XJ_BOOL ? XJ_I32 : result;
     for (int i = 0; i < 2; i++) s->in[i] = ir_convert(g, s->in[i], common);
@@ -40,7 +40,8 @@ static void read_axis_pair(const Site *s, const char *kind, Shape pair[2]) {
     if (pair[0].rank != pair[1].rank) FAIL("the two lists of %s axes differ in length", kind);
 }
 
-static Id dot(Site *s, int general) {
+static Id dot(Site *s) {
+    bool general = s->variant;
     DotAxes axes = {.contracted = {XJ_SHAPE(site_rank(s, 0) - 1), XJ_SHAPE(0)}, .dtype = prepare_product(s)};
     if (general) {
         read_axis_pair(s, "batching", axes.batch);
@@ -67,8 +68,7 @@ static Shape read_layout(const char **text, const char *letters, int rank) {
     return inverse_permutation(roles);
 }
 
-static Id convolution(Site *s, int variant) {
-    (void)variant;
+static Id convolution(Site *s) {
     Graph *g = s->g;
     const Operation *op = s->op;
     int rank = site_rank(s, 0), spatial = rank - 2;
@@ -76,8 +76,8 @@ static Id convolution(Site *s, int variant) {
     const char *text = attribute_text(op, "dim_numbers|dimension_numbers");
     Id x = ir_transpose(g, s->in[0], read_layout(&text, "bf", rank));
     Id kernel = ir_transpose(g, s->in[1], read_layout(&text, "oi", rank));
-    Shape result_order = read_layout(&text, "bf", rank),
-          reversal = attribute_each(op, "reverse|window_reversal", spatial, 0);
+    Shape result_order = read_layout(&text, "bf", rank);
+    Shape reversal = attribute_each(op, "reverse|window_reversal", spatial, 0);
     for (int i = 0; i < spatial; i++)
         if (reversal.dims[i]) kernel = reverse_axes(g, kernel, XJ_SHAPE(2 + i));
     Window window = {.strides = attribute_each(op, "stride|window_strides", spatial, 1),
@@ -115,28 +115,25 @@ static Id finish(Site *s, Id first) {
     return s->out[0];
 }
 
-static Id triangular_solve(Site *s, int variant) {
-    (void)variant;
+static Id triangular_solve(Site *s) {
     Graph *g = s->g;
     bool on_right = !attribute_int(s->op, "left_side", 0) && !has_letter(s, "side", 'L');
     bool transposed = find_word(s->op, "TRANSPOSE|ADJOINT") || has_letter(s, "trans_x", 'T') ||
                       has_letter(s, "trans_x", 'C');
-    bool unit_diagonal = attribute_int(s->op, "unit_diagonal", 0) || has_letter(s, "diag", 'U'),
-         swap = transposed != on_right;
+    bool unit_diagonal = attribute_int(s->op, "unit_diagonal", 0) || has_letter(s, "diag", 'U');
+    bool swap = transposed != on_right;
     Id x = matrix_solve_triangular(g, swapped_if(g, swap, matrix(s, 0)),
                                    swapped_if(g, on_right, matrix(s, 1)), is_lower(s) != swap, unit_diagonal);
     return finish(s, swapped_if(g, on_right, x));
 }
 
-static Id cholesky(Site *s, int variant) {
-    (void)variant;
+static Id cholesky(Site *s) {
     bool upper = !is_lower(s);
     return finish(s,
                   swapped_if(s->g, upper, ir_op(s->g, OP_CHOLESKY, swapped_if(s->g, upper, matrix(s, 0)))));
 }
 
-static Id lu(Site *s, int variant) {
-    (void)variant;
+static Id lu(Site *s) {
     Graph *g = s->g;
     site_expect(s, 1, 3);
     Id node = ir_op(g, OP_LU, matrix(s, 0)), swaps = ir_result(g, node, 1);
@@ -144,14 +141,12 @@ static Id lu(Site *s, int variant) {
     return finish(s, ir_result(g, node, 0));
 }
 
-static Id permutation(Site *s, int variant) {
-    (void)variant;
+static Id permutation(Site *s) {
     Shape result = site_result(s).shape;
     return lu_permutation(s->g, s->in[0], result.dims[axis_in(-1, MIN(result.rank, site_rank(s, 0)))]);
 }
 
-static Id reflections(Site *s, int variant) {
-    (void)variant;
+static Id reflections(Site *s) {
     Graph *g = s->g;
     site_expect(s, 1, 2);
     if (!shape_size(shape_of(g, matrix(s, 0)))) return finish(s, 0);
@@ -160,15 +155,13 @@ static Id reflections(Site *s, int variant) {
     return finish(s, ir_swap_last(g, ir_result(g, node, 0)));
 }
 
-static Id reflections_product(Site *s, int variant) {
-    (void)variant;
+static Id reflections_product(Site *s) {
     Id packed = matrix(s, 0);
     if (site_rank(s, 1) != site_rank(s, 0) - 1) FAIL("orgqr needs a vector of scales for each matrix");
     return finish(s, householder_product(s->g, packed, s->in[1], column_count(shape_of(s->g, packed))));
 }
 
-static Id eigh(Site *s, int variant) {
-    (void)variant;
+static Id eigh(Site *s) {
     Graph *g = s->g;
     site_expect(s, 1, 3);
     Id a = swapped_if(g, !is_lower(s), matrix(s, 0));
@@ -179,7 +172,8 @@ static Id eigh(Site *s, int variant) {
 }
 
 /* Gives (workspace, s, u, vt, status); the Jacobi routine gives v, and a transposed call swaps u and vt. */
-static Id svd(Site *s, int jacobi) {
+static Id svd(Site *s) {
+    bool jacobi = s->variant;
     Graph *g = s->g;
     site_expect(s, 1, 5);
     Id a = matrix(s, 0);

@@ -52,8 +52,7 @@ static void run_routine(Run run, const Routine *routine, const Id *arguments, in
     load_point(run.load, site);
 }
 
-static Id threefry(Site *s, int variant) {
-    (void)variant;
+static Id threefry(Site *s) {
     site_expect(s, 4, 2);
     Id words[4];
     for (int i = 0; i < 4; i++) words[i] = ir_broadcast_to(s->g, s->in[i], site_result(s).shape);
@@ -70,15 +69,12 @@ static bool is_threefry(const Site *s, const Routine *routine) {
 
 static Id call_named(Site *s, const char *name) {
     const Routine *routine = routine_named(s->run->module, name);
-    if (is_threefry(s, routine)) return threefry(s, 0);
+    if (is_threefry(s, routine)) return threefry(s);
     run_routine(*s->run, routine, s->in, s->in_count, s->out, s->out_count);
     return s->out[0];
 }
 
-static Id call(Site *s, int variant) {
-    (void)variant;
-    return call_named(s, s->op->symbol ? s->op->symbol : "");
-}
+static Id call(Site *s) { return call_named(s, s->op->symbol ? s->op->symbol : ""); }
 
 /* ---- Regions ---- */
 
@@ -147,7 +143,8 @@ static Id choose(Site *s, Object index, int from, int to) {
                         branches[1]);
 }
 
-static Id branch(Site *s, int is_if) {
+static Id branch(Site *s) {
+    bool is_if = s->variant;
     Id index = is_if ? ir_op(s->g, OP_NOT, s->in[0]) : s->in[0];
     return read_results(
         s, choose(s, array_of(s->b, ir_convert(s->g, index, XJ_U32)), 0, MAX(s->op->regions.count, 1)));
@@ -198,8 +195,7 @@ static int64_t count_turns(const Graph *g, Ids carries, const Graph *test, const
 }
 
 /* JAX writes scan and fori_loop as while. As scans again, they need no test on the host at each turn. */
-static Id loop(Site *s, int variant) {
-    (void)variant;
+static Id loop(Site *s) {
     const Block *block = site_region(s, 1);
     if (block->parameters.count != s->in_count || block->returned.count != s->in_count ||
         s->out_count != s->in_count)
@@ -221,14 +217,15 @@ static Id loop(Site *s, int variant) {
 
 /* ---- Finding the translation ---- */
 
-static Id pass_on(Site *s, int mark) {
+static Id pass_on(Site *s) {
+    Op mark = s->variant;
     site_expect(s, s->out_count, s->out_count);
     for (int i = 0; i < s->out_count; i++) s->out[i] = mark ? ir_op(s->g, mark, s->in[i]) : s->in[i];
     return s->out[0];
 }
 
-static Id composite(Site *s, int variant);
-static Id custom_call(Site *s, int variant);
+static Id composite(Site *s);
+static Id custom_call(Site *s);
 
 static const Translation control[] = {
     {"call", 0, call, 0},
@@ -259,7 +256,8 @@ static const Translation *find_translation(const char *name) {
 static Id translate(Site *s, const Translation *row) {
     if (s->in_count < row->least_operands)
         FAIL("%s needs %d operands, not %d", s->op->name, row->least_operands, s->in_count);
-    return row->translate(s, row->variant);
+    s->variant = row->variant;
+    return row->translate(s);
 }
 
 /* The short form has the name first. */
@@ -270,19 +268,17 @@ static const char *target_of(const Site *s, const char *attribute) {
 }
 
 /* jax.export wraps CHLO operations as composites. */
-static Id composite(Site *s, int variant) {
-    (void)variant;
+static Id composite(Site *s) {
     const char *name = target_of(s, find_word(s->op, "name") ? "name" : "decomposition");
     const Translation *row = strncmp(name, "chlo.", 5) ? NULL : find_translation(name);
     return row ? translate(s, row) : call_named(s, attribute_name(s->arena, s->op, "decomposition"));
 }
 
 /* lapack_sgetrf_ffi and cusolver_getrf_ffi are both "@getrf". */
-static Id custom_call(Site *s, int variant) {
-    (void)variant;
+static Id custom_call(Site *s) {
     static const char *const libraries[] = {"lapack_s", "lapack_d", "cusolver_"};
-    const char *target = target_of(s, "call_target_name"), *suffix = strstr(target, "_ffi"),
-               *routine = target;
+    const char *target = target_of(s, "call_target_name"), *suffix = strstr(target, "_ffi");
+    const char *routine = target;
     for (int i = 0; suffix && i < COUNT_OF(libraries); i++)
         if (!strncmp(target, libraries[i], strlen(libraries[i]))) routine = target + strlen(libraries[i]);
     int length = (int)(suffix && suffix >= routine ? (size_t)(suffix - routine) : strlen(routine));
@@ -295,7 +291,7 @@ static void run_operation(const Run *run, const Operation *op) {
     Load *load = run->load;
     Builder *b = load->builder;
     load_point(load, op->at);
-    load_check_stack(load);
+    load_check_room(load);
     if (++*run->steps > MAX_TRACE_STEPS)
         fail(XJ_LIMIT_EXCEEDED, "with its calls inlined, the program passes the limit of %d trace steps",
              MAX_TRACE_STEPS);

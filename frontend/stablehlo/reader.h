@@ -22,13 +22,14 @@ typedef struct {
     Arena *arena; /* lasts as long as the run */
     Id *in, *out;
     int in_count, out_count;
+    int variant; /* of its translation */
 } Site;
 
 /* Returns the first result, and sets any others in `out`. `variant` lets one function serve several rows. */
 typedef struct {
     const char *name;
     int least_operands;
-    Id (*translate)(Site *s, int variant);
+    Id (*translate)(Site *s);
     int variant;
 } Translation;
 

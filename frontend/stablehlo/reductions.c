@@ -43,8 +43,8 @@ static bool is_identity(const Graph *g, Id x, Combine combine) {
 
 /* Whether the body is JAX's for argmax or argmin. Equal nodes are shared, so building that again finds it. */
 static bool finds_extreme(Graph *body, Combine combine) {
-    Id x = body->inputs.at[0].id, i = body->inputs.at[1].id, y = body->inputs.at[2].id,
-       j = body->inputs.at[3].id;
+    Id x = body->inputs.at[0].id, i = body->inputs.at[1].id, y = body->inputs.at[2].id;
+    Id j = body->inputs.at[3].id;
     Id beats = combine == COMBINE_ARGMIN ? ir_op(body, OP_LT, x, y) : ir_op(body, OP_LT, y, x);
     Id wins = ir_op(body, OP_OR, beats, ir_op(body, OP_NE, x, x));
     Id is_earlier = ir_op(body, OP_AND, ir_op(body, OP_EQ, x, y), ir_op(body, OP_LT, i, j));
@@ -83,8 +83,8 @@ static void reduce_in_tree(Site *s, const Graph *body, const Id *init, Shape axe
     Graph *g = s->g;
     int n = body->outputs.count, rank = shape_of(g, x[0])->rank;
     for (int i = 0; i < n; i++) x[i] = ir_transpose(g, x[i], shape_join(axes_other_than(&axes, rank), axes));
-    Shape kept = shape_range(shape_of(g, x[0]), 0, rank - axes.rank),
-          reduced = shape_range(shape_of(g, x[0]), kept.rank, rank);
+    Shape kept = shape_range(shape_of(g, x[0]), 0, rank - axes.rank);
+    Shape reduced = shape_range(shape_of(g, x[0]), kept.rank, rank);
     int64_t length = shape_size(&reduced);
     for (int i = 0; i < n; i++) x[i] = ir_reshape(g, x[i], shape_join(kept, XJ_SHAPE(length)));
     while (shape_of(g, x[0])->dims[kept.rank] > 1) join_neighbours(s, body, x);
@@ -121,8 +121,7 @@ static Graph *start_reduction(Site *s) {
     return body;
 }
 
-static Id reduce(Site *s, int variant) {
-    (void)variant;
+static Id reduce(Site *s) {
     Graph *g = s->g, *body = start_reduction(s);
     Shape axes = site_axes(s, "dimensions", site_rank(s, 0));
     const Node *positions = node_at(g, s->in[1]);
@@ -177,12 +176,11 @@ static Id accumulate_by_doubling(Graph *g, const Graph *body, Id x, int axis) {
     return x;
 }
 
-static Id reduce_window(Site *s, int variant) {
-    (void)variant;
+static Id reduce_window(Site *s) {
     Graph *g = s->g, *body = start_reduction(s);
     Window window = read_window(s);
-    int n = s->out_count, rank = site_rank(s, 0),
-        axis = n == 1 ? cumulative_axis(&window, shape_of(g, s->in[0])) : -1;
+    int n = s->out_count, rank = site_rank(s, 0);
+    int axis = n == 1 ? cumulative_axis(&window, shape_of(g, s->in[0])) : -1;
     bool plainly = all_reduce_plainly(body), reverse = axis >= 0 && window.high.dims[axis];
     if (axis >= 0 && plainly && is_identity(g, s->in[1], body_combine(body, 0)))
         return ir_cumulative(g, s->in[0], body_combine(body, 0), axis, reverse);
@@ -210,8 +208,7 @@ static Graph *selecting_body(Site *s, DType dtype, DType position) {
     return body;
 }
 
-static Id select_and_scatter(Site *s, int variant) {
-    (void)variant;
+static Id select_and_scatter(Site *s) {
     Graph *g = s->g;
     Type type = type_of(g, s->in[0]);
     Window window = read_window(s);
@@ -259,10 +256,10 @@ static SortKey sort_key(Site *s, const Graph *comparator, const Node *less, cons
     Id *left = NEW(s->arena, Id, 2 * n), *right = left + n;
     for (int i = 0; i < 2 * n; i++)
         left[i] = graph_input(trial, NULL, (Type){.dtype = dtype_of(s->g, arrays[i % n])});
-    Id of_left = apply_part(s, trial, comparator, less->args[0], left, left),
-       of_right = apply_part(s, trial, comparator, less->args[0], right, right);
-    Id lesser = apply_part(s, trial, comparator, less->args[0], left, right),
-       greater = apply_part(s, trial, comparator, less->args[1], left, right);
+    Id of_left = apply_part(s, trial, comparator, less->args[0], left, left);
+    Id of_right = apply_part(s, trial, comparator, less->args[0], right, right);
+    Id lesser = apply_part(s, trial, comparator, less->args[0], left, right);
+    Id greater = apply_part(s, trial, comparator, less->args[1], left, right);
     bool descending = lesser == of_right && greater == of_left;
     if (!descending && (lesser != of_left || greater != of_right)) refuse_comparator();
     return (SortKey){apply_part(s, s->g, comparator, less->args[0], arrays, arrays), descending};
@@ -309,13 +306,13 @@ static Id sort_along(Site *s, int axis) {
 }
 
 /* The exact top k is a fair answer to an approximate one. */
-static Id sort(Site *s, int approximate_top) {
+static Id sort(Site *s) {
+    bool approximate_top = s->variant;
     site_expect(s, s->out_count * (approximate_top ? 2 : 1), s->out_count);
     return sort_along(s, axis_in(attribute_int(s->op, "dimension|reduction_dim", -1), site_rank(s, 0)));
 }
 
-static Id top_k(Site *s, int variant) {
-    (void)variant;
+static Id top_k(Site *s) {
     site_expect(s, 1, 2);
     Shape result = site_result(s).shape;
     Object both =

@@ -26,11 +26,11 @@ static int axis_of(const Site *s, const char *names, int rank) {
     return (int)checked_axes(XJ_SHAPE(attribute_int(s->op, names, -1)), rank).dims[0];
 }
 
-static Id plain(Site *s, int which) {
+static Id plain(Site *s) {
     Graph *g = s->g;
     Type type = site_result(s);
     Id x = s->in[0];
-    switch (which) {
+    switch (s->variant) {
     case CONSTANT: return attribute_dense(g, s->op, type);
     case IOTA: return ir_iota(g, type, axis_of(s, "dim|iota_dimension", type.shape.rank));
     case RESHAPE: return ir_reshape(g, x, type.shape);
@@ -44,8 +44,7 @@ static Id plain(Site *s, int which) {
 }
 
 /* Here axes may come in any order, and those of extent 1 may grow. */
-static Id broadcast(Site *s, int variant) {
-    (void)variant;
+static Id broadcast(Site *s) {
     Shape result = site_result(s).shape, own = *shape_of(s->g, s->in[0]), order = {0}, kept = {0};
     Shape axes = site_axes(s, "dims|broadcast_dimensions", result.rank);
     if (axes.rank != own.rank) FAIL("broadcast_in_dim needs %d axes, not %d", own.rank, axes.rank);
@@ -60,11 +59,10 @@ static Id broadcast(Site *s, int variant) {
                         result, kept);
 }
 
-static Id slice(Site *s, int variant) {
-    (void)variant;
+static Id slice(Site *s) {
     int rank = site_rank(s, 0);
-    Shape starts = attribute_each(s->op, "start_indices", rank, 0),
-          steps = attribute_each(s->op, "strides", rank, 1);
+    Shape starts = attribute_each(s->op, "start_indices", rank, 0);
+    Shape steps = attribute_each(s->op, "strides", rank, 1);
     /* The short form is [start:stop, start:stop:step]. */
     char *c = find_word(s->op, "start_indices") ? NULL : strchr(s->op->head, '[');
     for (int i = 0; c && i < rank; i++) {
@@ -78,12 +76,11 @@ static Id slice(Site *s, int variant) {
 }
 
 /* Negative padding cuts. */
-static Id pad(Site *s, int variant) {
-    (void)variant;
+static Id pad(Site *s) {
     int rank = site_rank(s, 0);
     Shape result = site_result(s).shape, whole = *shape_of(s->g, s->in[0]), cut = shape_filled(rank, 0);
-    Shape starts = attribute_each(s->op, "low|edge_padding_low", rank, 0),
-          high = attribute_each(s->op, "high|edge_padding_high", rank, 0);
+    Shape starts = attribute_each(s->op, "low|edge_padding_low", rank, 0);
+    Shape high = attribute_each(s->op, "high|edge_padding_high", rank, 0);
     Shape steps = attribute_each(s->op, "interior|interior_padding", rank, 0);
     for (int i = 0; i < rank; i++) {
         Integer spread = whole.dims[i] ? (Integer)(whole.dims[i] - 1) * (steps.dims[i] + 1) + 1 : 0;
@@ -100,15 +97,13 @@ static Id pad(Site *s, int variant) {
 
 /* ---- Windows at traced places ---- */
 
-static Id dynamic_slice(Site *s, int variant) {
-    (void)variant;
+static Id dynamic_slice(Site *s) {
     site_expect(s, 1 + site_rank(s, 0), 1);
     return s->in_count == 1 ? s->in[0]
                             : ir_gather(s->g, s->in[0], s->in + 1, s->in_count - 1, 0, site_result(s).shape);
 }
 
-static Id dynamic_update_slice(Site *s, int variant) {
-    (void)variant;
+static Id dynamic_update_slice(Site *s) {
     Graph *g = s->g;
     int rank = site_rank(s, 0);
     site_expect(s, 2 + rank, 1);
@@ -148,12 +143,12 @@ static Id arrange_indices(const Site *s, Id indices, Shape *order) {
 static Layout find_layout(const Site *s, Id indices, const Shape *windows) {
     Graph *g = s->g;
     const Shape *operand = shape_of(g, s->in[0]);
-    Shape batch = site_axes(s, "operand_batching_dims|input_batching_dims", operand->rank),
-          others = axes_other_than(&batch, operand->rank);
+    Shape batch = site_axes(s, "operand_batching_dims|input_batching_dims", operand->rank);
+    Shape others = axes_other_than(&batch, operand->rank);
     Shape collapsed = site_axes(s, "collapsed_slice_dims|inserted_window_dims", operand->rank);
     Shape indexed = site_axes(s, "start_index_map|scatter_dims_to_operand_dims", operand->rank);
-    Shape offsets = site_axes(s, "offset_dims|update_window_dims", windows->rank),
-          places = axes_other_than(&offsets, windows->rank), order;
+    Shape offsets = site_axes(s, "offset_dims|update_window_dims", windows->rank);
+    Shape places = axes_other_than(&offsets, windows->rank), order;
     indices = arrange_indices(s, indices, &order);
     if (places.rank != order.rank || offsets.rank + collapsed.rank != others.rank || !others.rank)
         FAIL("the dimension numbers of %s do not fit its operands", s->op->name);
@@ -174,8 +169,7 @@ static Layout find_layout(const Site *s, Id indices, const Shape *windows) {
     return layout;
 }
 
-static Id gather(Site *s, int variant) {
-    (void)variant;
+static Id gather(Site *s) {
     Graph *g = s->g;
     Type result = site_result(s);
     if (!shape_size(&result.shape)) return ir_full(g, result, 0);
@@ -215,8 +209,7 @@ static Id scatter_in_turn(Site *s, const Layout *l, const Graph *body, Id x, Id 
     return ir_result(g, graph_add(g, OP_SCAN, outer, count, &scan), 0);
 }
 
-static Id scatter(Site *s, int variant) {
-    (void)variant;
+static Id scatter(Site *s) {
     Graph *g = s->g;
     int n = s->out_count;
     site_expect(s, 2 * n + 1, n);
@@ -230,8 +223,8 @@ static Id scatter(Site *s, int variant) {
         Combine combine = subtracts ? COMBINE_SUM : body_combine(body, i);
         if (!combine && n > 1)
             fail(XJ_UNSUPPORTED, "a scatter to several arrays may not mix them in its body");
-        Id x = ir_transpose(g, s->in[i], l.operand_order),
-           updates = ir_transpose(g, s->in[n + 1 + i], l.windows_order);
+        Id x = ir_transpose(g, s->in[i], l.operand_order);
+        Id updates = ir_transpose(g, s->in[n + 1 + i], l.windows_order);
         updates = ir_reshape(g, subtracts ? ir_op(g, OP_NEG, updates) : updates,
                              shape_join(*shape_of(g, l.indices[0]), l.sizes));
         if (shape_size(&windows) && shape_size(shape_of(g, x)))

@@ -185,7 +185,7 @@ static void print_dtype(Text *text, DType dtype) {
 }
 
 void static_print(Tracer *t, Text *text, Object x, bool quoted) {
-    load_check_stack(t->load);
+    load_check_room(t->load);
     tracer_spend(t, x.kind == KIND_STRING ? strlen(x.string) / 8 + quoted : 1);
     switch (x.kind) {
     case KIND_NONE: text_printf(text, "None"); break;

@@ -209,7 +209,7 @@ static Object unary(Tracer *t, const Syntax *node) {
 }
 
 Object tracer_evaluate(Tracer *t, Syntax *node) {
-    load_check_stack(t->load);
+    load_check_room(t->load);
     t->work++;
     switch (node->kind) {
     case SYNTAX_LITERAL: return literal(node);

@@ -120,12 +120,8 @@ static Object arithmetic(TokenKind op, Object x, Object y) {
 
 Object static_unary(Tracer *t, TokenKind op, Object x) {
     if (op == TOKEN_NOT) return object_bool(!static_truth(x));
-    if (is_array(x))
-        return array_operator(t->builder,
-                              op == TOKEN_MINUS  ? OPERATOR_NEG
-                              : op == TOKEN_PLUS ? OPERATOR_POS
-                                                 : OPERATOR_INVERT,
-                              x, NONE);
+    Operator which = op == TOKEN_MINUS ? OPERATOR_NEG : op == TOKEN_PLUS ? OPERATOR_POS : OPERATOR_INVERT;
+    if (is_array(x)) return array_operator(t->builder, which, x, NONE);
     if (is_whole(x))
         return object_int(op == TOKEN_TILDE ? ~x.integer : product(x.integer, op == TOKEN_MINUS ? -1 : 1));
     if (x.kind != KIND_FLOAT || op == TOKEN_TILDE)
@@ -198,8 +194,8 @@ static bool identical(Object x, Object y) {
 static long double difference(Object x, Object y) {
     if (x.kind == KIND_STRING) return strcmp(x.string, y.string);
     if (is_whole(x) && is_whole(y)) return (x.integer > y.integer) - (x.integer < y.integer);
-    long double left = is_whole(x) ? (long double)x.integer : x.real,
-                right = is_whole(y) ? (long double)y.integer : y.real;
+    long double left = is_whole(x) ? (long double)x.integer : x.real;
+    long double right = is_whole(y) ? (long double)y.integer : y.real;
     return left == right ? 0 : left - right;
 }
 
@@ -221,7 +217,7 @@ static bool equal_dicts(Tracer *t, const Dict *x, const Dict *y) {
 }
 
 static bool equal(Tracer *t, Object x, Object y) {
-    load_check_stack(t->load);
+    load_check_room(t->load);
     tracer_spend(t, 1);
     if (identical(x, y)) return true;
     if (is_number(x) && is_number(y)) return difference(x, y) == 0;

@@ -238,6 +238,7 @@ void xir_read(Load *load) {
     load->at = (Location){0};
     if (!main) FAIL("the program needs a 'def main(...)', whose parameters are its inputs");
     int declared;
+    t->variables = main->outer; /* where its annotations were written */
     const Dict *arguments = make_inputs(t, main, &declared);
     const char **names = NEW(t->arena, const char *, arguments->keys.count);
     for (int i = 0; i < arguments->keys.count; i++) names[i] = arguments->keys.at[i].string;
