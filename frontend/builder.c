@@ -82,8 +82,7 @@ Policy builder_enter_policy(Builder *b, Policy inner) {
 }
 
 int builder_world_size(Builder *b) {
-    xj_status status = b->traced.world_size ? XJ_OK : xj_world(NULL, &b->traced.world_size);
-    if (status) fail_again(status);
+    if (!b->traced.world_size) fail_unless_ok(xj_world(NULL, &b->traced.world_size));
     return b->traced.world_size;
 }
 
@@ -97,8 +96,7 @@ static Id capture(Builder *b, Frame *frame, Object x) {
     Graph *here = graph_of(b, frame);
     if (x.graph == here) return x.id;
     Bits bits; /* a constant that is made again can be folded into the kernels that use it */
-    if (ir_is_splat(x.graph, x.id, &bits))
-        return ir_broadcast_to(here, ir_scalar(here, array_dtype(x), bits), *array_shape(x));
+    if (ir_is_splat(x.graph, x.id, &bits)) return ir_splat(here, type_of(x.graph, x.id), bits);
     if (!frame)
         FAIL("this %s was made inside a loop, a branch or a transform that has ended: return it from there",
              object_text(x).at);

@@ -41,7 +41,6 @@ const char *const *library_names(Builder *b, int *count);
 
 /* Binds the arguments to the signature, and runs the body. */
 Object function_call(Builder *b, const Function *function, Arguments arguments);
-Object function_object(Builder *b, const Function *function);
 const Function *library_function(const char *name);
 const char *function_name(const Function *function); /* for messages: a method's has no prefix */
 
@@ -113,9 +112,7 @@ Type checked_type(DType dtype, Shape shape);
 
 /* Counts a negative axis from the end, and fails for one that `rank` axes lack. */
 int axis_in(int64_t axis, int rank);
-Shape axes_in(Object axes, int rank);           /* None is all; in the order given; fails for a repeat */
-Shape axes_except(const Shape *axes, int rank); /* ascending */
-Shape extents_at(const Shape *shape, const Shape *axes);
+Shape axes_in(Object axes, int rank); /* None is all; in the order given; fails for a repeat */
 Shape with_axis(const Shape *shape, int axis, int64_t extent); /* inserts it */
 
 /* ---- Arithmetic, with promotion and broadcasting ---- */
@@ -136,6 +133,7 @@ Object array_reduce(Builder *b, Object x, Combine combine, Shape axes, bool keep
 /* Views along one axis: `count` elements, `step` apart; and `count` copies, of each element or of all. */
 Id slice_every(Graph *g, Id x, int axis, int64_t start, int64_t count, int64_t step);
 Id repeat_along(Graph *g, Id x, int axis, int64_t count, bool each);
+Id flip_along(Graph *g, Id x, int axis);
 
 /* Element i along `axis` is x's element at indices[.., i, ..], which is clamped and never counted from the
  * end. The other axes of the two are equal. */

@@ -92,8 +92,6 @@ static Object bind_method(Builder *b, const Function *function, Object self) {
     return object_function(&builtin->callable);
 }
 
-Object function_object(Builder *b, const Function *function) { return bind_method(b, function, NONE); }
-
 DType dtype_named(const char *name) {
     for (DType t = XJ_BOOL; t <= XJ_F64; t++)
         if (!strcmp(name, xj_dtype_name(t)) || !strcmp(name, long_dtype_names[t])) return t;
@@ -107,7 +105,7 @@ bool library_find(Builder *b, const char *name, Object *found) {
     for (int i = 0; i < COUNT_OF(constants); i++)
         if (!strcmp(name, constants[i].name)) constant = &constants[i].value;
     if (!function && !dtype && !constant) return false;
-    *found = function ? function_object(b, function) : dtype ? object_dtype(dtype) : *constant;
+    *found = function ? bind_method(b, function, NONE) : dtype ? object_dtype(dtype) : *constant;
     return true;
 }
 

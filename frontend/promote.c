@@ -111,28 +111,14 @@ int axis_in(int64_t axis, int rank) {
 }
 
 Shape axes_in(Object axes, int rank) {
-    Shape found = {0};
-    if (is_none(axes)) return axes_except(&found, rank);
-    Shape given = as_shape(axes, "the axis");
+    if (is_none(axes)) return axes_between(0, rank);
+    Shape given = as_shape(axes, "the axis"), found = {0};
     for (int i = 0; i < given.rank; i++) {
         int axis = axis_in(given.dims[i], rank);
         if (shape_find(&found, axis) >= 0) FAIL("axis %d is named twice in %s", axis, shape_text(&given).at);
         shape_push(&found, axis);
     }
     return found;
-}
-
-Shape axes_except(const Shape *axes, int rank) {
-    Shape others = {0};
-    for (int axis = 0; axis < rank; axis++)
-        if (shape_find(axes, axis) < 0) shape_push(&others, axis);
-    return others;
-}
-
-Shape extents_at(const Shape *shape, const Shape *axes) {
-    Shape extents = {0};
-    for (int i = 0; i < axes->rank; i++) shape_push(&extents, shape->dims[axes->dims[i]]);
-    return extents;
 }
 
 Shape with_axis(const Shape *shape, int axis, int64_t extent) {

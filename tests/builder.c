@@ -1,5 +1,6 @@
 /* The C builder API. Most tests build a graph, and hold it to the .xir program that says the same. */
 #include "tests/harness/programs.h"
+#include "tests/support/failing_heap.h"
 
 #include <string.h>
 
@@ -230,6 +231,21 @@ TEST(misuse_is_an_error_and_never_a_crash) {
     assert_refused(xj_vmap(scale, &in.i, XJ_VALUES(in.x), r, 1), "mul(f32[4], i32[2])");
     assert_refused((xj_vmap(leak, r + 1, XJ_VALUES(in.x), r, 1), xj_exp(r[1])), "that has ended");
     assert_error(xj_output(NULL, "y", xj_exp(xj_scalar(NULL, 1))), XJ_INVALID_ARGUMENT, "NULL");
+}
+
+TEST(any_allocation_may_fail_while_building) {
+    long successes = 0;
+    for (bool failed = true; failed; successes++) {
+        heap_fail_after(successes);
+        xj_graph *g = xj_graph_new();
+        xj_value v = xj_input(g, "v", XJ_F32, XJ_SHAPE(4)), y;
+        xj_fori_loop(xj_int(g, 0), xj_int(g, 3), descend, &v, XJ_VALUES(xj_index(v, "::-1")), &y);
+        xj_status status = xj_output(g, "y", y);
+        failed = heap_stop_failing();
+        if (g) assert_int_equal(status, failed ? XJ_OUT_OF_MEMORY : XJ_OK);
+        xj_graph_free(g);
+    }
+    assert_true(successes > 3);
 }
 
 TEST(a_newer_header_fails_the_graph) {

@@ -2,7 +2,7 @@
 #include "frontend/library.h"
 
 static int64_t size_at(const Shape *shape, const Shape *axes) {
-    Shape extents = extents_at(shape, axes);
+    Shape extents = shape_pick(shape, axes);
     return shape_size(&extents);
 }
 
@@ -10,7 +10,7 @@ static int64_t size_at(const Shape *shape, const Shape *axes) {
 static Id as_matrices(Graph *g, Id x, const Shape *batch, const Shape *rows, const Shape *columns) {
     const Shape *shape = shape_of(g, x);
     Shape matrices =
-        shape_join(extents_at(shape, batch), XJ_SHAPE(size_at(shape, rows), size_at(shape, columns)));
+        shape_join(shape_pick(shape, batch), XJ_SHAPE(size_at(shape, rows), size_at(shape, columns)));
     return ir_reshape(g, ir_transpose(g, x, shape_join(*batch, shape_join(*rows, *columns))), matrices);
 }
 
@@ -19,7 +19,7 @@ Id dot_general(Graph *g, Id left, Id right, const DotAxes *axes) {
     Shape paired[2], kept[2];
     for (int side = 0; side < 2; side++) {
         paired[side] = shape_join(axes->batch[side], axes->contracted[side]);
-        kept[side] = axes_except(&paired[side], shapes[side]->rank);
+        kept[side] = axes_other_than(&paired[side], shapes[side]->rank);
     }
     DType own = dtype_of(g, left), result = axes->dtype ? axes->dtype : own;
     Phrase operands =
@@ -41,8 +41,8 @@ Id dot_general(Graph *g, Id left, Id right, const DotAxes *axes) {
         as_matrices(g, ir_convert(g, right, operand), &axes->batch[1], &axes->contracted[1], &kept[1])};
     Id product = graph_add(g, OP_DOT, args, 2,
                            &(Attrs){.dtype = result == operand ? result : accumulator_dtype(operand)});
-    Shape shape = shape_join(extents_at(shapes[0], &axes->batch[0]), extents_at(shapes[0], &kept[0]));
-    return ir_convert(g, ir_reshape(g, product, shape_join(shape, extents_at(shapes[1], &kept[1]))), result);
+    Shape shape = shape_join(shape_pick(shapes[0], &axes->batch[0]), shape_pick(shapes[0], &kept[0]));
+    return ir_convert(g, ir_reshape(g, product, shape_join(shape, shape_pick(shapes[1], &kept[1]))), result);
 }
 
 Policy enter_precision(Builder *b, Object precision) {
@@ -54,13 +54,11 @@ Id contract_nodes(Graph *g, Id left, Id right, const DotAxes *axes) {
     if (!is_outer || g->policy.precision || axes->dtype || dtype_of(g, left) == XJ_BOOL)
         return dot_general(g, left, right, axes);
     const Shape *batch = axes->batch, *a = shape_of(g, left), *c = shape_of(g, right);
-    Shape left_order = shape_join(batch[0], axes_except(&batch[0], a->rank)),
-          right_kept = axes_except(&batch[1], c->rank);
-    Shape shape = shape_join(extents_at(a, &left_order), extents_at(c, &right_kept)),
-          all = axes_in(NONE, shape.rank);
-    Shape right_places =
-        shape_join(shape_range(&all, 0, batch[1].rank), shape_range(&all, a->rank, all.rank));
-    left = ir_broadcast(g, ir_transpose(g, left, left_order), shape, shape_range(&all, 0, a->rank));
+    Shape left_order = shape_join(batch[0], axes_other_than(&batch[0], a->rank)),
+          right_kept = axes_other_than(&batch[1], c->rank);
+    Shape shape = shape_join(shape_pick(a, &left_order), shape_pick(c, &right_kept));
+    Shape right_places = shape_join(axes_between(0, batch[1].rank), axes_between(a->rank, shape.rank));
+    left = ir_broadcast(g, ir_transpose(g, left, left_order), shape, axes_between(0, a->rank));
     right = ir_broadcast(g, ir_transpose(g, right, shape_join(batch[1], right_kept)), shape, right_places);
     return ir_op(g, OP_MUL, left, right);
 }
@@ -101,7 +99,7 @@ static BODY(matmul) {
 
     Shape left_batch = shape_range(array_shape(x), 0, left - 2),
           right_batch = shape_range(array_shape(y), 0, right - 2);
-    Shape batch = broadcast_shapes(&left_batch, &right_batch), all = axes_in(NONE, batch.rank);
+    Shape batch = broadcast_shapes(&left_batch, &right_batch), all = axes_between(0, batch.rank);
     DotAxes axes = {{all, all}, {XJ_SHAPE(batch.rank + 1), XJ_SHAPE(batch.rank)}};
     return product(b, with_batch(b, x, batch), with_batch(b, y, batch), axes, args + 2);
 }
@@ -117,10 +115,8 @@ static BODY(tensordot) {
         if (!is_whole(given) || given.integer < 0 || given.integer > MIN(left, right))
             fail_argument(given, "tensordot's axes",
                           phrase_printf("a pair, or a count from 0 to %d", MIN(left, right)).at);
-        for (int i = 0; i < given.integer; i++) {
-            shape_push(&axes.contracted[0], left - (int)given.integer + i);
-            shape_push(&axes.contracted[1], i);
-        }
+        axes.contracted[0] = axes_between(left - (int)given.integer, left);
+        axes.contracted[1] = axes_between(0, (int)given.integer);
     }
     return product(b, args[0], args[1], axes, args + 3);
 }

@@ -94,8 +94,8 @@ static void count_uses(Einsum *e, const Shape *labels, int change) {
 }
 
 static Shape without(const Shape *list, Shape places) {
-    Shape kept = axes_except(&places, list->rank);
-    return extents_at(list, &kept);
+    Shape kept = axes_other_than(&places, list->rank);
+    return shape_pick(list, &kept);
 }
 
 /* Takes the diagonal of each repeated label, and drops the axes that broadcast. */
@@ -169,7 +169,7 @@ static Term multiply(Einsum *e, Term x, Term y, DType dtype) {
         shape_push(&pair[0], axis);
         shape_push(&pair[1], other);
     }
-    Shape labels = shape_join(extents_at(&x.labels, &axes.batch[0]),
+    Shape labels = shape_join(shape_pick(&x.labels, &axes.batch[0]),
                               without(&x.labels, shape_join(axes.batch[0], axes.contracted[0])));
     labels = shape_join(labels, without(&y.labels, shape_join(axes.batch[1], axes.contracted[1])));
     count_uses(e, &x.labels, -1);

@@ -48,12 +48,6 @@ static Object from_end(Builder *b, Object index, int64_t extent, DType dtype) {
                        array_add(b, place, object_int(extent)), place);
 }
 
-static Shape ones(int rank) {
-    Shape shape = {0};
-    while (shape.rank < rank) shape_push(&shape, 1);
-    return shape;
-}
-
 static void check_readable(const Shape *shape, int axis, const Shape *places) {
     if (!shape->dims[axis] && shape_size(places))
         FAIL("cannot index axis %d of the shape %s: it is empty", axis, shape_text(shape).at);
@@ -156,9 +150,8 @@ static Selection selection_of(Builder *b, Object x, Object index) {
 
 /* Exchanges the first `first` axes of x with the `second` after them. */
 static Id swap_groups(Graph *g, Id x, int first, int second) {
-    Shape all = axes_except(&XJ_SCALAR_SHAPE, shape_of(g, x)->rank);
-    Shape swapped = shape_join(shape_range(&all, first, first + second), shape_range(&all, 0, first));
-    return ir_transpose(g, x, shape_join(swapped, shape_range(&all, first + second, all.rank)));
+    Shape swapped = shape_join(axes_between(first, first + second), axes_between(0, first));
+    return ir_transpose(g, x, shape_join(swapped, axes_between(first + second, shape_of(g, x)->rank)));
 }
 
 static Shape selected_shape(const Selection *s) {
@@ -180,8 +173,8 @@ static Id gather_selection(Builder *b, Id sliced, const Selection *s) {
             array_id_in(b, from_end(b, s->arrays[i], shape->dims[axis], dtype), (Type){dtype, s->places});
     }
     if (!shape_size(&s->places)) return ir_full(g, (Type){dtype_of(g, sliced), selected_shape(s)}, 0);
-    Shape others = axes_except(&s->indexed, shape->rank);
-    Shape sizes = shape_join(ones(s->indexed.rank), extents_at(shape, &others));
+    Shape others = axes_other_than(&s->indexed, shape->rank);
+    Shape sizes = shape_join(shape_filled(s->indexed.rank, 1), shape_pick(shape, &others));
     Id picked = ir_gather(g, ir_transpose(g, sliced, shape_join(s->indexed, others)), indices,
                           s->indexed.rank, 0, sizes);
     return swap_groups(g, ir_reshape(g, picked, shape_join(s->places, s->plain)), s->places.rank,
@@ -209,9 +202,8 @@ static Id select_update(Graph *g, Id x, Id updates, Selection s, Combine combine
     updates = ir_reshape(g, updates, s.counts);
     for (int axis = 0; axis < shape.rank; axis++) {
         if (s.steps.dims[axis] > 0) continue;
-        int64_t last = s.counts.dims[axis] - 1;
-        updates = slice_every(g, updates, axis, last, last + 1, -1);
-        s.starts.dims[axis] += last * s.steps.dims[axis];
+        updates = flip_along(g, updates, axis);
+        s.starts.dims[axis] += (s.counts.dims[axis] - 1) * s.steps.dims[axis];
         s.steps.dims[axis] *= -1;
     }
     if (shape_equal(&s.counts, &shape)) return combined(g, combine, x, updates);
@@ -240,14 +232,14 @@ static Id scatter_update(Builder *b, Id x, Id updates, const Selection *s, Combi
         if (window.dims[axis] != shape->dims[axis] || shape_find(&s->indexed, axis) >= 0) count = axis + 1;
     }
     Type type = {index_dtype(shape, s->arrays, s->indexed.rank),
-                 shape_join(s->places, extents_at(&s->counts, &strided))};
+                 shape_join(s->places, shape_pick(&s->counts, &strided))};
     Id indices[XJ_MAX_RANK];
     for (int axis = 0; axis < count; axis++) {
         int array = shape_find(&s->indexed, axis), stride = shape_find(&strided, axis);
         Object place = object_int(s->starts.dims[axis]);
         if (array >= 0) {
             place = from_end(b, s->arrays[array], shape->dims[axis], type.dtype);
-            place = array_reshape(b, place, shape_join(*array_shape(place), ones(strided.rank)));
+            place = array_reshape(b, place, shape_join(*array_shape(place), shape_filled(strided.rank, 1)));
         } else if (stride >= 0) {
             Object steps = array_of(b, ir_iota(g, type, s->places.rank + stride));
             place = array_add(b, array_mul(b, steps, object_int(s->steps.dims[axis])), place);

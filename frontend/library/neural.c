@@ -80,13 +80,13 @@ static Object softmax(Builder *b, const Object *args, int takes_log) {
 
 static BODY(logsumexp) {
     Object x = array_widen(b, args[0]);
-    Shape axes = axes_in(args[1], array_rank(x)), others = axes_except(&axes, array_rank(x));
+    Shape axes = axes_in(args[1], array_rank(x)), others = axes_other_than(&axes, array_rank(x));
     Object largest = stopped(b, array_reduce(b, x, COMBINE_MAX, axes, true));
     Object shift = array_where(b, CALL(b, "isfinite", largest), largest, object_int(0));
     Object total = sum_kept(b, array_unary(b, OP_EXP, array_sub(b, x, shift)), axes);
     Object result = array_narrow(b, array_add(b, array_unary(b, OP_LOG, total), shift), args[0]);
     bool keepdims = args[2].integer;
-    return keepdims ? result : array_reshape(b, result, extents_at(array_shape(x), &others));
+    return keepdims ? result : array_reshape(b, result, shape_pick(array_shape(x), &others));
 }
 
 static BODY(one_hot) {

@@ -213,7 +213,7 @@ static Object randint(Builder *b, const Object *args) {
 static Object categorical(Builder *b, const Object *args) {
     Object logits = args[1];
     int rank = array_rank(logits), axis = axis_in((int64_t)args[2].integer, rank);
-    Shape others = axes_except(&XJ_SHAPE(axis), rank), batch = extents_at(array_shape(logits), &others);
+    Shape others = axes_other_than(&XJ_SHAPE(axis), rank), batch = shape_pick(array_shape(logits), &others);
     Shape shape = is_none(args[3]) ? batch : as_shape(args[3], "the shape"),
           both = broadcast_shapes(&batch, &shape);
     if (!shape_equal(&both, &shape))

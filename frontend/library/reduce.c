@@ -10,16 +10,16 @@ static Shape kept_shape(const Shape *shape, const Shape *axes) {
 }
 
 static int64_t count_along(Object x, const Shape *axes) {
-    Shape extents = extents_at(array_shape(x), axes);
+    Shape extents = shape_pick(array_shape(x), axes);
     return shape_size(&extents);
 }
 
 Object array_reduce(Builder *b, Object x, Combine combine, Shape axes, bool keepdims) {
-    Shape others = axes_except(&axes, array_rank(x));
+    Shape others = axes_other_than(&axes, array_rank(x));
     if (array_dtype(x) == XJ_BOOL && (combine == COMBINE_SUM || combine == COMBINE_PROD))
         combine = combine == COMBINE_SUM ? COMBINE_OR : COMBINE_AND;
     Id result = array_id(b, x);
-    if (axes.rank) result = ir_reduce(b->ir, result, combine, axes_except(&others, array_rank(x)));
+    if (axes.rank) result = ir_reduce(b->ir, result, combine, axes_other_than(&others, array_rank(x)));
     return array_of(b, keepdims ? ir_reshape(b->ir, result, kept_shape(array_shape(x), &axes)) : result);
 }
 
@@ -126,8 +126,7 @@ static Object cumulative(Builder *b, const Object *args, int combine) {
     Object x = flat_unless(b, args[0], args[1], &axis);
     DType dtype = dtype_or(args[2], array_dtype(x));
     Id id = ir_convert(b->ir, array_id_as(b, x, dtype), dtype == XJ_BOOL ? XJ_I32 : dtype);
-    Object result =
-        array_of(b, graph_add(b->ir, OP_CUMULATIVE, &id, 1, &(Attrs){.combine = combine, .axis = axis}));
+    Object result = array_of(b, ir_cumulative(b->ir, id, combine, axis, false));
     return is_none(args[2]) ? result : array_astype(b, result, dtype);
 }
 

@@ -46,7 +46,7 @@ static Object spread_method(Builder *b, const Object *args, int transposes) {
 static BODY(swapaxes) {
     int rank = array_rank(args[0]);
     int first = axis_in((int64_t)args[1].integer, rank), second = axis_in((int64_t)args[2].integer, rank);
-    Shape order = axes_in(NONE, rank);
+    Shape order = axes_between(0, rank);
     order.dims[first] = second;
     order.dims[second] = first;
     return transposed(b, args[0], order);
@@ -56,7 +56,7 @@ static BODY(moveaxis) {
     int rank = array_rank(args[0]);
     Shape from = axes_in(args[1], rank), to = axes_in(args[2], rank);
     if (from.rank != to.rank) FAIL("cannot move %d axes to %d places", from.rank, to.rank);
-    Shape others = axes_except(&from, rank), order = {0};
+    Shape others = axes_other_than(&from, rank), order = {0};
     for (int axis = 0, next = 0; axis < rank; axis++) {
         int moved = shape_find(&to, axis);
         shape_push(&order, moved >= 0 ? from.dims[moved] : others.dims[next++]);
@@ -160,15 +160,14 @@ static BODY(split) {
 /* ---- Reordering and repeating ---- */
 
 Id slice_every(Graph *g, Id x, int axis, int64_t start, int64_t count, int64_t step) {
-    Shape shape = *shape_of(g, x), starts = {.rank = shape.rank}, steps = starts;
-    for (int i = 0; i < shape.rank; i++) steps.dims[i] = 1;
+    Shape shape = *shape_of(g, x), starts = {.rank = shape.rank}, steps = shape_filled(shape.rank, 1);
     shape.dims[axis] = count;
     starts.dims[axis] = count ? start : 0;
     steps.dims[axis] = count > 1 ? step : 1;
     return ir_slice(g, x, shape, starts, steps);
 }
 
-static Id flipped(Graph *g, Id x, int axis) {
+Id flip_along(Graph *g, Id x, int axis) {
     int64_t extent = shape_of(g, x)->dims[axis];
     return slice_every(g, x, axis, extent - 1, extent, -1);
 }
@@ -176,7 +175,7 @@ static Id flipped(Graph *g, Id x, int axis) {
 static BODY(flip) {
     Shape axes = axes_in(args[1], array_rank(args[0]));
     Id x = array_id(b, args[0]);
-    for (int i = 0; i < axes.rank; i++) x = flipped(b->ir, x, (int)axes.dims[i]);
+    for (int i = 0; i < axes.rank; i++) x = flip_along(b->ir, x, (int)axes.dims[i]);
     return array_view(b, args[0], x);
 }
 
@@ -213,7 +212,7 @@ Id repeat_along(Graph *g, Id x, int axis, int64_t count, bool each) {
     if (count < 0) FAIL("cannot repeat %" PRId64 " times", count);
     if (count == 1) return x;
     Shape shape = *shape_of(g, x), wide = with_axis(&shape, axis + each, count);
-    Id copies = ir_broadcast(g, x, wide, axes_except(&XJ_SHAPE(axis + each), wide.rank));
+    Id copies = ir_broadcast(g, x, wide, axes_other_than(&XJ_SHAPE(axis + each), wide.rank));
     shape.dims[axis] = clamped((Integer)shape.dims[axis] * count);
     return ir_reshape(g, copies, shape);
 }

@@ -136,10 +136,6 @@ static Id *map_trace(Builder *b, const Trace *t, int64_t size, bool **outputs_ma
     return outputs;
 }
 
-static Id with_batch(Graph *g, Id x, bool mapped, int64_t size) {
-    return mapped ? x : ir_broadcast_to(g, x, with_axis(shape_of(g, x), 0, size));
-}
-
 /* The derivatives along each element of one leaf: of the primals going forward, else of the value. Each has
  * the leaf's axes, last going forward and else first. */
 static Items jacobian_blocks(Builder *b, const Trace *t, Object leaf, int place, bool forward) {
@@ -159,8 +155,8 @@ static Items jacobian_blocks(Builder *b, const Trace *t, Object leaf, int place,
     Items blocks = tree_leaves(b, step.result);
     for (int i = 0; i < blocks.count; i++) {
         Shape own = *array_shape(blocks.at[i]);
-        Id block =
-            ir_move_axis(b->ir, with_batch(b->ir, outputs[i], mapped[i], size), 0, forward ? own.rank : 0);
+        Id block = ir_move_axis(b->ir, mapped[i] ? outputs[i] : ir_stretch(b->ir, outputs[i], size), 0,
+                                forward ? own.rank : 0);
         blocks.at[i] =
             array_of(b, ir_reshape(b->ir, block, forward ? shape_join(own, shape) : shape_join(shape, own)));
     }
@@ -257,7 +253,7 @@ static Object call_mapped(Builder *b, const Transformed *f, Arguments arguments)
         if (is_none(axes.at[i]) && mapped[i])
             FAIL("out_axes is None for a result that differs along the mapped axis");
         if (is_none(axes.at[i])) continue;
-        Id stacked = with_batch(b->ir, outputs[i], mapped[i], size);
+        Id stacked = mapped[i] ? outputs[i] : ir_stretch(b->ir, outputs[i], size);
         outputs[i] =
             ir_move_axis(b->ir, stacked, 0,
                          axis_in(as_int(axes.at[i], "each of out_axes"), shape_of(b->ir, stacked)->rank));

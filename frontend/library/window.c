@@ -10,8 +10,7 @@ static int64_t extent_of(const Graph *g, Id x, int axis) { return shape_of(g, x)
 
 /* Spaces x's elements along an axis, and adds `low` and `high` more around them, or removes so many. */
 static Id pad_along(Graph *g, Id x, Id fill, int axis, int64_t low, int64_t high, int64_t spacing) {
-    Shape shape = *shape_of(g, x), starts = {.rank = shape.rank}, steps = starts;
-    for (int i = 0; i < shape.rank; i++) steps.dims[i] = 1;
+    Shape shape = *shape_of(g, x), starts = {.rank = shape.rank}, steps = shape_filled(shape.rank, 1);
     Integer spaced = shape.dims[axis] ? (Integer)(shape.dims[axis] - 1) * spacing + 1 : 0;
     shape.dims[axis] = (int64_t)MIN(MAX(low, 0) + spaced + MAX(high, 0), INT64_MAX);
     starts.dims[axis] = MAX(low, 0);
@@ -24,10 +23,6 @@ static Id pad_along(Graph *g, Id x, Id fill, int axis, int64_t low, int64_t high
 
 typedef enum { PAD_CONSTANT, PAD_EDGE, PAD_REFLECT, PAD_SYMMETRIC, PAD_WRAP, PAD_COUNT } PadMode;
 
-static Id reversed(Graph *g, Id x, int axis) {
-    return slice_every(g, x, axis, extent_of(g, x, axis) - 1, extent_of(g, x, axis), -1);
-}
-
 /* The `width` elements that follow x along an axis. */
 static Id continuation(Graph *g, Id x, int axis, int64_t width, PadMode mode) {
     int64_t extent = extent_of(g, x, axis);
@@ -36,7 +31,7 @@ static Id continuation(Graph *g, Id x, int axis, int64_t width, PadMode mode) {
         return repeat_along(g, ir_slice_axis(g, x, axis, extent - 1, 1), axis, width, true);
     int skipped = mode == PAD_REFLECT;
     Id period =
-        mode == PAD_WRAP ? x : ir_slice_axis(g, reversed(g, x, axis), axis, skipped, extent - skipped);
+        mode == PAD_WRAP ? x : ir_slice_axis(g, flip_along(g, x, axis), axis, skipped, extent - skipped);
     if (mode != PAD_WRAP && width > extent - skipped)
         period =
             ir_concatenate(g, (Id[]){period, ir_slice_axis(g, x, axis, skipped, extent - skipped)}, 2, axis);
@@ -85,7 +80,7 @@ static BODY(pad) {
             x = pad_along(g, pad_along(g, x, fills[0], axis, widths[0], 0, 1), fills[1], axis, 0, widths[1],
                           1);
         } else if (widths[0] || widths[1]) {
-            Id before = reversed(g, continuation(g, reversed(g, x, axis), axis, widths[0], mode), axis);
+            Id before = flip_along(g, continuation(g, flip_along(g, x, axis), axis, widths[0], mode), axis);
             x = ir_concatenate(g, (Id[]){before, x, continuation(g, x, axis, widths[1], mode)}, 3, axis);
         }
     }
