@@ -100,8 +100,7 @@ static int digest_own_notes(struct dl_phdr_info *file, size_t size, void *result
         uintptr_t start = file->dlpi_addr + part->p_vaddr;
         ours |= part->p_type == PT_LOAD && (uintptr_t)SUFFIX - start < part->p_memsz;
         if (part->p_type != PT_NOTE) continue;
-        Digest both[] = {notes,
-                         digest((const void *)start, part->p_memsz)}; // NOLINT(performance-no-int-to-ptr)
+        Digest both[] = {notes, digest((const void *)start, part->p_memsz)};
         notes = digest(both, sizeof both);
     }
     if (ours) *(Digest *)result = notes;

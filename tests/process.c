@@ -146,7 +146,7 @@ TEST_ON_DEVICES(a_signal_ends_an_endless_loop_and_later_runs_work) {
         "def main():\n    return fori_loop(0, 2**31 - 1, lambda i, x: sin(x), 1.0)\n",
     };
     to_interrupt = device;
-    signal(SIGALRM, interrupt_it);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = interrupt_it}, NULL);
     for (int i = 0; i < COUNT_OF(loops); i++) {
         xj_program *program = compile_graph(device, load_xir(loops[i]), NULL);
         xj_array *output = NULL;

@@ -62,7 +62,7 @@ static int64_t memory_left(const char *folder) {
     int64_t limit = memory_limit(folder);
     if (limit == INT64_MAX) return limit;
     Page use = read_page(folder, "memory.stat");
-    return MAX(0, limit - number_after(&use, "active_anon ") - number_after(&use, "\nactive_anon "));
+    return MAX(0, limit - number_after(&use, "inactive_anon ") - number_after(&use, "\nactive_anon "));
 }
 
 static int64_t tightest_up_from(const char *root, const char *group, Limit limit) {

@@ -4,7 +4,7 @@
 static xj_status allocate(xj_device *device, int64_t bytes, void **memory) {
     CudaAddress address = 0;
     CudaResult result = driver_of(device)->cuMemAlloc(&address, bytes);
-    *memory = (void *)address; // NOLINT(performance-no-int-to-ptr)
+    *memory = (void *)address;
     return result == DRIVER_OUT_OF_MEMORY ? XJ_OUT_OF_MEMORY
                                           : driver_status(driver_of(device), result, "cuMemAlloc");
 }

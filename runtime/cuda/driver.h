@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "runtime/cuda/api.h"
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define DRIVER_FIELD(name, suffix, parameters) CudaResult(*name) parameters;
 
 typedef struct {

@@ -19,7 +19,7 @@ static xj_status copy_image(Arena *arena, Bytes image, Bytes *code) {
 xj_status cuda_link(xj_device *device, Arena *arena, Bytes *code) {
     char log[LOG_BYTES] = "";
     unsigned options[] = {JIT_LOG, JIT_LOG_BYTES};
-    void *values[] = {log, (void *)(sizeof log - 1)}; // NOLINT(performance-no-int-to-ptr)
+    void *values[] = {log, (void *)(sizeof log - 1)};
     CudaLinker linker = NULL;
     xj_status status = CUDA(device, cuLinkCreate, COUNT_OF(options), options, values, &linker);
     if (status) return status;

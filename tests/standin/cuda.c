@@ -10,7 +10,7 @@
 #include "runtime/cuda/api.h"
 #include "tests/standin/driver.h"
 
-// NOLINTBEGIN(performance-no-int-to-ptr,readability-non-const-parameter,bugprone-macro-parentheses)
+// NOLINTBEGIN(misc-unused-parameters,readability-non-const-parameter)
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
 #define DECLARE(name, suffix, parameters) CudaResult name##suffix parameters;
@@ -495,4 +495,4 @@ unsigned nvmlDeviceGetMemoryInfo(const int *gpu, unsigned long long *total_free_
     total_free_used[1] = free_bytes((int)(gpu - contexts));
     return 0;
 }
-// NOLINTEND(performance-no-int-to-ptr,readability-non-const-parameter,bugprone-macro-parentheses)
+// NOLINTEND(misc-unused-parameters,readability-non-const-parameter)
