@@ -53,6 +53,12 @@ TEST(a_dot_keeps_its_precision_and_the_default_follows_the_program) {
     assert_contains(dump_of_dot(""), "\"out0\"");
 }
 
+TEST(the_platform_index_of_an_export_is_no_input) {
+    assert_contains(dump("func.func @main(%p: tensor<i32> {jax.global_constant = \"_platform_index\"}, %x: "
+                         "tensor<3xf32>) { return %x }"),
+                    "def main(arg0: f32[3])");
+}
+
 static xj_status try_load(const char *source, size_t length) {
     xj_graph *graph;
     xj_load_options options = {.size = sizeof options, .language = XJ_LANGUAGE_STABLEHLO};

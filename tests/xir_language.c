@@ -123,8 +123,8 @@ TEST(a_policy_ends_with_its_block_even_on_return) {
 TEST(line_ends_marks_tabs_and_accents_change_nothing) {
     const char *const sources[] = {
         "def main():\n    x = (1 +\n  2)\n\n      # note\n    return x * \\\n 2\n",
-        "\xEF\xBB\xBF"
-        "def main():\r\n\tx = (1 +\r\n2)\r\n\t\r\n\treturn x * \\\r\n 2",
+        ("\xEF\xBB\xBF"
+         "def main():\r\n\tx = (1 +\r\n2)\r\n\t\r\n\treturn x * \\\r\n 2"),
         "'''caf\xC3\xA9'''\rdef main():\r  \xCE\xB8 = 3  # \xE2\x80\x94 \xFF\r  return \xCE\xB8 * 2  # last",
     };
     for (int i = 0; i < COUNT_OF(sources); i++) assert_gives(sources[i], 6);

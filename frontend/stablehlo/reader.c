@@ -60,11 +60,15 @@ static Id threefry(Site *s) {
     return graph_add(s->g, OP_THREEFRY0, words, 4, NULL);
 }
 
+static bool mentions(const Routine *routine, const char *text) {
+    return memmem(routine->start, routine->end - routine->start, text, strlen(text));
+}
+
 /* JAX spells its generator out, as a loop or a hundred lines. It is known by its name and key schedule. */
 static bool is_threefry(const Site *s, const Routine *routine) {
-    static const char name[] = "threefry2x32", parity[] = "dense<466688986>";
+    static const char name[] = "threefry2x32";
     return !strncmp(routine->name, name, strlen(name)) && s->in_count == 4 && s->out_count == 2 &&
-           memmem(routine->start, routine->end - routine->start, parity, strlen(parity));
+           mentions(routine, "dense<466688986>");
 }
 
 static Id call_named(Site *s, const char *name) {
@@ -327,6 +331,11 @@ static void run_block(const Run *run, const Block *block, const Id *arguments, i
     FOR_EACH(op, block->operations) run_operation(run, *op);
 }
 
+/* An export for several platforms takes the number of one before its own arguments. Any will do. */
+static bool takes_platform(const Routine *main) {
+    return main->body.types.count && mentions(main, "\"_platform_index\"");
+}
+
 void stablehlo_read(Load *load) {
     Builder *b = load->builder;
     if (load->options.setting_count)
@@ -338,11 +347,13 @@ void stablehlo_read(Load *load) {
     const char **names = NEW(load->scratch, const char *, count);
     Id *inputs = NEW(load->scratch, Id, count), *outputs = NEW(load->scratch, Id, result_count);
     load_point(load, main->at);
-    for (int i = 0; i < count; i++) {
-        names[i] = arena_printf(load->scratch, "arg%d", i);
+    int first = takes_platform(main);
+    if (first) inputs[0] = ir_full(b->ir, main->body.types.at[0], 0);
+    for (int i = first; i < count; i++) {
+        names[i] = arena_printf(load->scratch, "arg%d", i - first);
         inputs[i] = load_input(load, names[i], main->body.types.at[i], load_take_offer(load, names[i])).id;
     }
-    load_check_offers(load, names, count);
+    load_check_offers(load, names + first, count - first);
     run_routine((Run){.load = load, .module = &module, .steps = &(int){0}}, main, inputs, count, outputs,
                 result_count);
     for (int i = 0; i < result_count; i++)

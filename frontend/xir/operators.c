@@ -192,7 +192,7 @@ static bool identical(Object x, Object y) {
 
 /* Has the sign of x - y, or is NaN. */
 static long double difference(Object x, Object y) {
-    if (x.kind == KIND_STRING) return strcmp(x.string, y.string);
+    if (x.kind == KIND_STRING) return (strcmp(x.string, y.string) > 0) - (strcmp(x.string, y.string) < 0);
     if (is_whole(x) && is_whole(y)) return (x.integer > y.integer) - (x.integer < y.integer);
     long double left = is_whole(x) ? (long double)x.integer : x.real;
     long double right = is_whole(y) ? (long double)y.integer : y.real;
