@@ -10,9 +10,7 @@ enum {
 };
 
 int fitting_size(int64_t extent, int least, int most) {
-    int size = least;
-    while (size < extent && size < most) size *= 2;
-    return size;
+    return (int)MIN(power_of_two_at_least(MAX(extent, least)), most);
 }
 
 int64_t tile_count(const Dot *dot, int64_t rows, int64_t columns) {

@@ -20,23 +20,6 @@ Microkernel microkernel_for(const Target *target, const Dot *dot) {
 
 /* ---- Packing ---- */
 
-/* Swaps ever smaller off-diagonal blocks of a square of vectors. */
-static void transpose(Val *square, int lanes) {
-    for (int half = lanes / 2; half >= 1; half /= 2) {
-        int upper[MAX_LANES], lower[MAX_LANES];
-        for (int i = 0; i < lanes; i++) {
-            upper[i] = i & half ? lanes + i - half : i;
-            lower[i] = upper[i] + half;
-        }
-        for (int i = 0; i < lanes; i++) {
-            if (i & half) continue;
-            Val x = square[i], y = square[i + half];
-            square[i] = v_shuffle(x, y, upper, lanes);
-            square[i + half] = v_shuffle(x, y, lower, lanes);
-        }
-    }
-}
-
 /* A height of 0 stands for a single panel. */
 static Val panel_at(Panels panels, Val row, Val column) {
     if (!panels.height) return v_at(panels.at, v_add(v_mul(row, panels.width), column));
@@ -70,7 +53,7 @@ static void pack(Builder *b, const Dot *dot, Side side, Place from, Val rows, Va
                         read_vector(b, dot, side, from, row, v_add(column, i), lanes));
             Val square[MAX_LANES], corner = panel_at(to, row, column);
             for (int i = 0; i < lanes; i++) square[i] = v_load(v_at(staged, i * lanes), lanes);
-            transpose(square, lanes);
+            v_transpose(square);
             for (int i = 0; i < lanes; i++) v_store_masked(v_at(corner, i * to.width), square[i], 1, NO_VAL);
         }
     }

@@ -86,7 +86,7 @@ static void weigh(const Block *c, const Sums *sums, Val key, Val (*weights)[TILE
             int index = 4 * j + 2 * row;
             Place at = {c->batch, v_add(c->first_row, sums_row(sums, index)),
                         v_add(key, sums_column(sums, index)), dot->m % TILE == 0 && dot->n % TILE == 0};
-            scores[j] = attention_scores(c->b, dot, at, sums_pair(sums, index));
+            scores[j] = attention_scores(c->b, dot, at, pieces_unscale(c->pieces, sums_pair(sums, index), 2));
             greatest = v_max(v_max(v_lane(scores[j], 0), v_lane(scores[j], 1)), greatest);
         }
         greatest = across_row(OP_MAX, greatest);
@@ -172,7 +172,8 @@ static void write_output(const Block *c, Val stored, Val spoilt) {
     FOR_RANGE(b, row, first, TILE, THREADS * LANES / columns) {
         Place at = {c->batch, v_add(c->first_row, row), column, dot->m % TILE == 0 && dot->n == columns};
         Val line = v_at(stored, v_mul(row, columns + SUMS_PADDING));
-        Var output = var_new(v_div(v_load(v_at(line, column), LANES), v_load(v_at(line, columns), 1)));
+        Val sums = v_div(v_load(v_at(line, column), LANES), v_load(v_at(line, columns), 1));
+        Var output = var_new(pieces_unscale(c->pieces, sums, 1));
         if (c->pieces.count > 1) {
             IF(b, v_ne(v_load(spoilt, 1), 0)) var_set(output, attend_plainly(c, at));
         }
@@ -222,5 +223,6 @@ void plan_gpu_attention(Planner *p, const Dot *scores, const Dot *values) {
                   (Launch){.method = arena_printf(arena, "%s on tensor cores", pieces_name(arena, c.pieces)),
                            .tasks = scores->batch * row_tiles,
                            .threads = THREADS,
-                           .resident_blocks = resident});
+                           .resident_blocks = resident,
+                           .tensor_passes = pieces_passes(c.pieces)});
 }

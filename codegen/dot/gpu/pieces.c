@@ -9,6 +9,7 @@ enum {
     PACK_THREADS = 256,
     LINE_BYTES = 128,
     SECTOR_BYTES = 32,
+    SCALE_BITS = 16, /* from the least bit of an f32 to that of a bf16 */
     /* Only data-centre cards have this much, and only their tensor cores outrun f32 at six products for one.
      */
     LARGE_SHARED_BYTES = 160 << 10,
@@ -33,6 +34,10 @@ Pieces pieces_for(const Target *target, DType operand, xj_precision precision) {
 const char *pieces_name(Arena *arena, Pieces pieces) {
     const char *type = pieces.type == XJ_F32 ? "tf32" : xj_dtype_name(pieces.type);
     return pieces.count == 1 ? type : arena_printf(arena, "%sx%d", type, pieces_products(pieces));
+}
+
+int pieces_passes(Pieces pieces) {
+    return pieces_products(pieces) * (pieces.type == XJ_F64 ? 16 : pieces.type == XJ_F32 ? 2 : 1);
 }
 
 void pieces_of_product(Pieces pieces, Val turn, Val *left, Val *right) {
@@ -61,18 +66,25 @@ static Val nearest_tf32(Val x) {
     return v_bitcast(v_shl(v_shr(v_add(v_bitcast(x, XJ_U32), 1 << 12), 13), 13), XJ_F32);
 }
 
-Val pieces_split(Pieces pieces, Val x, Val *parts) {
+void pieces_split(Pieces pieces, Val x, Val *parts) {
     for (int i = 0; i < pieces.count; i++) {
         Val widened;
         if (pieces.type == XJ_BF16) {
             parts[i] = nearest_bf16(x, &widened);
         } else {
-            parts[i] = pieces.type == XJ_F16 ? v_convert(x, XJ_F16) : nearest_tf32(x);
+            bool is_last =
+                i == pieces.count - 1; /* and so a tf32 already, or a NaN that rounding would lose */
+            parts[i] = pieces.type == XJ_F16 || is_last ? v_convert(x, pieces.type) : nearest_tf32(x);
             widened = v_convert(parts[i], XJ_F32);
         }
         x = v_sub(x, widened);
     }
-    return x;
+}
+
+static Val scale(Pieces pieces, Val x, int bits) { return pieces.count == 3 ? v_mul(x, ldexp(1, bits)) : x; }
+
+Val pieces_unscale(Pieces pieces, Val sums, int operands) {
+    return scale(pieces, sums, -SCALE_BITS * operands);
 }
 
 /* ---- Packing ---- */
@@ -120,10 +132,7 @@ static void pack_chunk(Builder *b, Pieces pieces, Operand x, const Planes *plane
     Place at = {index, planes->along_k ? line : position, planes->along_k ? position : line,
                 .inside = planes->length == outline(pieces, x).length};
     Val parts[MAX_PIECES] = {dot_read(b, x.dot, x.side, at, planes->along_k, lanes)};
-    if (pieces.count > 1) {
-        Val exact = v_eq(pieces_split(pieces, parts[0], parts), 0.0);
-        parts[pieces.count - 1] = v_select(exact, parts[pieces.count - 1], v_real(b, pieces.type, NAN));
-    }
+    if (pieces.count > 1) pieces_split(pieces, scale(pieces, parts[0], SCALE_BITS), parts);
     Val offset = v_add(v_mul(v_convert(index, XJ_I64), planes->batch_stride),
                        v_add(v_mul(v_convert(line, XJ_I64), planes->line_stride), position));
     Val to = v_at(v_buffer(b, planes->buffer, pieces.type, ACCESS_WRITE), offset);

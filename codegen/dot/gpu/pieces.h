@@ -12,14 +12,20 @@ typedef struct {
 
 Pieces pieces_for(const Target *target, DType operand, xj_precision precision);
 const char *pieces_name(Arena *arena, Pieces pieces); /* "bf16x6" */
+int pieces_passes(Pieces pieces);                     /* see Launch.tensor_passes */
 
 /* How many pairs of pieces are worth multiplying, and which has each turn. The smallest come first: tensor
  * cores truncate as they add, which does least harm while the sum is small. */
 static inline int pieces_products(Pieces pieces) { return pieces.count * (pieces.count + 1) / 2; }
 void pieces_of_product(Pieces pieces, Val turn, Val *left, Val *right);
 
-/* Takes `x` apart, largest piece first; it has an even number of lanes. Returns what is left over. */
-Val pieces_split(Pieces pieces, Val x, Val *parts);
+/* Packing scales an operand up, so that three bf16 pieces reach down to f32's least bit: tiny numbers are
+ * common, after exp or gelu, and the huge ones that overflow instead are not. This undoes it for that many
+ * `operands`. */
+Val pieces_unscale(Pieces pieces, Val sums, int operands);
+
+/* Takes `x`, which has an even number of lanes, apart: the largest piece first. */
+void pieces_split(Pieces pieces, Val x, Val *parts);
 
 /* An operand's pieces in global memory, as lines that start on 16 bytes and hold whole multiples of 16. */
 typedef struct {
@@ -36,6 +42,5 @@ typedef struct {
 } Operand;
 
 /* Finds each operand's planes where they lie already, and adds one kernel that packs the others. An element
- * that its pieces do not sum to is packed as NaN, so every sum that needed it is NaN, and can be done again.
- */
+ * that several pieces cannot hold makes every sum that needed it inf or NaN, so that it can be done again. */
 void plan_planes(Planner *p, Pieces pieces, const Operand *operands, int count, Planes *planes);

@@ -111,7 +111,8 @@ static void write_sums(Builder *b, const Product *g, Val sums) {
     Val first = gpu_thread(b), column = v_mul(take_digit(&first, across), EPILOGUE_LANES);
     FOR_RANGE(b, row, first, l->size[LHS], thread_count(l) / across) {
         Val at = v_at(sums, v_add(v_mul(row, columns + SUMS_PADDING), column));
-        tiling_write(b, &g->tiling, &g->task, row, column, v_load(at, EPILOGUE_LANES));
+        tiling_write(b, &g->tiling, &g->task, row, column,
+                     pieces_unscale(l->pieces, v_load(at, EPILOGUE_LANES), 2));
     }
 }
 
@@ -125,7 +126,7 @@ static void emit_block(Builder *b, Product *g) {
         write_sums(b, g, stored);
         return;
     }
-    /* Pieces cannot stand for inf, NaN or the very smallest numbers: a tile that met one is done again. */
+    /* Pieces cannot stand for inf, NaN or the very largest numbers: a tile that met one is done again. */
     Val spoilt = v_scratch(b, XJ_I32, 1, 64);
     IF(b, v_eq(gpu_thread(b), 0)) v_store(spoilt, v_int(b, XJ_I32, 0));
     Sums *sums = multiply_all(b, g);
@@ -197,6 +198,10 @@ bool plan_tensor_product(Planner *p, const Dot *dot) {
     const char *method = arena_printf(
         arena, "%s on tensor cores (%s) in %dx%d tiles", pieces_name(arena, pieces),
         tensor_is_asynchronous(target, pieces.type) ? "wgmma" : "mma.sync", l->size[LHS], l->size[RHS]);
-    tiling_end(p, b, &g.tiling, (Launch){.method = method, .threads = thread_count(l), .resident_blocks = 1});
+    tiling_end(p, b, &g.tiling,
+               (Launch){.method = method,
+                        .threads = thread_count(l),
+                        .resident_blocks = 1,
+                        .tensor_passes = pieces_passes(pieces)});
     return true;
 }
