@@ -40,7 +40,7 @@ void fail(xj_status status, const char *format, ...) {
 void fail_again(xj_status status) {
     if (!innermost_guard) __builtin_trap(); /* every entry point that can fail opens a TRY */
     unwinding_status = status;
-    _longjmp(innermost_guard->jump, 1);
+    longjmp(innermost_guard->jump, 1);
 }
 
 Guard *guard_enter(Guard *guard, xj_status *status) {

@@ -7,7 +7,7 @@
 #include <string.h>
 
 enum { LEFT = 90, TOP = 56, WIDTH = 660, HEIGHT = 400, RIGHT = LEFT + WIDTH, BOTTOM = TOP + HEIGHT };
-enum { RADIUS = 5, LABEL_GAP = 12, TEXT_DROP = 5, MOST_LETTERS = 84, MOST_ERROR_TICKS = 12 };
+enum { INSET = 18, RADIUS = 5, LABEL_GAP = 12, TEXT_DROP = 5, MOST_LETTERS = 84, MOST_ERROR_TICKS = 12 };
 
 /* The logarithms at an axis's two ends. */
 typedef struct {
@@ -48,7 +48,9 @@ static int scale(Span span, double value, int length) {
 }
 
 static int x_of(const Plot *plot, double ms) { return LEFT + scale(plot->time, ms, WIDTH); }
-static int y_of(const Plot *plot, double error) { return BOTTOM - scale(plot->error, error, HEIGHT); }
+static int y_of(const Plot *plot, double error) {
+    return BOTTOM - INSET - scale(plot->error, error, HEIGHT - 2 * INSET);
+}
 
 static void draw_time_axis(Plot *plot) {
     static const double steps[] = {1, 2, 5, 1.5, 3, 7};
@@ -102,7 +104,8 @@ static void draw_label(Plot *plot, int x, int y, const char *label) {
         if (!is_free(plot, spot)) continue;
         PUSH(plot->arena, plot->taken, spot);
         if (rise) svg_line(&plot->shapes, x, y, near - side * TEXT_DROP, spot.y, "");
-        svg_label(&plot->shapes, near, spot.y + TEXT_DROP, side > 0 ? "" : "end", MOST_LETTERS, label);
+        svg_label(&plot->shapes, near, spot.y + TEXT_DROP, side > 0 ? "halo" : "halo end", MOST_LETTERS,
+                  label);
         return;
     }
 }

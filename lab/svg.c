@@ -6,7 +6,7 @@
 static const char style_sheet[] =
     "text{font:13px 'DejaVu Sans Mono',Menlo,Consolas,monospace;fill:#1f2933}\n"
     ".bold{font-weight:bold}.faint{fill:#616e7c}.cut{fill:#b44d12}\n"
-    ".middle{text-anchor:middle}.end{text-anchor:end}\n"
+    ".middle{text-anchor:middle}.end{text-anchor:end}.halo{stroke:#fff;stroke-width:4;paint-order:stroke}\n"
     "rect{stroke:#9aa5b1;fill:#f5f7fa}.page{stroke:none;fill:#fff}.frame{fill:none}\n"
     ".map{fill:#e6f6ff}.reduce{fill:#e3f9e5}.dot{fill:#fff3c4}.output{fill:#f2ebfe}\n"
     "path{fill:none;stroke:#616e7c;stroke-width:1.3}.arrow{marker-end:url(#head)}\n"
