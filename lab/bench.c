@@ -78,9 +78,9 @@ static void report_step(xj_report *report, Table *table, const Step *step, int k
     double runs_a_second = time.ms > 0 ? 1000 * (double)time.runs / time.ms : 0;
     double bytes = (double)step->launch.bytes * runs_a_second,
            flops = (double)step->launch.flops * runs_a_second;
-    bool tensor = limits.tensor_flops > 0 && step->launch.method && strstr(step->launch.method, "tensor");
+    bool tensor = limits.tensor_flops > 0 && step->launch.tensor_passes > 0;
     double memory_share = bytes / limits.bytes,
-           flop_share = flops / (tensor ? limits.tensor_flops : limits.flops);
+           flop_share = flops / (tensor ? limits.tensor_flops / step->launch.tensor_passes : limits.flops);
     const char *bound = memory_share >= flop_share ? "bandwidth" : tensor ? "tensor flops" : "flops";
     double share = fmax(memory_share, flop_share);
     table_row(table, "%s\t%s\t%s\t%ld\t%s\t%.0f%%\t%s\t%s\t%.0f%%\tof %s",

@@ -53,7 +53,7 @@ TEST(explain_gives_each_kernel_its_lines_and_each_cut_its_reason) {
         assert_int_equal(NUMBER(report, "kernels.0.bytes"), 2 * 64 * 32 * sizeof(float));
         assert_int_equal(NUMBER(report, "cuts"), 1);
         assert_string_equal(STRING(report, "cuts.0.reason"), "barrier");
-        assert_int_equal(NUMBER(report, "cuts.0.to.line"), 3);
+        assert_int_equal(NUMBER(report, "cuts.0.from.line"), 2);
         assert_contains(xj_report_text(report, XJ_FORMAT_TEXT), "3 | return tanh(y) + 1");
     }
 }
