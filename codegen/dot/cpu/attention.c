@@ -10,8 +10,8 @@ enum {
     BLOCK_BYTES = 256 << 10, /* of packed keys and values */
     MOST_KEYS = 512,
     MOST_ROWS = 512,
-    LEAST_ROWS = 48,   /* fewer would spend their time packing */
-    WANTED_TASKS = 32, /* enough to balance 16 threads */
+    LEAST_ROWS = 48, /* fewer would spend their time packing */
+
 };
 
 typedef struct {
@@ -35,7 +35,7 @@ static Val row_at(Rows rows, Val row) { return v_at(rows.at, v_mul(row, rows.str
 static void weigh_row(const Stream *s, Val sums, Val row, Val first_key, Val keys) {
     Builder *b = s->b;
     DType type = s->first.type;
-    int lanes = s->first.columns % (2 * s->first.lanes) ? s->first.lanes : 2 * s->first.lanes;
+    int lanes = epilogue_lanes(&s->first, s->keys);
     Val before = v_load(v_at(s->greatest, row), 1);
     Var most = var_new(v_splat(before, lanes)), total = var_new(v_splat(v_real(b, type, 0), lanes));
     FOR_RANGE(b, key, 0, keys, lanes) {
@@ -69,11 +69,11 @@ static void stream_keys(const Stream *s, Val rows) {
     Rows queries = {v_scratch(b, type, s->rows * head, 64), head};
     Rows weights = {v_scratch(b, type, strip_rows * padded_stride(s->keys), 64), padded_stride(s->keys)};
     Strip first = {.sums = weights,
-                   .rhs = {v_scratch(b, type, head * s->keys, 64), s->first.columns, head},
+                   .rhs = panels_new(b, &s->first, head, s->keys),
                    .last_rows = (int)(s->scores->m % strip_rows),
                    .depth = v_int(b, XJ_I64, s->scores->k)};
     Strip second = {.lhs = weights,
-                    .rhs = {v_scratch(b, type, s->keys * s->output.stride, 64), s->second.columns, s->keys},
+                    .rhs = panels_new(b, &s->second, s->keys, s->output.stride),
                     .last_rows = first.last_rows,
                     .columns = v_int(b, XJ_I64, s->values->n)};
     pack_lhs(b, s->scores, s->first.lanes, (Place){s->batch, s->first_row, .column = zero}, rows, first.depth,
@@ -134,7 +134,7 @@ void plan_cpu_attention(Planner *p, const Dot *scores, const Dot *values) {
     s.keys = even_piece(scores->n, MIN(BLOCK_BYTES / key_bytes, MOST_KEYS), key_step);
     int64_t row_step = row_multiple(scores, &s.first);
     s.rows = even_piece(scores->m, MOST_ROWS, row_step);
-    while (scores->batch * ceil_div(scores->m, s.rows) < WANTED_TASKS && s.rows >= 2 * LEAST_ROWS)
+    while (scores->batch * ceil_div(scores->m, s.rows) < wanted_tasks(target) && s.rows >= 2 * LEAST_ROWS)
         s.rows = round_up(ceil_div(s.rows, 2), row_step);
 
     int64_t row_tiles = ceil_div(scores->m, s.rows);

@@ -25,9 +25,21 @@ typedef struct {
     int64_t width, height;
 } Panels;
 
+/* Scratch for this much of a right side: `columns` is a multiple of the microkernel's. */
+Panels panels_new(Builder *b, const Microkernel *micro, int64_t depth, int64_t columns);
+
 /* The size of the fewest near-equal pieces of `extent` that are at most about `most`. */
 static inline int64_t even_piece(int64_t extent, int64_t most, int64_t multiple) {
     return round_up(ceil_div(extent, ceil_div(extent, most)), multiple);
+}
+
+/* Enough tasks to balance the threads. Tiles may follow this, since they change no bits. */
+static inline int wanted_tasks(const Target *target) { return MAX(2 * target->multiprocessors, 8); }
+
+/* Twice the microkernel's lanes if they divide `width`: two vectors at once hide a long epilogue's latency.
+ */
+static inline int epilogue_lanes(const Microkernel *micro, int64_t width) {
+    return width % (2 * micro->lanes) ? micro->lanes : 2 * micro->lanes;
 }
 
 /* A stride for rows this long: an odd number of cache lines, so that a strip's rows fall in different sets.

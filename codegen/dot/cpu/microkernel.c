@@ -1,10 +1,10 @@
 /* The inner loops of a product on a CPU: packing an operand into panels, and multiplying in registers. */
 #include "codegen/dot/cpu/cpu.h"
 
-enum { MAX_LANES = 16, MAX_ROWS = 12, MAX_VECTORS = 4 };
+enum { MAX_LANES = 16, MAX_ROWS = 12, MAX_VECTORS = 4, CACHE_LINE = 64, PREFETCHED_ROWS = 8 };
 
 Microkernel microkernel_for(const Target *target, const Dot *dot) {
-    Microkernel micro = {.type = dot->accumulator, .unroll = dot->k % 2 ? 1 : 2};
+    Microkernel micro = {.type = dot->accumulator};
     int widest = MIN(target->vector_bytes / dtype_bytes(micro.type), MAX_LANES);
     micro.lanes = fitting_size(dot->n, MIN(widest, 4), widest);
 
@@ -14,6 +14,8 @@ Microkernel microkernel_for(const Target *target, const Dot *dot) {
     int vectors = (int)ceil_div(needed, ceil_div(needed, most_vectors));
     micro.columns = vectors * micro.lanes;
     micro.rows = (int)MIN(vectors == 1 ? MAX_ROWS : 6, dot->m);
+    micro.unroll = vectors > 2 ? 2 : 4;
+    while (dot->k % micro.unroll) micro.unroll /= 2;
     micro.fused = target->fma || dot->precision == XJ_PRECISION_IEEE;
     return micro;
 }
@@ -27,36 +29,59 @@ static Val panel_at(Panels panels, Val row, Val column) {
     return v_at(panels.at, v_add(v_mul(v_add(v_mul(column, panels.height), row), panels.width), within));
 }
 
-/* A vector along the operand's cheaper direction. Only the lanes' own axis can end inside it. */
-static Val read_vector(Builder *b, const Dot *dot, Side side, Place from, Val row, Val column, int lanes) {
-    Place at = {from.batch, v_add(from.row, side == LHS ? row : column),
-                v_add(from.column, side == LHS ? column : row), from.inside};
+/* The operand's place for a row and column of the matrix in the product: [m, k] or [k, n]. */
+static Place place_in(Side side, Place corner, Val row, Val column) {
+    corner.row = v_add(corner.row, side == LHS ? row : column);
+    corner.column = v_add(corner.column, side == LHS ? column : row);
+    return corner;
+}
+
+static Val read_vector(Builder *b, const Dot *dot, Side side, Place at, int lanes) {
     return v_convert(dot_read(b, dot, side, at, dot->sides[side].along_k, lanes), dot->accumulator);
 }
 
-/* `rows` and `columns` are those of the matrix in the product: [m, k] or [k, n]. */
-static void pack(Builder *b, const Dot *dot, Side side, Place from, Val rows, Val columns, Panels to,
-                 int lanes) {
-    if (dot->sides[side].along_k == (side == LHS)) {
-        FOR_RANGE(b, row, 0, rows, 1)
-            FOR_RANGE(b, column, 0, columns, lanes)
-                v_store_masked(panel_at(to, row, column), read_vector(b, dot, side, from, row, column, lanes),
-                               1, NO_VAL);
-        return;
+static void prefetch(Builder *b, const Dot *dot, Side side, Place at) {
+    const DotOperand *x = &dot->sides[side];
+    if (!x->strided) return;
+    Val offset = v_add(v_add(v_mul(at.batch, x->batch_stride), v_mul(at.row, x->outer_stride)),
+                       v_mul(at.column, x->k_stride));
+    v_prefetch(v_at(v_buffer(b, x->buffer, dot->operand, ACCESS_READ), v_add(offset, x->offset)));
+}
+
+/* The hardware does not prefetch from one short run to the next, so this does, a line of cache at a time. */
+static void pack_rows(Builder *b, const Dot *dot, Side side, Place corner, Val rows, Val columns, Panels to,
+                      int lanes) {
+    if (side == RHS && to.width % (2 * lanes) == 0 && lanes * dtype_bytes(dot->accumulator) < CACHE_LINE)
+        lanes *= 2;
+    FOR_RANGE(b, row, 0, rows, 1) {
+        FOR_RANGE(b, column, 0, columns, lanes) {
+            prefetch(b, dot, side, place_in(side, corner, v_add(row, PREFETCHED_ROWS), column));
+            Val x = read_vector(b, dot, side, place_in(side, corner, row, column), lanes);
+            v_store_masked(panel_at(to, row, column), x, 1, NO_VAL);
+        }
     }
-    /* Reading through scratch keeps one copy of the prologue. */
+}
+
+/* Squares are read through scratch, which keeps one copy of the prologue. */
+static void pack_columns(Builder *b, const Dot *dot, Side side, Place corner, Val rows, Val columns,
+                         Panels to, int lanes) {
     Val staged = v_scratch(b, dot->accumulator, (int64_t)lanes * lanes, 64);
     FOR_RANGE(b, column, 0, columns, lanes) {
         FOR_RANGE(b, row, 0, rows, lanes) {
             FOR_RANGE(b, i, 0, lanes, 1)
                 v_store(v_at(staged, v_mul(i, lanes)),
-                        read_vector(b, dot, side, from, row, v_add(column, i), lanes));
-            Val square[MAX_LANES], corner = panel_at(to, row, column);
+                        read_vector(b, dot, side, place_in(side, corner, row, v_add(column, i)), lanes));
+            Val square[MAX_LANES], home = panel_at(to, row, column);
             for (int i = 0; i < lanes; i++) square[i] = v_load(v_at(staged, i * lanes), lanes);
             v_transpose(square);
-            for (int i = 0; i < lanes; i++) v_store_masked(v_at(corner, i * to.width), square[i], 1, NO_VAL);
+            for (int i = 0; i < lanes; i++) v_store_masked(v_at(home, i * to.width), square[i], 1, NO_VAL);
         }
     }
+}
+
+Panels panels_new(Builder *b, const Microkernel *micro, int64_t depth, int64_t columns) {
+    int64_t height = depth + 1; /* so that a row's pieces fall in different sets of the cache */
+    return (Panels){v_scratch(b, micro->type, height * columns, CACHE_LINE), micro->columns, height};
 }
 
 int64_t row_multiple(const Dot *dot, const Microkernel *micro) {
@@ -67,26 +92,29 @@ int64_t row_multiple(const Dot *dot, const Microkernel *micro) {
 
 void pack_lhs(Builder *b, const Dot *dot, int lanes, Place corner, Val rows, Val depth, Rows to) {
     corner.inside = dot->k % lanes == 0 && (dot->sides[LHS].along_k || dot->m % lanes == 0);
-    pack(b, dot, LHS, corner, rows, depth, (Panels){to.at, to.stride, 0}, lanes);
+    (dot->sides[LHS].along_k ? pack_rows : pack_columns)(b, dot, LHS, corner, rows, depth,
+                                                         (Panels){to.at, to.stride, 0}, lanes);
 }
 
 void pack_rhs(Builder *b, const Dot *dot, int lanes, Place corner, Val depth, Val columns, Panels to) {
     corner.inside = dot->n % to.width == 0 && (!dot->sides[RHS].along_k || dot->k % lanes == 0);
-    pack(b, dot, RHS, corner, depth, v_mul(v_div(v_add(columns, to.width - 1), to.width), to.width), to,
-         lanes);
+    (dot->sides[RHS].along_k ? pack_columns : pack_rows)(
+        b, dot, RHS, corner, depth, v_mul(v_div(v_add(columns, to.width - 1), to.width), to.width), to,
+        lanes);
 }
 
 /* ---- Multiplying ---- */
 
 static void multiply_panel(Builder *b, const Microkernel *micro, const Strip *strip, int rows, Val column) {
     int lanes = micro->lanes, vectors = micro->columns / lanes, count = rows * vectors;
+    int unroll = rows == micro->rows ? micro->unroll : 1;
     Var sums[MAX_ROWS * MAX_VECTORS];
     for (int i = 0; i < count; i++) sums[i] = var_new(v_splat(v_int(b, micro->type, 0), lanes));
 
     Val panel = v_at(strip->rhs.at, v_mul(column, strip->rhs.height));
-    FOR_RANGE(b, k, 0, strip->depth, micro->unroll) {
+    FOR_RANGE(b, k, 0, strip->depth, unroll) {
         Val lhs = v_at(strip->lhs.at, k), rhs = v_at(panel, v_mul(k, micro->columns));
-        for (int step = 0; step < micro->unroll; step++) {
+        for (int step = 0; step < unroll; step++) {
             Val y[MAX_VECTORS];
             for (int j = 0; j < vectors; j++) y[j] = v_load(v_at(rhs, (step * vectors + j) * lanes), lanes);
             for (int i = 0; i < rows; i++) {

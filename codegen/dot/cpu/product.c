@@ -4,13 +4,15 @@
 #include "codegen/dot/cpu/cpu.h"
 
 enum {
-    BLOCK_BYTES = 2048,       /* of a row, in a block of k: a strip of them stays in L1 */
-    PANELS_BYTES = 256 << 10, /* half the smallest L2 that we tune for */
-    MOST_ROWS = 768,          /* in a tile: packing is then 1% of the work */
-    WANTED_TASKS = 32,        /* enough to balance 16 threads */
-    LEAST_TASK = 1 << 19,     /* multiply-adds: about 10 microseconds */
-    LEAST_PART = 1024,        /* of k */
-    PACKED_ROWS = 16,         /* in a task of the packing kernel */
+    MOST_DEPTH = 512, /* of a block of k: a strip of the left side then stays in L1 */
+    MOST_ROWS = 768,  /* in a tile: packing is then 1% of the work */
+    LEAST_ROWS = 48,  /* fewer would spend their time packing */
+    MOST_COLUMNS = 256,
+    LEAST_TASK = 1 << 19, /* multiply-adds: about 10 microseconds */
+    LEAST_PART = 1024,    /* of k */
+    SPLITTING_TASKS =
+        32, /* k is cut for this many tasks, whatever the threads, since its parts decide the bits */
+    PACKED_ROWS = 16, /* in a task of the packing kernel */
 };
 
 typedef enum {
@@ -32,31 +34,42 @@ static bool has_plain_rows(const Dot *dot) {
     return lhs->strided && lhs->k_stride == 1 && dot->operand == dot->accumulator;
 }
 
-/* Starts from the largest tile that the caches allow, and halves it until there is work for every thread.
+typedef struct {
+    int64_t rows, columns;
+} TileSize;
+
+/* Starts from the largest tile whose panels leave room in L2, and halves it until there are enough tasks.
  * Fewer rows mean more packing, which costs about four times as much as the rereading that fewer columns do.
  */
-static Product choose_product(Planner *p, const Dot *dot) {
-    Product g = {.micro = microkernel_for(planner_target(p), dot), .lhs = dot->sides[LHS]};
-    int bytes = dtype_bytes(dot->accumulator);
-    g.depth = even_piece(dot->k, BLOCK_BYTES / MAX(bytes, 4), 16);
-
-    int64_t row_step = row_multiple(dot, &g.micro), column_step = g.micro.columns;
-    int64_t rows = even_piece(dot->m, MOST_ROWS, row_step);
-    int64_t columns = even_piece(dot->n, MIN(PANELS_BYTES / bytes / g.depth, 256), column_step);
-    while (tile_count(dot, rows, columns) < WANTED_TASKS && rows * columns * dot->k >= 2 * LEAST_TASK) {
-        if (columns > column_step && 4 * columns >= rows)
-            columns = round_up(ceil_div(columns, 2), column_step);
-        else if (rows > MAX(row_step, 48))
-            rows = round_up(ceil_div(rows, 2), row_step);
+static TileSize choose_tile(const Target *target, const Dot *dot, const Product *g, int tasks) {
+    int64_t panels_bytes = target->vector_bytes == 64 ? 256 << 10 : 128 << 10;
+    int64_t row_step = row_multiple(dot, &g->micro), column_step = g->micro.columns;
+    int64_t most_columns = MIN(panels_bytes / dtype_bytes(dot->accumulator) / g->depth, MOST_COLUMNS);
+    TileSize t = {even_piece(dot->m, MOST_ROWS, row_step), even_piece(dot->n, most_columns, column_step)};
+    while (tile_count(dot, t.rows, t.columns) < tasks && t.rows * t.columns * dot->k / 2 >= LEAST_TASK) {
+        if (t.columns > column_step && 4 * t.columns >= t.rows)
+            t.columns = round_up(ceil_div(t.columns, 2), column_step);
+        else if (t.rows > MAX(row_step, LEAST_ROWS))
+            t.rows = round_up(ceil_div(t.rows, 2), row_step);
         else
             break;
     }
+    return t;
+}
 
-    int64_t parts = MIN(WANTED_TASKS / tile_count(dot, rows, columns), dot->k / LEAST_PART);
-    g.tiling = tiling_new(p, dot, rows, columns, g.depth, parts);
-    g.source = has_plain_rows(dot)     ? LHS_IN_PLACE
-               : dot->n <= 2 * columns ? LHS_PACKED_IN_TASK
-                                       : LHS_PACKED_BEFORE;
+static Product choose_product(Planner *p, const Dot *dot) {
+    const Target *target = planner_target(p);
+    Product g = {.micro = microkernel_for(target, dot),
+                 .depth = even_piece(dot->k, MOST_DEPTH, 16),
+                 .lhs = dot->sides[LHS]};
+    TileSize fine = choose_tile(target, dot, &g, SPLITTING_TASKS);
+    int64_t parts = MIN(SPLITTING_TASKS / tile_count(dot, fine.rows, fine.columns), dot->k / LEAST_PART);
+    TileSize tile = choose_tile(target, dot, &g, wanted_tasks(target) / (int)MAX(parts, 1));
+    g.tiling = tiling_new(p, dot, tile.rows, tile.columns, g.depth, parts);
+    if (has_plain_rows(dot))
+        g.source = LHS_IN_PLACE;
+    else
+        g.source = dot->n <= 2 * tile.columns ? LHS_PACKED_IN_TASK : LHS_PACKED_BEFORE;
     return g;
 }
 
@@ -96,10 +109,11 @@ static Rows lhs_rows(Builder *b, const Product *g, const Task *task, Val rows, V
 }
 
 static void write_strip(Builder *b, const Product *g, const Task *task, Val first_row, const Strip *strip) {
-    int lanes = g->micro.lanes;
+    int lanes = epilogue_lanes(&g->micro, g->tiling.columns);
     FOR_RANGE(b, row, 0, strip->rows, 1) {
         FOR_RANGE(b, column, 0, strip->columns, lanes) {
-            Val sums = v_load(v_at(strip->sums.at, v_add(v_mul(row, strip->sums.stride), column)), lanes);
+            Val sums = v_load_masked(v_at(strip->sums.at, v_add(v_mul(row, strip->sums.stride), column)),
+                                     lanes, 1, NO_VAL);
             tiling_write(b, &g->tiling, task, v_add(first_row, row), column, sums);
         }
     }
@@ -112,7 +126,7 @@ static void emit_tile(Builder *b, const Product *g, const Task *task) {
     bool several_blocks = MIN(t->depth, dot->k) > g->depth;
     Val sums = v_scratch(b, micro->type, (several_blocks ? t->rows : micro->rows) * t->columns, 64);
     Val rows = v_min(v_sub(dot->m, task->row), t->rows);
-    Strip strip = {.rhs = {v_scratch(b, micro->type, g->depth * t->columns, 64), micro->columns, g->depth},
+    Strip strip = {.rhs = panels_new(b, micro, g->depth, t->columns),
                    .columns = v_min(v_sub(dot->n, task->column), t->columns),
                    .last_rows = (int)(dot->m % micro->rows)};
 
