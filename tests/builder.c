@@ -4,6 +4,12 @@
 
 #include <string.h>
 
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+enum { IS_SANITIZED = true };
+#else
+enum { IS_SANITIZED = false };
+#endif
+
 static void free_graph(void *g) { xj_graph_free(g); }
 
 static xj_graph *new_graph(void) {
@@ -266,6 +272,7 @@ TEST(the_macros_are_clean_cxx17) {
         "    xj_call(g, \"ones\", XJ_NO_VALUES, \"3\", &x, 1);\n"
         "    return xj_value_shape(xj_max(xj_outer(x, y), XJ_AXES(0), false)).dims[0];\n"
         "}\n";
+    if (IS_SANITIZED) skip_because("a plain program cannot load a sanitized library");
     temp_file("user.cpp", source, strlen(source));
     CommandResult result = run_command("command -v c++ || exit 77; build='%s'; c++ -std=c++17 -pedantic "
                                        "-Wall -Wextra -Werror -I'%s' user.cpp "
