@@ -108,6 +108,19 @@ TEST_ON_MACHINES(prologues_and_epilogues_join_the_product) {
     assert_null(strstr(methods(device, source, NULL), "map"));
 }
 
+/* A wgmma kernel has its own way to do both. */
+TEST_ON_MACHINES(epilogues_divide_and_take_roots_exactly) {
+    const char *source =
+        "def main():\n"
+        "    x = bitcast(random.bits(random.key(2), (2, 64, 128)), f32)\n"
+        "    special = array([0.0, -0.0, inf, -inf, nan, 1e-45, 3e-45, 2.0])\n"
+        "    x = barrier(x.at[0, :8, :8].set(special[:, None]).at[1, :8, :8].set(special))\n"
+        "    def one(k):\n"
+        "        return matmul(barrier(ones((64, k))), barrier(full((k, 128), 1 / k)), precision='bf16')\n"
+        "    return x[0] * one(16) / x[1], x[0] * one(32) / x[1, :, :1], sqrt(x[0] * one(64))\n";
+    assert_matches_interpreter(device, source, NULL, 0);
+}
+
 TEST_ON_MACHINES(long_sums_stay_exact) {
     assert_xir_gives(device,
                      "def main():\n"
@@ -175,6 +188,22 @@ TEST(tensor_cores_take_narrow_policies_and_large_full_products) {
     assert_contains(methods(ampere, large, NULL), "bf16x6 on tensor cores (mma.sync)");
     assert_contains(methods(hopper, large, OPTIONS(.precision = XJ_PRECISION_IEEE)), "f32 multiply-adds");
     assert_contains(methods(test_device("emulated:61"), large, NULL), "f32 multiply-adds");
+}
+
+/* The driver compiles as `ptxas -c` does. */
+TEST(gpu_kernels_assemble_with_no_waiting_between_wgmmas) {
+    static const char *const cards[][2] = {{"sm_61", "sm_75"}, {"sm_86", "sm_86"}, {"sm_90", "sm_90a"}};
+    if (run_command("ptxas --version").status != 0) skip_because("ptxas is not installed");
+    const char *source = "def main(a: f32[2048, 2048], q: f32[8, 512, 64]):\n"
+                         "    h, d = a.astype(f16), a.astype(f64)\n"
+                         "    return gelu(a @ a), sqrt(h @ h.T), d @ d, softmax(q @ q.mT) @ q\n";
+    const char *path = temp_file("products.xir", source, strlen(source));
+    for (int i = 0; i < COUNT_OF(cards); i++) {
+        CommandResult result = run_command("xjit dump %s --stage ptx --target %s > k.ptx && "
+                                           "ptxas -c -arch=%s k.ptx",
+                                           path, cards[i][0], cards[i][1]);
+        if (result.status != 0 || result.err[0]) fail_msg("%s: %s", cards[i][0], result.err);
+    }
 }
 
 /* ---- Attention ---- */

@@ -22,13 +22,6 @@ Val wide_enough(Val index, const Dot *dot, int64_t count) {
     return huge ? v_convert(index, XJ_I64) : index;
 }
 
-Val take_digit(Val *index, int64_t extent) {
-    Val whole = v_convert(*index, unsigned_like(index->type));
-    Val digit = v_convert(v_rem(whole, extent), index->type);
-    *index = v_convert(v_div(whole, extent), index->type);
-    return digit;
-}
-
 static int64_t part_size(const Tiling *t) {
     return tile_count(t->dot, t->rows, t->columns) * t->rows * t->columns;
 }
@@ -47,14 +40,14 @@ Task tiling_task(Builder *b, const Tiling *t, Val index) {
     int64_t band = builder_target(b)->gpu ? MIN(BAND_TILES, down) : 1;
     index = wide_enough(index, dot, 0);
 
-    Val tile = take_digit(&index, down * across);
-    Val in_band = take_digit(&tile, band * across);
+    Val tile = take_coordinate(&index, down * across);
+    Val in_band = take_coordinate(&tile, band * across);
     Val first = v_mul(tile, band);
     Val height = down % band ? v_min(v_sub(down, first), band) : v_int(b, first.type, band);
 
     Task task = {.row = v_mul(v_add(first, v_rem(in_band, height)), t->rows),
                  .column = v_mul(v_div(in_band, height), t->columns),
-                 .part = take_digit(&index, t->parts)};
+                 .part = take_coordinate(&index, t->parts)};
     task.batch = index;
     task.k_begin = v_mul(task.part, t->depth);
     task.k_end = t->parts > 1 ? v_min(v_add(task.k_begin, t->depth), dot->k) : v_int(b, index.type, dot->k);
@@ -84,9 +77,9 @@ void tiling_write(Builder *b, const Tiling *t, const Task *task, Val row, Val co
 
 static void add_parts(Builder *b, const Tiling *t, Val vector, int lanes) {
     const Dot *dot = t->dot;
-    Place at = {.column = v_mul(take_digit(&vector, ceil_div(dot->n, lanes)), lanes),
+    Place at = {.column = v_mul(take_coordinate(&vector, ceil_div(dot->n, lanes)), lanes),
                 .inside = dot->n % lanes == 0};
-    at.row = take_digit(&vector, dot->m);
+    at.row = take_coordinate(&vector, dot->m);
     at.batch = vector;
 
     int at_once = (int)MIN(t->parts, PARTS_AT_ONCE);

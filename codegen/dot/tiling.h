@@ -37,6 +37,3 @@ void tiling_end(Planner *p, Builder *b, const Tiling *tiling, Launch launch);
 
 /* `index`, as an i64 if it or a coordinate of the product could outgrow an i32. */
 Val wide_enough(Val index, const Dot *dot, int64_t count);
-
-/* Splits `*index` as if it counted through [.., extent]: returns the last digit, and leaves the others. */
-Val take_digit(Val *index, int64_t extent);

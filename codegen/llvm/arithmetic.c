@@ -97,6 +97,7 @@ Val v_unary(Op op, Val x) {
     if (op == OP_NEG)
         return is_float(x.type) ? val_like(x, LLVMBuildFNeg(x.builder->code, x.ref, "")) : v_sub(0, x);
     if (op == OP_ABS && !is_float(x.type)) return is_signed(x.type) ? v_max(x, v_neg(x)) : x;
+    if (op == OP_SQRT && x.type == XJ_F32 && x.builder->avoids_calls) return llvm_sqrt_in_f64(x);
     REQUIRE(intrinsics[op] && is_float(x.type));
     return v_intrinsic(intrinsics[op], &x, 1);
 }
@@ -109,6 +110,9 @@ Val v_binary(Op op, Val x, Val y) {
     REQUIRE(!is_half(x.type));
     if (op == OP_EQ || op == OP_NE || op == OP_LT || op == OP_LE) return compare(op, x, y);
     if (op == OP_MIN || op == OP_MAX) return extreme(op, x, y);
+    if (op == OP_DIV && x.type == XJ_F32 && x.builder->avoids_calls &&
+        !(v_is_constant(x) && v_is_constant(y)))
+        return llvm_divide_in_f64(x, y);
     Val known = is_float(x.type) ? NO_VAL : shortcut(op, x, y);
     return val_exists(known) ? known : instruction(op, x, y);
 }
@@ -135,4 +139,10 @@ Val v_ternary(Op op, Val x, Val y, Val z) {
 Val v_both(Val mask, Val other) {
     if (!val_exists(mask)) return other;
     return val_exists(other) ? v_and(mask, other) : mask;
+}
+
+Val take_coordinate(Val *index, int64_t extent) {
+    Val natural = v_bitcast(*index, unsigned_like(index->type)); /* which divides faster */
+    *index = v_bitcast(v_div(natural, extent), index->type);
+    return v_bitcast(v_rem(natural, extent), index->type);
 }

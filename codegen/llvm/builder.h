@@ -73,6 +73,9 @@ Val v_ternary(Op op, Val x, Val y, Val z);
 #define v_fma(x, y, z) v_ternary(OP_FMA, VAL(x), VAL(y), VAL(z)) /* of integers too */
 #define v_select(test, yes, no) v_ternary(OP_SELECT, test, VAL(yes), VAL(no))
 
+/* Takes the fastest-moving coordinate off an index that is not negative. */
+Val take_coordinate(Val *index, int64_t extent);
+
 Val v_both(Val mask, Val other);  /* their `and`, where NO_VAL is true */
 Val v_convert(Val x, DType type); /* as OP_CONVERT */
 Val v_bitcast(Val x, DType type); /* the same bits; the lanes change if the width does */

@@ -92,13 +92,13 @@ void gpu_asm(Builder *b, const char *name, const char *text, const char *constra
 
 Val v_ptx_instruction(const char *name, Val x) {
     Builder *b = x.builder;
-    REQUIRE(b->ptx && x.type == XJ_F32);
+    REQUIRE(b->ptx);
     const char *text = arena_printf(b->arena, "%s $0, $1;", name);
     Val *results = NEW(b->arena, Val, x.lanes);
     for (int i = 0; i < x.lanes; i++) {
         Val lane = v_lane(x, i);
-        results[i].type = XJ_F32;
-        llvm_asm(b, text, "=f,f", true, &lane, 1, &results[i], 1);
+        results[i].type = x.type;
+        llvm_asm(b, text, x.type == XJ_F64 ? "=d,d" : "=f,f", true, &lane, 1, &results[i], 1);
     }
     return v_vector(results, x.lanes);
 }

@@ -1,4 +1,4 @@
-/* Instructions that only the elementwise functions need. */
+/* Instructions that only the elementwise functions and tensor cores need. */
 #pragma once
 
 #include "codegen/llvm/builder.h"
@@ -11,8 +11,14 @@ Val v_opaque(Val x);
 /* An intrinsic such as "llvm.fshl", whose operands and result all have one type. */
 Val v_intrinsic(const char *name, const Val *args, int count);
 
-/* A PTX instruction from f32 to f32, such as "ex2.approx.ftz.f32", on each lane. Not when emulated. */
+/* A PTX instruction from one float to another of its type, such as "ex2.approx.ftz.f32", on each lane. Not
+ * when emulated. */
 Val v_ptx_instruction(const char *name, Val x);
 
 /* Whether the float products and sums that follow may become fused multiply-adds. */
 void v_allow_contraction(Builder *b, bool allowed);
+
+/* From here on, a GPU's f32 division and square root call no function. They give the same bits, more slowly.
+ */
+void v_avoid_calls(Builder *b);
+bool v_avoids_calls(const Builder *b);

@@ -29,6 +29,7 @@ struct Builder {
     Target target;
     bool ptx;
     bool contract; /* see v_allow_contraction */
+    bool avoids_calls;
 
     LLVMContextRef context;
     LLVMModuleRef module;
@@ -76,3 +77,7 @@ Val llvm_stack(Builder *b, DType type, int count);
 
 /* Gives a buffer to the arena. A NUL follows its bytes. */
 Bytes llvm_bytes(Arena *arena, LLVMMemoryBufferRef buffer);
+
+/* For a kernel that avoids calls. */
+Val llvm_divide_in_f64(Val x, Val y);
+Val llvm_sqrt_in_f64(Val x);

@@ -225,13 +225,6 @@ static void place_threads(Emitter *e) {
         *(n->down ? &e->loop_thread : &e->row_thread) = v_shr(gpu_thread(e->b), __builtin_ctz(fast));
 }
 
-/* Takes the next digit of a task's number. */
-static Val take_digit(Val *task, int64_t base) {
-    Val whole = v_bitcast(*task, unsigned_like(task->type));
-    *task = v_bitcast(v_div(whole, base), task->type);
-    return v_bitcast(v_rem(whole, base), task->type);
-}
-
 static void hoist_maps(const Emitter *e, Scope *s) {
     FOR_EACH(store, e->k->stores)
         if (!e->passes.count) scope_hoist(s, store->value);
@@ -241,8 +234,8 @@ static void emit_task(Emitter *e, const Scope *top, Val task) {
     const Nest *n = e->nest;
     const int64_t *extents = e->k->extents;
     int64_t spans = ceil_div(extents[AXIS_ROW], n->span);
-    Val first_row = v_mul(spans == nest_tasks(n) ? task : take_digit(&task, spans), n->span);
-    Val part = take_digit(&task, extents[AXIS_PART]), start = v_mul(part, n->part_length);
+    Val first_row = v_mul(spans == nest_tasks(n) ? task : take_coordinate(&task, spans), n->span);
+    Val part = take_coordinate(&task, extents[AXIS_PART]), start = v_mul(part, n->part_length);
     Scope *outer = scope_at(scope_at(top, AXIS_OUTER, task, 1, EDGE_NEVER), AXIS_PART, part, 1, EDGE_NEVER);
     hoist_maps(e, outer);
     if (n->strip)

@@ -29,9 +29,12 @@ static Val unless_extreme(Val quick, Val tame, Val x, Val divisor) {
     Var result = var_new(quick);
     IF_RARE(b, v_not(tame)) {
         var_set(result, x);
+        Var divisors = val_exists(divisor) ? var_new(divisor) : result;
         FOR_RANGE(b, lane, 0, x.lanes, 1) {
-            Val first = v_lane(var_get(result), 0),
-                exact = val_exists(divisor) ? v_div(first, divisor) : v_sqrt(first);
+            Val first = v_lane(var_get(result), 0);
+            Val exact = val_exists(divisor) ? v_div(first, v_lane(var_get(divisors), 0)) : v_sqrt(first);
+            if (divisor.lanes > 1)
+                var_set(divisors, v_shuffle(var_get(divisors), var_get(divisors), next, x.lanes));
             var_set(result, v_shuffle(var_get(result), exact, next, x.lanes));
         }
     }
@@ -40,7 +43,9 @@ static Val unless_extreme(Val quick, Val tame, Val x, Val divisor) {
 
 Val math_divide(Val x, Val y) {
     /* With a divisor for each lane, the machine's own is the shorter. */
-    if (!refines_estimates(x) || x.lanes == 1 || y.lanes > 1) return v_div(x, y);
+    x = v_splat(x, y.lanes);
+    if (!refines_estimates(x) || x.lanes == 1 || (y.lanes > 1 && !v_avoids_calls(x.builder)))
+        return v_div(x, y);
     Val reciprocal = v_is_constant(y) ? v_div(1, y) : tame_reciprocal(y), rough = v_mul(x, reciprocal);
     Val quotient = v_fma(v_fma(v_neg(y), rough, x), reciprocal, rough); /* NaN if `rough` overflowed */
     Val tame_divisor = v_and(v_ge(v_abs(y), 0x1p-40), v_le(v_abs(y), 0x1p100));

@@ -46,12 +46,6 @@ void workers_end(Planner *p, Workers workers, Launch launch) {
     plan_end_kernel(p, workers.b, launch);
 }
 
-Val take_coordinate(Val *index, int64_t extent) {
-    Val natural = v_bitcast(*index, unsigned_like(index->type)); /* which divides faster */
-    *index = v_bitcast(v_div(natural, extent), index->type);
-    return v_bitcast(v_rem(natural, extent), index->type);
-}
-
 Vectors vectors_for(const Target *target, DType dtype, int64_t length, int64_t spacing) {
     int widest = target->vector_bytes / dtype_bytes(dtype);
     int64_t multiples = widest | length | spacing;

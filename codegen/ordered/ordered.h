@@ -29,9 +29,6 @@ typedef struct {
 Workers workers_begin(Planner *p, int64_t count);
 void workers_end(Planner *p, Workers workers, Launch launch);
 
-/* Takes the fastest-moving coordinate off an index. */
-Val take_coordinate(Val *index, int64_t extent);
-
 /* How to move along runs of consecutive elements. */
 typedef struct {
     int lanes, alignment;

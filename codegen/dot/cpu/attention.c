@@ -141,7 +141,7 @@ void plan_cpu_attention(Planner *p, const Dot *scores, const Dot *values) {
     s.b = plan_begin_kernel(p);
     FOR_TASKS(s.b, task) {
         s.batch = task;
-        s.first_row = v_mul(take_digit(&s.batch, row_tiles), s.rows);
+        s.first_row = v_mul(take_coordinate(&s.batch, row_tiles), s.rows);
         emit_task(&s);
     }
     attention_end(p, s.b, scores, values,

@@ -25,7 +25,7 @@ Microkernel microkernel_for(const Target *target, const Dot *dot) {
 /* A height of 0 stands for a single panel. */
 static Val panel_at(Panels panels, Val row, Val column) {
     if (!panels.height) return v_at(panels.at, v_add(v_mul(row, panels.width), column));
-    Val within = take_digit(&column, panels.width);
+    Val within = take_coordinate(&column, panels.width);
     return v_at(panels.at, v_add(v_mul(v_add(v_mul(column, panels.height), row), panels.width), within));
 }
 

@@ -81,7 +81,7 @@ static DotOperand plan_packed_lhs(Planner *p, const Dot *dot, int lanes) {
     Builder *b = plan_begin_kernel(p);
     FOR_TASKS(b, task) {
         Place corner = {.batch = task, .column = v_int(b, XJ_I64, 0)};
-        corner.row = v_mul(take_digit(&corner.batch, bands), PACKED_ROWS);
+        corner.row = v_mul(take_coordinate(&corner.batch, bands), PACKED_ROWS);
         Val to = v_at(v_buffer(b, buffer, dot->accumulator, ACCESS_WRITE), v_mul(task, PACKED_ROWS * stride));
         Val rows = v_min(v_sub(dot->m, corner.row), PACKED_ROWS);
         pack_lhs(b, dot, lanes, corner, rows, v_int(b, XJ_I64, dot->k), (Rows){to, stride});

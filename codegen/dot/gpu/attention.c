@@ -168,7 +168,7 @@ static void write_output(const Block *c, Val stored, Val spoilt) {
     }
     gpu_barrier(b);
 
-    Val first = gpu_thread(b), column = v_mul(take_digit(&first, columns / LANES), LANES);
+    Val first = gpu_thread(b), column = v_mul(take_coordinate(&first, columns / LANES), LANES);
     FOR_RANGE(b, row, first, TILE, THREADS * LANES / columns) {
         Place at = {c->batch, v_add(c->first_row, row), column, dot->m % TILE == 0 && dot->n == columns};
         Val line = v_at(stored, v_mul(row, columns + SUMS_PADDING));
@@ -214,7 +214,7 @@ void plan_gpu_attention(Planner *p, const Dot *scores, const Dot *values) {
     c.b = plan_begin_kernel(p);
     FOR_TASKS(c.b, task) {
         c.batch = wide_enough(task, scores, 0);
-        c.first_row = v_mul(take_digit(&c.batch, row_tiles), TILE);
+        c.first_row = v_mul(take_coordinate(&c.batch, row_tiles), TILE);
         emit_block(&c, shared_bytes);
     }
     Arena *arena = planner_arena(p);

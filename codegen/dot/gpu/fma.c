@@ -72,11 +72,11 @@ static int list_fetches(const Block *c, Fetch *fetches) {
                          .value = var_new(v_splat(v_int(c->b, dot->operand, 0), QUAD))};
             if (dot->sides[side].along_k) {
                 int run = MIN(l->depth / QUAD, 4); /* a longer one would store to the same banks */
-                Val in_run = take_digit(&index, run);
-                f->outer = take_digit(&index, l->size[side]);
+                Val in_run = take_coordinate(&index, run);
+                f->outer = take_coordinate(&index, l->size[side]);
                 f->k = v_mul(v_add(v_mul(index, run), in_run), QUAD);
             } else {
-                f->outer = v_mul(take_digit(&index, l->size[side] / QUAD), QUAD);
+                f->outer = v_mul(take_coordinate(&index, l->size[side] / QUAD), QUAD);
                 f->k = index;
             }
         }
@@ -163,7 +163,7 @@ static void write_sums(Block *c) {
             Val sums = v_load(v_at(c->shared, index), QUAD);
             for (int slice = 1; slice < l->slices; slice++)
                 sums = v_add(sums, v_load(v_at(c->shared, v_add(index, slice * rows * columns)), QUAD));
-            Val row = index, column = take_digit(&row, columns);
+            Val row = index, column = take_coordinate(&row, columns);
             tiling_write(b, c->tiling, c->task, v_add(v_add(c->corner[LHS], v_mul(band, rows)), row),
                          v_add(c->corner[RHS], column), sums);
         }
@@ -174,8 +174,8 @@ static void write_sums(Block *c) {
 static void emit_block(Block c) {
     const Layout *l = &c.layout;
     c.slice = gpu_thread(c.b);
-    c.position[RHS] = v_mul(take_digit(&c.slice, threads_along(l, RHS)), QUAD);
-    c.position[LHS] = v_mul(take_digit(&c.slice, threads_along(l, LHS)), QUAD);
+    c.position[RHS] = v_mul(take_coordinate(&c.slice, threads_along(l, RHS)), QUAD);
+    c.position[LHS] = v_mul(take_coordinate(&c.slice, threads_along(l, LHS)), QUAD);
     for (int i = 0; i < l->quads * QUAD; i++)
         for (int q = 0; q < l->quads; q++)
             c.sums[i][q] = var_new(v_splat(v_int(c.b, c.shared.type, 0), QUAD));

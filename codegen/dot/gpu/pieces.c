@@ -125,9 +125,9 @@ static void pack_chunk(Builder *b, Pieces pieces, Operand x, const Planes *plane
     bool transposes = planes->along_k != x.dot->sides[x.side].along_k;
     int64_t chunks = planes->length / lanes,
             run = transposes ? WARP * dtype_bytes(pieces.type) / SECTOR_BYTES : chunks;
-    Val in_run = take_digit(&index, run);
-    Val line = take_digit(&index, planes->lines);
-    Val position = v_mul(v_add(v_mul(take_digit(&index, chunks / run), run), in_run), lanes);
+    Val in_run = take_coordinate(&index, run);
+    Val line = take_coordinate(&index, planes->lines);
+    Val position = v_mul(v_add(v_mul(take_coordinate(&index, chunks / run), run), in_run), lanes);
 
     Place at = {index, planes->along_k ? line : position, planes->along_k ? position : line,
                 .inside = planes->length == outline(pieces, x).length};

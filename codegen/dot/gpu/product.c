@@ -108,7 +108,7 @@ static Sums *multiply_all(Builder *b, const Product *g) {
 static void write_sums(Builder *b, const Product *g, Val sums) {
     const Layout *l = &g->layout;
     int columns = l->size[RHS], across = columns / EPILOGUE_LANES;
-    Val first = gpu_thread(b), column = v_mul(take_digit(&first, across), EPILOGUE_LANES);
+    Val first = gpu_thread(b), column = v_mul(take_coordinate(&first, across), EPILOGUE_LANES);
     FOR_RANGE(b, row, first, l->size[LHS], thread_count(l) / across) {
         Val at = v_at(sums, v_add(v_mul(row, columns + SUMS_PADDING), column));
         tiling_write(b, &g->tiling, &g->task, row, column,

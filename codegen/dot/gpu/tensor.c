@@ -1,6 +1,7 @@
 /* The PTX for asynchronous copies and tensor cores. tests/support/tensor_cores.c models each instruction. */
 #include "codegen/dot/gpu/tensor.h"
 #include "codegen/llvm/gpu.h"
+#include "codegen/llvm/native.h"
 
 enum { CHUNK = 16, LINE_CHUNKS = TILE_LINE_BYTES / CHUNK, STEP_BYTES = 32, MAX_ARGUMENTS = MAX_SUMS + 32 };
 
@@ -30,7 +31,7 @@ static void copy_chunk(Builder *b, Val to, int offset, Val from, Val inside) {
 void tile_copy(Builder *b, Tile first, Val piece, const Planes *from, Place corner, int threads) {
     int lanes = CHUNK / dtype_bytes(first.type), lines = tile_lines(first),
         length = first.outer * first.depth / lines;
-    Val my_line = gpu_thread(b), my_chunk = take_digit(&my_line, LINE_CHUNKS);
+    Val my_line = gpu_thread(b), my_chunk = take_coordinate(&my_line, LINE_CHUNKS);
     Val line = v_add(first.along_k ? corner.row : corner.column, my_line);
     Val position = v_add(first.along_k ? corner.column : corner.row, v_mul(my_chunk, lanes));
     Val offset = v_add(v_mul(v_convert(corner.batch, XJ_I64), from->batch_stride),
@@ -76,11 +77,13 @@ Sums *sums_like(const Sums *other, int columns) {
 }
 
 Sums *sums_new(Builder *b, DType type, int columns, bool whole_rows) {
+    bool asynchronous = tensor_is_asynchronous(builder_target(b), type);
+    if (asynchronous) v_avoid_calls(b);
     /* mma.sync reloads its operands for each warp, so a squarer share reads less shared memory. */
-    int bands = whole_rows || tensor_is_asynchronous(builder_target(b), type) ? 1 : 2;
+    int bands = whole_rows || asynchronous ? 1 : 2;
     /* The shuffle shows ptxas that the value is uniform, as wgmma's descriptors have to be. */
     Val warp = gpu_shuffle(v_shr(gpu_thread(b), 5), v_int(b, XJ_I32, 0));
-    Val column = v_mul(take_digit(&warp, bands), columns / bands);
+    Val column = v_mul(take_coordinate(&warp, bands), columns / bands);
     return sums_like(&(Sums){type, v_mul(warp, 16 * bands), column, .bands = bands}, columns / bands);
 }
 
