@@ -9,7 +9,7 @@
 #include "runtime/calls.h"
 #include "runtime/cpu/machine.h"
 
-enum { MAX_THREADS = 1024, MAX_BACKENDS = 8 };
+enum { MAX_BACKENDS = 8 };
 
 static const Backend *backends[MAX_BACKENDS + 1] = {&cpu_backend, &cuda_backend, &interp_backend};
 
@@ -29,15 +29,15 @@ static xj_status choose_threads(int asked, int *threads) {
     const char *variable = getenv("XJIT_THREADS");
     if (!asked && variable && *variable) {
         asked = parse_count(variable);
-        if (asked < 1 || asked > MAX_THREADS)
+        if (asked < 1 || asked > MAX_POOL_THREADS)
             return set_error(XJ_INVALID_ARGUMENT, "XJIT_THREADS is '%s': set it to a number from 1 to %d",
-                             variable, MAX_THREADS);
+                             variable, MAX_POOL_THREADS);
     }
-    if (asked < 0 || asked > MAX_THREADS)
+    if (asked < 0 || asked > MAX_POOL_THREADS)
         return set_error(XJ_INVALID_ARGUMENT, "cannot use %d threads: choose from 1 to %d", asked,
-                         MAX_THREADS);
+                         MAX_POOL_THREADS);
     if (!asked) asked = usable_processors();
-    *threads = MIN(asked, MAX_THREADS);
+    *threads = MIN(asked, MAX_POOL_THREADS);
     return XJ_OK;
 }
 

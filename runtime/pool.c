@@ -22,6 +22,7 @@ static const double SPIN_MS = 0.2;
 enum {
     PAUSES_PER_YIELD = 64,
     PIECES_PER_SHARE = 16, /* bounds what a slow thread can hold up */
+    JOB_STEP = 2 * MAX_POOL_THREADS,
 };
 
 typedef struct {
@@ -37,8 +38,8 @@ typedef struct {
 } Worker;
 
 struct Pool {
-    Signal job;                 /* odd while one is open */
-    Signal helpers;             /* how many are in it */
+    Signal job;     /* a multiple of JOB_STEP, plus the threads that the open job is for, if any */
+    Signal helpers; /* how many are in it */
     _Alignas(64) PoolWork work; /* NULL ends the workers */
     void *context;
     int64_t piece;
@@ -69,9 +70,9 @@ static void wake(Signal *signal) {
     if (signal->sleepers) syscall(SYS_futex, &signal->value, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
-static void do_tasks(Pool *pool, int worker) {
-    for (int i = 0; i < pool->threads; i++) {
-        Worker *share = &pool->workers[(worker + i) % pool->threads];
+static void do_tasks(Pool *pool, int worker, int threads) {
+    for (int i = 0; i < threads; i++) {
+        Worker *share = &pool->workers[(worker + i) % threads];
         while (atomic_load_explicit(&share->next, memory_order_relaxed) < share->end) {
             int64_t begin = atomic_fetch_add(&share->next, pool->piece);
             if (begin < share->end)
@@ -83,15 +84,17 @@ static void do_tasks(Pool *pool, int worker) {
 static void *serve(void *argument) {
     Worker *self = argument;
     Pool *pool = self->pool;
+    int worker = (int)(self - pool->workers);
     for (;;) {
         unsigned job = pool->job.value;
-        if (job % 2) {
+        int threads = (int)(job % JOB_STEP);
+        if (worker < threads) {
             /* The job's fields hold only if it is still open once this thread has been counted. */
             pool->helpers.value++;
             if (pool->job.value == job) {
                 if (!pool->work) return NULL;
                 float_mode_set(pool->mode);
-                do_tasks(pool, (int)(self - pool->workers));
+                do_tasks(pool, worker, threads);
             }
             if (--pool->helpers.value == 0) wake(&pool->helpers);
         }
@@ -117,30 +120,31 @@ static void start_workers(Pool *pool) {
     pthread_sigmask(SIG_SETMASK, &callers, NULL);
 }
 
-static void open_job(Pool *pool, int64_t count, PoolWork work, void *context) {
+static void open_job(Pool *pool, int threads, int64_t count, PoolWork work, void *context) {
     pool->work = work;
     pool->context = context;
     pool->mode = float_mode();
-    pool->piece = ceil_div(count, (int64_t)pool->threads * PIECES_PER_SHARE);
+    pool->piece = ceil_div(count, (int64_t)threads * PIECES_PER_SHARE);
     int64_t begin = 0;
-    for (int i = 0; i < pool->threads; i++) {
+    for (int i = 0; i < threads; i++) {
         atomic_store_explicit(&pool->workers[i].next, begin, memory_order_relaxed);
-        begin = pool->workers[i].end = begin + count / pool->threads + (i < count % pool->threads);
+        begin = pool->workers[i].end = begin + count / threads + (i < count % threads);
     }
-    pool->job.value++;
+    pool->job.value += threads;
     wake(&pool->job);
 }
 
-void pool_run(Pool *pool, int64_t count, PoolWork work, void *context) {
+void pool_run_on(Pool *pool, int64_t most_threads, int64_t count, PoolWork work, void *context) {
+    int threads = (int)MIN(MIN(most_threads, count), pool->threads);
     unsigned generation = process_generation();
-    if (count <= 1 || pool->threads == 1 || atomic_exchange(&pool->busy_in, generation) == generation) {
+    if (threads <= 1 || atomic_exchange(&pool->busy_in, generation) == generation) {
         if (count > 0) work(context, 0, count, 0);
         return;
     }
     if (pool->started_in != generation) start_workers(pool);
-    open_job(pool, count, work, context);
-    do_tasks(pool, 0);
-    pool->job.value++;
+    open_job(pool, threads, count, work, context);
+    do_tasks(pool, 0, threads);
+    pool->job.value += JOB_STEP - threads;
     for (unsigned helpers = pool->helpers.value; helpers; helpers = pool->helpers.value)
         wait_while(&pool->helpers, helpers);
     pool->busy_in = 0;
@@ -157,7 +161,7 @@ Pool *pool_new(int threads) {
 
 void pool_free(Pool *pool) {
     if (pool && pool->started_in == process_generation()) {
-        open_job(pool, 0, NULL, NULL);
+        open_job(pool, pool->threads, 0, NULL, NULL);
         for (int i = 1; i < pool->started; i++) pthread_join(pool->workers[i].thread, NULL);
     }
     free(pool);

@@ -14,8 +14,9 @@ enum {
     /* Linux grants more than it has, and later kills the process. From this size on we ask first. */
     CHECKED_BYTES = 256 << 20,
 
-    /* About 4 microseconds of vector code, twice what it takes to share a job with spinning workers. */
-    PARALLEL_WORK = 1 << 17,
+    /* Sharing a job among 16 spinning threads took 4 microseconds, as does this much vector code. */
+    PARALLEL_WORK = 1 << 18,
+    WORK_PER_THREAD = 1 << 16,
 
     COPY_TASK_BYTES = 128 << 10,
 };
@@ -111,7 +112,8 @@ static xj_status launch(Queue queue, const Dispatch *dispatch) {
     if (dispatch->work < PARALLEL_WORK)
         run_tasks((void *)dispatch, 0, dispatch->tasks, 0);
     else
-        pool_run(queue.device->pool, dispatch->tasks, run_tasks, (void *)dispatch);
+        pool_run_on(queue.device->pool, dispatch->work / WORK_PER_THREAD, dispatch->tasks, run_tasks,
+                    (void *)dispatch);
     return XJ_OK;
 }
 
