@@ -2,6 +2,7 @@
 #include "codegen/llvm/state.h"
 
 #include <llvm-c/BitReader.h>
+#include <llvm-c/Support.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
@@ -12,6 +13,24 @@
 /* Emitters write tight code, so little is left to do. PTX has vectors only in loads and stores. */
 static const char x86_passes[] = "function(mem2reg,early-cse,adce)";
 static const char ptx_passes[] = "function(mem2reg,early-cse,scalarizer,early-cse,adce)";
+
+/* Passes of the back end that the emitters' loops gain little from. Leaving them out takes a quarter off the
+ * time to compile bench/ on Zen 3, most of that strength reduction, and adds 2% to the time to run it. */
+static const char *const backend_options[] = {
+    "xjit",
+    "-disable-lsr",
+    "-disable-constant-hoisting",
+    "-disable-early-taildup",
+    "-disable-tail-duplicate",
+    "-disable-post-ra",
+    "-disable-postra-machine-licm",
+    "-disable-postra-machine-sink",
+    "-enable-shrink-wrap=0",
+    "-disable-x86-lea-opt",
+    "-x86-cmov-converter=0",
+    "-x86-disable-avoid-SFB",
+    "-x86-machine-combiner=0",
+};
 
 typedef struct {
     LLVMContextRef context;
@@ -29,6 +48,7 @@ static void register_targets(void) {
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();
     LLVMInitializeNVPTXAsmPrinter();
+    LLVMParseCommandLineOptions(COUNT_OF(backend_options), backend_options, NULL);
 }
 
 void llvm_start(void) {
