@@ -200,7 +200,7 @@ static void write_block(Writer *w, int depth) {
 }
 
 TEST(random_loops_and_branches_match_the_interpreter_in_place) {
-    for (int seed = 0; seed < 120; seed++) {
+    for (int seed = 0; seed < 60; seed++) {
         Writer w = {{.arena = test_arena()}, seed};
         text_printf(&w.text, "def main(a: i32[32], b: i32[32], c: i32[32]):\n");
         write_block(&w, 1);

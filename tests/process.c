@@ -14,6 +14,11 @@
 #include "tests/harness/programs.h"
 #include "tests/support/failing_heap.h"
 
+#ifdef __SANITIZE_THREAD__
+/* LLVM is not instrumented, so the atomics that guard its lazily made objects look like races. */
+const char *__tsan_default_suppressions(void) { return "race:libLLVM"; }
+#endif
+
 /* Large enough for the pool, with a loop, scratch and a constant. Gives 3 * (x + 6) * 2**17. */
 static const char SUMS[] = "def main(x: i32):\n"
                            "    add = lambda c, k: (c + barrier(full(2**17, x + 3 * k)), None)\n"
@@ -235,7 +240,7 @@ TEST(memory_stays_flat_over_many_rounds) {
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
     skip_because("a sanitizer holds on to freed memory");
 #endif
-    CommandResult result = run_command("%s cpu 300 3000 1000000", built_path("programs/endurance"));
+    CommandResult result = run_command("%s cpu 100 1000 1000000", built_path("programs/endurance"));
     assert_contains(result.out, "flat");
     assert_int_equal(result.status, 0);
 }

@@ -31,6 +31,7 @@ static xj_status describe(int id, xj_device_info *info) {
 
 static xj_status open_cpu(xj_device *device) {
     device->target = target_host();
+    device->target.multiprocessors = pool_threads(device->pool);
     return XJ_OK;
 }
 
