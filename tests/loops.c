@@ -57,3 +57,13 @@ TEST_ON_DEVICES(reductions_over_scattered_axes_agree) {
     CHECK("f32", "x.reshape(6, -1, N).sum((0, 2)), x.reshape(6, -1, 7).mean((0, 2))", {30, 49}, {6000, 21},
           {12, 7007}, {66, 448});
 }
+
+TEST_ON_DEVICES(a_sum_that_no_lane_changes_can_be_chosen_from) {
+    CHECK("i16",
+          "roll(broadcast_to(x[:, :1, None], (M, N, 3)) @ broadcast_to(x[:, :1, None], (M, 3, N)), 1, 0)",
+          {21, 16}, {21, 3});
+    CHECK("f32",
+          "pad(exp(x @ broadcast_to(y[:, :1], (N, 40))), ((1, 0), (0, 0)))[1:] + broadcast_to(x.sum(1)[:, "
+          "None], (M, 40))",
+          {21, 16});
+}

@@ -98,11 +98,6 @@ Val offsets_value(const Scope *s, Offsets offsets) {
 static bool is_contiguous(Offsets o) { return o.stride == 1 && !val_exists(o.rest); }
 static int alignment(Offsets o, int lanes) { return (int)common_divisor(o.multiple, lanes); }
 
-static const Scope *lane_scope(const Scope *s) {
-    while (s && !s->position.stride) s = s->outer;
-    return s;
-}
-
 /* Which lanes are inside their axis; NO_VAL if all or none are. */
 static Val lane_mask(const Scope *s) {
     s = lane_scope(s);

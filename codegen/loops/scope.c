@@ -58,7 +58,18 @@ static Val lookup(const Scope *s, Ref ref) {
     return NO_VAL;
 }
 
-void scope_define(Scope *s, Ref ref, Val value) { s->known[ref] = value; }
+const Scope *lane_scope(const Scope *s) {
+    while (s && !s->position.stride) s = s->outer;
+    return s;
+}
+
+static int lanes_of(const Scope *s, const Value *v) {
+    return s->lanes > 1 && v->axes & axis_bit(lane_scope(s)->axis) ? s->lanes : 1;
+}
+
+void scope_define(Scope *s, Ref ref, Val value) {
+    s->known[ref] = lanes_of(s, value_at(s->kernel, ref)) > 1 ? value : v_lane(value, 0);
+}
 
 static Val emit_within(Scope *s, const Value *v) {
     Offsets at = scope_offsets(s, v->args[0]);
@@ -78,10 +89,7 @@ static Val emit_choice(Scope *s, const Value *v) {
         Val yes = scope_value(s, v->args[1]), no = scope_value(s, v->args[2]);
         return v_select(test, yes, no);
     }
-    const Scope *lanes = s;
-    while (lanes && !lanes->position.stride) lanes = lanes->outer;
-    Var result =
-        var_new(v_splat(v_bits(s->b, v->dtype, 0), lanes && v->axes & axis_bit(lanes->axis) ? s->lanes : 1));
+    Var result = var_new(v_splat(v_bits(s->b, v->dtype, 0), lanes_of(s, v)));
     for (int arm = 1; arm <= 2; arm++) {
         Val taken = arm == 1 ? test : v_not(test);
         IF(s->b, v_any(taken)) {

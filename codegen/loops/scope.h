@@ -41,6 +41,9 @@ Scope *scope_new(Builder *b, const Kernel *k);
  * are garbage, and nothing is stored. */
 Scope *scope_at(const Scope *outer, int axis, Val first, int lanes, Edge edge);
 
+/* The scope that binds the axis with lanes, or NULL. */
+const Scope *lane_scope(const Scope *s);
+
 /* A scalar if it is the same in every lane. Reductions and dots must have been defined. */
 Val scope_value(Scope *s, Ref ref);
 void scope_define(Scope *s, Ref ref, Val value);
