@@ -56,7 +56,4 @@ static Id lower_node(Graph *to, const Graph *from, Id id, const Id *args, void *
     return ir_convert(to, graph_add(to, OP_DOT, operands, 2, &attrs), XJ_F32);
 }
 
-Graph *lower_precision(Arena *arena, const Graph *g, const Target *target) {
-    (void)target;
-    return rewrite(arena, g, lower_node, NULL);
-}
+Graph *lower_precision(Arena *arena, const Graph *g) { return rewrite(arena, g, lower_node, NULL); }

@@ -3,9 +3,7 @@
 #include "codegen/dot/gpu/fma.h"
 #include "codegen/dot/gpu/tensor.h"
 
-bool dot_is_thin(const Target *target, int64_t batch, int64_t m, int64_t n, int64_t k, DType operand) {
-    (void)batch;
-    (void)operand;
+bool dot_is_thin(const Target *target, int64_t m, int64_t n, int64_t k) {
     int64_t least_results = target->gpu ? 64 : 16; /* of the smallest tile */
     return MIN(m, n) == 1 || k <= 4 || m * n < least_results;
 }

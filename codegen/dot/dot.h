@@ -42,11 +42,11 @@ Val dot_read(Builder *b, const Dot *dot, Side side, Place at, bool along_k, int 
  * dropped. Call it once for each element, and never read the kernel's outputs: they may share memory. */
 void dot_write(Builder *b, const Dot *dot, Place at, Val sums);
 
-/* Of an epilogue that has one store: emits the value, without storing it. Lanes past an edge hold anything. */
+/* Emits the value of an epilogue that has one store, without storing it. Lanes past an edge hold anything. */
 Val dot_epilogue(Builder *b, const Dot *dot, Place at, Val sums);
 
 /* Whether a product is too thin for tiles, and is fused as a reduction instead, with fma. */
-bool dot_is_thin(const Target *target, int64_t batch, int64_t m, int64_t n, int64_t k, DType operand);
+bool dot_is_thin(const Target *target, int64_t m, int64_t n, int64_t k);
 
 /* Picks a method, and adds its kernels to the plan. */
 void plan_dot(Planner *p, const Dot *dot);

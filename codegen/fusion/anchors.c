@@ -36,9 +36,7 @@ bool is_tiled_dot(const Fuser *f, Id id) {
     if (n->op != OP_DOT) return false;
     DotShape dot = dot_shape(f->graph, id);
     const int64_t *e = dot.extents;
-    return e[DOT_K] > 0 && shape_size(n->shape) > 0 &&
-           !dot_is_thin(f->target, e[DOT_BATCH], e[DOT_M], e[DOT_N], e[DOT_K],
-                        dtype_of(f->graph, n->args[0]));
+    return e[DOT_K] > 0 && shape_size(n->shape) > 0 && !dot_is_thin(f->target, e[DOT_M], e[DOT_N], e[DOT_K]);
 }
 
 bool is_reduction(const Fuser *f, Id id) {

@@ -9,7 +9,7 @@
 Graph *plan_optimize(Arena *arena, const Graph *g, const xj_compile_options *options, const Target *target) {
     g = apply_policies(arena, g, (Policy){options->precision, options->math, options->compute});
     g = lower_linalg(arena, g, target);
-    g = lower_precision(arena, g, target);
+    g = lower_precision(arena, g);
     return simplify(arena, g);
 }
 
