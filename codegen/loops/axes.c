@@ -32,6 +32,12 @@ Touches kernel_touches(const Kernel *k) {
     return touches;
 }
 
+bool seeks_position(const Kernel *k) {
+    FOR_EACH(v, k->values)
+        if (is_position(v->combine)) return true;
+    return false;
+}
+
 static void note_loop(AxisSet loop, AxisSet *loops, int *count) {
     for (int i = 0; i < *count; i++)
         if (loops[i] == loop) return;

@@ -24,6 +24,9 @@ typedef VEC(Touch) Touches;
 
 Touches kernel_touches(const Kernel *k);
 
+/* Whether it has an argmin or an argmax. */
+bool seeks_position(const Kernel *k);
+
 /* The sets of axes that are looped over within a row. Returns how many. */
 int kernel_loops(const Kernel *k, AxisSet loops[MAX_LOOPS]);
 

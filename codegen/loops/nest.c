@@ -34,6 +34,15 @@ typedef struct {
     Sweep resident[MAX_LOOPS]; /* a GPU's single step along a loop, whose values stay in registers */
 } Emitter;
 
+bool nest_streams_a_matrix(const Nest *n) {
+    Touches touches = kernel_touches(n->kernel);
+    FOR_EACH(touch, touches) {
+        AxisSet axes = axes_of(n->kernel, touch->index);
+        if (axes & axis_bit(AXIS_ROW) && axes >> AXIS_LOOP) return true;
+    }
+    return false;
+}
+
 static void add_pass(Emitter *e, Gait gait, int level) {
     const Kernel *k = e->k;
     Pass pass = {gait};
@@ -230,6 +239,11 @@ static void hoist_maps(const Emitter *e, Scope *s) {
         if (!e->passes.count) scope_hoist(s, store->value);
 }
 
+static void emit_span_of_rows(Emitter *e, Scope *outer, Val first_row, Val part_start) {
+    e->part_start = part_start;
+    SWEEP(rows, outer, e->nest->rows, e->row_thread, first_row, e->nest->span) emit_rows(e, &rows);
+}
+
 static void emit_task(Emitter *e, const Scope *top, Val task) {
     const Nest *n = e->nest;
     const int64_t *extents = e->k->extents;
@@ -238,12 +252,12 @@ static void emit_task(Emitter *e, const Scope *top, Val task) {
     Val part = take_coordinate(&task, extents[AXIS_PART]), start = v_mul(part, n->part_length);
     Scope *outer = scope_at(scope_at(top, AXIS_OUTER, task, 1, EDGE_NEVER), AXIS_PART, part, 1, EDGE_NEVER);
     hoist_maps(e, outer);
-    if (n->strip)
-        start =
-            loop_begin(e->b, start, v_min(v_add(start, n->part_length), extents[AXIS_LOOP]), VAL(n->strip));
-    if (n->part_length) e->part_start = start;
-    SWEEP(rows, outer, n->rows, e->row_thread, first_row, n->span) emit_rows(e, &rows);
-    if (n->strip) loop_end(e->b);
+    if (!n->strip) {
+        emit_span_of_rows(e, outer, first_row, n->part_length ? start : NO_VAL);
+        return;
+    }
+    Val end = v_min(v_add(start, n->part_length), extents[AXIS_LOOP]);
+    FOR_RANGE(e->b, strip, start, end, n->strip) emit_span_of_rows(e, outer, first_row, strip);
 }
 
 void launch_nest(Planner *p, const Nest *n) {

@@ -32,6 +32,11 @@ static inline int64_t nest_tasks(const Nest *n) {
 
 void launch_nest(Planner *p, const Nest *n);
 
+/* Whether an access moves with both the row and a loop, so that no element is used twice. */
+bool nest_streams_a_matrix(const Nest *n);
+
+/* ---- launch.c ---- */
+
 /* What every skeleton reports of a kernel. */
 Launch launch_of(const Kernel *k, const char *skeleton, const char *method);
 
@@ -47,7 +52,7 @@ bool is_one_pass(const Kernel *k);
 void plan_in_parts(Planner *p, Nest n);
 void plan_in_stages(Planner *p, const Kernel *k, AxisSet later);
 
-/* ---- The schedules ---- */
+/* ---- The skeletons: arrange.c, transpose.c, fused_dot.c ---- */
 
 void plan_map(Planner *p, Kernel *k);
 void plan_reduce(Planner *p, Kernel *k);
@@ -58,11 +63,15 @@ void plan_fused_attention(Planner *p, Kernel *scores, Kernel *values);
  * agree. */
 bool plan_transposing_map(Planner *p, const Kernel *k, const AxisList *run);
 
-/* The elements in a CPU's register or in a GPU thread's access, for what changes along `axes`. */
-int natural_lanes(const Target *t, const Kernel *k, AxisSet axes);
+/* ---- pace_cpu.c, pace_gpu.c ---- */
 
-/* Lanes for an axis: as many registers as its cost allows on a CPU; on a GPU, what divides `run`. */
-int choose_lanes(const Target *t, const Kernel *k, int axis, int64_t run);
+/* The elements in a register, for what changes along `axes`. */
+int cpu_register_lanes(const Target *t, const Kernel *k, AxisSet axes);
 
-/* The rows as AXIS_OUTER, AXIS_PART and AXIS_ROW, with lanes along `run`. */
-void group_rows(const Target *t, const Kernel *k, AxisList run, AxisList lists[AXIS_LOOP]);
+/* Lanes for an axis along which every access keeps its stride for `run` positions. */
+int cpu_lanes(const Target *t, const Kernel *k, int axis, int64_t run);
+int gpu_lanes(const Target *t, const Kernel *k, int axis, int64_t run);
+
+/* These finish the gaits and the span, given the lanes, and return into how many parts the loop should go. */
+int64_t cpu_pace(Nest *n);
+int64_t gpu_pace(const Target *t, Nest *n);

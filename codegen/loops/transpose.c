@@ -66,7 +66,7 @@ static void emit_cpu_tile(const Tile *t) {
                 for (int j = 0; j < n; j++) v_store(scratch_at(t, i, v_add(across, j), along), rows[j]);
             }
     }
-    int lanes = MIN(t->sides[ALONG], 2 * natural_lanes(builder_target(b), t->k, axis_bit(ALONG)));
+    int lanes = MIN(t->sides[ALONG], 2 * cpu_register_lanes(builder_target(b), t->k, axis_bit(ALONG)));
     FOR_RANGE(b, across, 0, t->sides[ACROSS], 1)
         FOR_RANGE(b, along, 0, t->sides[ALONG], lanes) {
             Scope *s = tile_scope(t, ALONG, along, lanes, across);
@@ -83,8 +83,7 @@ typedef struct {
 } Share;
 
 static Share gpu_share(const Tile *t, int axis) {
-    int lanes =
-        (int)common_divisor(t->k->extents[axis], natural_lanes(builder_target(t->b), t->k, axis_bit(axis)));
+    int lanes = gpu_lanes(builder_target(t->b), t->k, axis, t->k->extents[axis]);
     lanes = MIN(lanes, t->sides[ALONG] * t->sides[ACROSS] / BLOCK);
     int in_line = t->sides[axis] / lanes, lines = BLOCK / in_line;
     Val thread = gpu_thread(t->b);
