@@ -1,4 +1,4 @@
-/* A loaded program, and the memory that one run of it needs. A frame is kept for later runs. */
+/* The memory that one run of a program needs. A frame is kept for later runs. */
 #pragma once
 
 #include "runtime/program.h"
@@ -42,26 +42,6 @@ typedef struct Frame {
     bool *made;      /* by output: whether this run allocated it */
     Extent *extents; /* by output */
 } Frame;
-
-/* What a run needs to know of a step, besides the plan. */
-typedef struct {
-    int first_argument;
-    int straight_end; /* of the launches, copies and zeros that follow each other from here */
-} StepIndex;
-
-struct xj_program {
-    Link link;
-    Arena *arena;
-    xj_device *device;
-    const Plan *plan;
-    const Graph *graph; /* for the interpreter */
-    CompileTimes times;
-    void **kernels, *code;
-    Block constants;
-    StepIndex *index; /* with an entry past the last step */
-    int64_t worker_scratch_bytes;
-    Frame *idle; /* under runtime_lock */
-};
 
 xj_status frame_take(xj_program *program, Frame **frame);
 void frame_return(xj_program *program, Frame *frame);

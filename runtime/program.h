@@ -11,6 +11,26 @@ typedef struct {
     bool cached;           /* then only `load` took any */
 } CompileTimes;
 
+/* What a run needs to know of a step, besides the plan. */
+typedef struct {
+    int first_argument;
+    int straight_end; /* of the launches, copies and zeros that follow each other from here */
+} StepIndex;
+
+struct xj_program {
+    Link link;
+    Arena *arena;
+    xj_device *device;
+    const Plan *plan;
+    const Graph *graph; /* for the interpreter */
+    CompileTimes times;
+    void **kernels, *code;
+    Block constants;
+    StepIndex *index; /* with an entry past the last step */
+    int64_t worker_scratch_bytes;
+    struct Frame *idle; /* under runtime_lock */
+};
+
 xj_status program_compile(const Graph *g, xj_device *device, const xj_compile_options *options,
                           xj_program **program);
 

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/cuda/gpu.h"
 #include "runtime/dlpack.h"
 #include "tests/harness/programs.h"
 
@@ -220,4 +221,32 @@ TEST(numpy_reads_and_makes_our_dlpack_tensors) {
                                        built_path("libxjit-testing.so"));
     assert_string_equal(result.err, "");
     assert_string_equal(result.out, "[[0, 1, 2], [3, 4, 5]] int16 True\n");
+}
+
+/* The stream is one that nothing waits for unasked, and is kept busy so that a missing order would show. */
+TEST(a_run_follows_and_precedes_the_work_on_the_callers_stream) {
+    enum { COUNT = 1 << 24, ROUNDS = 200 };
+    xj_device *gpu = test_device("cuda");
+    xj_program *program = compile_graph(
+        gpu, load_xir("def main(x: u8[2**24]):\n    return sum(sort(x).astype(i32))\n"), NULL);
+    xj_array *input, *output = NULL;
+    assert_ok(xj_array_new(gpu, XJ_U8, XJ_SHAPE(COUNT), &input));
+    assert_ok(xj_run(program, &input, 1, &output, 1));
+    assert_ok(xj_device_wait(gpu));
+
+    CudaStream stream;
+    int32_t sum = 0;
+    assert_ok(device_enter(gpu));
+    assert_ok(CUDA(gpu, cuStreamCreate, &stream, STREAM_NON_BLOCKING));
+    for (int value = ROUNDS; value >= 3; value--)
+        assert_ok(CUDA(gpu, cuMemsetD8Async, (CudaAddress)input->data, value, COUNT, stream));
+    assert_ok(xj_run_with(program, &input, 1, &output, 1,
+                          &(xj_run_options){sizeof(xj_run_options), .stream = stream}));
+    assert_ok(CUDA(gpu, cuMemsetD8Async, (CudaAddress)input->data, 0, COUNT, stream));
+    assert_ok(queue_copy((Queue){gpu, stream}, &sum, output->data, sizeof sum, TO_HOST));
+    assert_ok(CUDA(gpu, cuStreamDestroy, stream));
+    device_leave(gpu);
+    assert_int_equal(sum, 3 * COUNT);
+    xj_array_free(input);
+    xj_array_free(output);
 }

@@ -8,8 +8,12 @@
 #include "runtime/device.h"
 
 enum {
-    PAGE = 4096,
     HUGE_PAGE = 2 << 20,
+    MAPPED_BYTES = HUGE_PAGE / 2,
+
+    /* A device's first blocks are padded to whole huge pages, which at most doubles this much. Faults on small
+     * pages, at 2 microseconds each, were half of what a small program's first call cost beyond later ones. */
+    PADDED_BYTES = 8 << 20,
 
     /* Linux grants more than it has, and later kills the process. From this size on we ask first. */
     CHECKED_BYTES = 256 << 20,
@@ -45,29 +49,34 @@ static int64_t available_bytes(xj_device *device) {
     return host_available_bytes();
 }
 
-/* Huge pages make first touches and strided walks several times cheaper. */
-static void *map_huge(int64_t bytes) {
+/* Huge pages make first touches and strided walks several times cheaper. They cover `huge_bytes`. */
+static void *map_aligned(int64_t bytes, int64_t huge_bytes) {
     char *region = mmap(NULL, bytes + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (region == MAP_FAILED) return NULL;
     size_t before = -(uintptr_t)region % HUGE_PAGE;
     if (before) munmap(region, before);
     munmap(region + before + bytes, HUGE_PAGE - before);
-    madvise(region + before, bytes, MADV_HUGEPAGE);
+    madvise(region + before, huge_bytes, MADV_HUGEPAGE);
+    madvise(region + before + huge_bytes, bytes - huge_bytes, MADV_NOHUGEPAGE);
     return region + before;
 }
 
 static xj_status allocate(xj_device *device, int64_t bytes, void **memory) {
-    (void)device;
     int64_t available = bytes >= CHECKED_BYTES ? host_available_bytes() : -1;
     if (available >= 0 && bytes > available) return XJ_OUT_OF_MEMORY;
-    *memory = bytes >= HUGE_PAGE ? map_huge(round_up(bytes, PAGE)) : heap_alloc_aligned(bytes);
+    runtime_lock();
+    bool padded = device->info.allocated_bytes + device->info.cached_bytes + bytes <= PADDED_BYTES;
+    runtime_unlock();
+    int64_t whole = round_up(bytes, HUGE_PAGE);
+    *memory = bytes >= MAPPED_BYTES ? map_aligned(whole, padded ? whole : bytes / HUGE_PAGE * HUGE_PAGE)
+                                    : heap_alloc_aligned(bytes);
     return *memory ? XJ_OK : XJ_OUT_OF_MEMORY;
 }
 
 static void release(xj_device *device, void *memory, int64_t bytes) {
     (void)device;
-    if (bytes >= HUGE_PAGE)
-        munmap(memory, round_up(bytes, PAGE));
+    if (bytes >= MAPPED_BYTES)
+        munmap(memory, round_up(bytes, HUGE_PAGE));
     else
         free(memory);
 }
