@@ -97,7 +97,7 @@ void *arena_alloc(Arena *arena, size_t count, size_t size) {
     if (bytes > arena->free_bytes) {
         arena->free_at = add_block(arena, arena->block_bytes);
         arena->free_bytes = arena->block_bytes;
-        arena->block_bytes = MIN(2 * arena->block_bytes, LARGEST_BLOCK_BYTES);
+        if (arena->block_bytes != LARGEST_BLOCK_BYTES) arena->block_bytes *= 2;
     }
     void *memory = arena->free_at;
     arena->free_at += bytes;

@@ -1,14 +1,21 @@
-/* xjit-tests [--devices cpu,cuda] [--list] [PATTERN...]
+/* xjit-tests [--devices cpu,cuda] [--shard 1/2] [--list] [PATTERN...]
  *
  * Runs the tests whose full name, FILE/NAME[DEVICE], contains one of the patterns and none of those that
- * begin with "-". With --devices, other devices' runs are left out. */
+ * begin with "-". With --devices, other devices' runs are left out. With --shard K/N, it takes
+ * the Kth of every N tests, so that N processes can share them. */
+#include "base/clock.h"
 #include "tests/harness/harness.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_TESTS = 4096 };
+enum { MAX_TESTS = 4096, LONG_TEST_MS = 1500 };
+
+/* LLVM is not instrumented, so ThreadSanitizer cannot see the atomics with which it orders its own threads.
+ */
+const char *tsan_suppressions(void) __asm__("__tsan_default_suppressions");
+const char *tsan_suppressions(void) { return "race:libLLVM.so"; }
 
 typedef struct {
     char name[192];
@@ -58,6 +65,7 @@ xj_device *test_device(const char *name) {
 
 static void run_one(void **state) {
     current_test = *state;
+    double start = now_ms();
     xj_status status;
     TRY(status) {
         current_arena = arena_new(NULL);
@@ -65,6 +73,8 @@ static void run_one(void **state) {
     }
     assert_ok(status);
     passed_count++;
+    if (now_ms() - start > LONG_TEST_MS)
+        print_message("took %.1f s: %s\n", (now_ms() - start) / 1000, current_test->name);
 }
 
 static int end_test(void **state) {
@@ -99,20 +109,24 @@ static int run_selected(const struct CMUnitTest *selected, int count) {
 int main(int argc, char **argv) {
     static struct CMUnitTest selected[MAX_TESTS];
     bool list = false;
-    int next = 1, count = 0;
+    int next = 1, count = 0, seen = 0, shard = 1, shards = 1;
     for (; next < argc && strncmp(argv[next], "--", 2) == 0; next++) {
         if (strcmp(argv[next], "--list") == 0) {
             list = true;
         } else if (strcmp(argv[next], "--devices") == 0 && next + 1 < argc) {
             wanted_devices = argv[++next];
+        } else if (strcmp(argv[next], "--shard") == 0 && next + 1 < argc &&
+                   sscanf(argv[++next], "%d/%d", &shard, &shards) == 2 && shards > 0) {
+            continue;
         } else {
-            (void)fputs("usage: xjit-tests [--devices cpu,cuda] [--list] [PATTERN...] [-PATTERN...]\n",
-                        stderr);
+            (void)fputs(
+                "usage: xjit-tests [--devices cpu,cuda] [--shard 1/2] [--list] [PATTERN...] [-PATTERN...]\n",
+                stderr);
             return 2;
         }
     }
     for (Test *test = tests; test < tests + test_count; test++) {
-        if (!is_selected(test, argv + next)) continue;
+        if (!is_selected(test, argv + next) || seen++ % shards != shard - 1) continue;
         selected[count++] = (struct CMUnitTest){test->name, run_one, NULL, end_test, test};
         if (list) puts(test->name);
     }
