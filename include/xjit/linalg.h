@@ -6,7 +6,6 @@
 #pragma once
 
 #include "graph.h"
-#include "ranks.h"
 
 #ifdef __cplusplus
 extern "C" {

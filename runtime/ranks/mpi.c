@@ -186,7 +186,8 @@ static void reduce_in_place(char *data, int64_t bytes, DType dtype, Combine comb
                           native ? mpi.ompi_mpi_op_sum : world.combiner, world.ranks);
 }
 
-/* Copies the operands or results of one type to or from `packed`, if there is one. Returns their bytes. */
+/* Copies the arrays of one type (by default, all) and returns their bytes. `packed` stands in for a NULL
+ * list; with two such, nothing is copied. */
 static int64_t pack(const Call *call, DType dtype, char *packed, const void *const *from, void *const *to) {
     int64_t offset = 0;
     for (int i = 0; i < call->operand_count; i++) {
@@ -200,11 +201,15 @@ static int64_t pack(const Call *call, DType dtype, char *packed, const void *con
 
 /* The operands of each type travel as one message. */
 static xj_status all_reduce(const Call *call, const void *const *operands, void *const *results) {
+    if (world_size() == 1) {
+        pack(call, XJ_DTYPE_DEFAULT, NULL, operands, results);
+        return XJ_OK;
+    }
     char *packed = heap_alloc_aligned(pack(call, XJ_DTYPE_DEFAULT, NULL, NULL, NULL) + 1);
     xj_status status = packed ? meet(call, "") : XJ_OUT_OF_MEMORY;
     for (DType dtype = XJ_BOOL; dtype <= XJ_F64 && !status; dtype++) {
         int64_t bytes = pack(call, dtype, packed, operands, NULL);
-        if (world_size() > 1) reduce_in_place(packed, bytes, dtype, call->attrs->combine);
+        reduce_in_place(packed, bytes, dtype, call->attrs->combine);
         pack(call, dtype, packed, NULL, results);
     }
     free(packed);
