@@ -46,12 +46,16 @@ void fail_again(xj_status status) {
 Guard *guard_enter(Guard *guard, xj_status *status) {
     *status = XJ_OK;
     guard->outer = innermost_guard;
+    guard->callers_mode = float_mode_set(STANDARD_FLOAT_MODE);
+    guard->callers_locale = uselocale(newlocale(LC_ALL_MASK, "C", NULL)); /* libc's own: nothing to free */
     innermost_guard = guard;
     return guard;
 }
 
 Guard *guard_leave(Guard *guard) {
     innermost_guard = guard->outer;
+    float_mode_set(guard->callers_mode);
+    uselocale(guard->callers_locale);
     return NULL;
 }
 

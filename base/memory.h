@@ -37,6 +37,12 @@ void arena_defer(Arena *arena, void (*release)(void *), void *object);
     for (Arena *arena = arena_try_new(&(status)); (arena); arena_free(arena), (arena) = NULL) \
         TRY(status)
 
+/* Likewise, but the arena is freed only on failure: for making a handle that owns it. */
+#define TRY_IN_KEPT_ARENA(status, arena)                        \
+    for (Arena *arena = arena_try_new(&(status)); (arena);      \
+         arena_free((status) ? (arena) : NULL), (arena) = NULL) \
+        TRY(status)
+
 Arena *arena_try_new(xj_status *status); /* NULL, and an error, without memory */
 
 #define NEW(arena, type, count) ((type *)arena_alloc(arena, count, sizeof(type)))

@@ -56,7 +56,7 @@ xj_status xj_precision_parse(const char *name, xj_precision *precision) {
     return parse_name(&precisions, jax_name ? "full" : name, precision);
 }
 
-size_t xj_dtype_size(xj_dtype dtype) {
+size_t xj_dtype_bytes(xj_dtype dtype) {
     static const uint8_t sizes[] = {
         [XJ_BOOL] = 1, [XJ_I8] = 1,  [XJ_I16] = 2, [XJ_I32] = 4,  [XJ_I64] = 8, [XJ_U8] = 1, [XJ_U16] = 2,
         [XJ_U32] = 4,  [XJ_U64] = 8, [XJ_F16] = 2, [XJ_BF16] = 2, [XJ_F32] = 4, [XJ_F64] = 8};

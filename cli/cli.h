@@ -62,8 +62,8 @@ void *allocate(size_t count, size_t size); /* zeroed; exits without memory */
 /* Says what is being done, on a terminal and once it has taken a while. NULL takes the line away. */
 void show_progress(const char *activity, void *unused);
 
-/* While this holds, Ctrl-C waits: a file is being put in place. */
-void hold_interrupts(bool hold);
+/* Ctrl-C waits, until a call with NULL, while this file is put in place. It does not wait for a pipe. */
+void hold_interrupts_for(const char *path);
 
 void print_json_string(const char *string);
 void print_size(int64_t bytes);

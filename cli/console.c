@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define ERASE_LINE "\r\033[K"
@@ -110,8 +111,9 @@ static void interrupt(int signal_number) {
     _exit(EXIT_INTERRUPTED);
 }
 
-void hold_interrupts(bool hold) {
-    interrupts_held = hold;
+void hold_interrupts_for(const char *path) {
+    struct stat about;
+    interrupts_held = path && (stat(path, &about) || S_ISREG(about.st_mode));
     if (interrupted) interrupt(SIGINT);
 }
 

@@ -117,7 +117,12 @@ xj_status do_job(const Options *options, bool on_device, xj_status (*work)(const
     Job job = {options};
     will_write(options->output ?: options->svg); /* to say so before the work, not after it */
     xj_status status = trace(&job);
-    if (!status) status = on_device ? work_on(&job, options->devices[0], work) : work(&job, NULL);
+    if (!status && on_device) {
+        status = work_on(&job, options->devices[0], work);
+    } else if (!status) {
+        status = work(&job, NULL);
+        if (status == XJ_INVALID_ARGUMENT) exit_usage("%s", xj_last_error()); /* an unknown --target */
+    }
     xj_graph_free(job.graph);
     xj_inputs_free(job.inputs);
     return status;
@@ -129,9 +134,10 @@ void present(const Options *options, xj_report *report) {
         fputs(xj_report_text(report, options->json ? XJ_FORMAT_JSON : XJ_FORMAT_TEXT), stdout);
     if (will_write(options->svg)) {
         char *path = path_for_rank(options->svg);
-        hold_interrupts(true);
-        if (xj_report_save(report, XJ_FORMAT_SVG, path)) exit_failure("%s", xj_last_error());
-        hold_interrupts(false);
+        hold_interrupts_for(path);
+        xj_status status = xj_report_save(report, XJ_FORMAT_SVG, path);
+        hold_interrupts_for(NULL);
+        if (status) exit_failure("%s", xj_last_error());
         free(path);
     }
     xj_report_free(report);

@@ -15,9 +15,9 @@ static xj_status save_outputs(const char *path, const xj_program *program, xj_ar
     for (int i = 0; i < count; i++) names[i] = xj_program_output_name(program, i);
     char *own = path_for_rank(path);
     show_progress("saving", NULL);
-    hold_interrupts(true);
+    hold_interrupts_for(own);
     xj_status status = xj_file_save(own, names, outputs, count);
-    hold_interrupts(false);
+    hold_interrupts_for(NULL);
     free(own);
     free(names);
     return status;
@@ -66,7 +66,7 @@ static xj_status run_program(const Job *job, xj_device *device, xj_program *prog
     xj_array **outputs = inputs + input_count;
 
     show_progress("reading inputs", NULL);
-    xj_status status = xj_inputs_bind(job->inputs, program, device, inputs, input_count);
+    xj_status status = xj_inputs_bind(job->inputs, program, inputs, input_count);
     show_progress("running", NULL);
     if (!status) status = xj_run(program, inputs, input_count, outputs, output_count);
     if (!status) status = xj_device_wait(device);

@@ -18,7 +18,7 @@ static inline bool is_half(DType t) { return t == XJ_F16 || t == XJ_BF16; }
 static inline bool is_signed(DType t) { return t >= XJ_I8 && t <= XJ_I64; }
 static inline bool is_unsigned(DType t) { return t >= XJ_U8 && t <= XJ_U64; }
 static inline bool is_integer(DType t) { return is_signed(t) || is_unsigned(t); }
-static inline int dtype_bytes(DType t) { return (int)xj_dtype_size(t); }
+static inline int dtype_bytes(DType t) { return (int)xj_dtype_bytes(t); }
 
 DType unsigned_like(DType t);     /* of the same width */
 DType signed_like(DType t);       /* of the same width */

@@ -69,7 +69,7 @@ static StepTime *time_steps(const Trial *trial, double seconds) {
         fail_unless_ok(program_time_steps(trial->program, trial->inputs, trial->outputs, times));
         for (int i = 0; i < count; i++)
             if (!least[i].runs || times[i].ms < least[i].ms) least[i] = times[i];
-    } while (now_ms() < end);
+    } while (trial_agree(trial, now_ms() - end) < 0);
     return least;
 }
 
@@ -163,7 +163,7 @@ static void write_bench(xj_report *report, Arena *arena, const void *asked) {
                 device_text(device).at);
     json_string(report, "device", info.name);
     json_string(report, "device_kind", info.kind);
-    report_compiling(report, &table, program_compile_times(trial.program), options.trace_ms, compile_ms);
+    report_compiling(report, &table, trial.program->times, options.trace_ms, compile_ms);
     json_number(report, "first_ms", first_ms);
     table_row(&table, "first call\t%s\twith compiling", time_text(first_ms).at);
     report_steady(report, &table, timing, totals);

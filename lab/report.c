@@ -13,9 +13,7 @@ xj_status report_make(xj_report **report, void (*write)(xj_report *, Arena *, co
     if (!report) return set_error(XJ_INVALID_ARGUMENT, "the place for a report is NULL");
     *report = NULL;
     xj_status status;
-    Arena *arena = arena_try_new(&status);
-    if (!arena) return status;
-    TRY(status) {
+    TRY_IN_KEPT_ARENA(status, arena) {
         xj_report *made = NEW(arena, xj_report, 1);
         *made = (xj_report){arena, .text = {arena}, .json = {arena}, .svg = {arena}};
         PUSH(arena, made->open, (JsonScope){""});
@@ -26,7 +24,6 @@ xj_status report_make(xj_report **report, void (*write)(xj_report *, Arena *, co
         text_printf(&made->json, "}\n");
         *report = made;
     }
-    if (status) arena_free(arena);
     return status;
 }
 
@@ -96,8 +93,6 @@ void json_end(xj_report *report) {
 void json_number(xj_report *report, const char *key, double value) {
     record(report, begin_value(report, key), (Fact){value});
     Phrase digits = phrase_printf(value == floor(value) ? "%.17g" : "%.6g", value);
-    char *comma = strchr(digits.at, ','); /* the decimal mark of the caller's locale */
-    if (comma) *comma = '.';
     text_printf(&report->json, "%s", isfinite(value) ? digits.at : "null");
 }
 

@@ -3,9 +3,12 @@
 
 #include "ir/build.h"
 
+#include <math.h>
+
 /* The stream is larger than any cache. There are enough independent chains to hide an fma's latency. */
-enum { STREAM_ELEMENTS = 1 << 26, CHAINS = 12, CHAIN_LENGTH = 48, PRODUCT_SIZE = 4096 };
+enum { STREAM_ELEMENTS = 1 << 26, CHAINS = 12, CHAIN_LENGTH = 48 };
 enum { CPU_CHAIN_ELEMENTS = 1 << 19, GPU_CHAIN_ELEMENTS = 1 << 24 };
+enum { CPU_PRODUCT_SIZE = 1536, GPU_PRODUCT_SIZE = 4096 };
 static const double seconds_for_each = 0.1;
 
 static double least_seconds(Graph *g, Id result, xj_device *device) {
@@ -34,16 +37,19 @@ static double multiply_add_rate(Graph *g, xj_device *device) {
     return 2.0 * CHAINS * CHAIN_LENGTH * (double)count / least_seconds(g, sum, device);
 }
 
-static double tensor_rate(Graph *g, xj_device *device) {
-    Type matrix = {XJ_BF16, XJ_SHAPE(PRODUCT_SIZE, PRODUCT_SIZE)};
+static double product_rate(Graph *g, xj_device *device, DType dtype) {
+    int64_t size = device->target.gpu ? GPU_PRODUCT_SIZE : CPU_PRODUCT_SIZE;
+    Type matrix = {dtype, XJ_SHAPE(size, size)};
     Id a = graph_input(g, "a", matrix), b = graph_input(g, "b", matrix);
-    return 2.0 * PRODUCT_SIZE * PRODUCT_SIZE * PRODUCT_SIZE / least_seconds(g, ir_dot(g, a, b), device);
+    return 2.0 * (double)(size * size * size) / least_seconds(g, ir_dot(g, a, b), device);
 }
 
 Limits measure_limits(Arena *arena, xj_device *device) {
     Limits limits = {stream_rate(graph_new(arena), device)};
     limits.flops = multiply_add_rate(graph_new(arena), device);
+    if (!device->target.gpu)
+        limits.flops = fmax(limits.flops, product_rate(graph_new(arena), device, XJ_F32));
     if (!policy_is_emulated(&device->target, (Policy){XJ_PRECISION_BF16}))
-        limits.tensor_flops = tensor_rate(graph_new(arena), device);
+        limits.tensor_flops = product_rate(graph_new(arena), device, XJ_BF16);
     return limits;
 }

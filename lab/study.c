@@ -72,7 +72,7 @@ Error study_error(const Study *study, const Trial *trial) {
         Error error = output_error(type_of(study->graph, port->id), array_on_host(scratch, trial->outputs[i]),
                                    study->expected[i]);
         arena_free(scratch);
-        error.output = port->name;
+        error = (Error){trial_agree(trial, error.relative), trial_agree(trial, error.absolute), port->name};
         if (i == 0 || error.relative > worst.relative) worst = error;
     }
     return worst;

@@ -2,6 +2,7 @@
 #include "lab/trial.h"
 
 #include "base/clock.h"
+#include "runtime/calls.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -17,8 +18,30 @@ const char emulated_note[] = "An emulated policy has its true error here, but no
 
 static void free_program(void *program) { xj_program_free(program); }
 
+static bool has_collectives(const Graph *g) {
+    if (!g) return false;
+    FOR_NODES(id, g) {
+        const Node *node = node_at(g, id);
+        const Attrs *attrs = node->attrs;
+        if (node->op == OP_ALL_REDUCE || node->op == OP_ALL_GATHER) return true;
+        if (has_collectives(attrs->body) || has_collectives(attrs->test) || has_collectives(attrs->otherwise))
+            return true;
+    }
+    return false;
+}
+
+double trial_agree(const Trial *trial, double value) {
+    if (!trial->collective) return value;
+    Type scalar = {.dtype = XJ_F64};
+    Call call = {OP_ALL_REDUCE, &(Attrs){.combine = COMBINE_MAX}, 1, 1, &scalar, &scalar};
+    double largest;
+    fail_unless_ok(ranks_on_host(&call, (const void *[]){&value}, (void *[]){&largest}));
+    return largest;
+}
+
 Trial trial_compile(Arena *arena, const Graph *graph, xj_device *device, const xj_compile_options *options) {
     Trial trial = {arena, device, .input_count = graph->inputs.count, .output_count = graph->outputs.count};
+    trial.collective = has_collectives(graph);
     fail_unless_ok(program_compile(graph, device, options, &trial.program));
     arena_defer(arena, free_program, trial.program);
     trial.outputs = array_slots(arena, trial.output_count);
@@ -27,7 +50,7 @@ Trial trial_compile(Arena *arena, const Graph *graph, xj_device *device, const x
 
 void trial_bind(Trial *trial, Arena *arena, const xj_inputs *inputs) {
     trial->inputs = array_slots(arena, trial->input_count);
-    fail_unless_ok(xj_inputs_bind(inputs, trial->program, trial->device, trial->inputs, trial->input_count));
+    fail_unless_ok(xj_inputs_bind(inputs, trial->program, trial->inputs, trial->input_count));
     fail_unless_ok(xj_device_wait(trial->device));
 }
 
@@ -40,7 +63,7 @@ void trial_run(const Trial *trial) {
 static double time_batch(const Trial *trial, int calls) {
     double start = now_ms();
     for (int i = 0; i < calls; i++) trial_run(trial);
-    return now_ms() - start;
+    return trial_agree(trial, now_ms() - start);
 }
 
 static int ascending(const void *a, const void *b) {
@@ -48,14 +71,17 @@ static int ascending(const void *a, const void *b) {
 }
 
 Timing trial_time(const Trial *trial, double seconds) {
-    double end = now_ms() + 1000 * seconds;
     int batch = 1;
     trial_run(trial); /* a device may record the work on an early call, to replay it later */
     while (time_batch(trial, batch) < least_batch_ms) batch *= 2;
 
     VEC(double) samples = {0};
-    while (samples.count < LEAST_SAMPLES || (now_ms() < end && samples.count < MOST_SAMPLES))
-        PUSH(trial->arena, samples, time_batch(trial, batch) / batch);
+    for (double left = 1000 * seconds;
+         samples.count < LEAST_SAMPLES || (left > 0 && samples.count < MOST_SAMPLES);) {
+        double ms = time_batch(trial, batch);
+        PUSH(trial->arena, samples, ms / batch);
+        left -= ms;
+    }
     int count = samples.count;
     qsort(samples.at, (size_t)count, sizeof(double), ascending);
     return (Timing){samples.at[count / 2], samples.at[0], samples.at[count / 10],

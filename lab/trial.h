@@ -11,6 +11,7 @@ typedef struct {
     xj_program *program;
     xj_array **inputs, **outputs;
     int input_count, output_count;
+    bool collective; /* whether it meets other ranks */
 } Trial;
 
 Trial trial_compile(Arena *arena, const Graph *graph, xj_device *device, const xj_compile_options *options);
@@ -20,6 +21,10 @@ void trial_bind(Trial *trial, Arena *arena, const xj_inputs *inputs);
 
 /* A call that is waited for, into the same outputs each time. */
 void trial_run(const Trial *trial);
+
+/* The largest of the ranks' values. Whatever decides on another call goes through this, so that they all make
+ * the same calls. */
+double trial_agree(const Trial *trial, double value);
 
 typedef struct {
     double median_ms, least_ms, low_ms, high_ms; /* low and high are the 10th and 90th percentiles */

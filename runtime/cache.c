@@ -192,7 +192,7 @@ xj_status xj_cache_get_info(xj_cache_info *given) {
     xj_cache_info info = {.limit_bytes = LIMIT_BYTES};
     xj_status status = find_folder(info.directory);
     if (!status) status = survey(&info, INT64_MAX, INT64_MAX);
-    return status ? status : sized_write(given, &info, sizeof info, "xj_cache_info");
+    return status ? status : SIZED_WRITE(xj_cache_info, given, &info);
 }
 
 xj_status xj_cache_clear(void) {

@@ -148,7 +148,7 @@ xj_status xj_device_get_info(xj_device *device, xj_device_info *given) {
     xj_device_info info = device->info;
     runtime_unlock();
     info.available_bytes = available;
-    return sized_write(given, &info, sizeof info, "xj_device_info");
+    return SIZED_WRITE(xj_device_info, given, &info);
 }
 
 xj_status xj_device_list(void (*visit)(const xj_device_info *info, void *user), void *user) {

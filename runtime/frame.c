@@ -50,15 +50,8 @@ xj_status frame_take(xj_program *program, Frame **frame) {
     if (*frame) return XJ_OK;
 
     xj_status status;
-    Arena *volatile arena = NULL;
-    TRY(status) {
-        arena = arena_new(NULL);
-        *frame = frame_new(arena, program);
-    }
-    if (status) {
-        arena_free(arena);
-        return status;
-    }
+    TRY_IN_KEPT_ARENA(status, arena) { *frame = frame_new(arena, program); }
+    if (status) return status;
     status = allocate_scratch(program, *frame);
     if (status) frames_free(*frame);
     return status;

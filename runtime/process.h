@@ -1,8 +1,5 @@
-/* What the runtime owes to the process around it: safety across threads and fork, the caller's
- * floating-point mode, and structs from other versions of the header. */
+/* Keeping the runtime's lists safe across threads and fork. */
 #pragma once
-
-#include <xmmintrin.h>
 
 #include "base/memory.h"
 #include "base/sized.h"
@@ -30,31 +27,3 @@ static inline void list_remove(Link *link) {
     link->previous->next = link->next;
     link->next->previous = link->previous;
 }
-
-typedef struct {
-    unsigned sse;
-    unsigned short x87;
-} FloatMode;
-
-/* To nearest, with subnormals and without traps. */
-#define STANDARD_FLOAT_MODE ((FloatMode){0x1f80, 0x37f})
-
-static inline FloatMode float_mode(void) {
-    FloatMode mode = {.sse = _mm_getcsr()};
-    __asm__ volatile("fnstcw %0" : "=m"(mode.x87));
-    return mode;
-}
-
-/* Returns the mode that it replaces. */
-static inline FloatMode float_mode_set(FloatMode mode) {
-    FloatMode old = float_mode();
-    if (old.sse != mode.sse) _mm_setcsr(mode.sse);
-    if (old.x87 != mode.x87) __asm__ volatile("fldcw %0" : : "m"(mode.x87));
-    return old;
-}
-
-/* Fills in as much of a caller's struct as both versions have. */
-xj_status sized_write(void *given, const void *from, size_t size, const char *type);
-
-/* The error for an argument of a public function that is NULL. */
-#define NULL_ARGUMENT(names) set_error(XJ_INVALID_ARGUMENT, "%s: %s is NULL", __func__, names)

@@ -171,12 +171,10 @@ xj_status program_compile(const Graph *g, xj_device *device, const xj_compile_op
     list_add(&device->programs, &program->link);
     runtime_unlock();
 
-    FloatMode callers = float_mode_set(STANDARD_FLOAT_MODE);
     TRY(status) {
         program->arena = arena_new(NULL);
         build(program, g, &options);
     }
-    float_mode_set(callers);
     if (status)
         xj_program_free(program);
     else
@@ -189,11 +187,10 @@ xj_status xj_compile(xj_graph *graph, xj_device *device, const xj_compile_option
     if (program) *program = NULL;
     if (!device || !program) return NULL_ARGUMENT("the device or the place for the program");
     xj_status status;
-    const Graph *volatile g = NULL;
     TRY(status) {
-        g = builder_graph(graph);
+        fail_unless_ok(program_compile(builder_graph(graph), device, options, program));
     }
-    return status ? status : program_compile(g, device, options, program);
+    return status;
 }
 
 void xj_program_free(xj_program *program) {
@@ -213,7 +210,6 @@ void xj_program_free(xj_program *program) {
 /* ---- What a program tells ---- */
 
 const Plan *program_plan(const xj_program *program) { return program->plan; }
-CompileTimes program_compile_times(const xj_program *program) { return program->times; }
 
 int xj_program_input_count(const xj_program *program) { return program ? program->plan->inputs.count : 0; }
 int xj_program_output_count(const xj_program *program) { return program ? program->plan->outputs.count : 0; }

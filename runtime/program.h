@@ -36,7 +36,6 @@ xj_status program_compile(const Graph *g, xj_device *device, const xj_compile_op
 
 /* As plan_unpack gives it; for cuts and nodes, call plan_make. The interpreter's has only ports. */
 const Plan *program_plan(const xj_program *program);
-CompileTimes program_compile_times(const xj_program *program);
 
 /* Copies a caller's options, which may be NULL or of another version's size, and checks their values. */
 xj_status compile_options_read(const xj_compile_options *given, xj_compile_options *options);

@@ -212,12 +212,12 @@ TEST(a_tensor_that_cannot_be_wrapped_is_refused) {
 }
 
 TEST(numpy_reads_and_makes_our_dlpack_tensors) {
-    if (run_command("python3 -c 'import numpy; numpy.from_dlpack'").status)
+    if (run_command("/usr/bin/python3 -c 'import numpy; numpy.from_dlpack'").status)
         skip_because("no python3 with numpy");
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
     skip_because("Python cannot load a sanitized library");
 #endif
-    CommandResult result = run_command("python3 %s %s", project_path("tests/programs/dlpack.py"),
+    CommandResult result = run_command("/usr/bin/python3 %s %s", project_path("tests/programs/dlpack.py"),
                                        built_path("libxjit-testing.so"));
     assert_string_equal(result.err, "");
     assert_string_equal(result.out, "[[0, 1, 2], [3, 4, 5]] int16 True\n");
@@ -227,8 +227,8 @@ TEST(numpy_reads_and_makes_our_dlpack_tensors) {
 TEST(a_run_follows_and_precedes_the_work_on_the_callers_stream) {
     enum { COUNT = 1 << 24, ROUNDS = 200 };
     xj_device *gpu = test_device("cuda");
-    xj_program *program = compile_graph(
-        gpu, load_xir("def main(x: u8[2**24]):\n    return sum(sort(x).astype(i32))\n"), NULL);
+    xj_program *program =
+        compile_graph(gpu, load_xir("def main(x: u8[2**24]):\n    return sum(sort(x).astype(i32))\n"), NULL);
     xj_array *input, *output = NULL;
     assert_ok(xj_array_new(gpu, XJ_U8, XJ_SHAPE(COUNT), &input));
     assert_ok(xj_run(program, &input, 1, &output, 1));

@@ -24,7 +24,7 @@ static bool is_hit(xj_device *device, const xj_compile_options *options) {
     xj_program *program = compile_graph(device, load_xir(SOURCE), options);
     check_values(run_program(device, program), (double[]){2, 11, 41}, 3, 0, __FILE__, __LINE__);
     assert_string_equal(xj_program_output_name(program, 0), "y");
-    return program_compile_times(program).cached;
+    return program->times.cached;
 }
 
 static xj_cache_info cache_info(void) {

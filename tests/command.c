@@ -68,6 +68,36 @@ TEST(a_member_that_cannot_be_read_says_why_when_it_is_needed) {
     assert_refused("run p.xir -i all.npz", 1, "pickled");
 }
 
+TEST(a_name_in_two_archives_matters_only_if_the_program_needs_it) {
+    run_python("np.savez('a.npz', x=np.ones(1, 'f4'), step=1); np.savez('b.npz', scale=2, step=2)\n"
+               "np.savez('c.npz', scale=3)");
+    write_program(scaled);
+    assert_string_equal(output_of("run p.xir -i a.npz -i b.npz"), "y: f32[1] = [2.]\n");
+    assert_refused("run p.xir -i a.npz -i b.npz -i c.npz", 1, "both b.npz and c.npz");
+    assert_string_equal(output_of("run p.xir -i a.npz -i b.npz -i c.npz -i scale=4"), "y: f32[1] = [4.]\n");
+}
+
+TEST(a_number_is_rounded_to_its_parameter_but_may_not_overflow) {
+    write_program("def main(x: f16):\n    return x\n");
+    assert_string_equal(output_of("run p.xir -i x=0.1"), "out: f16 = 0.1\n");
+    assert_string_equal(output_of("run p.xir -i x=-inf"), "out: f16 = -inf\n");
+    assert_refused("run p.xir -i x=1e9", 1, "to inf");
+}
+
+TEST(a_file_is_not_kept_in_memory_beside_its_array) {
+#ifdef XJIT_SANITIZED
+    skip_because("a sanitizer takes memory of its own");
+#endif
+    write_program("def main(x):\n    return x[-1]\n");
+    run_python("import subprocess\n"
+               "def peak(count):\n"
+               "    np.savez('x.npz', x=np.ones(count, 'u1'))\n"
+               "    script = 'xjit run p.xir -d cpu -i x.npz >/dev/null; exec python3 -Sc \"$0\"'\n"
+               "    ask = 'import resource as r; print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss << 10)'\n"
+               "    return int(subprocess.check_output(['sh', '-c', script, ask]))\n"
+               "assert peak(2**27) - peak(2) < 1.1 * 2**27\n");
+}
+
 TEST(an_input_is_converted_unasked_only_if_no_value_changes) {
     write_program("def main(labels: u8[2]):\n    return labels\n");
     run_python("np.save('fits.npy', [0, 255]); np.save('below.npy', np.array([1, -1], 'i1'))");
@@ -110,6 +140,8 @@ TEST(wrong_usage_exits_with_2_and_names_the_fault) {
                                            {"run p.xir --json=yes", "takes no value"},
                                            {"compare p.xir --budget -1", "positive"},
                                            {"dump p.xir --stage bytecode", "optimized"},
+                                           {"dump p.xir --target sm_10", "sm_61"},
+                                           {"explain p.xir --target arm", "x86-64"},
                                            {"cache wipe", "show or clear"}};
     write_program("def main():\n    return zeros(1)\n");
     for (int i = 0; i < COUNT_OF(cases); i++) assert_refused(cases[i][0], 2, cases[i][1]);
@@ -132,6 +164,16 @@ TEST(ctrl_c_ends_an_endless_loop_with_130) {
         run_command("timeout --preserve-status -k 20 -s INT 1 xjit run p.xir -d cpu -o y.npy");
     assert_int_equal(result.status, 130);
     assert_string_equal(run_command("ls").out, "p.xir\n");
+}
+
+TEST(ctrl_c_ends_a_save_that_waits_on_a_pipe) {
+    write_program("def main():\n    return zeros(2**20)\n");
+    CommandResult result = run_command(
+        "mkfifo unopened.npy unread.npy; exec 3<>unread.npy\n"
+        "for pipe in *.npy; do\n"
+        "  (timeout --preserve-status -k 20 -s INT 1 xjit run p.xir -d interp -o $pipe; echo $?) &\n"
+        "done; wait");
+    assert_string_equal(result.out, "130\n130\n");
 }
 
 TEST(every_json_report_is_one_object_with_its_fixed_keys) {

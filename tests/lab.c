@@ -1,5 +1,6 @@
 /* The lab's reports: explain, bench, compare, blame and budget. */
 #include "tests/harness/programs.h"
+#include "tests/harness/ranks.h"
 #include "tests/support/failing_heap.h"
 
 #include <math.h>
@@ -209,4 +210,18 @@ TEST(each_failed_allocation_in_a_report_is_a_status) {
         xj_report_free(report);
         if (status || !failed) assert_error(status, failed ? XJ_OUT_OF_MEMORY : XJ_OK, "memory");
     }
+}
+
+TEST(ranks_make_the_same_calls_and_report_the_worst_of_them) {
+    const char source[] = "def main(x: f32[4, 4]):\n"
+                          "    y = x @ x * (rank() * 1e4)\n"
+                          "    return fori_loop(0, 2, lambda i, c: c + all_reduce(x), y)\n";
+    temp_file("p.xir", source, strlen(source));
+    const char *launch = arena_printf(test_arena(), "%s -n 2 xjit", mpirun_command());
+    CommandResult result =
+        run_command("%s bench p.xir -d cpu --seconds 0.01 &&"
+                    "%s compare p.xir -d cpu --precision bf16 --budget 1e-4 --seconds 0.005",
+                    launch, launch);
+    if (result.status) fail_msg("%s", result.err);
+    assert_contains(result.out, "leave it"); /* rank 0 alone would take bf16 */
 }

@@ -33,7 +33,7 @@ static void check_in_place(xj_device *device, const char *source, const int *ont
 
     xj_array *inputs[8], *outputs[8];
     int input_count = xj_program_input_count(program);
-    assert_ok(xj_inputs_bind(NULL, program, device, inputs, input_count));
+    assert_ok(xj_inputs_bind(NULL, program, inputs, input_count));
     for (int i = 0; i < input_count; i++) arena_defer(test_arena(), free_array, inputs[i]);
     for (int i = 0; i < expected.count; i++) outputs[i] = inputs[onto[i]];
     assert_ok(xj_run(program, inputs, input_count, outputs, expected.count));

@@ -174,7 +174,7 @@ TEST(the_callers_floating_point_mode_neither_matters_nor_changes) {
     for (int i = 0; i < COUNT_OF(devices); i++) {
         xj_array *input, *outputs[3] = {NULL};
         xj_program *program = compile_graph(devices[i], graph, NULL);
-        assert_ok(xj_inputs_bind(NULL, program, devices[i], &input, 1));
+        assert_ok(xj_inputs_bind(NULL, program, &input, 1));
 
         fesetround(FE_UPWARD);
         feclearexcept(FE_ALL_EXCEPT);
@@ -196,6 +196,50 @@ TEST(the_callers_floating_point_mode_neither_matters_nor_changes) {
         xj_array_free(input);
         xj_program_free(program);
     }
+}
+
+/* What building a graph, printing it, and reading and printing a number give. */
+static const char *numbers_as_text(xj_device *device) {
+    xj_graph *g = xj_graph_new();
+    xj_value x = xj_input(g, "x", XJ_F32, XJ_SCALAR_SHAPE);
+    xj_output(g, "y", xj_add(xj_mul(x, xj_scalar(g, 0.7)), xj_scalar(g, 1e-40)));
+    xj_inputs *inputs = NULL;
+    xj_program *program = NULL;
+    xj_array *input = NULL;
+    char *graph = NULL, *json = NULL;
+    bool failed = xj_dump(g, device, NULL, XJ_STAGE_GRAPH, &graph) || xj_compile(g, device, NULL, &program) ||
+                  xj_inputs_new(NULL, &inputs) || xj_inputs_add_number(inputs, "x", "0.7") ||
+                  xj_inputs_bind(inputs, program, &input, 1) || xj_array_format(input, XJ_FORMAT_JSON, &json);
+    const char *text =
+        arena_printf(test_arena(), "%s%s", failed ? "" : graph, failed ? xj_last_error() : json);
+    xj_text_free(graph), xj_text_free(json);
+    xj_array_free(input), xj_inputs_free(inputs), xj_program_free(program), xj_graph_free(g);
+    return text;
+}
+
+TEST(the_callers_rounding_and_locale_do_not_change_numbers) {
+    xj_device *interp = test_device("interp");
+    const char *expected = numbers_as_text(interp);
+    assert_contains(expected, "0.699999988");
+    fesetround(FE_UPWARD);
+    const char *rounded = numbers_as_text(interp);
+    fesetenv(FE_DFL_ENV);
+    assert_string_equal(rounded, expected);
+
+    static const char definition[] =
+        "LC_NUMERIC\ndecimal_point \",\"\nthousands_sep \"\"\ngrouping -1\nEND LC_NUMERIC\n";
+    run_command("localedef -c -i %s ./comma", temp_file("definition", definition, strlen(definition)));
+    setenv("LOCPATH", temp_path(""), 1);
+    bool found = setlocale(LC_NUMERIC, "comma");
+    unsetenv("LOCPATH");
+    if (!found) skip_because("localedef cannot make a locale here");
+    locale_t own = uselocale(LC_GLOBAL_LOCALE);
+    const char *localised = numbers_as_text(interp);
+    Phrase half = phrase_printf("%g", 0.5);
+    uselocale(own);
+    (void)setlocale(LC_NUMERIC, "C");
+    assert_string_equal(half.at, "0,5");
+    assert_string_equal(localised, expected);
 }
 
 TEST_ON_DEVICES(a_warm_run_allocates_nothing) {

@@ -63,10 +63,9 @@ xj_status xj_inputs_add_number(xj_inputs *inputs, const char *name, const char *
 /* Sets the offers of options for xj_graph_load. They last until the set is changed or freed. */
 xj_status xj_inputs_offer(const xj_inputs *inputs, xj_load_options *options);
 
-/* Makes an array on `device` for each of the program's `count` inputs; the caller frees them. With NULL for
+/* Makes an array on the program's device for each of its `count` inputs; the caller frees them. With NULL for
  * the set, all are random. */
-xj_status xj_inputs_bind(const xj_inputs *inputs, const xj_program *program, xj_device *device,
-                         xj_array **arrays, int count);
+xj_status xj_inputs_bind(const xj_inputs *inputs, const xj_program *program, xj_array **arrays, int count);
 
 #ifdef __cplusplus
 }

@@ -161,29 +161,6 @@ typedef struct xj_run_options {
 xj_status xj_run_with(xj_program *program, xj_array *const *inputs, int input_count, xj_array **outputs,
                       int output_count, const xj_run_options *options);
 
-/* -- Looking inside the compiler -- */
-
-typedef enum xj_stage {
-    XJ_STAGE_GRAPH,     /* as traced, in .xir */
-    XJ_STAGE_OPTIMIZED, /* with policies applied and simplified, in .xir */
-    XJ_STAGE_PLAN,      /* buffers and steps */
-    XJ_STAGE_LLVM,
-    XJ_STAGE_ASM, /* x86 assembly, or PTX for a GPU */
-    XJ_STAGE_PTX  /* one module; for sm_90 if the target is no GPU */
-} xj_stage;
-
-/* Takes "graph", "optimized", "plan", "llvm", "asm" or "ptx". */
-xj_status xj_stage_parse(const char *name, xj_stage *stage);
-
-/* A stage of compiling for `device`, as text to free with xj_text_free. */
-xj_status xj_dump(xj_graph *graph, xj_device *device, const xj_compile_options *options, xj_stage stage,
-                  char **text);
-
-/* The same for a machine that need not be present: "host", "x86-64", "x86-64-v2" to "x86-64-v4", or "sm_61"
- * and up. */
-xj_status xj_dump_for_target(xj_graph *graph, const char *target, const xj_compile_options *options,
-                             xj_stage stage, char **text);
-
 /* -- The set-up -- */
 
 /* Compiled programs are kept in XJIT_CACHE_DIR, or else xjit/ under XDG_CACHE_HOME or ~/.cache. */

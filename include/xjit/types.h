@@ -67,7 +67,7 @@ typedef enum xj_dtype {
 
 /* A type's short name ("f32"), and the bytes that one element takes. */
 const char *xj_dtype_name(xj_dtype dtype);
-size_t xj_dtype_size(xj_dtype dtype);
+size_t xj_dtype_bytes(xj_dtype dtype);
 
 #define XJ_MAX_RANK 16
 

@@ -33,8 +33,14 @@ struct xj_file {
 
 _Noreturn void file_damaged(const xj_file *file, const char *format, ...) PRINTF(2);
 
-/* A little-endian integer in the file. Fails if it lies outside. */
+/* Some of its bytes, and a little-endian integer. These fail if it lies outside the file. */
+const void *file_bytes(const xj_file *file, uint64_t offset, uint64_t count);
 uint64_t file_integer(const xj_file *file, uint64_t offset, int bytes);
+
+/* A mapped file is read in pieces, each then dropped, so that it is never in memory beside its arrays. */
+enum { FILE_PIECE_BYTES = 1 << 20 };
+void file_done_with(const xj_file *file, const uint8_t *at, size_t bytes);
+void file_copy(const xj_file *file, void *to, const uint8_t *from, size_t bytes);
 
 /* Adds a member whose header says that `data_bytes` hold its elements. Fails if they do not. */
 void file_add(xj_file *file, Member member, uint64_t data_bytes);

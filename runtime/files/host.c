@@ -41,7 +41,7 @@ void array_end_filling(xj_array *array, const void *elements) {
 
 void convert_elements(void *to, DType to_dtype, const void *from, DType from_dtype, int64_t count) {
     if (to_dtype == from_dtype && count > 0) {
-        memcpy(to, from, (size_t)count * xj_dtype_size(to_dtype));
+        memcpy(to, from, (size_t)count * xj_dtype_bytes(to_dtype));
         return;
     }
     for (int64_t i = 0; i < count; i++)

@@ -3,9 +3,6 @@
 
 #include "ir/type.h"
 
-#define REQUIRE_ARGUMENT(pointer) \
-    ((pointer) ? (void)0 : fail(XJ_INVALID_ARGUMENT, "%s: `%s` is NULL", __func__, #pointer))
-
 /* The elements themselves if they are on the host, else a copy in the arena. */
 const void *array_on_host(Arena *arena, const xj_array *array);
 

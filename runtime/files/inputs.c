@@ -1,8 +1,8 @@
 /* A set of named files, arrays and numbers, and how each becomes an input of a program. */
 #include "runtime/files/inputs.h"
 
-#include "base/sized.h"
 #include "runtime/files/file.h"
+#include "runtime/program.h"
 
 #include <errno.h>
 #include <math.h>
@@ -31,18 +31,15 @@ struct xj_inputs {
 /* ---- Collecting ---- */
 
 xj_status xj_inputs_new(const xj_inputs_options *options, xj_inputs **inputs) {
-    if (!inputs) return set_error(XJ_INVALID_ARGUMENT, "xj_inputs_new: `inputs` is NULL");
+    if (!inputs) return NULL_ARGUMENT("the place for the inputs");
     *inputs = NULL;
     xj_status status;
-    Arena *arena = arena_try_new(&status);
-    if (!arena) return status;
-    TRY(status) {
+    TRY_IN_KEPT_ARENA(status, arena) {
         xj_inputs *made = NEW(arena, xj_inputs, 1);
         made->arena = arena;
         fail_unless_ok(SIZED_READ(xj_inputs_options, &made->options, options));
         *inputs = made;
     }
-    if (status) arena_free(arena);
     return status;
 }
 
@@ -53,7 +50,15 @@ void xj_inputs_free(xj_inputs *inputs) {
 static void add(xj_inputs *inputs, xj_offer offer, Given given) {
     offer.name = arena_printf(inputs->arena, "%s", offer.name);
     int64_t *slot = map_slot(inputs->arena, &inputs->by_name[offer.loose], offer.name, strlen(offer.name));
-    if (*slot) fail(XJ_INVALID_ARGUMENT, "the input '%s' is given twice: leave one out", offer.name);
+    if (*slot && !offer.loose)
+        fail(XJ_INVALID_ARGUMENT, "the input '%s' is given twice: leave one out", offer.name);
+    if (*slot) { /* it matters only to a program that needs it */
+        const char *refusal =
+            arena_printf(inputs->arena, "is in both %s and %s: leave one out, or give it by name",
+                         inputs->given.at[*slot - 1].file->path, given.file->path);
+        inputs->offers.at[*slot - 1] = (xj_offer){offer.name, .loose = true, .refusal = refusal};
+        return;
+    }
     inputs->given.count = inputs->offers.count; /* they differ after running out of memory below */
     PUSH(inputs->arena, inputs->given, given);
     PUSH(inputs->arena, inputs->offers, offer);
@@ -124,7 +129,7 @@ xj_status xj_inputs_add_number(xj_inputs *inputs, const char *name, const char *
 }
 
 xj_status xj_inputs_offer(const xj_inputs *inputs, xj_load_options *options) {
-    if (!inputs || !options) return set_error(XJ_INVALID_ARGUMENT, "xj_inputs_offer: an argument is NULL");
+    if (!inputs || !options) return NULL_ARGUMENT("the set or the options");
     options->offers = inputs->offers.at;
     options->offer_count = inputs->offers.count;
     return XJ_OK;
@@ -183,11 +188,11 @@ static void convert_given(const xj_inputs *inputs, const Given *given, const voi
                           const char *name) {
     int64_t count = shape_size(&type.shape);
     convert_elements(to, type.dtype, from, given->dtype, count);
-    if (inputs->options.cast || given->dtype == type.dtype || (given->is_number && is_float(type.dtype)))
-        return;
+    if (inputs->options.cast || given->dtype == type.dtype) return;
     for (int64_t i = 0; i < count; i++) {
         long double before = exact_value(given->dtype, from, i), after = exact_value(type.dtype, to, i);
-        if (before == after || (isnan(before) && isnan(after))) continue;
+        bool rounded_number = given->is_number && is_float(type.dtype) && isfinite(after);
+        if (before == after || (isnan(before) && isnan(after)) || rounded_number) continue;
         fail(XJ_INVALID_ARGUMENT,
              "the input '%s' is declared %s but given as %s, and converting would change %.17Lg to %.17Lg; "
              "give it as %s, or allow this with --cast-inputs (in C, `cast`)",
@@ -200,10 +205,11 @@ static void bind_offer(Arena *arena, const xj_inputs *inputs, int index, Type ty
                        xj_array **slot) {
     const xj_offer *offer = &inputs->offers.at[index];
     const Given *given = &inputs->given.at[index];
-    if (offer->dtype && !shape_equal(&offer->shape, &type.shape))
+    if (offer->refusal) fail(XJ_UNSUPPORTED, "the input '%s' %s", offer->name, offer->refusal);
+    if (!shape_equal(&offer->shape, &type.shape))
         fail(XJ_INVALID_ARGUMENT, "the input '%s' is declared %s but given as %s", offer->name,
              type_text(type.dtype, &type.shape).at, type_text(offer->dtype, &offer->shape).at);
-    if (given->member && (given->dtype == type.dtype || given->member->refusal)) {
+    if (given->member && given->dtype == type.dtype) {
         member_read(arena, given->file, given->member, device, slot);
         return;
     }
@@ -219,35 +225,34 @@ static void bind_offer(Arena *arena, const xj_inputs *inputs, int index, Type ty
 }
 
 static void bind_input(Arena *arena, const xj_inputs *inputs, const xj_program *program, int input,
-                       xj_device *device, xj_array **slot) {
-    const char *name = xj_program_input_name(program, input);
-    Type type = {xj_program_input_dtype(program, input), xj_program_input_shape(program, input)};
+                       xj_array **slot) {
+    const char *name = program->plan->inputs.at[input].name;
+    Type type = program->plan->inputs.at[input].type;
     int offer = find_offer(inputs, name);
     if (offer >= 0) {
-        bind_offer(arena, inputs, offer, type, device, slot);
+        bind_offer(arena, inputs, offer, type, program->device, slot);
         return;
     }
     if (inputs && !inputs->options.random)
         fail(XJ_INVALID_ARGUMENT, "the input '%s' (%s) is not given: pass -i %s=FILE, or --random-inputs",
              name, type_text(type.dtype, &type.shape).at, name);
-    void *elements = array_begin_filling(arena, device, type, slot);
+    void *elements = array_begin_filling(arena, program->device, type, slot);
     draw(elements, type, name, inputs ? inputs->options.seed : 0);
     array_end_filling(*slot, elements);
 }
 
-xj_status xj_inputs_bind(const xj_inputs *inputs, const xj_program *program, xj_device *device,
-                         xj_array **arrays, int count) {
+xj_status xj_inputs_bind(const xj_inputs *inputs, const xj_program *program, xj_array **arrays, int count) {
     for (int i = 0; arrays && i < count; i++) arrays[i] = NULL;
     xj_status status;
     TRY_IN_ARENA(status, arena) {
-        REQUIRE_ARGUMENT(program), REQUIRE_ARGUMENT(device);
+        REQUIRE_ARGUMENT(program);
         if (count != xj_program_input_count(program) || (count && !arrays))
             fail(XJ_INVALID_ARGUMENT, "xj_inputs_bind: the program has %d inputs, and there is room for %d",
                  xj_program_input_count(program), arrays ? count : 0);
         xj_array **slots = array_slots(arena, count);
         for (int i = 0; i < count; i++) {
             Arena *scratch = arena_new(arena);
-            bind_input(scratch, inputs, program, i, device, &slots[i]);
+            bind_input(scratch, inputs, program, i, &slots[i]);
             arena_free(scratch);
         }
         for (int i = 0; i < count; i++) {

@@ -103,10 +103,12 @@ static void inflate_next(Inflater *inflater, void *to, size_t bytes) {
     z_stream *stream = &inflater->stream;
     stream->next_out = to;
     while (bytes > 0) {
-        unsigned offered = stream->avail_in = (unsigned)MIN(inflater->stored_left, UINT_MAX);
+        unsigned offered = stream->avail_in = (unsigned)MIN(inflater->stored_left, FILE_PIECE_BYTES);
         unsigned room = stream->avail_out = (unsigned)MIN(bytes, UINT_MAX);
         int result = inflate(stream, Z_NO_FLUSH);
-        inflater->stored_left -= offered - stream->avail_in;
+        size_t taken = offered - stream->avail_in;
+        file_done_with(inflater->file, stream->next_in - taken, taken);
+        inflater->stored_left -= taken;
         bytes -= room - stream->avail_out;
         if (result == Z_MEM_ERROR) fail_again(XJ_OUT_OF_MEMORY);
         if (result != Z_OK && bytes > 0) file_damaged(inflater->file, "a compressed array does not inflate");
@@ -121,7 +123,7 @@ void npz_unpack(Arena *arena, const xj_file *file, const Member *member, void *e
         inflate_next(inflater, elements, bytes);
     } else {
         memcpy(header, member->stored, member->header_bytes);
-        memcpy(elements, member->stored + member->header_bytes, bytes);
+        file_copy(file, elements, member->stored + member->header_bytes, bytes);
     }
     if (crc32_z(crc32_z(0, header, member->header_bytes), elements, bytes) != member->checksum)
         file_damaged(file, "'%s' does not match its checksum", member->name);
@@ -129,21 +131,16 @@ void npz_unpack(Arena *arena, const xj_file *file, const Member *member, void *e
 
 /* ---- Reading the directory ---- */
 
-static const void *bytes_at(const xj_file *file, uint64_t offset, uint64_t count) {
-    if (offset > file->size || file->size - offset < count) file_damaged(file, "it is cut short");
-    return file->bytes + offset;
-}
-
 static const void *record_at(const xj_file *file, uint64_t offset, size_t bytes, uint32_t signature) {
     if (file_integer(file, offset, sizeof signature) != signature)
         file_damaged(file, "its zip directory is wrong");
-    return bytes_at(file, offset, bytes);
+    return file_bytes(file, offset, bytes);
 }
 
 static End64 find_directory(const xj_file *file) {
     for (size_t back = sizeof(End); back <= MIN(file->size, sizeof(End) + UINT16_MAX); back++) {
         size_t at = file->size - back;
-        const End *end = bytes_at(file, at, sizeof *end);
+        const End *end = file_bytes(file, at, sizeof *end);
         if (end->signature != END_SIGNATURE) continue;
         const Locator *locator = at >= sizeof(Locator) ? (const Locator *)end - 1 : NULL;
         if (!locator || locator->signature != LOCATOR_SIGNATURE)
@@ -183,7 +180,7 @@ static void read_member_header(const xj_file *file, Member *member, uint64_t byt
 static void read_entry(xj_file *file, const Entry *entry, uint64_t name_at) {
     const Description *about = &entry->member;
     char *name = arena_printf(file->arena, "%.*s", about->name_bytes,
-                              (const char *)bytes_at(file, name_at, about->name_bytes));
+                              (const char *)file_bytes(file, name_at, about->name_bytes));
     char *suffix = strrchr(name, '.');
     if (suffix && strcmp(suffix, ".pkl") == 0)
         fail(XJ_UNSUPPORTED,
@@ -196,7 +193,7 @@ static void read_entry(xj_file *file, const Entry *entry, uint64_t name_at) {
     uint64_t stored_at =
         numbers.offset + sizeof *local + local->member.name_bytes + local->member.extra_bytes;
     Member member = {.name = name,
-                     .stored = bytes_at(file, stored_at, numbers.stored_bytes),
+                     .stored = file_bytes(file, stored_at, numbers.stored_bytes),
                      .stored_bytes = numbers.stored_bytes,
                      .zipped = true,
                      .deflated = about->method == METHOD_DEFLATED,

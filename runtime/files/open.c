@@ -17,11 +17,28 @@ void file_damaged(const xj_file *file, const char *format, ...) {
     fail(XJ_INVALID_FILE, "%s is damaged: %s; save or download it again", file->path, reason.at);
 }
 
+const void *file_bytes(const xj_file *file, uint64_t offset, uint64_t count) {
+    if (offset > file->size || file->size - offset < count) file_damaged(file, "it is cut short");
+    return file->bytes + offset;
+}
+
 uint64_t file_integer(const xj_file *file, uint64_t offset, int bytes) {
-    if (offset > file->size || file->size - offset < (size_t)bytes) file_damaged(file, "it is cut short");
     uint64_t value = 0;
-    memcpy(&value, file->bytes + offset, (size_t)bytes);
+    memcpy(&value, file_bytes(file, offset, bytes), (size_t)bytes);
     return value;
+}
+
+void file_done_with(const xj_file *file, const uint8_t *at, size_t bytes) {
+    size_t before = (uintptr_t)at % (size_t)getpagesize();
+    if (file->mapped) madvise((void *)(at - before), before + bytes, MADV_DONTNEED);
+}
+
+void file_copy(const xj_file *file, void *to, const uint8_t *from, size_t bytes) {
+    for (size_t done = 0; done < bytes; done += FILE_PIECE_BYTES) {
+        size_t count = MIN(bytes - done, FILE_PIECE_BYTES);
+        memcpy((char *)to + done, from + done, count);
+        file_done_with(file, from + done, count);
+    }
 }
 
 void member_add_extent(Member *member, int64_t extent) {
@@ -109,19 +126,16 @@ static void read_index(xj_file *file) {
 }
 
 xj_status xj_file_open(const char *path, xj_file **file) {
-    if (!path || !file) return set_error(XJ_INVALID_ARGUMENT, "xj_file_open: an argument is NULL");
-    *file = NULL;
+    if (file) *file = NULL;
+    if (!path || !file) return NULL_ARGUMENT("the path or the place for the file");
     xj_status status;
-    Arena *arena = arena_try_new(&status);
-    if (!arena) return status;
-    TRY(status) {
+    TRY_IN_KEPT_ARENA(status, arena) {
         xj_file *opened = NEW(arena, xj_file, 1);
         *opened = (xj_file){.arena = arena, .path = arena_printf(arena, "%s", path)};
         load_contents(opened);
         read_index(opened);
         *file = opened;
     }
-    if (status) arena_free(arena);
     return status;
 }
 

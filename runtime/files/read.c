@@ -34,13 +34,13 @@ static void to_row_major(uint8_t *to, const uint8_t *from, const Shape *shape, s
 }
 
 void member_decode(Arena *arena, const xj_file *file, const Member *member, void *elements) {
-    size_t size = xj_dtype_size(member->type.dtype), count = (size_t)shape_size(&member->type.shape);
+    size_t size = xj_dtype_bytes(member->type.dtype), count = (size_t)shape_size(&member->type.shape);
     if (count == 0) return;
     uint8_t *bytes = member->fortran_order ? arena_alloc(arena, count, size) : elements;
     if (member->zipped)
         npz_unpack(arena, file, member, bytes, count * size);
     else
-        memcpy(bytes, member->stored + member->header_bytes, count * size);
+        file_copy(file, bytes, member->stored + member->header_bytes, count * size);
 
     if (member->big_endian) reverse_each(bytes, count, size);
     if (member->type.dtype == XJ_BOOL)
@@ -84,18 +84,20 @@ void member_read(Arena *arena, const xj_file *file, const Member *member, xj_dev
                  xj_array **slot) {
     if (member->refusal) fail(XJ_UNSUPPORTED, "'%s' in %s %s", member->name, file->path, member->refusal);
     Type type = member->type;
-    if (member->zipped || member->fortran_order || member->big_endian || type.dtype == XJ_BOOL) {
+    const uint8_t *stored = member->stored + member->header_bytes;
+    bool verbatim = !member->zipped && !member->fortran_order && !member->big_endian && type.dtype != XJ_BOOL;
+    bool mappable = file->mapped && (uintptr_t)stored % MAPPED_ALIGNMENT == 0 &&
+                    member->stored_bytes >= LEAST_MAPPED_BYTES;
+    if (verbatim && !device->backend->host_memory) {
+        fail_unless_ok(xj_array_from_host(device, type.dtype, type.shape, stored, slot));
+        file_done_with(file, member->stored, member->stored_bytes);
+    } else if (verbatim && mappable) {
+        map_member(file, member, device, slot);
+    } else {
         void *elements = array_begin_filling(arena, device, type, slot);
         member_decode(arena, file, member, elements);
         array_end_filling(*slot, elements);
-        return;
     }
-    const uint8_t *elements = member->stored + member->header_bytes;
-    bool aligned = (uintptr_t)elements % MAPPED_ALIGNMENT == 0;
-    if (file->mapped && device->backend->host_memory && aligned && member->stored_bytes >= LEAST_MAPPED_BYTES)
-        map_member(file, member, device, slot);
-    else
-        fail_unless_ok(xj_array_from_host(device, type.dtype, type.shape, elements, slot));
 }
 
 static const Member *find_member(Arena *arena, const xj_file *file, const char *name) {

@@ -163,8 +163,7 @@ void safetensors_read_index(xj_file *file) {
     uint64_t length = file_integer(file, 0, LENGTH_BYTES);
     if (length > MAX_HEADER_BYTES)
         fail(XJ_LIMIT_EXCEEDED, "%s has a header of %lu bytes; the limit is 100 MB", file->path, length);
-    if (length > file->size - LENGTH_BYTES) file_damaged(file, "it is cut short");
-    const char *header = (const char *)file->bytes + LENGTH_BYTES;
+    const char *header = file_bytes(file, LENGTH_BYTES, length);
     Scanner scanner = {file, header, header + length};
     for (bool more = scan_first(&scanner, "{", "}"); more; more = scan_next(&scanner, "}")) {
         const char *name = scan_key(&scanner);

@@ -26,7 +26,8 @@ Outputs run_program(xj_device *device, xj_program *program) {
     Arena *arena = test_arena();
     int input_count = xj_program_input_count(program), output_count = xj_program_output_count(program);
     xj_array **arrays = NEW(arena, xj_array *, input_count + output_count), **results = arrays + input_count;
-    assert_ok(xj_inputs_bind(NULL, program, device, arrays, input_count));
+    assert_ok(xj_inputs_bind(NULL, program, arrays, input_count));
+    assert_ok(xj_device_wait(device));
     xj_status status = xj_run(program, arrays, input_count, results, output_count);
     for (int i = 0; i < input_count + output_count; i++) arena_defer(arena, free_array, arrays[i]);
     assert_ok(status);

@@ -105,7 +105,7 @@ static void walk_cache(char **arguments) {
     xj_graph *graph = load(EVERY_STEP);
     xj_program_free(program);
     CHECK(!xj_compile(graph, device, NULL, &program) && !run());
-    CHECK(gpu->links == links && program_compile_times(program).cached);
+    CHECK(gpu->links == links && program->times.cached);
     xj_graph_free(graph);
 }
 

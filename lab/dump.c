@@ -78,13 +78,11 @@ static xj_status dump(xj_graph *graph, const Target *target, const xj_compile_op
     }
     if (status) return status;
 
-    FloatMode callers = float_mode_set(STANDARD_FLOAT_MODE);
     TRY_IN_ARENA(status, arena) {
         Text text = {.arena = arena};
         print_stage(builder_graph(graph), target, &options, stage, &text);
         *result = text_export(&text);
     }
-    float_mode_set(callers);
     return status;
 }
 
