@@ -203,6 +203,12 @@ void v_store_masked(Val pointer, Val x, int alignment, Val mask) {
         store_piece(v_at(pointer, i), v_lanes(x, i, piece), mask_lane(mask, i));
 }
 
+Val v_load_here(Val pointer, int lanes) {
+    Val x = v_load(pointer, lanes);
+    if (LLVMIsALoadInst(x.ref)) LLVMSetVolatile(x.ref, true);
+    return x;
+}
+
 Val v_gather(Val pointer, Val offsets) {
     Builder *b = pointer.builder;
     int lanes = offsets.lanes;

@@ -15,10 +15,12 @@ static const char x86_passes[] = "function(mem2reg,early-cse,adce)";
 static const char ptx_passes[] = "function(mem2reg,early-cse,scalarizer,early-cse,adce)";
 
 /* Passes of the back end that the emitters' loops gain little from. Leaving them out takes a quarter off the
- * time to compile bench/ on Zen 3, most of that strength reduction, and adds 2% to the time to run it. */
+ * time to compile bench/ on Zen 3, most of that strength reduction, and adds 2% to the time to run it.
+ * The machine scheduler would undo the interleaving of a wide vector's registers, which hides latency. */
 static const char *const backend_options[] = {
     "xjit",
     "-disable-lsr",
+    "-enable-misched=0",
     "-disable-constant-hoisting",
     "-disable-early-taildup",
     "-disable-tail-duplicate",

@@ -6,8 +6,8 @@
 /* Measured on Zen 3. */
 enum {
     /* Up to these costs a step takes several registers, so that their latencies overlap. */
-    FOUR_REGISTER_COST = 40,
-    TWO_REGISTER_COST = 300,
+    FOUR_REGISTER_COST = 300,
+    TWO_REGISTER_COST = 600,
 
     TASK_WORK = 1 << 15,
     ROW_TASK_WORK = 1 << 12,

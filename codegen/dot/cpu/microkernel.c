@@ -116,7 +116,8 @@ static void multiply_panel(Builder *b, const Microkernel *micro, const Strip *st
         Val lhs = v_at(strip->lhs.at, k), rhs = v_at(panel, v_mul(k, micro->columns));
         for (int step = 0; step < unroll; step++) {
             Val y[MAX_VECTORS];
-            for (int j = 0; j < vectors; j++) y[j] = v_load(v_at(rhs, (step * vectors + j) * lanes), lanes);
+            for (int j = 0; j < vectors; j++)
+                y[j] = v_load_here(v_at(rhs, (step * vectors + j) * lanes), lanes);
             for (int i = 0; i < rows; i++) {
                 Val x = v_splat(v_load(v_at(lhs, i * strip->lhs.stride + step), 1), lanes);
                 for (int j = 0; j < vectors; j++) {
