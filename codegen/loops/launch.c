@@ -6,6 +6,21 @@ static double elements_of(const Kernel *k, AxisSet axes) {
     return (double)kernel_size(k, axes & ~k->rows ? axes | k->rows : axes);
 }
 
+/* Each buffer counts once, and only as far as it is touched: a gather reads little of its table. */
+static int64_t bytes_moved(const Kernel *k) {
+    Map touched = {0};
+    int64_t bytes = 0;
+    Touches touches = kernel_touches(k);
+    FOR_EACH(touch, touches) {
+        int64_t *elements = map_slot(k->arena, &touched, &touch->buffer, sizeof touch->buffer);
+        int64_t size = touch->load ? value_at(k, touch->load)->number : INT64_MAX;
+        int64_t more = MIN(kernel_size(k, axes_of(k, touch->index)), size - *elements);
+        *elements += more;
+        bytes += more * dtype_bytes(touch->dtype);
+    }
+    return bytes;
+}
+
 Launch launch_of(const Kernel *k, const char *skeleton, const char *method) {
     double work = 0, flops = 0;
     FOR_EACH(v, k->values) {
@@ -17,7 +32,8 @@ Launch launch_of(const Kernel *k, const char *skeleton, const char *method) {
             flops += elements * (v->op == OP_FMA || (v->over && v->count > 1) ? 2 : 1);
     }
     FOR_EACH(store, k->stores) work += (double)kernel_size(k, axes_of(k, store->index));
-    return (Launch){skeleton, method, .work = (int64_t)MIN(work, 1e18), .flops = (int64_t)MIN(flops, 1e18)};
+    return (Launch){skeleton, method, .work = (int64_t)MIN(work, 1e18), .flops = (int64_t)MIN(flops, 1e18),
+                    .bytes = bytes_moved(k)};
 }
 
 /* Which values one needs, leaving out the operands of a dot. */
