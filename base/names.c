@@ -5,7 +5,7 @@
 
 typedef struct {
     const char *subject;
-    const char *names[16]; /* by value; the first is the default's, which cannot be parsed */
+    const char *names[16]; /* by value; "default" cannot be parsed */
 } Names;
 
 static const Names statuses = {"status",
@@ -21,6 +21,7 @@ static const Names precisions = {
     {"default", "full", "ieee", "f64", "tf32", "bf16", "f16", "bf16x3", "bf16x6", "tf32x3", "f16x3"}};
 static const Names maths = {"math mode", {"default", "strict", "fast"}};
 static const Names fusions = {"fusion level", {"default", "none", "elementwise", "reduce", "full"}};
+static const Names stages = {"stage", {"graph", "optimized", "plan", "llvm", "asm", "ptx"}};
 
 static const char *name_of(const Names *list, unsigned value) {
     return value < COUNT_OF(list->names) && list->names[value] ? list->names[value] : "unknown";
@@ -30,12 +31,12 @@ static const char *name_of(const Names *list, unsigned value) {
 static xj_status parse_name(const Names *list, const char *name, unsigned *value) {
     if (!name || !value) return set_error(XJ_INVALID_ARGUMENT, "cannot parse a %s: NULL", list->subject);
     Phrase known = {""};
-    for (unsigned i = 1; list->names[i]; i++) {
+    for (unsigned i = strcmp(list->names[0], "default") == 0; list->names[i]; i++) {
         if (strcmp(name, list->names[i]) == 0) {
             *value = i;
             return XJ_OK;
         }
-        known = phrase_printf("%s%s%s", known.at, i > 1 ? ", " : "", list->names[i]);
+        known = phrase_printf("%s%s%s", known.at, *known.at ? ", " : "", list->names[i]);
     }
     return set_error(XJ_INVALID_ARGUMENT, "unknown %s '%s': use one of %s", list->subject, name, known.at);
 }
@@ -51,6 +52,7 @@ const char *xj_fusion_name(xj_fusion fusion) { return name_of(&fusions, fusion);
 xj_status xj_dtype_parse(const char *name, xj_dtype *dtype) { return parse_name(&dtypes, name, dtype); }
 xj_status xj_math_parse(const char *name, xj_math *math) { return parse_name(&maths, name, math); }
 xj_status xj_fusion_parse(const char *name, xj_fusion *fusion) { return parse_name(&fusions, name, fusion); }
+xj_status xj_stage_parse(const char *name, xj_stage *stage) { return parse_name(&stages, name, stage); }
 xj_status xj_precision_parse(const char *name, xj_precision *precision) {
     bool jax_name = name && (strcmp(name, "highest") == 0 || strcmp(name, "float32") == 0);
     return parse_name(&precisions, jax_name ? "full" : name, precision);

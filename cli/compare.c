@@ -1,8 +1,14 @@
 /* xjit compare: measures a program's time and error under several policies, on several devices. */
 #include "cli/cli.h"
 
-static xj_status compare_on(const Job *job, xj_device *const *devices, int count) {
+static xj_status compare(const Job *job, xj_device *first) {
     const Options *given = job->options;
+    xj_device *devices[MAX_CHOICES] = {first};
+    xj_status status = XJ_OK;
+    int count = 1;
+    for (; !status && count < given->device_count; count++)
+        status = open_device(given, given->devices[count], &devices[count]);
+
     xj_compare_options options = {.size = sizeof options,
                                   .inputs = job->inputs,
                                   .precisions = given->precisions,
@@ -19,18 +25,8 @@ static xj_status compare_on(const Job *job, xj_device *const *devices, int count
                                   .no_cache = given->no_cache,
                                   .progress = show_progress};
     xj_report *report = NULL;
-    xj_status status = xj_compare(job->graph, devices, count, &options, &report);
+    if (!status) status = xj_compare(job->graph, devices, count, &options, &report);
     if (!status) present(given, report);
-    return status;
-}
-
-static xj_status compare(const Job *job, xj_device *first) {
-    xj_device *devices[MAX_CHOICES] = {first};
-    xj_status status = XJ_OK;
-    int count = 1;
-    for (; !status && count < job->options->device_count; count++)
-        status = open_device(job->options, job->options->devices[count], &devices[count]);
-    if (!status) status = compare_on(job, devices, count);
     for (int i = 1; i < count; i++) xj_device_close(devices[i]);
     return status;
 }

@@ -2,7 +2,6 @@
 #include "base/clock.h"
 #include "base/sized.h"
 #include "lab/roofline.h"
-#include "runtime/files/inputs.h"
 
 #include <math.h>
 #include <string.h>

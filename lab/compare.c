@@ -1,7 +1,6 @@
 /* The compare report: time and error for each combination of policies and devices. */
 #include "base/sized.h"
 #include "lab/study.h"
-#include "runtime/files/inputs.h"
 
 #include <math.h>
 #include <string.h>

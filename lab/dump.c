@@ -4,19 +4,6 @@
 #include "ir/traced.h"
 #include "runtime/program.h"
 
-static const char *const stage_names[] = {"graph", "optimized", "plan", "llvm", "asm", "ptx"};
-
-xj_status xj_stage_parse(const char *name, xj_stage *stage) {
-    if (!name || !stage) return NULL_ARGUMENT("the name or the place for the stage");
-    for (int i = 0; i < COUNT_OF(stage_names); i++) {
-        if (strcmp(name, stage_names[i]) != 0) continue;
-        *stage = (xj_stage)i;
-        return XJ_OK;
-    }
-    return set_error(XJ_INVALID_ARGUMENT,
-                     "unknown stage '%s': choose graph, optimized, plan, llvm, asm or ptx", name);
-}
-
 static bool starts_with(const char *text, const char *prefix) {
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
@@ -57,8 +44,7 @@ static void print_stage(const Graph *g, const Target *target, const xj_compile_o
         graph_print(g, text);
         return;
     }
-    if (!target)
-        fail(XJ_UNSUPPORTED, "the interpreter has no %s stage: choose another device", stage_names[stage]);
+    if (!target) fail(XJ_UNSUPPORTED, "the interpreter has no plan or kernels: choose another device");
     Plan *plan = plan_make(text->arena, g, options->fusion, target);
     if (stage == XJ_STAGE_PLAN)
         plan_print(plan, text);

@@ -33,6 +33,15 @@ static void open_siblings(const char *path) {
     globfree(&found);
 }
 
+const char *find_symbols(void *handle, const LibrarySymbol *symbols) {
+    for (const LibrarySymbol *symbol = symbols; symbol->name; symbol++) {
+        void *address = dlsym(handle, symbol->name);
+        memcpy(symbol->pointer, (void *)&address, sizeof address);
+        if (!address && !symbol->optional) return symbol->name;
+    }
+    return NULL;
+}
+
 static bool try_file(SharedLibrary *library, const char *path) {
     void *handle = dlopen(path, RTLD_LAZY | (library->global ? RTLD_GLOBAL : RTLD_LOCAL));
     if (!handle) {
@@ -40,14 +49,9 @@ static bool try_file(SharedLibrary *library, const char *path) {
         if (!library->problem.at[0] || strchr(path, '/')) library->problem = phrase_printf("%s", reason);
         return false;
     }
-    for (const LibrarySymbol *symbol = library->symbols; symbol->name; symbol++) {
-        void *address = dlsym(handle, symbol->name);
-        memcpy(symbol->pointer, (void *)&address, sizeof address);
-        if (address || symbol->optional) continue;
-        library->problem = phrase_printf("%s lacks %s", path, symbol->name);
-        return false;
-    }
-    return true;
+    const char *missing = find_symbols(handle, library->symbols);
+    if (missing) library->problem = phrase_printf("%s lacks %s", path, missing);
+    return !missing;
 }
 
 static bool try_folders(SharedLibrary *library, const char *root, const char *folder, const char *file) {

@@ -11,6 +11,9 @@ typedef struct {
     bool optional;
 } LibrarySymbol;
 
+/* Looks them up in order, up to one with no name. Returns the first that is needed and missing, or NULL. */
+const char *find_symbols(void *handle, const LibrarySymbol *symbols);
+
 typedef struct {
     const char *title, *variable; /* the environment variable that names its file, instead of a search */
     const char *remedy;

@@ -96,3 +96,18 @@ TEST(a_missing_lapacke_is_named_and_small_matrices_do_without) {
         run_with("XJIT_LAPACKE=absent.so", "cpu", "def main():\n    return linalg.det(2 * eye(3)) == 8\n"),
         0);
 }
+
+TEST(under_a_cap_on_address_space_lapack_answers_or_says_why_not) {
+#ifdef XJIT_SANITIZED
+    skip_because("a sanitizer cannot start under the cap");
+#endif
+    const char source[] = "def main():\n    return all(linalg.slogdet(ones((4, 1, 1)) * eye(100))[1] == 0)\n";
+    temp_file("p.xir", source, strlen(source));
+    CommandResult result =
+        run_command("export OPENBLAS_NUM_THREADS=2; xjit run p.xir -d cpu --threads 2\n"
+                    "for mib in 300 400 500 600 700 800 2000; do\n"
+                    "  (ulimit -v $((mib * 1024)); timeout 20 xjit run p.xir -d cpu --threads 2 || echo $?)\n"
+                    "done | sort -u");
+    assert_string_equal(result.out, "out: bool = True\n1\nout: bool = True\n");
+    assert_contains(result.err, "out of address space");
+}

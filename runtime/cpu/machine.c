@@ -94,9 +94,13 @@ int cgroup_processors(const char *root, const char *membership) {
     return (int)MIN(limit, INT_MAX);
 }
 
-int usable_processors(void) {
+int allowed_processors(void) {
     cpu_set_t allowed;
-    int count = sched_getaffinity(0, sizeof allowed, &allowed) ? get_nprocs() : CPU_COUNT(&allowed);
+    return sched_getaffinity(0, sizeof allowed, &allowed) ? get_nprocs() : CPU_COUNT(&allowed);
+}
+
+int usable_processors(void) {
+    int count = allowed_processors();
     int paid_for = cgroup_processors(CGROUP_ROOT, read_page("/proc/self", "cgroup").at);
     return MIN(count, paid_for);
 }

@@ -3,7 +3,8 @@
 
 #include <xjit.h>
 
-/* By affinity and the cgroup's quota. */
+/* By affinity; and by that and the cgroup's quota. */
+int allowed_processors(void);
 int usable_processors(void);
 
 /* The processors that the quotas of a cgroup and its ancestors pay for, or INT_MAX. `membership` is the text

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "runtime/shared_library.h"
+
 enum { OLDEST_VERSION = 11000 };
 
 const char *const driver_files[] = {"libcuda.so.1", "/usr/lib/wsl/lib/libcuda.so.1", NULL};
@@ -81,30 +83,11 @@ static void *open_library(const char *const *files, Phrase *problem) {
     return NULL;
 }
 
-static bool find_function(void *library, const char *symbol, void *pointer) {
-    void *address = dlsym(library, symbol);
-    memcpy(pointer, (void *)&address, sizeof address);
-    return address != NULL;
-}
-
-/* Returns the name of one that is missing, or NULL. */
-static const char *find_functions(Driver *driver, void *library) {
-#define ENTRY(name, suffix, parameters) {#name #suffix, offsetof(Driver, name)},
-    static const struct {
-        const char *symbol;
-        size_t offset;
-    } needed[] = {DRIVER_FUNCTIONS(ENTRY)}, newer[] = {DRIVER_NEWER_FUNCTIONS(ENTRY)};
-#undef ENTRY
-    for (int i = 0; i < COUNT_OF(newer); i++)
-        find_function(library, newer[i].symbol, (char *)driver + newer[i].offset);
-    for (int i = 0; i < COUNT_OF(needed); i++)
-        if (!find_function(library, needed[i].symbol, (char *)driver + needed[i].offset))
-            return needed[i].symbol;
-    return NULL;
-}
-
 static xj_status start(Driver *driver, void *library) {
-    const char *missing = find_functions(driver, library);
+#define NEEDED(name, suffix, parameters) {#name #suffix, (void *)&driver->name, false},
+#define OPTIONAL(name, suffix, parameters) {#name #suffix, (void *)&driver->name, true},
+    const LibrarySymbol symbols[] = {DRIVER_FUNCTIONS(NEEDED) DRIVER_NEWER_FUNCTIONS(OPTIONAL){0}};
+    const char *missing = find_symbols(library, symbols);
     CudaResult result = driver->cuDriverGetVersion ? driver->cuDriverGetVersion(&driver->version) : 0;
     if (result == DRIVER_IS_STUB) return set_error(XJ_UNAVAILABLE, STUB);
     if (driver->version && driver->version < OLDEST_VERSION)
@@ -154,13 +137,15 @@ int64_t driver_free_bytes(Driver *driver, int device) {
     unsigned (*measure)(void *gpu, struct Memory *memory);
     unsigned (*shut_down)(void);
 
+    const LibrarySymbol symbols[] = {{"nvmlInit_v2", (void *)&init},
+                                     {"nvmlDeviceGetHandleByPciBusId_v2", (void *)&find},
+                                     {"nvmlDeviceGetMemoryInfo", (void *)&measure},
+                                     {"nvmlShutdown", (void *)&shut_down},
+                                     {0}};
     char bus[32];
     void *library = open_library(files, &(Phrase){0});
-    if (!library || !find_function(library, "nvmlInit_v2", (void *)&init) ||
-        !find_function(library, "nvmlDeviceGetHandleByPciBusId_v2", (void *)&find) ||
-        !find_function(library, "nvmlDeviceGetMemoryInfo", (void *)&measure) ||
-        !find_function(library, "nvmlShutdown", (void *)&shut_down) ||
-        driver->cuDeviceGetPCIBusId(bus, sizeof bus, device) || init())
+    if (!library || find_symbols(library, symbols) || driver->cuDeviceGetPCIBusId(bus, sizeof bus, device) ||
+        init())
         return -1;
     void *gpu = NULL;
     bool known = !find(bus, &gpu) && !measure(gpu, &memory);

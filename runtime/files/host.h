@@ -14,3 +14,6 @@ void *array_begin_filling(Arena *arena, xj_device *device, Type type, xj_array *
 void array_end_filling(xj_array *array, const void *elements);
 
 void convert_elements(void *to, DType to_dtype, const void *from, DType from_dtype, int64_t count);
+
+/* Whether xj_inputs_bind draws any of the program's inputs at random. */
+bool inputs_are_drawn(const xj_inputs *inputs, const xj_program *program);

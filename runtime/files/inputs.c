@@ -1,6 +1,4 @@
 /* A set of named files, arrays and numbers, and how each becomes an input of a program. */
-#include "runtime/files/inputs.h"
-
 #include "runtime/files/file.h"
 #include "runtime/program.h"
 

@@ -5,14 +5,20 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "runtime/calls.h"
+#include "runtime/cpu/machine.h"
 #include "runtime/shared_library.h"
 #include "runtime/solvers/routine.h"
 
 enum {
     MIN_PARALLEL_ELEMENTS = 4096, /* of a batch; fewer take less time than waking the pool */
     MIN_THREADED_SIZE = 384,      /* of a matrix that gains from the library's threads */
+    OPENBLAS_BYTES = 48 << 20,
+    OPENBLAS_THREAD_BYTES = 137 << 20, /* a buffer and a stack */
+    OPENBLAS_MOST_THREADS = 64,
 };
 
 #define FIELD(name, parameters) int(*name[2]) parameters; // NOLINT(bugprone-macro-parentheses)
@@ -35,6 +41,30 @@ static SharedLibrary library = {.title = "LAPACKE",
                                 .variable = "XJIT_LAPACKE",
                                 .symbols = symbols,
                                 .remedy = "install it (on Debian, liblapacke and libopenblas0)"};
+
+/* OpenBLAS maps a buffer for each thread that it starts or that calls it, and tries for ever if it cannot. */
+static bool has_address_space(int64_t bytes) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_AS, &limit) || limit.rlim_cur == RLIM_INFINITY) return true;
+    void *room = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return room != MAP_FAILED && munmap(room, bytes) == 0;
+}
+
+static xj_status open_lapacke(void) {
+    static atomic_bool has_room;
+    if (!has_room) {
+        int64_t asked = strtol(getenv("OPENBLAS_NUM_THREADS") ?: getenv("OMP_NUM_THREADS") ?: "0", NULL, 10);
+        int64_t threads = MIN(allowed_processors(), asked > 0 ? asked : OPENBLAS_MOST_THREADS);
+        int64_t bytes = OPENBLAS_BYTES + threads * OPENBLAS_THREAD_BYTES;
+        if (!has_address_space(bytes))
+            return set_error(
+                XJ_OUT_OF_MEMORY,
+                "out of address space: LAPACK needs %s. Raise `ulimit -v`, or lower OPENBLAS_NUM_THREADS",
+                bytes_text(bytes).at);
+        has_room = true;
+    }
+    return shared_library_open(&library, (const char *[]){"liblapacke.so.3", "libopenblas.so.0", NULL});
+}
 
 /* OpenBLAS has one thread count for the whole process. It is lowered while calls are under way, and put back
  * by the last of them, which passes 0. */
@@ -143,15 +173,15 @@ xj_status solver_on_host(const Call *call, const void *const *operands, void *co
         return set_error(XJ_INTERNAL, "internal error: %s was not lowered", op_info[call->op].name);
     Batch batch = {.call = call, .operands = operands, .routine = routine_of(call, results)};
     const Routine *r = &batch.routine;
-    xj_status status =
-        shared_library_open(&library, (const char *[]){"liblapacke.so.3", "libopenblas.so.0", NULL});
+    xj_status status = open_lapacke();
     if (!status) status = size_workspace(r, &batch.workspace);
     if (status) return status;
 
     int threads = pool ? pool_threads(pool) : 1;
     bool few_and_large = r->batch < threads && MAX(r->m, r->sides) >= MIN_THREADED_SIZE;
-    bool shared_out =
-        threads > 1 && !few_and_large && r->batch > 1 && r->batch * r->m * r->n >= MIN_PARALLEL_ELEMENTS;
+    bool shared_out = threads > 1 && !few_and_large && r->batch > 1 &&
+                      r->batch * r->m * r->n >= MIN_PARALLEL_ELEMENTS &&
+                      has_address_space(2 * (int64_t)threads * OPENBLAS_THREAD_BYTES);
     int64_t bytes = (int64_t)batch.workspace.length * r->element_bytes +
                     batch.workspace.integer_count * (int64_t)sizeof(int);
     batch.workspace_bytes = round_up(bytes + 1, 64);

@@ -2,10 +2,10 @@
 #include <string.h>
 
 #include "ir/linalg.h"
+#include "lab/trial.h"
 #include "runtime/cache.h"
 #include "runtime/calls.h"
 #include "runtime/cuda/driver.h"
-#include "runtime/program.h"
 
 typedef struct {
     void (*report)(const xj_check *check, void *user);
@@ -13,17 +13,13 @@ typedef struct {
     int failures;
 } Doctor;
 
-/* A trial returns what it found, or fails. What it makes goes with the arena. */
-typedef const char *(*Trial)(Arena *arena, xj_device *device);
-
-static void free_array(void *array) { xj_array_free(array); }
-static void free_program(void *program) { xj_program_free(program); }
+/* A probe returns what it found, or fails. What it makes goes with the arena. */
+typedef const char *(*Probe)(Arena *arena, xj_device *device);
 
 static xj_array *array_of(Arena *arena, xj_device *device, Type type, const void *data) {
-    xj_array *array;
-    fail_unless_ok(xj_array_from_host(device, type.dtype, type.shape, data, &array));
-    arena_defer(arena, free_array, array);
-    return array;
+    xj_array **slot = array_slots(arena, 1);
+    fail_unless_ok(xj_array_from_host(device, type.dtype, type.shape, data, slot));
+    return *slot;
 }
 
 static void expect_first(const xj_array *array, float expected, const char *what) {
@@ -40,25 +36,23 @@ static void try_kernel(Arena *arena, xj_device *device, const char *what) {
     Graph *g = graph_new(arena);
     Id x = graph_input(g, "x", scalar);
     graph_output(g, "square", ir_op(g, OP_MUL, x, x));
-    xj_program *program;
-    fail_unless_ok(program_compile(
-        g, device, &(xj_compile_options){sizeof(xj_compile_options), .no_cache = true}, &program));
-    arena_defer(arena, free_program, program);
-    xj_array *array = array_of(arena, device, scalar, &(float){3});
-    fail_unless_ok(xj_run(program, &array, 1, &array, 1));
-    expect_first(array, 9, what);
+    Trial trial =
+        trial_compile(arena, g, device, &(xj_compile_options){sizeof(xj_compile_options), .no_cache = true});
+    trial.outputs = trial.inputs = (xj_array *[]){array_of(arena, device, scalar, &(float){3})};
+    trial_run(&trial);
+    expect_first(trial.outputs[0], 9, what);
 }
 
 static const char *try_processor(Arena *arena, xj_device *device) {
     try_kernel(arena, device, "a kernel from this build of xjit");
-    return arena_printf(arena, "%s; %d threads, %d-bit vectors%s", device->info.kind, device->info.threads,
-                        device->target.vector_bytes * 8, device->target.fma ? "" : ", no FMA (slow)");
+    return arena_printf(arena, "%s; %d thread%s, %d-bit vectors%s", device->info.kind, device->info.threads,
+                        plural(device->info.threads), device->target.vector_bytes * 8,
+                        device->target.fma ? "" : ", no FMA (slow)");
 }
 
 static const char *try_gpu(Arena *arena, xj_device *device) {
     try_kernel(arena, device, "a kernel from the driver");
-    xj_device_info info = XJ_INIT(xj_device_info);
-    fail_unless_ok(xj_device_get_info(device, &info));
+    xj_device_info info = device_info(device);
     const Target *target = &device->target;
     return arena_printf(arena, "%s; %s free of %s; PTX %d.%d for sm_%d", info.kind,
                         bytes_text(info.available_bytes).at, bytes_text(info.total_bytes).at,
@@ -104,22 +98,22 @@ static void tell(Doctor *doctor, const char *part, xj_health health, const char 
 }
 
 /* `unavailable` is what XJ_UNAVAILABLE means for this part. */
-static void examine(Doctor *doctor, const char *part, Trial trial, xj_device *device, xj_health unavailable) {
+static void examine(Doctor *doctor, const char *part, Probe probe, xj_device *device, xj_health unavailable) {
     xj_status status;
     TRY_IN_ARENA(status, arena) {
-        tell(doctor, part, XJ_HEALTH_OK, trial(arena, device));
+        tell(doctor, part, XJ_HEALTH_OK, probe(arena, device));
     }
     if (status)
         tell(doctor, part, status == XJ_UNAVAILABLE ? unavailable : XJ_HEALTH_FAILED, xj_last_error());
 }
 
-static void examine_device(Doctor *doctor, const char *name, Trial trial, const char *solver) {
+static void examine_device(Doctor *doctor, const char *name, Probe probe, const char *solver) {
     xj_device *device;
     if (xj_device_open(name, &device)) {
         tell(doctor, name, XJ_HEALTH_FAILED, xj_last_error());
         return;
     }
-    examine(doctor, name, trial, device, XJ_HEALTH_FAILED);
+    examine(doctor, name, probe, device, XJ_HEALTH_FAILED);
     examine(doctor, solver, try_solver, device, XJ_HEALTH_ABSENT);
     xj_device_close(device);
 }
@@ -133,7 +127,7 @@ static void examine_gpus(Doctor *doctor) {
     }
     tell(doctor, "driver", XJ_HEALTH_OK,
          phrase_printf("for CUDA %d.%d; %d GPU%s", driver.version / 1000, driver.version % 1000 / 10,
-                       driver.device_count, driver.device_count > 1 ? "s" : "")
+                       driver.device_count, plural(driver.device_count))
              .at);
     for (int id = 0; id < driver.device_count; id++)
         examine_device(doctor, phrase_printf("cuda:%d", id).at, try_gpu,
@@ -148,5 +142,5 @@ xj_status xj_doctor(void (*report)(const xj_check *check, void *user), void *use
     examine(&doctor, "cache", try_cache, NULL, XJ_HEALTH_FAILED);
     if (!doctor.failures) return XJ_OK;
     return set_error(XJ_UNAVAILABLE, "%d part%s of the set-up failed", doctor.failures,
-                     doctor.failures > 1 ? "s" : "");
+                     plural(doctor.failures));
 }
