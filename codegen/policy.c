@@ -6,6 +6,8 @@
 
 #include "ir/transform.h"
 
+#include <math.h>
+
 typedef struct {
     Arena *arena; /* of the new graphs */
     Policy inherited;
@@ -13,11 +15,6 @@ typedef struct {
 } Pass;
 
 static Graph *apply_to_graph(Arena *arena, const Graph *g, Policy inherited, DType ports);
-
-static Policy inherit(Policy own, Policy outer) {
-    return (Policy){own.precision ? own.precision : outer.precision, own.math ? own.math : outer.math,
-                    own.compute ? own.compute : outer.compute};
-}
 
 static DType common_dtype(DType a, DType b) {
     if (!a || a == b) return b;
@@ -58,12 +55,37 @@ static Id apply_to_dot(Graph *to, Id a, Id b, DType compute) {
     return ir_convert(to, graph_add(to, OP_DOT, (Id[]){a, b}, 2, &(Attrs){.dtype = XJ_F32}), compute);
 }
 
+/* A mean, or its derivative. */
+static bool divides_by_count(const Graph *g, const Node *node) {
+    Bits bits;
+    if (node->op != OP_DIV || node->dtype != XJ_F32 || !ir_is_splat(g, node->args[1], &bits)) return false;
+    return bits_as_real(XJ_F32, bits) == trunc(bits_as_real(XJ_F32, bits));
+}
+
+/* `made`, which stands for node `id` of `from`, in f32; a sum, as it was before it narrowed. */
+static Id before_narrowing(Graph *to, const Graph *from, Id id, Id made) {
+    const Node *node = node_at(from, id);
+    Shape shape = *node->shape;
+    if (node->op == OP_RESHAPE) node = node_at(from, node->args[0]); /* it keeps the reduced axes */
+    if (node->op != OP_REDUCE || node->attrs->combine != COMBINE_SUM) return ir_convert(to, made, XJ_F32);
+    const Node *sum = node_at(to, made);
+    if (sum->op == OP_RESHAPE) sum = node_at(to, sum->args[0]);
+    Id terms = ir_convert(to, sum->args[0], XJ_F32);
+    return ir_reshape(to, ir_reduce(to, terms, COMBINE_SUM, node->attrs->axes), shape);
+}
+
 static Id apply_to_node(Graph *to, const Graph *from, Id id, const Id *args, void *context) {
     Pass *pass = context;
     const Node *node = node_at(from, id);
-    Policy policy = inherit(node->policy, pass->inherited);
+    Policy policy = policy_inherit(node->policy, pass->inherited);
     to->policy =
         (Policy){.precision = policy.precision, .math = policy.math == XJ_MATH_FAST ? XJ_MATH_FAST : 0};
+
+    if (is_half(policy.compute) && divides_by_count(from, node)) {
+        /* Neither the sum nor the count need fit the narrow type. */
+        Id sum = before_narrowing(to, from, node->args[0], args[0]);
+        return ir_convert(to, ir_op(to, OP_DIV, sum, ir_convert(to, args[1], XJ_F32)), policy.compute);
+    }
 
     DType working = working_dtype(to, from, node, args, policy.compute);
     pass->args.count = 0;
@@ -105,5 +127,5 @@ static Graph *apply_to_graph(Arena *arena, const Graph *g, Policy inherited, DTy
 
 Graph *apply_policies(Arena *arena, const Graph *g, Policy program) {
     Policy defaults = {XJ_PRECISION_FULL, XJ_MATH_STRICT, XJ_F32};
-    return apply_to_graph(arena, g, inherit(program, defaults), XJ_F32);
+    return apply_to_graph(arena, g, policy_inherit(program, defaults), XJ_F32);
 }

@@ -13,14 +13,14 @@ typedef struct Frame {
     Map inputs; /* by the node that each captures */
 } Frame;
 
-static void start(Builder *b) {
+static void start(GraphBuilder *b) {
     b->arena = b->scratch.arena = arena_new(NULL);
     b->ir = b->traced.graph = graph_new(b->arena);
     PUSH(b->arena, b->values, NONE); /* the value of a failed call */
 }
 
 xj_graph *xj_graph_new_versioned(int header_version) {
-    Builder *b = heap_alloc(sizeof *b);
+    GraphBuilder *b = heap_alloc(sizeof *b);
     if (!b) return NULL;
     xj_status status = version_check(header_version);
     if (!status) {
@@ -44,7 +44,7 @@ xj_status xj_graph_status(const xj_graph *g) {
     return status;
 }
 
-xj_status builder_remember(Builder *b, xj_status status) {
+xj_status builder_remember(GraphBuilder *b, xj_status status) {
     if (status && !b->traced.status) {
         size_t bytes = strlen(xj_last_error()) + 1;
         b->traced.error = heap_alloc(bytes);
@@ -54,45 +54,43 @@ xj_status builder_remember(Builder *b, xj_status status) {
     return xj_graph_status(b);
 }
 
-static const char *claim_name(Builder *b, const char *port, const char *name) {
+static const char *claim_name(GraphBuilder *b, const char *port, const char *name) {
     if (!name || !*name) fail(XJ_INVALID_ARGUMENT, "an %s needs a name", port);
     const char *key = arena_printf(b->arena, "%s %s", port, name);
     if ((*map_slot(b->arena, &b->port_names, key, strlen(key)))++) FAIL("two %ss are named %s", port, name);
     return key + strlen(port) + 1;
 }
 
-Object builder_input(Builder *b, const char *name, Type type) {
+Object builder_input(GraphBuilder *b, const char *name, Type type) {
     Graph *root = b->traced.graph;
     return (Object){
         .kind = KIND_ARRAY, .graph = root, .id = graph_input(root, claim_name(b, "input", name), type)};
 }
 
-void builder_output(Builder *b, const char *name, Object value) {
+void builder_output(GraphBuilder *b, const char *name, Object value) {
     if (b->frame)
         FAIL("an output cannot be declared inside a loop, a branch or a transform: return it instead");
     graph_output(b->ir, claim_name(b, "output", name), array_id(b, value));
 }
 
-Policy builder_enter_policy(Builder *b, Policy inner) {
+Policy builder_enter_policy(GraphBuilder *b, Policy inner) {
     Policy outer = b->ir->policy;
-    if (inner.precision) b->ir->policy.precision = inner.precision;
-    if (inner.math) b->ir->policy.math = inner.math;
-    if (inner.compute) b->ir->policy.compute = inner.compute;
+    b->ir->policy = policy_inherit(inner, outer);
     return outer;
 }
 
-int builder_world_size(Builder *b) {
+int builder_world_size(GraphBuilder *b) {
     if (!b->traced.world_size) fail_unless_ok(xj_world(NULL, &b->traced.world_size));
     return b->traced.world_size;
 }
 
 /* ---- Sub-graphs ---- */
 
-static Graph *graph_of(const Builder *b, const Frame *frame) {
+static Graph *graph_of(const GraphBuilder *b, const Frame *frame) {
     return frame ? frame->closure.graph : b->traced.graph;
 }
 
-static Id capture(Builder *b, Frame *frame, Object x) {
+static Id capture(GraphBuilder *b, Frame *frame, Object x) {
     Graph *here = graph_of(b, frame);
     if (x.graph == here) return x.id;
     Bits bits; /* a constant that is made again can be folded into the kernels that use it */
@@ -109,52 +107,46 @@ static Id capture(Builder *b, Frame *frame, Object x) {
     return (Id)*input;
 }
 
-Object array_of(const Builder *b, Id id) { return array_typed(b, id, false); }
+Object array_of(const GraphBuilder *b, Id id) { return array_typed(b, id, false); }
 
-Object array_typed(const Builder *b, Id id, bool weak) {
+Object array_typed(const GraphBuilder *b, Id id, bool weak) {
     return (Object){
         .kind = KIND_ARRAY, .weak = weak && dtype_of(b->ir, id) != XJ_BOOL, .graph = b->ir, .id = id};
 }
 
-Id array_id(Builder *b, Object x) {
+Id array_id(GraphBuilder *b, Object x) {
     return is_array(x) ? capture(b, b->frame, x) : array_from(b, x, XJ_DTYPE_DEFAULT).id;
 }
 
-Ids array_ids(Builder *b, Items arrays) {
+Ids array_ids(GraphBuilder *b, Items arrays) {
     Ids ids = {0};
     FOR_EACH(x, arrays) PUSH(b->arena, ids, array_id(b, *x));
     return ids;
 }
 
-Object array_like_row(Builder *b, Object x) {
-    return array_view(
-        b, x, ir_full(b->ir, (Type){array_dtype(x), shape_range(array_shape(x), 1, array_rank(x))}, 0));
+Object array_like_row(GraphBuilder *b, Object x) {
+    return array_view(b, x, ir_full(b->ir, row_of(array_type(x)), 0));
 }
 
-Items builder_parameters(Builder *b, Items like) {
+Items builder_parameters(GraphBuilder *b, Items like) {
     Items parameters = {0};
-    FOR_EACH(x, like) {
-        Type type = {array_dtype(*x), *array_shape(*x)};
-        PUSH(b->arena, parameters, array_view(b, *x, graph_input(b->ir, NULL, type)));
-    }
+    FOR_EACH(x, like) PUSH(b->arena, parameters, array_view(b, *x, graph_input(b->ir, NULL, array_type(*x))));
     return parameters;
 }
 
-void builder_open(Builder *b) {
+void builder_open(GraphBuilder *b) {
     int depth = b->frame ? b->frame->depth + 1 : 1;
     if (depth > MAX_NESTING)
         fail(XJ_LIMIT_EXCEEDED, "loops, branches and transforms pass the limit of %d levels of nesting",
              MAX_NESTING);
     Frame *frame = NEW(b->arena, Frame, 1);
-    Graph *graph = graph_new(b->arena);
-    graph->policy = b->ir->policy;
-    graph->at = b->ir->at;
+    Graph *graph = graph_new_inside(b->ir);
     *frame = (Frame){.outer = b->frame, .depth = depth, .closure.graph = graph};
     b->frame = frame;
     b->ir = graph;
 }
 
-Closure builder_close(Builder *b) {
+Closure builder_close(GraphBuilder *b) {
     Closure closure = b->frame->closure;
     b->frame = b->frame->outer;
     b->ir = graph_of(b, b->frame);
@@ -168,7 +160,7 @@ typedef struct {
     Map places; /* one more than each captured node's position */
 } Operands;
 
-static Operands join_operands(Builder *b, const Id *carries, int count, Closure first, Closure second) {
+static Operands join_operands(GraphBuilder *b, const Id *carries, int count, Closure first, Closure second) {
     Operands operands = {.carries = count};
     for (int i = 0; i < count; i++) PUSH(b->arena, operands.ids, carries[i]);
     const Ids captured[] = {first.captured, second.captured};
@@ -183,7 +175,7 @@ static Operands join_operands(Builder *b, const Id *carries, int count, Closure 
 }
 
 /* A copy of the closure's graph that has an input for each operand. */
-static const Graph *take_operands(Builder *b, Closure closure, const Operands *operands) {
+static const Graph *take_operands(GraphBuilder *b, Closure closure, const Operands *operands) {
     Graph *graph = graph_new(b->arena);
     FOR_EACH(id, operands->ids) graph_input(graph, NULL, type_of(b->ir, *id));
     Ids inputs = {0};
@@ -196,7 +188,7 @@ static const Graph *take_operands(Builder *b, Closure closure, const Operands *o
     return graph;
 }
 
-Id builder_cond(Builder *b, Id predicate, Closure body, Closure otherwise) {
+Id builder_cond(GraphBuilder *b, Id predicate, Closure body, Closure otherwise) {
     Operands operands = join_operands(b, NULL, 0, body, otherwise);
     Attrs attrs = {.body = take_operands(b, body, &operands),
                    .otherwise = take_operands(b, otherwise, &operands)};
@@ -206,7 +198,7 @@ Id builder_cond(Builder *b, Id predicate, Closure body, Closure otherwise) {
     return graph_add(b->ir, OP_COND, args.at, args.count, &attrs);
 }
 
-Id builder_while(Builder *b, const Id *carries, int count, Closure test, Closure body) {
+Id builder_while(GraphBuilder *b, const Id *carries, int count, Closure test, Closure body) {
     Operands operands = join_operands(b, carries, count, test, body);
     Attrs attrs = {.carries = count,
                    .test = take_operands(b, test, &operands),

@@ -17,26 +17,26 @@ struct xj_graph {
 };
 
 /* Remembers the thread's latest failure, if it is the graph's first. Returns the graph's status. */
-xj_status builder_remember(Builder *b, xj_status status);
+xj_status builder_remember(GraphBuilder *b, xj_status status);
 
 /* These copy the name, and fail if it is taken. An output may be a number. */
-Object builder_input(Builder *b, const char *name, Type type);
-void builder_output(Builder *b, const char *name, Object value);
+Object builder_input(GraphBuilder *b, const char *name, Type type);
+void builder_output(GraphBuilder *b, const char *name, Object value);
 
 /* Enters a scope in which the nonzero fields of `inner` hold. Leave it by setting b->ir->policy to the
  * result. */
-Policy builder_enter_policy(Builder *b, Policy inner);
+Policy builder_enter_policy(GraphBuilder *b, Policy inner);
 
-int builder_world_size(Builder *b);
+int builder_world_size(GraphBuilder *b);
 
 /* ---- Arrays and nodes ---- */
 
-Object array_of(const Builder *b, Id id); /* of a node in b->ir; not weak */
+Object array_of(const GraphBuilder *b, Id id); /* of a node in b->ir; not weak */
 
 /* The node of b->ir that holds `x`. A value from an enclosing graph is captured, one from a closed graph
  * is an error, and a number or a list is converted as `array` would. */
-Id array_id(Builder *b, Object x);
-Ids array_ids(Builder *b, Items arrays);
+Id array_id(GraphBuilder *b, Object x);
+Ids array_ids(GraphBuilder *b, Items arrays);
 
 /* ---- Sub-graphs ---- */
 
@@ -48,28 +48,14 @@ typedef struct {
 
 /* Opens a sub-graph as b->ir. Add all its parameters with graph_input before using any outer value, and
  * its results with graph_output before closing it. */
-void builder_open(Builder *b);
-Closure builder_close(Builder *b);
+void builder_open(GraphBuilder *b);
+Closure builder_close(GraphBuilder *b);
 
 /* Adds a parameter with the type and weakness of each of `like`. */
-Items builder_parameters(Builder *b, Items like);
-Object array_like_row(Builder *b, Object x); /* stands for a row of `x` there */
+Items builder_parameters(GraphBuilder *b, Items like);
+Object array_like_row(GraphBuilder *b, Object x); /* stands for a row of `x` there */
 
 /* Control nodes, whose results are read with ir_result. The branches have no parameters of their own;
  * `test` and `body` have one for each carry. */
-Id builder_cond(Builder *b, Id predicate, Closure body, Closure otherwise);
-Id builder_while(Builder *b, const Id *carries, int count, Closure test, Closure body);
-
-/* ---- The C API's side ---- */
-
-/* Calls a library function, such as "linalg.det", for a typed C wrapper. `values` come first; then one
- * more argument for each letter of `format`: i an int, l an int64_t, u a uint64_t, f a double, b a bool, s a
- * string, t an xj_dtype (None if default), S an xj_shape (None if its rank is negative), v an xj_value, V an
- * xj_values, N None. `name=` before a letter makes it a keyword; spaces are skipped. The graph is `g`, or
- * if that is NULL the first value's. */
-xj_status api_call(xj_graph *g, const char *name, xj_values values, xj_value *results, size_t count,
-                   const char *format, ...);
-xj_value api_value(xj_graph *g, const char *name, xj_values values, const char *format, ...);
-
-/* Evaluates what stands between the brackets of a .xir call, such as "1, axis=-1". In frontend/xir/. */
-Arguments xir_arguments(Builder *b, const char *text);
+Id builder_cond(GraphBuilder *b, Id predicate, Closure body, Closure otherwise);
+Id builder_while(GraphBuilder *b, const Id *carries, int count, Closure test, Closure body);

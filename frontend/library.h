@@ -20,12 +20,12 @@
 typedef struct {
     const char *name; /* "sum", "random.normal" */
     const char *signature;
-    Object (*body)(Builder *b, const Object *args, int variant);
+    Object (*body)(GraphBuilder *b, const Object *args, int variant);
     int variant;
 } Function;
 
 /* The head of a body that serves one row. */
-#define BODY(name) Object name(UNUSED Builder *b, UNUSED const Object *args, UNUSED int variant)
+#define BODY(name) Object name(UNUSED GraphBuilder *b, UNUSED const Object *args, UNUSED int variant)
 #define UNUSED __attribute__((unused))
 
 /* Each ends with an empty row. */
@@ -34,18 +34,18 @@ extern const Function make_functions[], elementwise_functions[], neural_function
     linalg_functions[], transform_functions[], control_functions[], scope_functions[];
 
 /* A function, module, dtype or constant of the library, by its global name. */
-bool library_find(Builder *b, const char *name, Object *found);
+bool library_find(GraphBuilder *b, const char *name, Object *found);
 
 /* Every global name, for suggestions. */
-const char *const *library_names(Builder *b, int *count);
+const char *const *library_names(GraphBuilder *b, int *count);
 
 /* Binds the arguments to the signature, and runs the body. */
-Object function_call(Builder *b, const Function *function, Arguments arguments);
+Object function_call(GraphBuilder *b, const Function *function, Arguments arguments);
 const Function *library_function(const char *name);
 const char *function_name(const Function *function); /* for messages: a method's has no prefix */
 
 /* CALL(b, "tril", x, object_int(-1)): any function, with positional arguments. */
-Object library_call(Builder *b, const char *name, const Object *args, int count);
+Object library_call(GraphBuilder *b, const char *name, const Object *args, int count);
 #define CALL(b, name, ...) library_call(b, name, OBJECTS(__VA_ARGS__))
 
 /* ---- Python's syntax, on arrays ---- */
@@ -59,18 +59,19 @@ typedef enum {
 } Operator;
 // clang-format on
 
-Object array_operator(Builder *b, Operator which, Object x, Object y);
+Object array_operator(GraphBuilder *b, Operator which, Object x, Object y);
 
 /* `x.name`, for an array, `x.at[i]`, a module or a dtype; a method comes bound. Fails for anything else. */
-Object object_attribute(Builder *b, Object x, const char *name);
+Object object_attribute(GraphBuilder *b, Object x, const char *name);
 
 /* `x[index]`, for an array or `x.at`. Several indices come as a tuple. */
-Object array_index(Builder *b, Object x, Object index);
+Object array_index(GraphBuilder *b, Object x, Object index);
 
 /* ---- Types and promotion ---- */
 
 DType array_dtype(Object x);
 const Shape *array_shape(Object x);
+static inline Type array_type(Object x) { return (Type){array_dtype(x), *array_shape(x)}; }
 static inline int array_rank(Object x) { return array_shape(x)->rank; }
 static inline bool array_is_weak(Object x) { return x.weak || x.kind == KIND_INT || x.kind == KIND_FLOAT; }
 
@@ -86,17 +87,17 @@ Promoted promote_inexact(const Object *operands, int count); /* integers become 
 /* Fails, naming both shapes, if they do not broadcast. */
 Shape broadcast_shapes(const Shape *a, const Shape *b);
 
-Object array_from(Builder *b, Object x, DType dtype); /* array(x, dtype); the dtype may be the default */
-Id array_id_as(Builder *b, Object x, DType dtype);    /* converted; a number is rounded once */
-Id array_id_in(Builder *b, Object x, Type type);      /* converted, and broadcast by NumPy's rule */
-Object array_typed(const Builder *b, Id id, bool weak);
-Object array_view(const Builder *b, Object x, Id view); /* as weak as `x` */
-Object array_astype(Builder *b, Object x, DType dtype);
-Object array_reshape(Builder *b, Object x, Shape shape);
+Object array_from(GraphBuilder *b, Object x, DType dtype); /* array(x, dtype); the dtype may be the default */
+Id array_id_as(GraphBuilder *b, Object x, DType dtype);    /* converted; a number is rounded once */
+Id array_id_in(GraphBuilder *b, Object x, Type type);      /* converted, and broadcast by NumPy's rule */
+Object array_typed(const GraphBuilder *b, Id id, bool weak);
+Object array_view(const GraphBuilder *b, Object x, Id view); /* as weak as `x` */
+Object array_astype(GraphBuilder *b, Object x, DType dtype);
+Object array_reshape(GraphBuilder *b, Object x, Shape shape);
 
 /* A formula of several steps works in floats of at least 32 bits, and rounds once to the type of `like`. */
-Object array_widen(Builder *b, Object x);
-Object array_narrow(Builder *b, Object x, Object like);
+Object array_widen(GraphBuilder *b, Object x);
+Object array_narrow(GraphBuilder *b, Object x, Object like);
 
 Bits number_bits(Object x, DType dtype);
 Integer integer_min(DType dtype);
@@ -107,33 +108,33 @@ bool array_is_natural(Object x);
 
 /* ---- Axes and shapes ---- */
 
-/* Fails for a negative extent, or a size past the limit. */
-Type checked_type(DType dtype, Shape shape);
-
 /* Counts a negative axis from the end, and fails for one that `rank` axes lack. */
 int axis_in(int64_t axis, int rank);
 Shape axes_in(Object axes, int rank); /* None is all; in the order given; fails for a repeat */
-Shape with_axis(const Shape *shape, int axis, int64_t extent); /* inserts it */
+
+/* For a function that works along `axis`, or if that is None along the flattened array: gives both. */
+Object array_along(GraphBuilder *b, Object x, Object axis, int *found);
 
 /* ---- Arithmetic, with promotion and broadcasting ---- */
 
 /* An elementwise primitive. One that takes only floats makes them of integers. */
-Object array_unary(Builder *b, Op op, Object x);
-Object array_binary(Builder *b, Op op, Object x, Object y);
-Object array_where(Builder *b, Object condition, Object x, Object y);
-Object array_fma(Builder *b, Object x, Object y, Object z);
-Object array_divide(Builder *b, Object x, Object y); /* Python's `/` */
-static inline Object array_add(Builder *b, Object x, Object y) { return array_binary(b, OP_ADD, x, y); }
-static inline Object array_sub(Builder *b, Object x, Object y) { return array_binary(b, OP_SUB, x, y); }
-static inline Object array_mul(Builder *b, Object x, Object y) { return array_binary(b, OP_MUL, x, y); }
+Object array_unary(GraphBuilder *b, Op op, Object x);
+Object array_binary(GraphBuilder *b, Op op, Object x, Object y);
+Object array_where(GraphBuilder *b, Object condition, Object x, Object y);
+Object array_fma(GraphBuilder *b, Object x, Object y, Object z);
+Object array_divide(GraphBuilder *b, Object x, Object y); /* Python's `/` */
+static inline Object array_add(GraphBuilder *b, Object x, Object y) { return array_binary(b, OP_ADD, x, y); }
+static inline Object array_sub(GraphBuilder *b, Object x, Object y) { return array_binary(b, OP_SUB, x, y); }
+static inline Object array_mul(GraphBuilder *b, Object x, Object y) { return array_binary(b, OP_MUL, x, y); }
 
 /* Over `axes`, in any order, and in x's own type. */
-Object array_reduce(Builder *b, Object x, Combine combine, Shape axes, bool keepdims);
+Object array_reduce(GraphBuilder *b, Object x, Combine combine, Shape axes, bool keepdims);
 
-/* Views along one axis: `count` elements, `step` apart; and `count` copies, of each element or of all. */
-Id slice_every(Graph *g, Id x, int axis, int64_t start, int64_t count, int64_t step);
+/* `count` copies along an axis: of each element, or of all. */
 Id repeat_along(Graph *g, Id x, int axis, int64_t count, bool each);
-Id flip_along(Graph *g, Id x, int axis);
+
+/* Spaces x's elements along an axis, and adds `low` and `high` more around them, or removes so many. */
+Id pad_along(Graph *g, Id x, Id fill, int axis, int64_t low, int64_t high, int64_t spacing);
 
 /* Element i along `axis` is x's element at indices[.., i, ..], which is clamped and never counted from the
  * end. The other axes of the two are equal. */
@@ -149,13 +150,10 @@ typedef struct {
 /* The result has the batch axes, then the left's other axes, then the right's. */
 Id dot_general(Graph *g, Id left, Id right, const DotAxes *axes);
 
-/* Likewise; but with no axis to contract and no precision named, a plain product, which fuses. */
-Id contract_nodes(Graph *g, Id left, Id right, const DotAxes *axes);
-
 BODY(contract_einsum);
 
 /* Enters the scope of a `precision=` argument, which may be None, as builder_enter_policy does. */
-Policy enter_precision(Builder *b, Object precision);
+Policy enter_precision(GraphBuilder *b, Object precision);
 
 /* A sliding window. Each list has an entry for each axis that it slides over; an empty one means the
  * default: 1, or 0 for padding, which may be negative. */

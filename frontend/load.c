@@ -20,11 +20,6 @@ enum { STACK_BYTES = 48 << 20, STACK_RESERVE = 8 << 20 };
 /* A longer trail of calls is shown by its two ends. */
 enum { TRAIL_END = 4 };
 
-Phrase suggestion(const char *name, const char *const *candidates, int count) {
-    const char *nearest = nearest_name(name, candidates, count);
-    return nearest ? phrase_printf("; did you mean '%.300s'?", nearest) : (Phrase){""};
-}
-
 void load_push_call(Load *load, const char *caller) {
     if (load->depth == MAX_CALL_DEPTH)
         fail(XJ_LIMIT_EXCEEDED,
@@ -215,7 +210,7 @@ static void set_source(Load *load, const char *name, const char *text, size_t le
     if (length && memchr(text, 0, length))
         fail(XJ_INVALID_PROGRAM, "%s holds a NUL byte, so it is not .xir or StableHLO text", name);
     size_t mark = begins_with(text, length, "\xEF\xBB\xBF") ? 3 : 0;
-    Builder *b = load->builder;
+    GraphBuilder *b = load->builder;
     char *copy = NEW(b->arena, char, length - mark + 1);
     if (length) memcpy(copy, text + mark, length - mark);
     load->source = (Source){arena_printf(b->arena, "%s", name), copy, length - mark};
@@ -234,7 +229,7 @@ static void set_options(Load *load, const xj_load_options *given) {
     index_offers(load);
 }
 
-static void build(Builder *b, const char *path, Text text, const xj_load_options *options) {
+static void build(GraphBuilder *b, const char *path, Text text, const xj_load_options *options) {
     Arena *scratch = arena_new(b->arena);
     Load *load = NEW(scratch, Load, 1);
     load->builder = b;

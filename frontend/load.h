@@ -5,7 +5,7 @@
 #include "frontend/source.h"
 
 typedef struct {
-    Builder *builder;
+    GraphBuilder *builder;
     Arena *scratch; /* lasts until the graph is built */
     Source source;
     xj_load_options options;
@@ -45,12 +45,12 @@ Object load_input(Load *load, const char *parameter, Type type, const xj_offer *
 /* Fails if an offer that is not loose was not taken. */
 void load_check_offers(Load *load, const char *const *parameters, int count);
 
-/* "; did you mean 'x'?", or nothing. */
-Phrase suggestion(const char *name, const char *const *candidates, int count);
-
 /* Each adds the program's inputs, nodes and outputs to the builder. */
 void xir_read(Load *load);
 void stablehlo_read(Load *load);
 
+/* Evaluates what stands between the brackets of a .xir call, such as "1, axis=-1". */
+Arguments xir_arguments(GraphBuilder *b, const char *text);
+
 /* Runs .xir statements, in which each keyword of `given` is a name, and returns their `result`. */
-Object xir_compute(Builder *b, const char *text, Arguments given);
+Object xir_compute(GraphBuilder *b, const char *text, Arguments given);

@@ -5,20 +5,20 @@
 
 enum { MAX_KEY_BYTES = 1 << 16 };
 
-Object object_items(Builder *b, Kind kind, const Object *at, int count) {
+Object object_items(GraphBuilder *b, Kind kind, const Object *at, int count) {
     Items *items = NEW(b->arena, Items, 1);
     *items = (Items){NEW(b->arena, Object, count), count, count};
     if (at && count) memcpy(items->at, at, count * sizeof *at);
     return (Object){.kind = kind, .items = items};
 }
 
-Object object_shape(Builder *b, Shape shape) {
+Object object_shape(GraphBuilder *b, Shape shape) {
     Object tuple = object_items(b, KIND_TUPLE, NULL, shape.rank);
     for (int i = 0; i < shape.rank; i++) tuple.items->at[i] = object_int(shape.dims[i]);
     return tuple;
 }
 
-Object object_call(Builder *b, Object function, Arguments arguments) {
+Object object_call(GraphBuilder *b, Object function, Arguments arguments) {
     if (function.kind == KIND_DTYPE && arguments.count == 1 && !arguments.keyword_count)
         return array_from(b, arguments.at[0], function.dtype);
     if (function.kind != KIND_FUNCTION) FAIL("cannot call %s", object_text(function).at);
@@ -51,21 +51,21 @@ static void encode_key(Text *bytes, Object key, int depth) {
 }
 
 /* The result lasts until the next call. */
-static const Text *key_bytes(Builder *b, Object key) {
+static const Text *key_bytes(GraphBuilder *b, Object key) {
     b->scratch.length = 0;
     encode_key(&b->scratch, key, 0);
     return &b->scratch;
 }
 
-Object dict_new(Builder *b) { return (Object){.kind = KIND_DICT, .dict = NEW(b->arena, Dict, 1)}; }
+Object dict_new(GraphBuilder *b) { return (Object){.kind = KIND_DICT, .dict = NEW(b->arena, Dict, 1)}; }
 
-Object *dict_find(Builder *b, const Dict *dict, Object key) {
+Object *dict_find(GraphBuilder *b, const Dict *dict, Object key) {
     const Text *bytes = key_bytes(b, key);
     int64_t place = map_get(&dict->places, bytes->at, bytes->length);
     return place ? &dict->values.at[place - 1] : NULL;
 }
 
-void dict_set(Builder *b, Dict *dict, Object key, Object value) {
+void dict_set(GraphBuilder *b, Dict *dict, Object key, Object value) {
     const Text *bytes = key_bytes(b, key);
     int64_t *place = map_slot(b->arena, &dict->places, bytes->at, bytes->length);
     if (!*place) {
@@ -78,8 +78,9 @@ void dict_set(Builder *b, Dict *dict, Object key, Object value) {
 
 /* ---- Messages ---- */
 
-Phrase shape_text(const Shape *shape) {
-    return phrase_printf("%s", strchr(type_text(XJ_F32, shape).at, '2') + 1);
+Phrase suggestion(const char *name, const char *const *candidates, int count) {
+    const char *nearest = nearest_name(name, candidates, count);
+    return nearest ? phrase_printf("; did you mean '%.300s'?", nearest) : (Phrase){""};
 }
 
 static Phrase integer_text(Integer n) {
@@ -143,4 +144,21 @@ Shape as_shape(Object x, const char *what) {
     Phrase each = phrase_printf("each item of %s", what);
     FOR_EACH(item, *x.items) shape_push(&shape, as_int(*item, each.at));
     return shape;
+}
+
+static int64_t slice_bound(Object bound, int64_t fallback, int64_t extent, bool backward) {
+    if (is_none(bound)) return fallback;
+    if (!is_whole(bound)) fail_argument(bound, "a slice's bound", "a static int");
+    Integer place = bound.integer < 0 ? bound.integer + extent : bound.integer;
+    return (int64_t)MAX(-backward, MIN(place, extent - backward));
+}
+
+Span slice_span(const Object bounds[3], int64_t extent) {
+    int64_t step = is_none(bounds[2]) ? 1 : as_int(bounds[2], "a slice's step");
+    if (!step) FAIL("a slice's step cannot be 0");
+    bool backward = step < 0;
+    int64_t start = slice_bound(bounds[0], backward ? extent - 1 : 0, extent, backward);
+    int64_t stop = slice_bound(bounds[1], backward ? -1 : extent, extent, backward);
+    int64_t distance = backward ? start - stop : stop - start;
+    return (Span){start, distance > 0 ? (distance - 1) / (backward ? -step : step) + 1 : 0, step};
 }

@@ -12,7 +12,7 @@
 
 #define MAX_NESTING 200
 
-typedef struct xj_graph Builder;
+typedef struct xj_graph GraphBuilder;
 typedef struct Object Object;
 typedef struct Callable Callable;
 typedef struct Dict Dict;
@@ -65,6 +65,7 @@ struct Object {
 struct Items {
     Object *at;
     int count, capacity;
+    const char *const *fields; /* of a named tuple; else NULL */
 };
 
 /* In the order of insertion. Keys are None, numbers, strings, dtypes, or tuples of them. */
@@ -83,7 +84,7 @@ typedef struct {
 /* Anything that can be called. A closure embeds one as its first member, or uses `data`. */
 struct Callable {
     const char *name;
-    Object (*call)(Builder *b, const Callable *self, Arguments arguments);
+    Object (*call)(GraphBuilder *b, const Callable *self, Arguments arguments);
     const void *data;
 };
 
@@ -104,19 +105,21 @@ static inline bool is_number(Object x) { return is_whole(x) || x.kind == KIND_FL
 static inline bool is_sequence(Object x) { return x.kind == KIND_TUPLE || x.kind == KIND_LIST; }
 
 /* A tuple, list or slice that holds a copy of `at`; or, if that is NULL, so many Nones. */
-Object object_items(Builder *b, Kind kind, const Object *at, int count);
-Object object_shape(Builder *b, Shape shape); /* a tuple of ints */
+Object object_items(GraphBuilder *b, Kind kind, const Object *at, int count);
+Object object_shape(GraphBuilder *b, Shape shape); /* a tuple of ints */
 
 #define OBJECTS(...) (Object[]){__VA_ARGS__}, COUNT_OF(((Object[]){__VA_ARGS__}))
 #define TUPLE(b, ...) object_items(b, KIND_TUPLE, OBJECTS(__VA_ARGS__))
 
-Object dict_new(Builder *b);
-Object *dict_find(Builder *b, const Dict *dict, Object key); /* NULL if absent; fails for a bad key */
-void dict_set(Builder *b, Dict *dict, Object key, Object value);
+Object dict_new(GraphBuilder *b);
+Object *dict_find(GraphBuilder *b, const Dict *dict, Object key); /* NULL if absent; fails for a bad key */
+void dict_set(GraphBuilder *b, Dict *dict, Object key, Object value);
 
 /* For messages: "f32[4, 8]", "the int 3", "a tuple of 2". */
 Phrase object_text(Object x);
-Phrase shape_text(const Shape *shape); /* "[4, 8]" */
+
+/* "; did you mean 'x'?", or nothing. */
+Phrase suggestion(const char *name, const char *const *candidates, int count);
 
 /* "`what` must be `wanted`, not `x`". */
 _Noreturn void fail_argument(Object x, const char *what, const char *wanted);
@@ -127,22 +130,30 @@ double as_real(Object x, const char *what);
 DType as_dtype(Object x, const char *what); /* also takes a type's name, and the functions int and float */
 Shape as_shape(Object x, const char *what); /* an int, or a sequence of them; any sign */
 
+/* What a slice picks from so many things. */
+typedef struct {
+    int64_t start, count, step;
+} Span;
+
+Span slice_span(const Object bounds[3], int64_t extent);
+
 /* By its short name or NumPy's; XJ_DTYPE_DEFAULT if there is none. */
 DType dtype_named(const char *name);
+extern const char *const long_dtype_names[]; /* NumPy's, by xj_dtype */
 
 /* A dtype argument that may be None. */
 static inline DType dtype_or(Object x, DType fallback) { return is_none(x) ? fallback : x.dtype; }
 
-Object object_call(Builder *b, Object function, Arguments arguments);
+Object object_call(GraphBuilder *b, Object function, Arguments arguments);
 
 /* A tree is a leaf, or a tuple, list or dict of trees. None has no leaves, and a dict's are in the order
  * of its sorted keys. */
-Items tree_leaves(Builder *b, Object tree);
-Object tree_rebuild(Builder *b, Object like, const Object *leaves);
-Object tree_copy(Builder *b, Object tree); /* that later changes to its lists and dicts leave alone */
+Items tree_leaves(GraphBuilder *b, Object tree);
+Object tree_rebuild(GraphBuilder *b, Object like, const Object *leaves);
+Object tree_copy(GraphBuilder *b, Object tree); /* that later changes to its lists and dicts leave alone */
 
 /* The parts of `tree` that stand where `like` has its leaves. Fails if it has no such parts. */
-Items tree_match(Builder *b, Object like, Object tree, const char *what);
+Items tree_match(GraphBuilder *b, Object like, Object tree, const char *what);
 
 /* For each leaf of `tree`, the leaf or None that stands at or above it in `prefix`. */
-Items tree_spread(Builder *b, Object prefix, Object tree, const char *what);
+Items tree_spread(GraphBuilder *b, Object prefix, Object tree, const char *what);

@@ -8,7 +8,7 @@
 enum { MAX_TREE_PARTS = 10000000 };
 
 typedef struct {
-    Builder *b;
+    GraphBuilder *b;
     const char *what;
     bool spread; /* whether a leaf, or None, stands for each leaf of the part that it meets */
     Items found;
@@ -30,7 +30,7 @@ static int compare_keys(const void *left, const void *right) {
     return x->items->count - y->items->count;
 }
 
-static Items sorted_keys(Builder *b, const Dict *dict) {
+static Items sorted_keys(GraphBuilder *b, const Dict *dict) {
     Items keys = *object_items(b, KIND_LIST, dict->keys.at, dict->keys.count).items;
     if (keys.count) qsort(keys.at, keys.count, sizeof *keys.at, compare_keys);
     return keys;
@@ -66,23 +66,24 @@ static void match(Walk *walk, Object like, Object tree, int depth) {
     }
 }
 
-Items tree_match(Builder *b, Object like, Object tree, const char *what) {
+Items tree_match(GraphBuilder *b, Object like, Object tree, const char *what) {
     Walk walk = {.b = b, .what = what};
     match(&walk, like, tree, 0);
     return walk.found;
 }
 
-Items tree_spread(Builder *b, Object prefix, Object tree, const char *what) {
+Items tree_spread(GraphBuilder *b, Object prefix, Object tree, const char *what) {
     Walk walk = {.b = b, .what = what, .spread = true};
     match(&walk, prefix, tree, 0);
     return walk.found;
 }
 
-Items tree_leaves(Builder *b, Object tree) { return tree_match(b, tree, tree, "a tree"); }
+Items tree_leaves(GraphBuilder *b, Object tree) { return tree_match(b, tree, tree, "a tree"); }
 
-static Object rebuild(Builder *b, Object like, const Object **next) {
+static Object rebuild(GraphBuilder *b, Object like, const Object **next) {
     if (is_sequence(like)) {
         Object sequence = object_items(b, like.kind, like.items->at, like.items->count);
+        sequence.items->fields = like.items->fields;
         FOR_EACH(item, *sequence.items) *item = rebuild(b, *item, next);
         return sequence;
     }
@@ -93,6 +94,6 @@ static Object rebuild(Builder *b, Object like, const Object **next) {
     return dict;
 }
 
-Object tree_rebuild(Builder *b, Object like, const Object *leaves) { return rebuild(b, like, &leaves); }
+Object tree_rebuild(GraphBuilder *b, Object like, const Object *leaves) { return rebuild(b, like, &leaves); }
 
-Object tree_copy(Builder *b, Object tree) { return tree_rebuild(b, tree, tree_leaves(b, tree).at); }
+Object tree_copy(GraphBuilder *b, Object tree) { return tree_rebuild(b, tree, tree_leaves(b, tree).at); }

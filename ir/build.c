@@ -60,9 +60,7 @@ Id ir_transpose(Graph *g, Id x, Shape axes) {
 
 Id ir_move_axis(Graph *g, Id x, int from, int to) {
     Shape others = axes_other_than(&XJ_SHAPE(from), shape_of(g, x)->rank);
-    Shape axes = shape_range(&others, 0, to);
-    shape_push(&axes, from);
-    return ir_transpose(g, x, shape_join(axes, shape_range(&others, to, others.rank)));
+    return ir_transpose(g, x, with_axis(&others, to, from));
 }
 
 Id ir_swap_last(Graph *g, Id x) {
@@ -75,12 +73,35 @@ Id ir_slice(Graph *g, Id x, Shape shape, Shape starts, Shape steps) {
     return graph_add(g, OP_SLICE, &x, 1, &(Attrs){.shape = shape, .starts = starts, .steps = steps});
 }
 
-Id ir_slice_axis(Graph *g, Id x, int axis, int64_t start, int64_t count) {
-    Shape shape = *shape_of(g, x), starts = shape_filled(shape.rank, 0);
+Id ir_slice_every(Graph *g, Id x, int axis, int64_t start, int64_t count, int64_t step) {
+    Shape shape = *shape_of(g, x), starts = shape_filled(shape.rank, 0), steps = shape_filled(shape.rank, 1);
     REQUIRE(axis >= 0 && axis < shape.rank);
     shape.dims[axis] = count;
     starts.dims[axis] = start;
-    return ir_slice(g, x, shape, starts, shape_filled(shape.rank, 1));
+    steps.dims[axis] = step;
+    return ir_slice(g, x, shape, starts, steps);
+}
+
+Id ir_slice_axis(Graph *g, Id x, int axis, int64_t start, int64_t count) {
+    return ir_slice_every(g, x, axis, start, count, 1);
+}
+
+Id ir_flip(Graph *g, Id x, Shape axes) {
+    for (int i = 0; i < axes.rank; i++) {
+        int64_t extent = shape_of(g, x)->dims[axes.dims[i]];
+        x = ir_slice_every(g, x, (int)axes.dims[i], extent - 1, extent, -1);
+    }
+    return x;
+}
+
+Id ir_unslice(Graph *g, Id x, Shape shape, Shape starts, Shape steps) {
+    for (int axis = 0; axis < shape.rank; axis++) {
+        if (steps.dims[axis] > 0) continue;
+        x = ir_flip(g, x, XJ_SHAPE(axis));
+        starts.dims[axis] += (shape_of(g, x)->dims[axis] - 1) * steps.dims[axis];
+        steps.dims[axis] *= -1;
+    }
+    return ir_pad(g, x, ir_scalar(g, dtype_of(g, x), 0), shape, starts, steps);
 }
 
 Id ir_pad(Graph *g, Id x, Id scalar, Shape shape, Shape starts, Shape steps) {
@@ -105,6 +126,11 @@ Id ir_gather(Graph *g, Id x, const Id *indices, int count, int batch, Shape size
     return add_indexed(g, OP_GATHER, (Id[]){x, 0}, indices, count, &(Attrs){.batch = batch, .sizes = sizes});
 }
 
+Id ir_clamp_index(Graph *g, Id index, int64_t last) {
+    Id limit = ir_full_like(g, index, (double)last); /* saturates, which suits a narrow index */
+    return ir_op(g, OP_MIN, ir_op(g, OP_MAX, index, ir_full_like(g, index, 0)), limit);
+}
+
 Id ir_scatter(Graph *g, Id x, Id updates, const Id *indices, int count, int batch, Combine combine) {
     Attrs attrs = {.batch = batch, .combine = combine};
     return add_indexed(g, OP_SCATTER, (Id[]){x, updates}, indices, count, &attrs);
@@ -116,6 +142,10 @@ Id ir_reduce(Graph *g, Id x, Combine combine, Shape axes) {
 
 Id ir_cumulative(Graph *g, Id x, Combine combine, int axis, bool reverse) {
     return graph_add(g, OP_CUMULATIVE, &x, 1, &(Attrs){.combine = combine, .axis = axis, .reverse = reverse});
+}
+
+Id ir_argsort(Graph *g, Id x, int64_t length, bool descending) {
+    return graph_add(g, OP_ARGSORT, &x, 1, &(Attrs){.length = length, .reverse = descending});
 }
 
 Id ir_dot(Graph *g, Id a, Id b) {

@@ -24,13 +24,18 @@ Id ir_move_axis(Graph *g, Id x, int from, int to);
 Id ir_swap_last(Graph *g, Id x); /* x.mT */
 Id ir_slice(Graph *g, Id x, Shape shape, Shape starts, Shape steps);
 Id ir_slice_axis(Graph *g, Id x, int axis, int64_t start, int64_t count);
+Id ir_slice_every(Graph *g, Id x, int axis, int64_t start, int64_t count, int64_t step);
+Id ir_flip(Graph *g, Id x, Shape axes);
+Id ir_unslice(Graph *g, Id x, Shape shape, Shape starts, Shape steps); /* zeros, but for that slice */
 Id ir_pad(Graph *g, Id x, Id scalar, Shape shape, Shape starts, Shape steps);
 Id ir_concatenate(Graph *g, const Id *pieces, int count, int axis);
 Id ir_gather(Graph *g, Id x, const Id *indices, int count, int batch, Shape sizes);
+Id ir_clamp_index(Graph *g, Id index, int64_t last); /* to [0, last] */
 Id ir_scatter(Graph *g, Id x, Id updates, const Id *indices, int count, int batch, Combine combine);
 
 Id ir_reduce(Graph *g, Id x, Combine combine, Shape axes);
 Id ir_cumulative(Graph *g, Id x, Combine combine, int axis, bool reverse);
+Id ir_argsort(Graph *g, Id x, int64_t length, bool descending);
 Id ir_dot(Graph *g, Id a, Id b);            /* to the operands' type */
 Id ir_result(Graph *g, Id node, int index); /* `node` itself, if its op has one result */
 

@@ -102,7 +102,7 @@ static Id scatter_product_jvp(Graph *g, Id id, const Id *tangents) {
 
 /* A product as a tree of multiplications, whose derivatives are right at zeros too. */
 static Id product_by_halves(Graph *g, Id x, const Shape *axes) {
-    Shape kept = axes_other_than(axes, shape_of(g, x)->rank), result = shape_pick(shape_of(g, x), &kept);
+    Shape result = without_axes(shape_of(g, x), *axes);
     for (int i = 0; i < axes->rank; i++) {
         int axis = (int)axes->dims[i];
         for (int64_t length = shape_of(g, x)->dims[axis]; length != 1; length = shape_of(g, x)->dims[axis]) {
@@ -195,20 +195,6 @@ void node_jvp(Graph *g, Id id, const Id *tangents, Id *result_tangents) {
 
 /* ---- Backward ---- */
 
-static Id slice_transpose(Graph *g, const Node *node, Id change) {
-    Shape starts = node->attrs->starts, steps = node->attrs->steps;
-    Shape flip_starts = shape_filled(steps.rank, 0), flip_steps = shape_filled(steps.rank, 1);
-    for (int i = 0; i < steps.rank; i++) {
-        if (steps.dims[i] > 0) continue;
-        flip_starts.dims[i] = node->shape->dims[i] - 1;
-        flip_steps.dims[i] = -1;
-        starts.dims[i] += steps.dims[i] * flip_starts.dims[i];
-        steps.dims[i] = -steps.dims[i];
-    }
-    change = ir_slice(g, change, *node->shape, flip_starts, flip_steps);
-    return ir_pad(g, change, ir_scalar(g, node->dtype, 0), *shape_of(g, node->args[0]), starts, steps);
-}
-
 static Id pad_transpose(Graph *g, const Node *node, int operand, Id change) {
     const Shape *part = shape_of(g, node->args[0]);
     if (operand == 0) return ir_slice(g, change, *part, node->attrs->starts, node->attrs->steps);
@@ -219,10 +205,8 @@ static Id pad_transpose(Graph *g, const Node *node, int operand, Id change) {
 /* Moves each window inside `x`, as a gather does. */
 static void clamp_indices(Graph *g, const Shape *x, int batch, Shape sizes, const Id *indices, int count,
                           Id *clamped) {
-    for (int i = 0; i < count; i++) {
-        Id last = ir_full_like(g, indices[i], (double)(x->dims[batch + i] - sizes.dims[i]));
-        clamped[i] = ir_op(g, OP_MIN, ir_op(g, OP_MAX, indices[i], ir_full_like(g, indices[i], 0)), last);
-    }
+    for (int i = 0; i < count; i++)
+        clamped[i] = ir_clamp_index(g, indices[i], x->dims[batch + i] - sizes.dims[i]);
 }
 
 static Id gather_transpose(Graph *g, const Node *node, Id change) {
@@ -279,16 +263,14 @@ static Id all_gather_transpose(Graph *g, const Node *node, Id change) {
 static Id transpose_of(Graph *g, Id id, int operand, Id change) {
     const Node *node = node_at(g, id);
     const Attrs *attrs = node->attrs;
-    Shape inverse = {0};
+
     switch (node->op) {
     case OP_CONVERT: return ir_convert(g, change, dtype_of(g, node->args[0]));
     case OP_BROADCAST:
         return ir_reduce(g, change, COMBINE_SUM, axes_other_than(&attrs->axes, node->shape->rank));
     case OP_RESHAPE: return ir_reshape(g, change, *shape_of(g, node->args[0]));
-    case OP_TRANSPOSE:
-        for (int i = 0; i < attrs->axes.rank; i++) shape_push(&inverse, shape_find(&attrs->axes, i));
-        return ir_transpose(g, change, inverse);
-    case OP_SLICE: return slice_transpose(g, node, change);
+    case OP_TRANSPOSE: return ir_transpose(g, change, axes_inverse(attrs->axes));
+    case OP_SLICE: return ir_unslice(g, change, *shape_of(g, node->args[0]), attrs->starts, attrs->steps);
     case OP_PAD: return pad_transpose(g, node, operand, change);
     case OP_GATHER: return gather_transpose(g, node, change);
     case OP_SCATTER: return scatter_transpose(g, node, operand, change);
@@ -307,7 +289,7 @@ static void vjp_through_jvp(Graph *g, Id id, const Id *result_cotangents, const 
     const Node *node = node_at(g, id);
     int count = node->arg_count, results = result_count(g, id);
     Arena *scratch = arena_new(g->arena);
-    Graph *f = graph_new(scratch);
+    Graph *f = graph_new(g->arena); /* g may come to hold its sub-graphs */
     adopt_origin(f, node);
     Id *inner = NEW(scratch, Id, 2 * count), *outer = NEW(scratch, Id, 2 * count);
     Id *inner_results = NEW(scratch, Id, results), *found = NEW(scratch, Id, 2 * count);
@@ -328,8 +310,8 @@ static void vjp_through_jvp(Graph *g, Id id, const Id *result_cotangents, const 
 
 void node_vjp(Graph *g, Id id, const Id *result_cotangents, const bool *wanted, Id *cotangents) {
     const Node *node = node_at(g, id);
-    if (op_class(node->op) == CLASS_LINALG) {
-        linalg_vjp(g, id, result_cotangents, wanted, cotangents);
+    if (node->op == OP_SOLVE || node->op == OP_TRIANGULAR_SOLVE) {
+        linalg_solve_vjp(g, id, result_cotangents[0], wanted, cotangents);
         return;
     }
     if (!is_linear(node) && !is_elementwise(node->op) && node->op != OP_DOT) {

@@ -66,8 +66,8 @@ static const Attrs *keep_attrs(Graph *g, Op op, const Attrs *attrs) {
     key.length = 0;
     key_append(&key, &(int){-(int)op}, sizeof(int));
     for (Attr attr = 0; attr < ATTR_COUNT; attr++) {
-        if (!op_takes_attr(op, attr) || attr_info[attr].kind >= KIND_Subgraph) continue;
-        if (attr_info[attr].kind == KIND_Shape)
+        if (!op_takes_attr(op, attr) || attr_info[attr].kind >= HOLDS_Subgraph) continue;
+        if (attr_info[attr].kind == HOLDS_Shape)
             key_append_shape(&key, attr_field(attrs, attr));
         else
             key_append(&key, attr_field(attrs, attr), attr_info[attr].size);
@@ -95,7 +95,7 @@ static void take_attrs(Attrs *to, Op op, const Attrs *from) {
     for (Attr attr = 0; from && attr < ATTR_COUNT; attr++) {
         if (!op_takes_attr(op, attr)) continue;
         const Shape *shape = attr_field(from, attr);
-        if (attr_info[attr].kind == KIND_Shape && (shape->rank < 0 || shape->rank > XJ_MAX_RANK))
+        if (attr_info[attr].kind == HOLDS_Shape && (shape->rank < 0 || shape->rank > XJ_MAX_RANK))
             fail(XJ_LIMIT_EXCEEDED, "a rank of %d is not within the limit of %d axes", shape->rank,
                  XJ_MAX_RANK);
         memcpy((char *)to + attr_info[attr].offset, attr_field(from, attr), attr_info[attr].size);
@@ -226,6 +226,13 @@ Graph *graph_new(Arena *arena) {
     g->arena = arena;
     PUSH(arena, g->nodes, (Node){.shape = &no_attrs.shape, .attrs = &no_attrs});
     return g;
+}
+
+Graph *graph_new_inside(const Graph *g) {
+    Graph *sub = graph_new(g->arena);
+    sub->policy = g->policy;
+    sub->at = g->at;
+    return sub;
 }
 
 static Port make_port(Graph *g, const char *name, Id id) {

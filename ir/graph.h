@@ -17,6 +17,11 @@ typedef struct {
     DType compute;
 } Policy;
 
+static inline Policy policy_inherit(Policy own, Policy outer) {
+    return (Policy){own.precision ? own.precision : outer.precision, own.math ? own.math : outer.math,
+                    own.compute ? own.compute : outer.compute};
+}
+
 /* In the user's source; line 0 where there is none. */
 typedef struct {
     int line, column;
@@ -67,6 +72,7 @@ static inline Type type_of(const Graph *g, Id id) { return (Type){dtype_of(g, id
 
 /* The graph lives in `arena`. A sub-graph must last as long as the nodes that hold it. */
 Graph *graph_new(Arena *arena);
+Graph *graph_new_inside(const Graph *g); /* a sub-graph, that starts with g's policy and place */
 Id graph_input(Graph *g, const char *name, Type type);
 void graph_output(Graph *g, const char *name, Id id);
 

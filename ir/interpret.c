@@ -103,8 +103,7 @@ static void run_call(Interpreter *in, const Frame *frame, Id id, void *const *re
     for (int i = 0; i < node->arg_count; i++) types[i] = type_of(g, node->args[i]);
     for (int i = 0; i < count; i++) types[node->arg_count + i] = result_type(g, id, i);
     Call call = {node->op, node->attrs, node->arg_count, count, types, types + node->arg_count};
-    xj_status status = in->outside->call(in->outside->user, &call, frame->operands, results);
-    if (status) fail_again(status);
+    fail_unless_ok(in->outside->call(in->outside->user, &call, frame->operands, results));
     arena_free(scratch);
 }
 
@@ -185,13 +184,9 @@ xj_status interpret(const Graph *g, const void *const *inputs, void *const *outp
     fenv_t callers_mode;
     fegetenv(&callers_mode);
     fesetenv(FE_DFL_ENV);
-    Arena *volatile arena = NULL;
     xj_status status;
-    TRY(status) {
-        arena = arena_new(NULL);
+    TRY_IN_ARENA(status, arena)
         run_graph(&(Interpreter){.arena = arena, .outside = outside}, g, inputs, outputs);
-    }
-    if (arena) arena_free(arena);
     fesetenv(&callers_mode);
     return status;
 }

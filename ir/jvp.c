@@ -12,8 +12,7 @@ typedef struct {
 
 /* `f` with a tangent after each marked port. With `outputs` NULL, it ignores the tangents. */
 static Graph *with_tangents(Graph *g, Subgraph f, const bool *inputs, const bool *outputs) {
-    Graph *both = graph_new(g->arena);
-    both->at = g->at;
+    Graph *both = graph_new_inside(g);
     Id *values = NEW(g->arena, Id, f->inputs.count), *tangents = NEW(g->arena, Id, f->inputs.count);
     Id *results = NEW(g->arena, Id, f->outputs.count), *result_tangents = NEW(g->arena, Id, f->outputs.count);
     for (int i = 0; i < f->inputs.count; i++) {

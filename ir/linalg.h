@@ -15,7 +15,7 @@ int linalg_result_types(Op op, const Type *operands, const Attrs *attrs, Type re
 /* Both add nodes to the graph that holds `node`. An array has an entry for each operand or each result, and
  * 0 stands for zero; at least one of those given is not 0. */
 void linalg_jvp(Graph *g, Id node, const Id *tangents, Id *result_tangents);
-void linalg_vjp(Graph *g, Id node, const Id *result_cotangents, const bool *wanted, Id *cotangents);
+void linalg_solve_vjp(Graph *g, Id node, Id cotangent, const bool *wanted, Id *cotangents);
 
 /* ---- Matrices: the last two axes ---- */
 

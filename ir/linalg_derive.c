@@ -1,7 +1,7 @@
 /* The derivatives of linear algebra. The two solves have a rule for each mode. The other ops have a forward
- * rule, which is linear in the tangent and built from solves and products, and so is transposed by ir_vjp. */
+ * rule, which is linear in the tangent and built from solves and products, and so is transposed by node_vjp.
+ */
 #include "ir/linalg.h"
-#include "ir/transform.h"
 
 /* Up to this size, cofactors are the determinants of minors: costly, but smooth to any order where the matrix
  * is singular. */
@@ -70,9 +70,7 @@ static Id exclusive_product(Graph *g, Id x, bool after) {
     Id pieces[2];
     pieces[after] = ir_full(g, one, 1);
     pieces[!after] = ir_slice_axis(g, x, last, after, n - 1);
-    Id shifted = ir_concatenate(g, pieces, 2, last);
-    return graph_add(g, OP_CUMULATIVE, &shifted, 1,
-                     &(Attrs){.combine = COMBINE_PROD, .axis = last, .reverse = after});
+    return ir_cumulative(g, ir_concatenate(g, pieces, 2, last), COMBINE_PROD, last, after);
 }
 
 /* adj(a) = adj(U) adj(L) adj(P), without dividing by U's diagonal d, which may hold zeros:
@@ -193,8 +191,6 @@ static void check_unique_vectors(const Node *node, const Shape *a) {
 
 /* ---- Solves ---- */
 
-static bool is_solve(Op op) { return op == OP_SOLVE || op == OP_TRIANGULAR_SOLVE; }
-
 /* The part of a matrix that a solve reads. */
 static Id part_read(Graph *g, const Node *solve, Id x) {
     if (solve->op == OP_SOLVE) return x;
@@ -211,7 +207,7 @@ static Id solve_tangent(Graph *g, Id x, Id da, Id db) {
     return graph_add(g, node->op, (Id[]){node->args[0], db}, 2, node->attrs);
 }
 
-static void solve_cotangents(Graph *g, Id x, Id cotangent, const bool *wanted, Id *cotangents) {
+void linalg_solve_vjp(Graph *g, Id x, Id cotangent, const bool *wanted, Id *cotangents) {
     const Node *node = node_at(g, x);
     Attrs transposed = *node->attrs;
     transposed.lower = node->op == OP_TRIANGULAR_SOLVE && !transposed.lower;
@@ -226,7 +222,7 @@ static void solve_cotangents(Graph *g, Id x, Id cotangent, const bool *wanted, I
 void linalg_jvp(Graph *g, Id id, const Id *tangents, Id *result_tangents) {
     const Node *node = node_at(g, id);
     Id a = node->args[0], da = tangents[0];
-    for (int i = 0; i < result_count(g, id); i++) result_tangents[i] = 0;
+
     if (shape_size(shape_of(g, a)) == 0) return;
     check_unique_vectors(node, shape_of(g, a));
     switch (node->op) {
@@ -243,27 +239,4 @@ void linalg_jvp(Graph *g, Id id, const Id *tangents, Id *result_tangents) {
         fail(XJ_UNSUPPORTED, "%s has no derivative: differentiate the linalg function that it came from",
              op_info[node->op].name);
     }
-}
-
-void linalg_vjp(Graph *g, Id id, const Id *result_cotangents, const bool *wanted, Id *cotangents) {
-    const Node *node = node_at(g, id);
-    cotangents[0] = 0;
-    if (is_solve(node->op)) {
-        solve_cotangents(g, id, result_cotangents[0], wanted, cotangents);
-        return;
-    }
-    Graph *forward = graph_new(g->arena);
-    forward->policy = g->policy;
-    forward->at = g->at;
-    Type type = type_of(g, node->args[0]);
-    Id a = graph_input(forward, NULL, type), da = graph_input(forward, NULL, type);
-    Id tangents[MAX_LINALG_RESULTS], given[MAX_LINALG_RESULTS], found[2];
-    linalg_jvp(forward, graph_add(forward, node->op, &a, 1, node->attrs), (Id[]){da, 0}, tangents);
-    for (int i = 0; i < result_count(g, id); i++) {
-        if (!tangents[i] || !result_cotangents[i]) continue;
-        given[forward->outputs.count] = result_cotangents[i];
-        graph_output(forward, NULL, tangents[i]);
-    }
-    ir_vjp(g, forward, (Id[]){node->args[0], ir_full(g, type, 0)}, (bool[]){false, true}, given, found);
-    cotangents[0] = found[1];
 }

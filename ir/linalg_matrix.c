@@ -40,12 +40,9 @@ Id matrix_mirror(Graph *g, Id x) { return matrix_select(g, LOWER, x, ir_swap_las
 
 Id matrix_diagonal(Graph *g, Id x) {
     const Shape *shape = shape_of(g, x);
-    Shape flat = batch_shape(shape), diagonal = flat, starts = {.rank = flat.rank + 1},
-          steps = shape_filled(starts.rank, 1);
-    shape_push(&flat, row_count(shape) * column_count(shape));
-    shape_push(&diagonal, MIN(row_count(shape), column_count(shape)));
-    steps.dims[steps.rank - 1] = column_count(shape) + 1;
-    return ir_slice(g, ir_reshape(g, x, flat), diagonal, starts, steps);
+    int64_t rows = row_count(shape), columns = column_count(shape);
+    Id flat = ir_reshape(g, x, shape_join(batch_shape(shape), XJ_SHAPE(rows * columns)));
+    return ir_slice_every(g, flat, shape->rank - 2, 0, MIN(rows, columns), columns + 1);
 }
 
 Id matrix_corner(Graph *g, Id x, int64_t rows, int64_t columns) {

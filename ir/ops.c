@@ -7,7 +7,7 @@
 #define OP_ROW(id, name, arity, takes, class, cost) [OP_##id] = {name, arity, takes, CLASS_##class, cost},
 const OpInfo op_info[OP_COUNT] = {[OP_NONE] = {.name = "none"}, OPS(OP_ROW)};
 
-#define ATTR_ROW(kind, name) {#name, KIND_##kind, offsetof(Attrs, name), sizeof(kind)},
+#define ATTR_ROW(kind, name) {#name, HOLDS_##kind, offsetof(Attrs, name), sizeof(kind)},
 const AttrInfo attr_info[ATTR_COUNT] = {ATTRS(ATTR_ROW)};
 
 #define A(name) (1U << ATTR_##name)

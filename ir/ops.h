@@ -216,15 +216,15 @@ typedef enum { ATTRS(ATTR_ENUM) ATTR_COUNT } Attr;
 
 /* The C type of an attribute's field. */
 typedef enum {
-    KIND_DType,
-    KIND_Combine,
-    KIND_Shape,
-    KIND_int,
-    KIND_int64_t,
-    KIND_bool,
-    KIND_Subgraph,
-    KIND_Data,
-    KIND_Custom
+    HOLDS_DType,
+    HOLDS_Combine,
+    HOLDS_Shape,
+    HOLDS_int,
+    HOLDS_int64_t,
+    HOLDS_bool,
+    HOLDS_Subgraph,
+    HOLDS_Data,
+    HOLDS_Custom
 } AttrKind;
 
 typedef struct {

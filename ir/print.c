@@ -123,18 +123,18 @@ static void print_attr(Def *def, const Attrs *attrs, Attr attr) {
     Text *text = &def->text;
     const void *field = attr_field(attrs, attr);
     AttrKind kind = attr_info[attr].kind;
-    if (kind == KIND_Combine || (kind == KIND_bool && !*(const bool *)field)) return;
+    if (kind == HOLDS_Combine || (kind == HOLDS_bool && !*(const bool *)field)) return;
     text_printf(text, "%s%s=", text->at[text->length - 1] == '(' ? "" : ", ", attr_info[attr].name);
     switch (kind) {
-    case KIND_DType: text_printf(text, "%s", xj_dtype_name(*(const DType *)field)); break;
-    case KIND_Shape: text_printf(text, "%s", tuple_text(field).at); break;
-    case KIND_int: text_printf(text, "%d", *(const int *)field); break;
-    case KIND_int64_t: text_printf(text, "%" PRId64, *(const int64_t *)field); break;
-    case KIND_Subgraph:
+    case HOLDS_DType: text_printf(text, "%s", xj_dtype_name(*(const DType *)field)); break;
+    case HOLDS_Shape: text_printf(text, "%s", tuple_text(field).at); break;
+    case HOLDS_int: text_printf(text, "%d", *(const int *)field); break;
+    case HOLDS_int64_t: text_printf(text, "%" PRId64, *(const int64_t *)field); break;
+    case HOLDS_Subgraph:
         text_printf(text, "graph%d", subgraph_number(def->printer, *(const Subgraph *)field));
         break;
-    case KIND_Data: print_data(text, attrs); break;
-    case KIND_Custom: print_string(text, attrs->custom->name); break;
+    case HOLDS_Data: print_data(text, attrs); break;
+    case HOLDS_Custom: print_string(text, attrs->custom->name); break;
     default: text_printf(text, "True");
     }
 }

@@ -39,6 +39,27 @@ Shape shape_join(Shape a, Shape b) {
     return a;
 }
 
+Shape with_axis(const Shape *shape, int axis, int64_t extent) {
+    return shape_join(shape_join(shape_range(shape, 0, axis), XJ_SHAPE(extent)),
+                      shape_range(shape, axis, shape->rank));
+}
+
+Shape without_axes(const Shape *shape, Shape axes) {
+    Shape kept = axes_other_than(&axes, shape->rank);
+    return shape_pick(shape, &kept);
+}
+
+Shape axes_inverse(Shape order) {
+    Shape inverse = {0};
+    for (int i = 0; i < order.rank; i++) shape_push(&inverse, shape_find(&order, i));
+    return inverse;
+}
+
+int64_t shape_size_along(const Shape *shape, const Shape *axes) {
+    Shape extents = shape_pick(shape, axes);
+    return shape_size(&extents);
+}
+
 Shape shape_strides(const Shape *shape) {
     Shape strides = {.rank = shape->rank};
     int64_t stride = 1;
@@ -101,7 +122,15 @@ xj_status type_check(DType dtype, const Shape *shape) {
     return XJ_OK;
 }
 
+Type checked_type(DType dtype, Shape shape) {
+    xj_status status = type_check(dtype, &shape);
+    if (status) fail_again(status == XJ_INVALID_ARGUMENT ? XJ_INVALID_PROGRAM : status);
+    return (Type){dtype, shape};
+}
+
 int64_t type_bytes(DType dtype, const Shape *shape) { return shape_size(shape) * dtype_bytes(dtype); }
+
+Type row_of(Type type) { return (Type){type.dtype, shape_range(&type.shape, 1, type.shape.rank)}; }
 
 bool type_equal(Type a, Type b) { return a.dtype == b.dtype && shape_equal(&a.shape, &b.shape); }
 
@@ -116,6 +145,7 @@ static Phrase list_text(const char *prefix, const char *open, const Shape *list,
 }
 
 Phrase type_text(DType dtype, const Shape *shape) { return list_text(xj_dtype_name(dtype), "[", shape, "]"); }
+Phrase shape_text(const Shape *shape) { return list_text("", "[", shape, "]"); }
 Phrase tuple_text(const Shape *list) { return list_text("", "(", list, list->rank == 1 ? ",)" : ")"); }
 
 /* ---- Elements ---- */

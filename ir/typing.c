@@ -22,14 +22,8 @@ static Type operand(const Draft *d, int i) { return type_of(d->g, d->args[i]); }
 static Phrase text_of(Type type) { return type_text(type.dtype, &type.shape); }
 static Phrase operand_text(const Draft *d, int i) { return text_of(operand(d, i)); }
 
-static Type checked(DType dtype, Shape shape) {
-    xj_status status = type_check(dtype, &shape);
-    if (status) fail_again(status == XJ_INVALID_ARGUMENT ? XJ_INVALID_PROGRAM : status);
-    return (Type){dtype, shape};
-}
-
 static Type stacked(int64_t length, Type type) {
-    return checked(type.dtype, shape_join(XJ_SHAPE(length), type.shape));
+    return checked_type(type.dtype, shape_join(XJ_SHAPE(length), type.shape));
 }
 
 static void need_kind(const Draft *d, int takes, DType dtype) {
@@ -103,9 +97,9 @@ DType elementwise_dtype(const Graph *g, Op op, const Id *args, int count, const 
     case OP_THREEFRY1:
         NEED(d, last->dtype == XJ_U32, "takes u32, not %s", xj_dtype_name(last->dtype));
         return XJ_U32;
-    case OP_CONVERT: return checked(attrs->dtype, *last->shape).dtype;
+    case OP_CONVERT: return checked_type(attrs->dtype, *last->shape).dtype;
     case OP_BITCAST:
-        need_kind(d, NUMBERS, checked(attrs->dtype, *last->shape).dtype);
+        need_kind(d, NUMBERS, checked_type(attrs->dtype, *last->shape).dtype);
         NEED(d, dtype_bytes(attrs->dtype) == dtype_bytes(last->dtype),
              "needs types of one width, not %s and %s", xj_dtype_name(last->dtype),
              xj_dtype_name(attrs->dtype));
@@ -117,7 +111,7 @@ DType elementwise_dtype(const Graph *g, Op op, const Id *args, int count, const 
 /* ---- Leaves and views ---- */
 
 static Type leaf_type(const Draft *d) {
-    Type type = checked(d->attrs->dtype, d->attrs->shape);
+    Type type = checked_type(d->attrs->dtype, d->attrs->shape);
     need_kind(d, op_info[d->op].takes, type.dtype);
     if (d->op == OP_IOTA) need_axis(d, d->attrs->axis, type);
     if (d->op == OP_CONSTANT) NEED(d, d->attrs->data || !shape_size(&type.shape), "needs data");
@@ -126,7 +120,7 @@ static Type leaf_type(const Draft *d) {
 }
 
 static Type broadcast_type(const Draft *d) {
-    Type x = operand(d, 0), type = checked(x.dtype, d->attrs->shape);
+    Type x = operand(d, 0), type = checked_type(x.dtype, d->attrs->shape);
     need_ascending(d, &d->attrs->axes, type);
     Shape kept = shape_pick(&type.shape, &d->attrs->axes);
     NEED(d, shape_equal(&kept, &x.shape), "cannot put %s on axes %s of %s", text_of(x).at,
@@ -135,7 +129,7 @@ static Type broadcast_type(const Draft *d) {
 }
 
 static Type reshape_type(const Draft *d) {
-    Type x = operand(d, 0), type = checked(x.dtype, d->attrs->shape);
+    Type x = operand(d, 0), type = checked_type(x.dtype, d->attrs->shape);
     NEED(d, shape_size(&x.shape) == shape_size(&type.shape),
          "cannot turn %s into %s: %" PRId64 " elements are not %" PRId64, text_of(x).at, text_of(type).at,
          shape_size(&x.shape), shape_size(&type.shape));
@@ -165,13 +159,13 @@ static void need_grid(const Draft *d, Type part, Type whole) {
 }
 
 static Type slice_type(const Draft *d) {
-    Type x = operand(d, 0), type = checked(x.dtype, d->attrs->shape);
+    Type x = operand(d, 0), type = checked_type(x.dtype, d->attrs->shape);
     need_grid(d, type, x);
     return type;
 }
 
 static Type pad_type(const Draft *d) {
-    Type x = operand(d, 0), type = checked(x.dtype, d->attrs->shape);
+    Type x = operand(d, 0), type = checked_type(x.dtype, d->attrs->shape);
     need_same_dtype(d, 0, 1);
     NEED(d, operand(d, 1).shape.rank == 0, "fills with a scalar, not %s", operand_text(d, 1).at);
     need_grid(d, x, type);
@@ -192,7 +186,7 @@ static Type concatenate_type(const Draft *d) {
              "cannot join %s and %s along axis %d: their other axes differ", operand_text(d, 0).at,
              operand_text(d, i).at, axis);
         piece.dims[axis] += length;
-        type = checked(type.dtype, piece);
+        type = checked_type(type.dtype, piece);
     }
     return type;
 }
@@ -222,7 +216,7 @@ static Shape windows_shape(const Draft *d, int first, const Shape *sizes) {
 
 static Type gather_type(const Draft *d) {
     NEED(d, d->count >= 2, "needs an array and indices");
-    return checked(operand(d, 0).dtype, windows_shape(d, 1, &d->attrs->sizes));
+    return checked_type(operand(d, 0).dtype, windows_shape(d, 1, &d->attrs->sizes));
 }
 
 /* ---- Ops that combine elements ---- */
@@ -268,8 +262,7 @@ static Type reduce_type(const Draft *d) {
         need_i32_positions(d, x.shape.dims[axes->dims[0]]);
         x.dtype = XJ_I32;
     }
-    Shape kept = axes_other_than(axes, x.shape.rank);
-    return checked(x.dtype, shape_pick(&x.shape, &kept));
+    return checked_type(x.dtype, without_axes(&x.shape, *axes));
 }
 
 static Type cumulative_type(const Draft *d) {
@@ -286,7 +279,7 @@ static Type argsort_type(const Draft *d) {
          "cannot take %" PRId64 " positions from the last axis of %s", length, operand_text(d, 0).at);
     need_i32_positions(d, shape.dims[shape.rank - 1]);
     shape.dims[shape.rank - 1] = length;
-    return checked(XJ_I32, shape);
+    return checked_type(XJ_I32, shape);
 }
 
 static Type dot_type(const Draft *d) {
@@ -302,7 +295,7 @@ static Type dot_type(const Draft *d) {
     NEED(d, d->attrs->dtype == a.dtype || d->attrs->dtype == accumulator_dtype(a.dtype),
          "of %s needs that dtype or its accumulator's", xj_dtype_name(a.dtype));
     a.shape.dims[rank - 1] = b.shape.dims[rank - 1];
-    return checked(d->attrs->dtype, a.shape);
+    return checked_type(d->attrs->dtype, a.shape);
 }
 
 /* ---- Ops with several results ---- */
@@ -372,7 +365,7 @@ static void check_call(const Draft *d) {
     NEED(d, custom && custom->name && custom->function && custom->result_count >= 0,
          "needs a named C function");
     for (int i = 0; i < custom->result_count; i++)
-        checked(custom->results[i].dtype, custom->results[i].shape);
+        checked_type(custom->results[i].dtype, custom->results[i].shape);
 }
 
 static int linalg_types(const Graph *g, Op op, const Id *args, const Attrs *attrs, Type *results) {

@@ -12,16 +12,9 @@ typedef struct {
     const Id *result_cotangents;
 } Control;
 
-static Graph *open_subgraph(const Graph *g) {
-    Graph *sub = graph_new(g->arena);
-    sub->policy = g->policy;
-    sub->at = g->at;
-    return sub;
-}
-
 /* (the branch's operands.., the cotangents that are not zero..) -> the wanted cotangents.. */
 static Graph *backward_branch(const Control *c, Subgraph branch) {
-    Graph *sub = open_subgraph(c->g);
+    Graph *sub = graph_new_inside(c->g);
     const Id *inputs = copy_inputs(sub, branch);
     Id *given = NEW(c->scratch, Id, branch->outputs.count),
        *found = NEW(c->scratch, Id, branch->inputs.count);
@@ -50,7 +43,7 @@ static void cond_vjp(const Control *c, Id *cotangents) {
 /* The same scan, which after its own results stacks the carries that each turn began with. */
 static Id recording_scan(const Control *c) {
     Attrs attrs = *c->node->attrs;
-    Graph *body = open_subgraph(c->g);
+    Graph *body = graph_new_inside(c->g);
     Id *inputs = copy_inputs(body, attrs.body), *outputs = NEW(c->scratch, Id, attrs.body->outputs.count);
     replay(body, attrs.body, inputs, outputs, NULL, NULL);
     for (int i = 0; i < attrs.body->outputs.count; i++) graph_output(body, NULL, outputs[i]);
@@ -70,7 +63,7 @@ typedef struct {
 /* Adds an operand, and returns what the body sees of it. */
 static Id pass_in(Loop *loop, Id operand, bool by_rows) {
     Type type = type_of(loop->c->g, operand);
-    if (by_rows) type.shape = shape_range(&type.shape, 1, type.shape.rank);
+    if (by_rows) type = row_of(type);
     PUSH(loop->c->scratch, loop->args, operand);
     return graph_input(loop->body, NULL, type);
 }
@@ -85,7 +78,7 @@ static void scan_vjp(const Control *c, Id *cotangents) {
     Id *inputs = NEW(c->scratch, Id, count), *totals = NEW(c->scratch, Id, count);
     Id *given = NEW(c->scratch, Id, results), *found = NEW(c->scratch, Id, count);
     Id recorded = recording_scan(c);
-    Loop loop = {.c = c, .body = open_subgraph(g)};
+    Loop loop = {.c = c, .body = graph_new_inside(g)};
     Attrs backward = {.body = loop.body, .length = attrs->length, .reverse = !attrs->reverse};
 
     for (int i = 0; i < first_row; i++)
@@ -102,8 +95,7 @@ static void scan_vjp(const Control *c, Id *cotangents) {
     for (int i = first_constant; i < count; i++) inputs[i] = pass_in(&loop, node->args[i], false);
 
     ir_vjp(loop.body, attrs->body, inputs, c->wanted, given, found);
-    Ids order = {
-        0}; /* of the operands among the results: those that are carried, then those that are stacked */
+    Ids order = {0}; /* of the operands among the results: the carried, then the stacked */
     for (int stacked = 0; stacked < 2; stacked++)
         for (int i = 0; i < count; i++) {
             if (!c->wanted[i] || (i >= first_row && i < first_constant) != stacked) continue;

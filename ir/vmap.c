@@ -38,15 +38,13 @@ static Id select_rows(Graph *g, Id choice, Id yes, Id no) {
  * product or solve, not many small ones. */
 static Id batch_within_matrix(Batcher *b, Batched n, int operand) {
     Graph *g = b->g;
-    Shape merged = *shape_of(g, n.args[operand]);
-    merged = shape_range(&merged, 1, merged.rank);
+    Shape merged = row_of(type_of(g, n.args[operand])).shape;
     int axis = merged.rank - 2 + operand;
     merged.dims[axis] *= b->size;
     n.args[operand] = ir_reshape(g, ir_move_axis(g, n.args[operand], 0, axis), merged);
     Id result = graph_add(g, n.node->op, n.args, 2, n.node->attrs);
-    const Shape *each = n.node->shape;
-    Shape split =
-        shape_join(shape_range(each, 0, axis), behind(b->size, shape_range(each, axis, each->rank)));
+
+    Shape split = with_axis(n.node->shape, axis, b->size);
     return ir_move_axis(g, ir_reshape(g, result, split), axis, 0);
 }
 
@@ -60,18 +58,17 @@ static Id batch_fill(Graph *g, const Id *args, const Attrs *attrs) {
 
 /* A user's function is called on each of the batch in turn. */
 static Id batch_by_loop(Batcher *b, Batched n) {
-    Graph *g = b->g, *body = graph_new(g->arena);
+    Graph *g = b->g, *body = graph_new_inside(g);
     int count = n.node->arg_count;
     Id *inputs = NEW(b->scratch, Id, count);
     Attrs attrs = {.length = b->size, .body = body};
     Ids args = {0};
-    body->at = g->at;
+
     for (int scanned = 1; scanned >= 0; scanned--)
         for (int i = 0; i < count; i++) {
             if (n.mapped[i] != scanned) continue;
-            const Shape *shape = shape_of(g, n.args[i]);
-            inputs[i] = graph_input(body, NULL,
-                                    (Type){dtype_of(g, n.args[i]), shape_range(shape, scanned, shape->rank)});
+            Type type = type_of(g, n.args[i]);
+            inputs[i] = graph_input(body, NULL, scanned ? row_of(type) : type);
             PUSH(b->scratch, args, n.args[i]);
             attrs.scanned += scanned;
         }
@@ -123,8 +120,7 @@ static Id *apply_batched(Batcher *b, Graph *g, Subgraph f, const Id *inputs, con
 
 /* A graph with the inputs of `f`, the mapped ones batched. */
 static Graph *open_batched(Batcher *b, Subgraph f, const bool *mapped, Id **inputs) {
-    Graph *sub = graph_new(b->g->arena);
-    sub->at = b->g->at;
+    Graph *sub = graph_new_inside(b->g);
     *inputs = NEW(b->scratch, Id, f->inputs.count);
     for (int i = 0; i < f->inputs.count; i++) {
         Type type = type_of(f, f->inputs.at[i].id);

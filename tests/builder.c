@@ -34,8 +34,8 @@ static Inputs new_inputs(void) {
 
 static Outputs run_values(xj_device *device, xj_values values) {
     xj_graph *g = values.at[0].graph;
-    for (size_t k = 0; k < values.count; k++)
-        assert_ok(xj_output(g, phrase_printf("out%zu", k).at, values.at[k]));
+    for (int k = 0; k < values.count; k++)
+        assert_ok(xj_output(g, phrase_printf("out%d", k).at, values.at[k]));
     return run_program(device, compile_graph(device, g, NULL));
 }
 
@@ -232,6 +232,7 @@ TEST(misuse_is_an_error_and_never_a_crash) {
     assert_refused(xj_call(in.g, "var", XJ_VALUES(in.x), "axis=", r, 1), "var(f32[3, 4])");
     assert_refused(xj_call(in.g, "top_k", XJ_VALUES(in.x), "2", r, 1), "2 results, not 1");
     assert_refused(xj_grad(in.v, XJ_VALUES(in.v), r), "needs a float scalar, not f32[4]");
+    assert_refused(xj_call(in.g, "sin", ((xj_values){&in.x, -1}), NULL, r, 1), "out of range");
     assert_refused(xj_vmap(NULL, NULL, XJ_VALUES(in.x), r, 1), "function is NULL");
     assert_refused(xj_vmap(forget, r + 1, XJ_VALUES(in.x), r, 1), "did not set results[0]");
     assert_refused(xj_vmap(scale, &in.i, XJ_VALUES(in.x), r, 1), "mul(f32[4], i32[2])");

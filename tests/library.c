@@ -80,6 +80,7 @@ TEST(a_mistake_is_named_with_the_things_that_disagree) {
         {"zeros((2**40, 2**40))", "limit"},
         {"tile(v, 2**62)", "limit"},
         {"stack([v, v[1:]])", "along axis 0, 5 is not 4"},
+        {"repeat(v, k)", "total_repeat_length"},
         {"split(v, 2)", "2 equal parts"},
         {"x[bo]", "use where"},
         {"x[k[0]:]", "use dynamic_slice"},
@@ -90,7 +91,7 @@ TEST(a_mistake_is_named_with_the_things_that_disagree) {
         {"einsum('ii', m)", "label i is both 4 and 5"},
         {"conv(x, x[:, :2], (1,), 'SAME')", "4 channels are not 2"},
         {"random.normal(k)", "a key is a u32[2], not i32[5]"},
-        {"random.nromal(key)", "did you mean normal?"},
+        {"random.nromal(key)", "did you mean 'normal'?"},
         {"grad(sin)(1)", "must be a float"},
         {"jvp(sin, (v,), (s,))", "f32[] where f32[5] is expected"},
         {"vmap(maximum)(m, v)", "has 5, not 4"},
@@ -120,6 +121,25 @@ TEST(activations_have_finite_derivatives_at_the_extremes) {
 
 TEST(an_unsigned_index_past_the_end_is_clamped_not_wrapped) {
     assert_xir_gives(test_device("interp"), program_of("arange(3)[array([2**32 - 1, 1], u32)]"), 0, 2, 1);
+}
+
+TEST_ON_DEVICES(a_product_that_sums_no_axis_follows_the_programs_precision) {
+    const char *source = "def main():\n"
+                         "    v = full(1, 1 + 2**-10)\n"
+                         "    return outer(v, v), einsum('i,i->i', v, v), dot(v[0], v[0])\n";
+    Outputs outputs = run_xir(device, source, OPTIONS(.precision = XJ_PRECISION_BF16));
+    assert_int_equal(outputs.count, 3);
+    FOR_EACH(output, outputs) assert_true(output_at(output, 0) == 1);
+}
+
+TEST_ON_DEVICES(a_mean_under_a_narrow_compute_type_divides_before_it_narrows) {
+    assert_xir_gives(device,
+                     "def main():\n"
+                     "    x = arange(2**17) % 2 * 4.0\n"
+                     "    with compute(f16):\n"
+                     "        return (mean(x), mean(x.astype(f16)), var(x, ddof=1), grad(mean)(x)[0],\n"
+                     "                sum(x) / 0.5)\n",
+                     0, 2, 2, 4, 0x1p-17, INFINITY);
 }
 
 TEST(einsum_multiplies_the_cheap_pair_first) {

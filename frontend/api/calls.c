@@ -1,5 +1,6 @@
 /* How a call from C reaches the library: handles for values, and failures that the graph remembers. */
 #include "frontend/api/api.h"
+#include "frontend/load.h"
 
 #include <string.h>
 
@@ -10,26 +11,26 @@ static bool is_valid(xj_value value) {
 }
 
 xj_graph *api_graph(xj_values values) {
-    for (size_t i = 0; values.at && i < values.count; i++)
+    for (int i = 0; values.at && i < values.count; i++)
         if (values.at[i].graph) return values.at[i].graph;
     return NULL;
 }
 
-Object api_object(Builder *b, xj_value value) {
+Object api_object(GraphBuilder *b, xj_value value) {
     if (value.graph && value.graph != b) fail(XJ_INVALID_ARGUMENT, "a value belongs to another graph");
     if (!is_valid(value)) fail(XJ_INVALID_ARGUMENT, "a value was never set");
     return b->values.at[value.id];
 }
 
-Object api_tuple(Builder *b, xj_values values) {
-    if ((values.count && !values.at) || values.count > MAX_NODES)
-        fail(XJ_INVALID_ARGUMENT, "a list of %zu values is NULL or too long", values.count);
-    Object tuple = object_items(b, KIND_TUPLE, NULL, (int)values.count);
-    for (size_t i = 0; i < values.count; i++) tuple.items->at[i] = api_object(b, values.at[i]);
+Object api_tuple(GraphBuilder *b, xj_values values) {
+    if ((values.count && !values.at) || values.count < 0 || values.count > MAX_NODES)
+        fail(XJ_INVALID_ARGUMENT, "a list of %d values is NULL, or its count is out of range", values.count);
+    Object tuple = object_items(b, KIND_TUPLE, NULL, values.count);
+    for (int i = 0; i < values.count; i++) tuple.items->at[i] = api_object(b, values.at[i]);
     return tuple;
 }
 
-xj_value api_handle(Builder *b, Object x) {
+xj_value api_handle(GraphBuilder *b, Object x) {
     array_dtype(x); /* fails for what is no array or number */
     PUSH(b->arena, b->values, x);
     return (xj_value){b, b->values.count - 1};
@@ -42,17 +43,16 @@ xj_shape xj_value_shape(xj_value x) {
     return is_valid(x) ? *array_shape(x.graph->values.at[x.id]) : XJ_SCALAR_SHAPE;
 }
 
-static void run_step(Builder *b, ApiCall call, xj_value *results, size_t count) {
-    if (count && !results) fail(XJ_INVALID_ARGUMENT, "the place for the results is NULL");
+static void run_step(GraphBuilder *b, ApiCall call, xj_value *results, int count) {
+    if (count > 0 && !results) fail(XJ_INVALID_ARGUMENT, "the place for the results is NULL");
     Items leaves = tree_leaves(b, call.step(b, call.context));
-    if ((size_t)leaves.count != count)
-        fail(XJ_INVALID_ARGUMENT, "it gives %d results, not %zu", leaves.count, count);
-    for (size_t i = 0; i < count; i++) results[i] = api_handle(b, leaves.at[i]);
+    if (leaves.count != count) fail(XJ_INVALID_ARGUMENT, "it gives %d results, not %d", leaves.count, count);
+    for (int i = 0; i < count; i++) results[i] = api_handle(b, leaves.at[i]);
 }
 
-static void name_failed_call(Builder *b, ApiCall call, xj_status status) {
+static void name_failed_call(GraphBuilder *b, ApiCall call, xj_status status) {
     Phrase operands = {""};
-    for (size_t i = 0; call.operands.at && i < MIN(call.operands.count, MAX_OPERANDS_SHOWN); i++) {
+    for (int i = 0; call.operands.at && i < MIN(call.operands.count, MAX_OPERANDS_SHOWN); i++) {
         xj_value value = call.operands.at[i];
         Phrase text =
             is_valid(value) && value.graph == b ? object_text(b->values.at[value.id]) : (Phrase){"?"};
@@ -61,14 +61,14 @@ static void name_failed_call(Builder *b, ApiCall call, xj_status status) {
     set_error(status, "%s(%s): %s", call.name, operands.at, xj_last_error());
 }
 
-xj_status api_run(xj_graph *g, ApiCall call, xj_value *results, size_t count) {
+xj_status api_run(xj_graph *g, ApiCall call, xj_value *results, int count) {
     xj_status status = xj_graph_status(g);
     if (!status) {
         TRY(status) run_step(g, call, results, count);
         if (status) name_failed_call(g, call, status);
         status = builder_remember(g, status);
     }
-    for (size_t i = 0; status && results && i < count; i++) results[i] = (xj_value){g, 0};
+    for (int i = 0; status && results && i < count; i++) results[i] = (xj_value){g, 0};
     return status;
 }
 
@@ -80,8 +80,11 @@ typedef struct {
     va_list *rest;
 } Formatted;
 
-static Object formatted_argument(Builder *b, char letter, va_list *rest) {
+static Object formatted_argument(GraphBuilder *b, char letter, const Formatted *call) {
+    va_list *rest = call->rest;
     switch (letter) {
+    case '_': return api_tuple(b, call->values);
+    case 'F': return object_function(va_arg(*rest, const Callable *));
     case 'i': return object_int(va_arg(*rest, int));
     case 'l': return object_int(va_arg(*rest, int64_t));
     case 'u': return object_int(va_arg(*rest, uint64_t));
@@ -107,9 +110,9 @@ static Object formatted_argument(Builder *b, char letter, va_list *rest) {
     }
 }
 
-static Object call_formatted(Builder *b, const void *context) {
+static Object call_formatted(GraphBuilder *b, const void *context) {
     const Formatted *call = context;
-    Items args = *api_tuple(b, call->values).items;
+    Items args = strchr(call->format, '_') ? (Items){0} : *api_tuple(b, call->values).items;
     const char *keywords[MAX_ARGUMENTS];
     int named = 0;
     for (const char *c = call->format; *c; c++) {
@@ -118,19 +121,19 @@ static Object call_formatted(Builder *b, const void *context) {
             keywords[named++] = arena_printf(b->arena, "%.*s", (int)word, c);
             c += word + 1;
         }
-        if (*c != ' ') PUSH(b->arena, args, formatted_argument(b, *c, call->rest));
+        if (*c != ' ') PUSH(b->arena, args, formatted_argument(b, *c, call));
     }
     return function_call(b, api_function(call->name),
                          (Arguments){args.at, args.count - named, named, keywords});
 }
 
-static xj_status run_formatted(xj_graph *g, Formatted call, xj_value *results, size_t count) {
+static xj_status run_formatted(xj_graph *g, Formatted call, xj_value *results, int count) {
     const char *name = function_name(api_function(call.name));
     return api_run(g ? g : api_graph(call.values), (ApiCall){name, call.values, call_formatted, &call},
                    results, count);
 }
 
-xj_status api_call(xj_graph *g, const char *name, xj_values values, xj_value *results, size_t count,
+xj_status api_call(xj_graph *g, const char *name, xj_values values, xj_value *results, int count,
                    const char *format, ...) {
     va_list rest;
     va_start(rest, format);
@@ -156,7 +159,7 @@ typedef struct {
     bool indexes; /* `function` is an index into the one value */
 } Written;
 
-static Object call_written(Builder *b, const void *context) {
+static Object call_written(GraphBuilder *b, const void *context) {
     const Written *call = context;
     if (!call->function) fail(XJ_INVALID_ARGUMENT, "the text is NULL");
     Arguments callee =
@@ -167,12 +170,12 @@ static Object call_written(Builder *b, const void *context) {
     Items all = *api_tuple(b, call->values).items;
     for (int i = 0; i < arguments.count + arguments.keyword_count; i++) PUSH(b->arena, all, arguments.at[i]);
     arguments.at = all.at;
-    arguments.count += (int)call->values.count;
+    arguments.count += call->values.count;
     return object_call(b, callee.at[0], arguments);
 }
 
 xj_status xj_call(xj_graph *g, const char *function, xj_values values, const char *arguments,
-                  xj_value *results, size_t count) {
+                  xj_value *results, int count) {
     Written call = {function, arguments, values, false};
     return api_run(g, (ApiCall){function ? function : "xj_call", values, call_written, &call}, results,
                    count);

@@ -10,7 +10,7 @@ typedef struct {
 } Lifted;
 
 /* Builds the outputs again, in the open sub-graph, with `arguments` in the place of the inputs. */
-static Object call_lifted(Builder *b, const Callable *self, Arguments arguments) {
+static Object call_lifted(GraphBuilder *b, const Callable *self, Arguments arguments) {
     const Lifted *f = (const Lifted *)self;
     const Graph *g = f->graph;
     Arena *scratch = arena_new(b->arena);
@@ -53,7 +53,7 @@ typedef struct {
     enum { GRADIENT, BACKWARD, FORWARD } mode;
 } Request;
 
-static Object differentiate(Builder *b, const void *context) {
+static Object differentiate(GraphBuilder *b, const void *context) {
     const Request *request = context;
     Object outputs = api_tuple(b, request->outputs), values = api_tuple(b, request->values);
     FOR_EACH(x, *values.items)

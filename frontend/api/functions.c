@@ -5,12 +5,12 @@
 
 /* ---- Rows for what .xir says with syntax ---- */
 
-static Object operator(Builder *b, const Object *args, int which) {
+static Object operator(GraphBuilder *b, const Object *args, int which) {
     return array_operator(b, which, args[0], args[1]);
 }
 static BODY(number) { return args[0]; }
 
-static Object update(Builder *b, const Object *args, int adds) {
+static Object update(GraphBuilder *b, const Object *args, int adds) {
     return CALL(b, adds ? "at.add" : "at.set", object_items(b, KIND_AT, args, 2), args[2]);
 }
 
@@ -20,6 +20,8 @@ static BODY(einsum) {
     FOR_EACH(operand, operands) PUSH(b->arena, all, *operand);
     return library_call(b, "einsum", all.at, all.count);
 }
+
+static BODY(vmap) { return object_call(b, CALL(b, "vmap", args[0]), (Arguments){args + 1, 1}); }
 
 static BODY(input) {
     return builder_input(b, args[0].string, checked_type(args[1].dtype, as_shape(args[2], "the shape")));
@@ -44,7 +46,7 @@ static BODY(pop_policy) {
 
 /* Equal constants are one node, which xj_grad could not tell from the library's own use of that number.
  * So each gets a mark of its own, which simplifying drops. */
-static Object distinct(Builder *b, Object constant) {
+static Object distinct(GraphBuilder *b, Object constant) {
     if (!is_float(array_dtype(constant))) return constant;
     const uintptr_t key[] = {(uintptr_t)b->ir, constant.id};
     int64_t *latest = map_slot(b->arena, &b->constants, key, sizeof key);
@@ -72,6 +74,7 @@ static const Function api_functions[] = {
     {"at_add", "x, indices, updates", update, true},
     {"einsum", "*operands, subscripts", einsum, 0},
     {"full", "shape: shape, value, dtype", full, 0},
+    {"vmap", "function, arguments", vmap, 0},
     {"input", "name: str, dtype: dtype, shape: shape", input, 0},
     {"output", "value, name: str", output, 0},
     {"push_policy", "kind, policy", push_policy, 0},
@@ -90,7 +93,7 @@ typedef struct {
     const void *data;
 } Constant;
 
-static Object make_constant(Builder *b, const void *context) {
+static Object make_constant(GraphBuilder *b, const void *context) {
     const Constant *constant = context;
     Type type = checked_type(constant->type.dtype, constant->type.shape);
     if (!constant->data && shape_size(&type.shape)) fail(XJ_INVALID_ARGUMENT, "the data is NULL");
@@ -116,6 +119,7 @@ xj_value xj_constant(xj_graph *g, xj_dtype dtype, xj_shape shape, const void *da
 #define ALONG(name) xj_value xj_##name(xj_value x, int axis) { return OF(x, #name, "i", axis); }
 #define REDUCTION(name) xj_value xj_##name(xj_value x, xj_shape axes, bool keepdims) { \
     return OF(x, #name, "S keepdims=b", axes, keepdims); }
+#define MATRIX(name) xj_value xj_linalg_##name(xj_value a) { return OF(a, "linalg." #name, ""); }
 #define DRAW(name) xj_value xj_random_##name(xj_value key, xj_dtype dtype, xj_shape shape) { \
     return OF(key, "random." #name, "St", shape, dtype); }
 
@@ -135,6 +139,8 @@ ALONG(argsort) ALONG(expand_dims) ALONG(squeeze)
 
 REDUCTION(sum) REDUCTION(prod) REDUCTION(mean) REDUCTION(var) REDUCTION(std) REDUCTION(max) REDUCTION(min)
 REDUCTION(any) REDUCTION(all) REDUCTION(logsumexp)
+
+MATRIX(det) MATRIX(inv) MATRIX(cholesky) MATRIX(eigvalsh)
 
 DRAW(bits) DRAW(uniform) DRAW(normal)
 
@@ -174,9 +180,9 @@ xj_value xj_reshape(xj_value x, xj_shape shape) { return OF(x, "reshape", "S", s
 xj_value xj_transpose(xj_value x, xj_shape axes) { return OF(x, "transpose", "S", axes); }
 xj_value xj_broadcast_to(xj_value x, xj_shape shape) { return OF(x, "broadcast_to", "S", shape); }
 xj_value xj_concatenate(xj_values arrays, int axis) {
-    return ON(api_graph(arrays), "concatenate", "Vi", arrays, axis);
+    return api_value(NULL, "concatenate", arrays, "_i", axis);
 }
-xj_value xj_stack(xj_values arrays, int axis) { return ON(api_graph(arrays), "stack", "Vi", arrays, axis); }
+xj_value xj_stack(xj_values arrays, int axis) { return api_value(NULL, "stack", arrays, "_i", axis); }
 xj_value xj_take(xj_value x, xj_value indices, int axis) { return OF(x, "take", "vi", indices, axis); }
 xj_value xj_take_along_axis(xj_value x, xj_value indices, int axis) {
     return OF(x, "take_along_axis", "vi", indices, axis);
@@ -224,3 +230,25 @@ xj_status xj_pop_policy(xj_graph *g) { return api_call(g, "pop_policy", XJ_NO_VA
 xj_value xj_all_reduce(xj_value x, const char *op) { return OF(x, "all_reduce", "s", op); }
 xj_value xj_rank(xj_graph *g) { return ON(g, "rank", ""); }
 xj_value xj_world_size(xj_graph *g) { return ON(g, "world_size", ""); }
+
+xj_value xj_linalg_solve(xj_value a, xj_value b) {
+    return api_value(NULL, "linalg.solve", XJ_VALUES(a, b), "");
+}
+xj_value xj_linalg_solve_triangular(xj_value a, xj_value b, bool lower) {
+    return api_value(NULL, "linalg.solve_triangular", XJ_VALUES(a, b), "lower=b", lower);
+}
+xj_value xj_linalg_norm(xj_value x, xj_shape axes, bool keepdims) {
+    return OF(x, "linalg.norm", "NSb", axes, keepdims);
+}
+xj_status xj_linalg_slogdet(xj_value a, xj_value results[2]) {
+    return api_call(NULL, "linalg.slogdet", XJ_VALUES(a), results, 2, "");
+}
+xj_status xj_linalg_qr(xj_value a, bool complete, xj_value results[2]) {
+    return api_call(NULL, "linalg.qr", XJ_VALUES(a), results, 2, "s", complete ? "complete" : "reduced");
+}
+xj_status xj_linalg_eigh(xj_value a, xj_value results[2]) {
+    return api_call(NULL, "linalg.eigh", XJ_VALUES(a), results, 2, "");
+}
+xj_status xj_linalg_svd(xj_value a, bool full_matrices, xj_value results[3]) {
+    return api_call(NULL, "linalg.svd", XJ_VALUES(a), results, 3, "b", full_matrices);
+}

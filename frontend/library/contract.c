@@ -1,16 +1,11 @@
 /* Products. Each is a batched matmul, with views around it. */
 #include "frontend/library.h"
 
-static int64_t size_at(const Shape *shape, const Shape *axes) {
-    Shape extents = shape_pick(shape, axes);
-    return shape_size(&extents);
-}
-
 /* x as [batch.., rows, columns], where each of the last two stands for several axes. */
 static Id as_matrices(Graph *g, Id x, const Shape *batch, const Shape *rows, const Shape *columns) {
     const Shape *shape = shape_of(g, x);
-    Shape matrices =
-        shape_join(shape_pick(shape, batch), XJ_SHAPE(size_at(shape, rows), size_at(shape, columns)));
+    Shape matrices = shape_join(shape_pick(shape, batch),
+                                XJ_SHAPE(shape_size_along(shape, rows), shape_size_along(shape, columns)));
     return ir_reshape(g, ir_transpose(g, x, shape_join(*batch, shape_join(*rows, *columns))), matrices);
 }
 
@@ -45,31 +40,17 @@ Id dot_general(Graph *g, Id left, Id right, const DotAxes *axes) {
     return ir_convert(g, ir_reshape(g, product, shape_join(shape, shape_pick(shapes[1], &kept[1]))), result);
 }
 
-Policy enter_precision(Builder *b, Object precision) {
+Policy enter_precision(GraphBuilder *b, Object precision) {
     return builder_enter_policy(b, is_none(precision) ? (Policy){0} : CALL(b, "precision", precision).policy);
 }
 
-Id contract_nodes(Graph *g, Id left, Id right, const DotAxes *axes) {
-    bool is_outer = !axes->contracted[0].rank && !axes->contracted[1].rank;
-    if (!is_outer || g->policy.precision || axes->dtype || dtype_of(g, left) == XJ_BOOL)
-        return dot_general(g, left, right, axes);
-    const Shape *batch = axes->batch, *a = shape_of(g, left), *c = shape_of(g, right);
-    Shape left_order = shape_join(batch[0], axes_other_than(&batch[0], a->rank)),
-          right_kept = axes_other_than(&batch[1], c->rank);
-    Shape shape = shape_join(shape_pick(a, &left_order), shape_pick(c, &right_kept));
-    Shape right_places = shape_join(axes_between(0, batch[1].rank), axes_between(a->rank, shape.rank));
-    left = ir_broadcast(g, ir_transpose(g, left, left_order), shape, axes_between(0, a->rank));
-    right = ir_broadcast(g, ir_transpose(g, right, shape_join(batch[1], right_kept)), shape, right_places);
-    return ir_op(g, OP_MUL, left, right);
-}
-
 /* `options` are a product's last two arguments: its precision and its result's type. */
-static Object product(Builder *b, Object x, Object y, DotAxes axes, const Object *options) {
+static Object product(GraphBuilder *b, Object x, Object y, DotAxes axes, const Object *options) {
     Promoted type = promote(OBJECTS(x, y));
     Id left = array_id_as(b, x, type.dtype), right = array_id_as(b, y, type.dtype);
     axes.dtype = dtype_or(options[1], XJ_DTYPE_DEFAULT);
     Policy outer = enter_precision(b, options[0]);
-    Id result = contract_nodes(b->ir, left, right, &axes);
+    Id result = dot_general(b->ir, left, right, &axes);
     b->ir->policy = outer;
     return array_typed(b, result, type.weak && !axes.dtype);
 }
@@ -80,7 +61,7 @@ static BODY(dot) {
     return product(b, args[0], args[1], left && right ? axes : (DotAxes){0}, args + 2);
 }
 
-static Object with_batch(Builder *b, Object x, Shape batch) {
+static Object with_batch(GraphBuilder *b, Object x, Shape batch) {
     Shape matrix = shape_range(array_shape(x), array_rank(x) - 2, array_rank(x));
     return array_view(b, x, ir_broadcast_to(b->ir, array_id(b, x), shape_join(batch, matrix)));
 }

@@ -1,12 +1,12 @@
 /* Branches and loops, whose functions are traced into sub-graphs. */
 #include "frontend/library.h"
 
-static Object apply(Builder *b, Object function, const Object *args, int count) {
+static Object apply(GraphBuilder *b, Object function, const Object *args, int count) {
     return object_call(b, function, (Arguments){.at = args, .count = count});
 }
 
 /* Closes the open sub-graph around the leaves that it is to give. Numbers stay numbers. */
-static Closure close_around(Builder *b, Items leaves) {
+static Closure close_around(GraphBuilder *b, Items leaves) {
     FOR_EACH(leaf, leaves)
         if (!is_number(*leaf)) *leaf = array_view(b, *leaf, array_id(b, *leaf));
     return builder_close(b);
@@ -25,7 +25,7 @@ static bool can_join(Object x, Object y) {
            (array_is_weak(y) || array_dtype(y) == dtype);
 }
 
-static Id as_predicate(Builder *b, Object x, const char *what) {
+static Id as_predicate(GraphBuilder *b, Object x, const char *what) {
     if ((!is_array(x) && !is_number(x)) || array_rank(x))
         FAIL("%s must be a scalar, not %s", what, object_text(x).at);
     return array_id_as(b, x, XJ_BOOL);
@@ -77,11 +77,11 @@ typedef struct {
 } Loop;
 
 /* A tree of new parameters of the open sub-graph. */
-static Object parameters(Builder *b, Object like, Items leaves) {
+static Object parameters(GraphBuilder *b, Object like, Items leaves) {
     return tree_rebuild(b, like, builder_parameters(b, leaves).at);
 }
 
-static Object call_body(Builder *b, Loop *loop) {
+static Object call_body(GraphBuilder *b, Loop *loop) {
     Object carry = parameters(b, loop->init, loop->carries), row = parameters(b, loop->xs, loop->rows);
     if (loop->counts) {
         Object value = apply(b, loop->body, carry.items->at, 2);
@@ -96,7 +96,7 @@ static Object call_body(Builder *b, Loop *loop) {
 }
 
 /* Widens each weak carry to what the body made of it, as JAX does. Returns whether any changed. */
-static bool promote_carries(Builder *b, Loop *loop, Items given) {
+static bool promote_carries(GraphBuilder *b, Loop *loop, Items given) {
     bool changed = false;
     for (int i = 0; i < given.count; i++) {
         Object carry = loop->carries.at[i], next = loop->next.at[i];
@@ -112,7 +112,7 @@ static bool promote_carries(Builder *b, Loop *loop, Items given) {
 }
 
 /* Traces the body, and gives its graph the carries as outputs. Returns the leaves of `ys`. */
-static Items trace_body(Builder *b, Loop *loop) {
+static Items trace_body(GraphBuilder *b, Loop *loop) {
     loop->init = tree_copy(b, loop->init);
     Items given = tree_leaves(b, loop->init), ys;
     loop->carries = tree_leaves(b, loop->init);
@@ -130,7 +130,7 @@ static Items trace_body(Builder *b, Loop *loop) {
     return ys;
 }
 
-static Object final_carry(Builder *b, const Loop *loop, Id node) {
+static Object final_carry(GraphBuilder *b, const Loop *loop, Id node) {
     Object *leaves = NEW(b->arena, Object, loop->carries.count);
     for (int i = 0; i < loop->carries.count; i++)
         leaves[i] = array_typed(b, ir_result(b->ir, node, i),
@@ -139,7 +139,7 @@ static Object final_carry(Builder *b, const Loop *loop, Id node) {
 }
 
 /* `test` is a function of the carry; or, in a loop that counts, the bound of its index. */
-static Object build_while(Builder *b, Loop *loop, Object test) {
+static Object build_while(GraphBuilder *b, Loop *loop, Object test) {
     trace_body(b, loop);
     builder_open(b);
     Object carry = parameters(b, loop->init, loop->carries);
@@ -152,7 +152,7 @@ static Object build_while(Builder *b, Loop *loop, Object test) {
         builder_while(b, array_ids(b, loop->carries).at, loop->carries.count, tester, loop->closure));
 }
 
-static Object build_scan(Builder *b, Loop *loop, int64_t length, bool reverse) {
+static Object build_scan(GraphBuilder *b, Loop *loop, int64_t length, bool reverse) {
     loop->xs = tree_copy(b, loop->xs);
     Items xs = tree_leaves(b, loop->xs);
     FOR_EACH(x, xs) PUSH(b->arena, loop->rows, array_like_row(b, *x));

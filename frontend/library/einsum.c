@@ -12,7 +12,7 @@ typedef struct {
 } Term;
 
 typedef struct {
-    Builder *b;
+    GraphBuilder *b;
     const char *subscripts;
     VEC(Term) terms;
     Shape output;
@@ -93,14 +93,9 @@ static void count_uses(Einsum *e, const Shape *labels, int change) {
     for (int i = 0; i < labels->rank; i++) e->uses[labels->dims[i]] += change;
 }
 
-static Shape without(const Shape *list, Shape places) {
-    Shape kept = axes_other_than(&places, list->rank);
-    return shape_pick(list, &kept);
-}
-
 /* Takes the diagonal of each repeated label, and drops the axes that broadcast. */
 static void make_labels_distinct(Einsum *e, Term *term) {
-    Builder *b = e->b;
+    GraphBuilder *b = e->b;
     for (int axis = term->labels.rank - 1; axis >= 0; axis--) {
         int64_t label = term->labels.dims[axis];
         int first = shape_find(&term->labels, label);
@@ -109,11 +104,11 @@ static void make_labels_distinct(Einsum *e, Term *term) {
                             object_int(axis));
             term->id = ir_move_axis(b->ir, x.id, array_rank(x) - 1, first);
         } else if (shape_of(b->ir, term->id)->dims[axis] != e->extents[label]) {
-            term->id = ir_reshape(b->ir, term->id, without(shape_of(b->ir, term->id), XJ_SHAPE(axis)));
+            term->id = ir_reshape(b->ir, term->id, without_axes(shape_of(b->ir, term->id), XJ_SHAPE(axis)));
         } else {
             continue;
         }
-        term->labels = without(&term->labels, XJ_SHAPE(axis));
+        term->labels = without_axes(&term->labels, XJ_SHAPE(axis));
     }
 }
 
@@ -122,7 +117,7 @@ static void sum_private_labels(Einsum *e, Term *term) {
     for (int axis = 0; axis < term->labels.rank; axis++)
         if (e->uses[term->labels.dims[axis]] == 1) shape_push(&axes, axis);
     term->id = array_reduce(e->b, array_of(e->b, term->id), COMBINE_SUM, axes, false).id;
-    term->labels = without(&term->labels, axes);
+    term->labels = without_axes(&term->labels, axes);
 }
 
 /* ---- Pairs of terms ---- */
@@ -170,14 +165,14 @@ static Term multiply(Einsum *e, Term x, Term y, DType dtype) {
         shape_push(&pair[1], other);
     }
     Shape labels = shape_join(shape_pick(&x.labels, &axes.batch[0]),
-                              without(&x.labels, shape_join(axes.batch[0], axes.contracted[0])));
-    labels = shape_join(labels, without(&y.labels, shape_join(axes.batch[1], axes.contracted[1])));
+                              without_axes(&x.labels, shape_join(axes.batch[0], axes.contracted[0])));
+    labels = shape_join(labels, without_axes(&y.labels, shape_join(axes.batch[1], axes.contracted[1])));
     count_uses(e, &x.labels, -1);
     count_uses(e, &y.labels, -1);
     count_uses(e, &labels, 1);
     Graph *g = e->b->ir;
     DType common = promote(OBJECTS(array_of(e->b, x.id), array_of(e->b, y.id))).dtype;
-    return (Term){contract_nodes(g, ir_convert(g, x.id, common), ir_convert(g, y.id, common), &axes), labels};
+    return (Term){dot_general(g, ir_convert(g, x.id, common), ir_convert(g, y.id, common), &axes), labels};
 }
 
 static void multiply_cheapest(Einsum *e, DType dtype) {

@@ -6,7 +6,7 @@
 /* Beyond this, repeated products stray further from the true power than the primitive does. */
 enum { MAX_MULTIPLIED_POWER = 16 };
 
-static Object apply(Builder *b, Op op, const Object *operands, int count) {
+static Object apply(GraphBuilder *b, Op op, const Object *operands, int count) {
     int takes = op_info[op].takes;
     Promoted result = takes == FLOATS ? promote_inexact(operands, count) : promote(operands, count);
     if (result.dtype == XJ_BOOL && !(takes & BOOLS)) {
@@ -27,11 +27,11 @@ static Object apply(Builder *b, Op op, const Object *operands, int count) {
     return array_typed(b, graph_add(b->ir, op, args, count, NULL), result.weak);
 }
 
-Object array_unary(Builder *b, Op op, Object x) { return apply(b, op, &x, 1); }
-Object array_binary(Builder *b, Op op, Object x, Object y) { return apply(b, op, OBJECTS(x, y)); }
-Object array_fma(Builder *b, Object x, Object y, Object z) { return apply(b, OP_FMA, OBJECTS(x, y, z)); }
+Object array_unary(GraphBuilder *b, Op op, Object x) { return apply(b, op, &x, 1); }
+Object array_binary(GraphBuilder *b, Op op, Object x, Object y) { return apply(b, op, OBJECTS(x, y)); }
+Object array_fma(GraphBuilder *b, Object x, Object y, Object z) { return apply(b, OP_FMA, OBJECTS(x, y, z)); }
 
-Object array_where(Builder *b, Object condition, Object x, Object y) {
+Object array_where(GraphBuilder *b, Object condition, Object x, Object y) {
     Promoted result = promote(OBJECTS(x, y));
     Shape shape = broadcast_shapes(array_shape(x), array_shape(y));
     Type type = {result.dtype, broadcast_shapes(array_shape(condition), &shape)};
@@ -40,15 +40,15 @@ Object array_where(Builder *b, Object condition, Object x, Object y) {
     return array_typed(b, ir_op(b->ir, OP_SELECT, chooser, chosen, other), result.weak);
 }
 
-static Object in_type(Builder *b, Object x, Promoted type) {
+static Object in_type(GraphBuilder *b, Object x, Promoted type) {
     return array_typed(b, array_id_as(b, x, type.dtype), type.weak);
 }
 
-Object array_divide(Builder *b, Object x, Object y) {
+Object array_divide(GraphBuilder *b, Object x, Object y) {
     return array_binary(b, OP_DIV, in_type(b, x, promote_inexact(OBJECTS(x, y))), y);
 }
 
-static Object is_negative(Builder *b, Object x) { return array_binary(b, OP_LT, x, object_int(0)); }
+static Object is_negative(GraphBuilder *b, Object x) { return array_binary(b, OP_LT, x, object_int(0)); }
 
 /* ---- Division that rounds down ---- */
 
@@ -90,14 +90,14 @@ static Object wrapped_divisor(Object x, Object y) {
 }
 
 /* The truncated remainder; for integers, 0 where y is 0. */
-static Object truncated_remainder(Builder *b, Object x, Object y) {
+static Object truncated_remainder(GraphBuilder *b, Object x, Object y) {
     if (!is_float(promote(OBJECTS(x, y)).dtype) && !(is_whole(y) && y.integer))
         y = array_where(b, array_binary(b, OP_EQ, y, object_int(0)), object_bool(true), y);
     return array_binary(b, OP_REM, x, y);
 }
 
 /* Where a truncated remainder lies on the other side of zero from the divisor. */
-static Object is_across(Builder *b, Object remainder, Object y) {
+static Object is_across(GraphBuilder *b, Object remainder, Object y) {
     if (is_number(y) && as_real(y, "") > 0) return is_negative(b, remainder);
     Object differs = array_binary(b, OP_NE, is_negative(b, remainder), is_negative(b, y));
     return array_binary(b, OP_AND, differs, array_binary(b, OP_NE, remainder, object_int(0)));
@@ -116,7 +116,7 @@ static bool is_power_of_two(Object y, DType dtype) {
     return is_positive_divisor(y, dtype) && !(y.integer & (y.integer - 1));
 }
 
-static Object floor_remainder(Builder *b, Object x, Object y) {
+static Object floor_remainder(GraphBuilder *b, Object x, Object y) {
     DType dtype = promote(OBJECTS(x, y)).dtype;
     if (truncation_floors(x, y, dtype)) return truncated_remainder(b, x, y);
     if (is_power_of_two(y, dtype)) return array_binary(b, OP_AND, x, object_int(y.integer - 1));
@@ -124,7 +124,7 @@ static Object floor_remainder(Builder *b, Object x, Object y) {
     return array_where(b, is_across(b, remainder, y), array_add(b, remainder, y), remainder);
 }
 
-static Object floor_divide(Builder *b, Object x, Object y) {
+static Object floor_divide(GraphBuilder *b, Object x, Object y) {
     DType dtype = promote(OBJECTS(x, y)).dtype;
     if (truncation_floors(x, y, dtype)) return array_binary(b, OP_DIV, x, y);
     if (is_power_of_two(y, dtype))
@@ -144,7 +144,7 @@ static Object floor_divide(Builder *b, Object x, Object y) {
 
 /* ---- Powers ---- */
 
-static Object multiplied_power(Builder *b, Object x, Integer n) {
+static Object multiplied_power(GraphBuilder *b, Object x, Integer n) {
     if (array_dtype(x) == XJ_BOOL) x = array_astype(b, x, XJ_I32);
     if (n < 0 && !is_float(array_dtype(x)))
         FAIL("cannot raise %s to a negative power: convert it to a float", object_text(x).at);
@@ -158,7 +158,7 @@ static Object multiplied_power(Builder *b, Object x, Integer n) {
     return product;
 }
 
-static Object integer_power(Builder *b, Object x, Object y) {
+static Object integer_power(GraphBuilder *b, Object x, Object y) {
     Promoted type = promote(OBJECTS(x, y));
     if (type.dtype == XJ_BOOL) type.dtype = XJ_I32;
     x = in_type(b, x, type);
@@ -172,7 +172,7 @@ static Object integer_power(Builder *b, Object x, Object y) {
     return product;
 }
 
-static Object power(Builder *b, Object x, Object y) {
+static Object power(GraphBuilder *b, Object x, Object y) {
     if (is_number(x) && is_number(y)) x = array_from(b, x, XJ_DTYPE_DEFAULT);
     if (!is_float(promote(OBJECTS(x, y)).dtype))
         return is_whole(y) ? multiplied_power(b, x, y.integer) : integer_power(b, x, y);
@@ -183,7 +183,7 @@ static Object power(Builder *b, Object x, Object y) {
     return array_binary(b, OP_POW, x, y);
 }
 
-Object array_operator(Builder *b, Operator which, Object x, Object y) {
+Object array_operator(GraphBuilder *b, Operator which, Object x, Object y) {
     static const Op primitives[] = {
         [OPERATOR_ADD] = OP_ADD, [OPERATOR_SUB] = OP_SUB, [OPERATOR_MUL] = OP_MUL, [OPERATOR_AND] = OP_AND,
         [OPERATOR_OR] = OP_OR,   [OPERATOR_XOR] = OP_XOR, [OPERATOR_SHL] = OP_SHL, [OPERATOR_SHR] = OP_SHR,
@@ -205,18 +205,20 @@ Object array_operator(Builder *b, Operator which, Object x, Object y) {
 
 /* ---- Functions ---- */
 
-static Object binary_operator(Builder *b, const Object *args, int which) {
+static Object binary_operator(GraphBuilder *b, const Object *args, int which) {
     return array_operator(b, which, args[0], args[1]);
 }
-static Object unary(Builder *b, const Object *args, int op) { return array_unary(b, op, args[0]); }
-static Object binary(Builder *b, const Object *args, int op) { return array_binary(b, op, args[0], args[1]); }
+static Object unary(GraphBuilder *b, const Object *args, int op) { return array_unary(b, op, args[0]); }
+static Object binary(GraphBuilder *b, const Object *args, int op) {
+    return array_binary(b, op, args[0], args[1]);
+}
 static BODY(where) { return array_where(b, args[0], args[1], args[2]); }
 static BODY(square) { return multiplied_power(b, array_from(b, args[0], XJ_DTYPE_DEFAULT), 2); }
 static BODY(remainder_of) { return truncated_remainder(b, args[0], wrapped_divisor(args[0], args[1])); }
 
 static BODY(absolute) { return array_dtype(args[0]) == XJ_BOOL ? args[0] : array_unary(b, OP_ABS, args[0]); }
 
-static Object rounding(Builder *b, const Object *args, int op) {
+static Object rounding(GraphBuilder *b, const Object *args, int op) {
     return is_float(array_dtype(args[0])) ? array_unary(b, op, args[0])
                                           : array_from(b, args[0], XJ_DTYPE_DEFAULT);
 }
@@ -241,12 +243,12 @@ static BODY(clip) {
 static BODY(is_nan) { return array_binary(b, OP_NE, args[0], args[0]); }
 
 /* Compares the magnitude with infinity. */
-static Object classify(Builder *b, const Object *args, int op) {
+static Object classify(GraphBuilder *b, const Object *args, int op) {
     Object x = in_type(b, args[0], promote_inexact(args, 1));
     return array_binary(b, op, array_unary(b, OP_ABS, x), object_float(INFINITY));
 }
 
-static Object logical(Builder *b, const Object *args, int op) {
+static Object logical(GraphBuilder *b, const Object *args, int op) {
     Object x = array_astype(b, args[0], XJ_BOOL);
     return op == OP_NOT ? array_unary(b, op, x) : array_binary(b, op, x, array_astype(b, args[1], XJ_BOOL));
 }

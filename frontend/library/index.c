@@ -28,7 +28,7 @@ static DType index_dtype(const Shape *shape, const Object *indices, int count) {
 }
 
 /* Converts an index to `dtype`. One that is out of range stays so. */
-static Object as_index(Builder *b, Object index, DType dtype) {
+static Object as_index(GraphBuilder *b, Object index, DType dtype) {
     DType own = array_dtype(index);
     if (own == XJ_BOOL)
         FAIL("a mask (%s) cannot index, since shapes are static: use where", object_text(index).at);
@@ -41,7 +41,7 @@ static Object as_index(Builder *b, Object index, DType dtype) {
 }
 
 /* Likewise, and counts a negative one from the end. */
-static Object from_end(Builder *b, Object index, int64_t extent, DType dtype) {
+static Object from_end(GraphBuilder *b, Object index, int64_t extent, DType dtype) {
     Object place = as_index(b, index, dtype);
     if (array_is_natural(index)) return place;
     return array_where(b, array_binary(b, OP_LT, place, object_int(0)),
@@ -70,30 +70,18 @@ static void pick(Selection *s, int64_t start, int64_t count, int64_t step) {
     shape_push(&s->steps, count > 1 ? step : 1);
 }
 
-static int64_t slice_bound(Object bound, int64_t fallback, int64_t extent, bool backward) {
-    if (is_none(bound)) return fallback;
-    if (is_array(bound))
-        FAIL("a slice's bounds must be static, not the traced array %s: use dynamic_slice",
-             object_text(bound).at);
-    if (!is_whole(bound)) fail_argument(bound, "a slice's bound", "an int");
-    Integer place = bound.integer < 0 ? bound.integer + extent : bound.integer;
-    return (int64_t)MAX(-backward, MIN(place, extent - backward));
-}
-
-static void pick_slice(Selection *s, const Object *slice, int64_t extent) {
-    int64_t step = is_none(slice[2]) ? 1 : as_int(slice[2], "a slice's step");
-    if (!step) FAIL("a slice's step cannot be 0");
-    bool backward = step < 0;
-    int64_t start = slice_bound(slice[0], backward ? extent - 1 : 0, extent, backward);
-    int64_t stop = slice_bound(slice[1], backward ? -1 : extent, extent, backward);
-    int64_t span = backward ? start - stop : stop - start;
-    int64_t count = span > 0 ? (span - 1) / (backward ? -step : step) + 1 : 0;
-    pick(s, start, count, step);
-    shape_push(&s->plain, count);
+static void pick_slice(Selection *s, const Object *bounds, int64_t extent) {
+    for (int i = 0; i < 2; i++)
+        if (is_array(bounds[i]))
+            FAIL("a slice's bounds must be static, not the traced array %s: use dynamic_slice",
+                 object_text(bounds[i]).at);
+    Span span = slice_span(bounds, extent);
+    pick(s, span.start, span.count, span.step);
+    shape_push(&s->plain, span.count);
 }
 
 /* An int or an array, on the next axis of `x`. */
-static void pick_places(Builder *b, Selection *s, Object x, Object item) {
+static void pick_places(GraphBuilder *b, Selection *s, Object x, Object item) {
     int axis = s->counts.rank;
     int64_t extent = array_shape(x)->dims[axis];
     if (item.kind == KIND_INT) {
@@ -116,7 +104,7 @@ static void pick_whole(Selection *s, const Shape *shape, int count) {
     for (int i = 0; i < count; i++) pick_slice(s, (Object[3]){0}, shape->dims[s->counts.rank]);
 }
 
-static Selection selection_of(Builder *b, Object x, Object index) {
+static Selection selection_of(GraphBuilder *b, Object x, Object index) {
     const Shape *shape = array_shape(x);
     Items items = index.kind == KIND_TUPLE ? *index.items : (Items){&index, 1};
     int named = 0, ellipses = 0;
@@ -161,7 +149,7 @@ static Shape selected_shape(const Selection *s) {
 
 /* ---- Reading ---- */
 
-static Id gather_selection(Builder *b, Id sliced, const Selection *s) {
+static Id gather_selection(GraphBuilder *b, Id sliced, const Selection *s) {
     Graph *g = b->ir;
     const Shape *shape = shape_of(g, sliced);
     DType dtype = index_dtype(shape, s->arrays, s->indexed.rank);
@@ -181,7 +169,7 @@ static Id gather_selection(Builder *b, Id sliced, const Selection *s) {
                        s->places_at);
 }
 
-Object array_index(Builder *b, Object x, Object index) {
+Object array_index(GraphBuilder *b, Object x, Object index) {
     if (x.kind == KIND_AT && x.items->count == 1)
         return object_items(b, KIND_AT, OBJECTS(x.items->at[0], index));
     if (!is_array(x)) FAIL("cannot index %s", object_text(x).at);
@@ -197,25 +185,17 @@ static Id combined(Graph *g, Combine combine, Id old, Id update) {
     return combine == COMBINE_SET ? update : ir_op(g, combine_op(combine), old, update);
 }
 
-static Id select_update(Graph *g, Id x, Id updates, Selection s, Combine combine) {
+static Id select_update(Graph *g, Id x, Id updates, const Selection *s, Combine combine) {
     Shape shape = *shape_of(g, x);
-    updates = ir_reshape(g, updates, s.counts);
-    for (int axis = 0; axis < shape.rank; axis++) {
-        if (s.steps.dims[axis] > 0) continue;
-        updates = flip_along(g, updates, axis);
-        s.starts.dims[axis] += (s.counts.dims[axis] - 1) * s.steps.dims[axis];
-        s.steps.dims[axis] *= -1;
-    }
-    if (shape_equal(&s.counts, &shape)) return combined(g, combine, x, updates);
-    Id inside = ir_pad(g, ir_full(g, (Type){XJ_BOOL, s.counts}, 1), ir_scalar(g, XJ_BOOL, 0), shape, s.starts,
-                       s.steps);
-    Id spread = ir_pad(g, updates, ir_scalar(g, dtype_of(g, x), 0), shape, s.starts, s.steps);
+    Id spread = ir_unslice(g, ir_reshape(g, updates, s->counts), shape, s->starts, s->steps);
+    if (shape_equal(&s->counts, &shape)) return combined(g, combine, x, spread);
+    Id inside = ir_unslice(g, ir_full(g, (Type){XJ_BOOL, s->counts}, 1), shape, s->starts, s->steps);
     return ir_op(g, OP_SELECT, inside, combined(g, combine, x, spread), x);
 }
 
 /* Leaves x as it lies, so that the update may be in place. A slice with a step of 1 is part of the window;
  * any other gets an index array, along an axis of its own. */
-static Id scatter_update(Builder *b, Id x, Id updates, const Selection *s, Combine combine) {
+static Id scatter_update(GraphBuilder *b, Id x, Id updates, const Selection *s, Combine combine) {
     Graph *g = b->ir;
     const Shape *shape = shape_of(g, x);
     Shape strided = {0}, window = s->counts;
@@ -250,7 +230,7 @@ static Id scatter_update(Builder *b, Id x, Id updates, const Selection *s, Combi
                       combine);
 }
 
-static Object update(Builder *b, const Object *args, int combine) {
+static Object update(GraphBuilder *b, const Object *args, int combine) {
     Object x = args[0].items->at[0], values = args[1];
     if (strcmp(args[2].string, "drop") != 0) fail_argument(args[2], "an update's mode", "\"drop\"");
     Selection s = selection_of(b, x, args[0].items->at[1]);
@@ -268,7 +248,7 @@ static Object update(Builder *b, const Object *args, int combine) {
     bool selects = !s.indexed.rank && (size <= SELECTED_ELEMENTS || changed >= size / SELECTED_SHARE);
     Id id = array_id(b, x);
     return array_view(b, x,
-                      selects ? select_update(b->ir, id, updates, s, combine)
+                      selects ? select_update(b->ir, id, updates, &s, combine)
                               : scatter_update(b, id, updates, &s, combine));
 }
 
@@ -277,7 +257,7 @@ static BODY(get) { return array_index(b, args[0].items->at[0], args[0].items->at
 /* ---- Functions ---- */
 
 /* The index of a `take` whose mode is None (from the end, then clamped), "clip" or "wrap". */
-static Object index_in_mode(Builder *b, Object index, int64_t extent, Object mode) {
+static Object index_in_mode(GraphBuilder *b, Object index, int64_t extent, Object mode) {
     if (is_none(mode)) return index;
     index = as_index(b, index, index_dtype(&XJ_SHAPE(extent), &index, 1));
     if (!strcmp(mode.string, "clip")) return array_binary(b, OP_MAX, index, object_int(0));
@@ -286,8 +266,8 @@ static Object index_in_mode(Builder *b, Object index, int64_t extent, Object mod
 }
 
 static BODY(take) {
-    Object x = is_none(args[2]) ? CALL(b, "array.ravel", args[0]) : args[0];
-    int axis = is_none(args[2]) ? 0 : axis_in((int64_t)args[2].integer, array_rank(x));
+    int axis;
+    Object x = array_along(b, args[0], args[2], &axis);
     Object index = object_items(b, KIND_TUPLE, NULL, axis + 1);
     for (int i = 0; i < axis; i++) index.items->at[i] = object_items(b, KIND_SLICE, NULL, 3);
     index.items->at[axis] = index_in_mode(b, args[1], array_shape(x)->dims[axis], args[3]);
@@ -295,8 +275,8 @@ static BODY(take) {
 }
 
 static BODY(take_along_axis) {
-    Object x = is_none(args[2]) ? CALL(b, "array.ravel", args[0]) : args[0], index = args[1];
-    int axis = is_none(args[2]) ? 0 : axis_in(as_int(args[2], "the axis"), array_rank(x));
+    int axis;
+    Object x = array_along(b, args[0], args[2], &axis), index = args[1];
     if (array_rank(index) != array_rank(x))
         FAIL("the indices %s must have the rank of %s", object_text(index).at, object_text(x).at);
     Shape source = *array_shape(x), places = *array_shape(index);
@@ -313,7 +293,7 @@ static BODY(take_along_axis) {
 }
 
 /* Sets the starts of a window of x, moved inside it, and returns how many leading axes need one. */
-static int window_starts(Builder *b, Object x, Object given, const Shape *sizes, Id *starts) {
+static int window_starts(GraphBuilder *b, Object x, Object given, const Shape *sizes, Id *starts) {
     const Shape *shape = array_shape(x);
     int count = is_sequence(given)       ? given.items->count
                 : array_rank(given) == 1 ? (int)array_shape(given)->dims[0]
@@ -361,7 +341,8 @@ static BODY(dynamic_update_slice) {
                              : updates);
 }
 
-#define UPDATE "self, values: array, *, mode: str='drop'"
+/* The two flags are promises to JAX's compiler, and change no result. */
+#define UPDATE "self, values: array, *, mode: str='drop', indices_are_sorted=False, unique_indices=False"
 
 const Function index_functions[] = {
     {"at.get", "self", get, 0},

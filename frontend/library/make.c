@@ -27,7 +27,7 @@ static void check_literal(Object x, const Shape *shape, int axis) {
 }
 
 /* Joins the flattened leaves, with one constant for each run of numbers. */
-static Id join_leaves(Builder *b, Items leaves, DType dtype) {
+static Id join_leaves(GraphBuilder *b, Items leaves, DType dtype) {
     Ids pieces = {0};
     for (int i = 0, run; i < leaves.count; i += MAX(run, 1)) {
         for (run = 0; i + run < leaves.count && is_number(leaves.at[i + run]);) run++;
@@ -46,7 +46,7 @@ static void check_fits(Object x, DType dtype) {
         FAIL("%s does not fit %s: name a wider type", object_text(x).at, xj_dtype_name(dtype));
 }
 
-Object array_from(Builder *b, Object x, DType dtype) {
+Object array_from(GraphBuilder *b, Object x, DType dtype) {
     if (!is_sequence(x)) {
         DType own = array_dtype(x);
         check_fits(x, dtype);
@@ -66,11 +66,11 @@ static BODY(astype) { return array_astype(b, args[0], args[1].dtype); }
 
 /* ---- Of one value ---- */
 
-static Object filled(Builder *b, Object value, Object shape, DType dtype, bool weak) {
+static Object filled(GraphBuilder *b, Object value, Object shape, DType dtype, bool weak) {
     return array_typed(b, array_id_in(b, value, checked_type(dtype, as_shape(shape, "the shape"))), weak);
 }
 
-static Object constant(Builder *b, const Object *args, int value) {
+static Object constant(GraphBuilder *b, const Object *args, int value) {
     return filled(b, object_int(value), args[0], dtype_or(args[1], XJ_F32), false);
 }
 
@@ -87,17 +87,17 @@ static BODY(full_like) {
                   is_none(dtype) && array_is_weak(like));
 }
 
-static Object constant_like(Builder *b, const Object *args, int value) {
+static Object constant_like(GraphBuilder *b, const Object *args, int value) {
     return full_like(b, (Object[]){args[0], object_int(value), args[1], args[2]}, 0);
 }
 
 /* ---- Ranges ---- */
 
-static Object positions(Builder *b, DType dtype, Shape shape, int axis) {
+static Object positions(GraphBuilder *b, DType dtype, Shape shape, int axis) {
     return array_of(b, ir_iota(b->ir, checked_type(dtype, shape), axis));
 }
 
-static Object whole_range(Builder *b, Integer start, Integer stop, Integer step, DType dtype) {
+static Object whole_range(GraphBuilder *b, Integer start, Integer stop, Integer step, DType dtype) {
     Integer count = MAX(0, (stop - start + step - (step > 0 ? 1 : -1)) / step),
             last = start + (count - 1) * step;
     bool is_narrow = MIN(start, last) >= INT32_MIN && MAX(start, last) <= INT32_MAX;
@@ -129,24 +129,35 @@ static BODY(arange) {
     return array_astype(b, array_fma(b, steps, step, start), dtype);
 }
 
+/* Gives both ends exactly, and does not overflow between them. */
+static Object interpolated(GraphBuilder *b, Object start, Object stop, Object steps, Object intervals) {
+    Object fraction = array_divide(b, steps, intervals);
+    return array_fma(b, stop, fraction, array_mul(b, start, array_sub(b, object_int(1), fraction)));
+}
+
+/* Divides last, so that a point that is whole does not fall just below itself. */
+static Object interpolated_whole(GraphBuilder *b, Object start, Object stop, Object steps, Object intervals) {
+    Object offset = array_divide(b, array_mul(b, array_sub(b, stop, start), steps), intervals);
+    return array_unary(b, OP_FLOOR, array_add(b, start, offset));
+}
+
 static BODY(linspace) {
     int64_t count = (int64_t)args[2].integer;
     bool endpoint = args[3].integer;
-    DType dtype = dtype_or(args[4], promote_inexact(args, 2).dtype),
-          wide = dtype_bytes(dtype) == 8 ? XJ_F64 : XJ_F32;
+    DType dtype = dtype_or(args[4], promote_inexact(args, 2).dtype);
+    DType wide = is_float(dtype) ? accumulator_dtype(dtype) : XJ_F64;
     Shape shape = broadcast_shapes(array_shape(args[0]), array_shape(args[1]));
+    Object start = array_astype(b, args[0], wide), stop = array_astype(b, args[1], wide);
     Object steps = positions(b, wide, with_axis(&shape, 0, count), 0);
-    Object fraction = array_divide(b, steps, object_int(MAX(count - endpoint, 1)));
-    Object start = array_mul(b, array_astype(b, args[0], wide), array_sub(b, object_int(1), fraction));
-    Object points = array_fma(b, array_astype(b, args[1], wide), fraction, start);
-    if (!is_float(dtype)) points = array_unary(b, OP_FLOOR, points);
+    Object intervals = object_int(MAX(count - endpoint, 1));
+    Object points = (is_float(dtype) ? interpolated : interpolated_whole)(b, start, stop, steps, intervals);
     return CALL(b, "moveaxis", array_astype(b, points, dtype), object_int(0), args[5]);
 }
 
 /* ---- Diagonals and triangles ---- */
 
 /* Compares each element's row + k with its column. */
-static Object diagonal_mask(Builder *b, int64_t rows, int64_t columns, Object k, Operator comparison) {
+static Object diagonal_mask(GraphBuilder *b, int64_t rows, int64_t columns, Object k, Operator comparison) {
     Shape shape = XJ_SHAPE(rows, columns);
     DType dtype = rows > INT32_MAX / 2 || columns > INT32_MAX / 2 ? XJ_I64 : XJ_I32;
     Object row = positions(b, dtype, shape, 0), column = positions(b, dtype, shape, 1);
@@ -160,7 +171,7 @@ static BODY(eye) {
     return array_astype(b, diagonal_mask(b, rows, columns, args[2], OPERATOR_EQ), dtype_or(args[3], XJ_F32));
 }
 
-static Object triangle(Builder *b, const Object *args, int comparison) {
+static Object triangle(GraphBuilder *b, const Object *args, int comparison) {
     Object x = args[0];
     int rank = array_rank(x);
     if (rank < 2) FAIL("a triangle needs at least two axes, but this is %s", object_text(x).at);

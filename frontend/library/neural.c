@@ -6,9 +6,9 @@
 
 #include <math.h>
 
-static Object stopped(Builder *b, Object x) { return array_unary(b, OP_STOP_GRADIENT, x); }
+static Object stopped(GraphBuilder *b, Object x) { return array_unary(b, OP_STOP_GRADIENT, x); }
 
-static Object logistic(Builder *b, Object x) {
+static Object logistic(GraphBuilder *b, Object x) {
     Object negative = array_binary(b, OP_LT, x, object_int(0));
     Object small = array_unary(b, OP_EXP, array_where(b, negative, x, array_unary(b, OP_NEG, x)));
     Object numerator = array_where(b, negative, small, object_int(1));
@@ -27,7 +27,7 @@ static BODY(silu) {
 }
 
 /* (1 + tanh(u)) / 2 is logistic(2u), which costs one exp and keeps its accuracy in the left tail. */
-static Object tanh_normal_cdf(Builder *b, Object x) {
+static Object tanh_normal_cdf(GraphBuilder *b, Object x) {
     const double linear = M_2_SQRTPI * M_SQRT2, cubic = 0.044715 * linear;
     Object saturated = object_int(10000); /* capping x * x keeps inf out of the derivative */
     Object square = array_mul(b, x, x);
@@ -35,7 +35,7 @@ static Object tanh_normal_cdf(Builder *b, Object x) {
     return logistic(b, array_mul(b, x, array_fma(b, square, object_float(cubic), object_float(linear))));
 }
 
-static Object normal_cdf(Builder *b, Object x) {
+static Object normal_cdf(GraphBuilder *b, Object x) {
     return array_mul(b, array_unary(b, OP_ERFC, array_mul(b, x, object_float(-M_SQRT1_2))),
                      object_float(0.5));
 }
@@ -62,11 +62,11 @@ static BODY(logaddexp) {
 
 static BODY(softplus) { return CALL(b, "logaddexp", args[0], object_int(0)); }
 
-static Object sum_kept(Builder *b, Object x, Shape axes) {
+static Object sum_kept(GraphBuilder *b, Object x, Shape axes) {
     return array_reduce(b, x, COMBINE_SUM, axes, true);
 }
 
-static Object softmax(Builder *b, const Object *args, int takes_log) {
+static Object softmax(GraphBuilder *b, const Object *args, int takes_log) {
     Object x = array_widen(b, args[0]), mask = args[2], left_out = object_float(-INFINITY);
     if (!is_none(mask)) x = array_where(b, mask, x, left_out);
     Shape axes = axes_in(args[1], array_rank(x));
@@ -79,14 +79,15 @@ static Object softmax(Builder *b, const Object *args, int takes_log) {
 }
 
 static BODY(logsumexp) {
-    Object x = array_widen(b, args[0]);
-    Shape axes = axes_in(args[1], array_rank(x)), others = axes_other_than(&axes, array_rank(x));
+    Object x = array_widen(b, args[0]), mask = args[3];
+    if (!is_none(mask)) x = array_where(b, mask, x, object_float(-INFINITY));
+    Shape axes = axes_in(args[1], array_rank(x));
     Object largest = stopped(b, array_reduce(b, x, COMBINE_MAX, axes, true));
     Object shift = array_where(b, CALL(b, "isfinite", largest), largest, object_int(0));
     Object total = sum_kept(b, array_unary(b, OP_EXP, array_sub(b, x, shift)), axes);
     Object result = array_narrow(b, array_add(b, array_unary(b, OP_LOG, total), shift), args[0]);
     bool keepdims = args[2].integer;
-    return keepdims ? result : array_reshape(b, result, shape_pick(array_shape(x), &others));
+    return keepdims ? result : array_reshape(b, result, without_axes(array_shape(x), axes));
 }
 
 static BODY(one_hot) {
@@ -108,7 +109,7 @@ const Function neural_functions[] = {
     {"logaddexp", "x1: array, x2: array", logaddexp, 0},
     {"softmax", "x: array, axis=-1, where: array=None", softmax, false},
     {"log_softmax", "x: array, axis=-1, where: array=None", softmax, true},
-    {"logsumexp", "a: array, axis=None, *, keepdims: bool=False", logsumexp, 0},
+    {"logsumexp", "a: array, axis=None, *, keepdims: bool=False, where: array=None", logsumexp, 0},
     {"one_hot", "x: array, num_classes: int, *, dtype: dtype=None, axis: int=-1", one_hot, 0},
     {0},
 };

@@ -10,16 +10,16 @@ typedef struct {
 /* The bits of each float type that follow the exponent. */
 static int mantissa_bits(DType t) { return t == XJ_F16 ? 10 : t == XJ_BF16 ? 7 : t == XJ_F32 ? 23 : 52; }
 
-static Object shifted(Builder *b, Op op, Object x, int bits) {
+static Object shifted(GraphBuilder *b, Op op, Object x, int bits) {
     return array_binary(b, op, x, object_int(bits));
 }
-static Object reinterpreted(Builder *b, Object x, DType t) {
+static Object reinterpreted(GraphBuilder *b, Object x, DType t) {
     return array_of(b, ir_bitcast(b->ir, array_id(b, x), t));
 }
 
 /* ---- Keys and bits ---- */
 
-static Words threefry(Builder *b, Object key, Object high, Object low) {
+static Words threefry(GraphBuilder *b, Object key, Object high, Object low) {
     if (array_dtype(key) != XJ_U32 || !shape_equal(array_shape(key), &XJ_SHAPE(2)))
         FAIL("a key is a u32[2], not %s: make one with random.key, and vmap over several",
              object_text(key).at);
@@ -31,7 +31,7 @@ static Words threefry(Builder *b, Object key, Object high, Object low) {
     return (Words){first, array_of(b, graph_add(b->ir, OP_THREEFRY1, args, 4, NULL))};
 }
 
-static Words draw_words(Builder *b, Object key, Shape shape) {
+static Words draw_words(GraphBuilder *b, Object key, Shape shape) {
     checked_type(XJ_U32, shape);
     bool is_long = shape_size(&shape) > UINT32_MAX;
     Id flat = ir_iota(b->ir, (Type){is_long ? XJ_U64 : XJ_U32, XJ_SHAPE(shape_size(&shape))}, 0);
@@ -39,18 +39,18 @@ static Words draw_words(Builder *b, Object key, Shape shape) {
     return threefry(b, key, is_long ? shifted(b, OP_SHR, position, 32) : object_int(0), position);
 }
 
-static Object key_of(Builder *b, Words words) {
+static Object key_of(GraphBuilder *b, Words words) {
     return CALL(b, "stack", TUPLE(b, words.first, words.second), object_int(-1));
 }
 
-static Object draw_bits(Builder *b, Object key, Shape shape, DType dtype) {
+static Object draw_bits(GraphBuilder *b, Object key, Shape shape, DType dtype) {
     Words words = draw_words(b, key, shape);
     if (dtype != XJ_U64) return array_astype(b, array_binary(b, OP_XOR, words.first, words.second), dtype);
     return array_binary(b, OP_OR, shifted(b, OP_SHL, array_astype(b, words.first, XJ_U64), 32), words.second);
 }
 
 /* One row of the key's split. */
-static Object subkey(Builder *b, Object key, int row) {
+static Object subkey(GraphBuilder *b, Object key, int row) {
     return key_of(b, threefry(b, key, object_int(0), object_int(row)));
 }
 
@@ -98,7 +98,7 @@ static void check_broadcasts(Object parameter, const Shape *shape) {
 }
 
 /* In [0, 1): random bits as the mantissa of a number in [1, 2). */
-static Object draw_unit(Builder *b, Object key, Type type) {
+static Object draw_unit(GraphBuilder *b, Object key, Type type) {
     DType word = unsigned_like(type.dtype), drawn = type.dtype == XJ_BF16 ? XJ_U8 : word;
     Object bits = array_astype(b, draw_bits(b, key, type.shape, drawn), word);
     Object mantissa = shifted(b, OP_SHR, bits, 8 * dtype_bytes(drawn) - mantissa_bits(type.dtype));
@@ -106,7 +106,7 @@ static Object draw_unit(Builder *b, Object key, Type type) {
     return array_sub(b, reinterpreted(b, above_one, type.dtype), object_int(1));
 }
 
-static Object draw_uniform(Builder *b, Object key, Type type, Object low, Object high) {
+static Object draw_uniform(GraphBuilder *b, Object key, Type type, Object low, Object high) {
     check_broadcasts(low, &type.shape);
     check_broadcasts(high, &type.shape);
     Object unit = draw_unit(b, key, type);
@@ -119,45 +119,45 @@ static Object draw_uniform(Builder *b, Object key, Type type, Object low, Object
     return is_ordered ? scaled : array_binary(b, OP_MAX, low, scaled);
 }
 
-static Object normal_of(Builder *b, Object uniform) {
+static Object normal_of(GraphBuilder *b, Object uniform) {
     return array_mul(b, object_float(M_SQRT2), array_unary(b, OP_ERFINV, uniform));
 }
 
-static Object draw_gumbel(Builder *b, Object key, Type type) {
+static Object draw_gumbel(GraphBuilder *b, Object key, Type type) {
     double least_normal = bits_as_real(type.dtype, (Bits)1 << mantissa_bits(type.dtype));
     Object x = draw_uniform(b, key, type, object_float(least_normal), object_int(1));
     for (int i = 0; i < 2; i++) x = array_unary(b, OP_NEG, array_unary(b, OP_LOG, x));
     return x;
 }
 
-static Object uniform(Builder *b, const Object *args) {
+static Object uniform(GraphBuilder *b, const Object *args) {
     return draw_uniform(b, args[0], float_type(args[1], args[2]), args[3], args[4]);
 }
 
-static Object normal(Builder *b, const Object *args) {
+static Object normal(GraphBuilder *b, const Object *args) {
     Type type = float_type(args[1], args[2]);
     double just_above_minus_one = ldexp(1, -mantissa_bits(type.dtype) - 1) - 1;
     return normal_of(b, draw_uniform(b, args[0], type, object_float(just_above_minus_one), object_int(1)));
 }
 
-static Object exponential(Builder *b, const Object *args) {
+static Object exponential(GraphBuilder *b, const Object *args) {
     Object unit = draw_unit(b, args[0], float_type(args[1], args[2]));
     return array_unary(b, OP_NEG, array_unary(b, OP_LOG1P, array_unary(b, OP_NEG, unit)));
 }
 
-static Object gumbel(Builder *b, const Object *args) {
+static Object gumbel(GraphBuilder *b, const Object *args) {
     return draw_gumbel(b, args[0], float_type(args[1], args[2]));
 }
 
 /* The least float above x, as a constant to derivatives. */
-static Object next_above(Builder *b, Object x) {
+static Object next_above(GraphBuilder *b, Object x) {
     DType dtype = array_dtype(x);
     Object bits = reinterpreted(b, array_add(b, x, object_int(0)), signed_like(dtype)); /* -0 + 0 is +0 */
     Object step = array_where(b, array_binary(b, OP_LT, bits, object_int(0)), object_int(-1), object_int(1));
     return reinterpreted(b, array_add(b, bits, step), dtype);
 }
 
-static Object truncated_normal(Builder *b, const Object *args) {
+static Object truncated_normal(GraphBuilder *b, const Object *args) {
     Shape bounds = broadcast_shapes(array_shape(args[1]), array_shape(args[2]));
     Type type = float_type(is_none(args[3]) ? object_shape(b, bounds) : args[3], args[4]);
     Object lower = array_astype(b, args[1], type.dtype), upper = array_astype(b, args[2], type.dtype);
@@ -170,7 +170,7 @@ static Object truncated_normal(Builder *b, const Object *args) {
 
 /* ---- Discrete draws ---- */
 
-static Object bernoulli(Builder *b, const Object *args) {
+static Object bernoulli(GraphBuilder *b, const Object *args) {
     Object p = is_none(args[1]) ? object_float(0.5) : args[1];
     Type type = {promote_inexact(&p, 1).dtype,
                  is_none(args[2]) ? *array_shape(p) : as_shape(args[2], "the shape")};
@@ -179,7 +179,7 @@ static Object bernoulli(Builder *b, const Object *args) {
 }
 
 /* bound - less, kept within the range of `dtype`. */
-static Object bound_in(Builder *b, Object bound, int less, DType dtype) {
+static Object bound_in(GraphBuilder *b, Object bound, int less, DType dtype) {
     Integer least = integer_min(dtype) + less, most = integer_max(dtype) + less;
     if (!is_integer(array_dtype(bound))) fail_argument(bound, "a bound of randint", "an integer");
     if (!is_array(bound))
@@ -192,7 +192,7 @@ static Object bound_in(Builder *b, Object bound, int less, DType dtype) {
 
 /* Two words, as one number, modulo the span: so little bias is left. A span that wraps to 0 takes one whole.
  */
-static Object randint(Builder *b, const Object *args) {
+static Object randint(GraphBuilder *b, const Object *args) {
     Shape shape = as_shape(args[1], "the shape");
     DType dtype = dtype_or(args[4], XJ_I32), word = dtype_bytes(dtype) == 8 ? XJ_U64 : XJ_U32;
     if (!is_integer(dtype)) fail_argument(args[4], "randint's type", "an integer");
@@ -210,10 +210,10 @@ static Object randint(Builder *b, const Object *args) {
     return array_astype(b, array_add(b, first, offset), dtype);
 }
 
-static Object categorical(Builder *b, const Object *args) {
+static Object categorical(GraphBuilder *b, const Object *args) {
     Object logits = args[1];
-    int rank = array_rank(logits), axis = axis_in((int64_t)args[2].integer, rank);
-    Shape others = axes_other_than(&XJ_SHAPE(axis), rank), batch = shape_pick(array_shape(logits), &others);
+    int axis = axis_in((int64_t)args[2].integer, array_rank(logits));
+    Shape batch = without_axes(array_shape(logits), XJ_SHAPE(axis));
     Shape shape = is_none(args[3]) ? batch : as_shape(args[3], "the shape"),
           both = broadcast_shapes(&batch, &shape);
     if (!shape_equal(&both, &shape))
@@ -226,7 +226,7 @@ static Object categorical(Builder *b, const Object *args) {
 }
 
 /* Sorts by random keys, as many times as it takes to make a tie in all of them unlikely. */
-static Object permutation(Builder *b, const Object *args) {
+static Object permutation(GraphBuilder *b, const Object *args) {
     Object key = args[0], x = is_array(args[1])
                                   ? args[1]
                                   : CALL(b, "arange", object_int(as_int(args[1], "what is permuted")));
@@ -262,8 +262,8 @@ static Object permutation(Builder *b, const Object *args) {
 enum { DRAWS(DRAW_VARIANT) };
 
 /* No policy changes a draw, so that experiments compare like with like. */
-static Object draw(Builder *b, const Object *args, int which) {
-    static Object (*const draws[])(Builder *, const Object *) = {DRAWS(DRAW_FUNCTION)};
+static Object draw(GraphBuilder *b, const Object *args, int which) {
+    static Object (*const draws[])(GraphBuilder *, const Object *) = {DRAWS(DRAW_FUNCTION)};
     Policy outer = builder_enter_policy(b, (Policy){.math = XJ_MATH_STRICT, .compute = XJ_F32});
     Object result = draws[which](b, args);
     b->ir->policy = outer;

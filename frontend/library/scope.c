@@ -26,7 +26,7 @@ static BODY(compute) {
 }
 
 /* Applies an op of one operand to each leaf of a tree. */
-static Object mark(Builder *b, const Object *args, int op) {
+static Object mark(GraphBuilder *b, const Object *args, int op) {
     Items leaves = tree_leaves(b, args[0]);
     FOR_EACH(leaf, leaves) *leaf = array_view(b, *leaf, ir_op(b->ir, op, array_id(b, *leaf)));
     return tree_rebuild(b, args[0], leaves.at);

@@ -4,7 +4,7 @@
 /* Saturates, so that the check of the result's type catches an overflow. */
 static int64_t clamped(Integer n) { return (int64_t)MIN(n, INT64_MAX); }
 
-static Object reshaped(Builder *b, Object x, Shape wanted) {
+static Object reshaped(GraphBuilder *b, Object x, Shape wanted) {
     Shape shape = wanted;
     int64_t size = shape_size(array_shape(x));
     int unknown = shape_find(&shape, -1);
@@ -20,7 +20,7 @@ static Object reshaped(Builder *b, Object x, Shape wanted) {
     return array_reshape(b, x, shape);
 }
 
-static Object transposed(Builder *b, Object x, Shape order) {
+static Object transposed(GraphBuilder *b, Object x, Shape order) {
     return array_view(b, x, ir_transpose(b->ir, array_id(b, x), order));
 }
 
@@ -37,7 +37,7 @@ static BODY(transpose) {
 }
 
 /* A method takes its extents or axes either spread out or as one tuple. */
-static Object spread_method(Builder *b, const Object *args, int transposes) {
+static Object spread_method(GraphBuilder *b, const Object *args, int transposes) {
     const Items *rest = args[1].items;
     Object list = rest->count == 1 ? rest->at[0] : transposes && !rest->count ? NONE : args[1];
     return (transposes ? transpose : reshape)(b, (Object[]){args[0], list}, 0);
@@ -96,7 +96,7 @@ static BODY(broadcast_to) {
 
 enum { MAX_PIECES = 1 << 20 }; /* that an array is cut into, so that tracing stays quick */
 
-static Items pieces_of(Builder *b, Object arrays) {
+static Items pieces_of(GraphBuilder *b, Object arrays) {
     Items pieces = {0};
     int64_t rows = is_array(arrays) && array_rank(arrays) ? array_shape(arrays)->dims[0] : 0;
     if (rows > MAX_PIECES)
@@ -120,7 +120,7 @@ static void check_alike(Object first, Object piece, int axis) {
                  object_text(piece).at, i, wanted->dims[i], shape->dims[i]);
 }
 
-static Object join(Builder *b, const Object *args, int stacks) {
+static Object join(GraphBuilder *b, const Object *args, int stacks) {
     Items pieces = pieces_of(b, args[0]);
     if (is_none(args[1]) && !stacks)
         FOR_EACH(piece, pieces) *piece = ravel(b, piece, 0);
@@ -159,27 +159,12 @@ static BODY(split) {
 
 /* ---- Reordering and repeating ---- */
 
-Id slice_every(Graph *g, Id x, int axis, int64_t start, int64_t count, int64_t step) {
-    Shape shape = *shape_of(g, x), starts = {.rank = shape.rank}, steps = shape_filled(shape.rank, 1);
-    shape.dims[axis] = count;
-    starts.dims[axis] = count ? start : 0;
-    steps.dims[axis] = count > 1 ? step : 1;
-    return ir_slice(g, x, shape, starts, steps);
-}
-
-Id flip_along(Graph *g, Id x, int axis) {
-    int64_t extent = shape_of(g, x)->dims[axis];
-    return slice_every(g, x, axis, extent - 1, extent, -1);
-}
-
 static BODY(flip) {
     Shape axes = axes_in(args[1], array_rank(args[0]));
-    Id x = array_id(b, args[0]);
-    for (int i = 0; i < axes.rank; i++) x = flip_along(b->ir, x, (int)axes.dims[i]);
-    return array_view(b, args[0], x);
+    return array_view(b, args[0], ir_flip(b->ir, array_id(b, args[0]), axes));
 }
 
-static Object rolled(Builder *b, Object x, Object shift, int axis) {
+static Object rolled(GraphBuilder *b, Object x, Object shift, int axis) {
     int64_t extent = array_shape(x)->dims[axis];
     if (!extent) return x;
     if (is_array(shift)) {
@@ -226,10 +211,24 @@ static BODY(tile) {
     return array_view(b, args[0], x);
 }
 
+/* For each of `total` places, which element fills it: the last whose copies begin there or before. */
+static Object repeated_places(GraphBuilder *b, Object counts, int64_t extent, Object total) {
+    if (!is_integer(array_dtype(counts))) fail_argument(counts, "repeat's repeats", "integers");
+    counts = array_of(b, array_id_in(b, counts, (Type){XJ_I32, XJ_SHAPE(extent)}));
+    Object starts = array_sub(b, CALL(b, "cumsum", counts), counts);
+    Object zeros = CALL(b, "zeros", total, object_dtype(XJ_I32));
+    Object begun = CALL(b, "at.add", object_items(b, KIND_AT, OBJECTS(zeros, starts)), object_int(1));
+    return array_sub(b, CALL(b, "cumsum", begun), object_int(1));
+}
+
 static BODY(repeat) {
-    Object x = is_none(args[2]) ? ravel(b, args, 0) : args[0];
-    int axis = is_none(args[2]) ? 0 : axis_in((int64_t)args[2].integer, array_rank(x));
-    return array_view(b, x, repeat_along(b->ir, array_id(b, x), axis, (int64_t)args[1].integer, true));
+    int axis;
+    Object x = array_along(b, args[0], args[2], &axis), counts = args[1], total = args[3];
+    if (!is_none(total))
+        return CALL(b, "take", x, repeated_places(b, counts, array_shape(x)->dims[axis], total),
+                    object_int(axis));
+    int64_t count = as_int(counts, "without total_repeat_length, repeat's repeats");
+    return array_view(b, x, repeat_along(b->ir, array_id(b, x), axis, count, true));
 }
 
 static BODY(diagonal) {
@@ -244,8 +243,8 @@ static BODY(diagonal) {
     Id flat = ir_reshape(b->ir, array_id(b, x),
                          shape_join(shape_range(array_shape(x), 0, last), XJ_SHAPE(rows * columns)));
     return array_view(b, x,
-                      slice_every(b->ir, flat, last, row * columns + column,
-                                  MIN(rows - row, columns - column), columns + 1));
+                      ir_slice_every(b->ir, flat, last, row * columns + column,
+                                     MIN(rows - row, columns - column), columns + 1));
 }
 
 const Function shape_functions[] = {
@@ -266,7 +265,7 @@ const Function shape_functions[] = {
     {"flip", "m: array, axis=None", flip, 0},
     {"roll", "a: array, shift, axis=None", roll, 0},
     {"tile", "A: array, reps: shape", tile, 0},
-    {"repeat", "a: array, repeats: int, axis: int=None", repeat, 0},
+    {"repeat", "a: array, repeats: array, axis: int=None, *, total_repeat_length: int=None", repeat, 0},
     {"diagonal", "a: array, offset: int=0, axis1: int=0, axis2: int=1", diagonal, 0},
     {0},
 };

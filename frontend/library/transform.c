@@ -16,7 +16,7 @@ typedef struct {
 /* ---- Tracing ---- */
 
 /* Closes the open sub-graph, whose parameters stand for the leaves of `primals`, around `result`. */
-static Trace finish_trace(Builder *b, Object primals, Object result, bool has_aux) {
+static Trace finish_trace(GraphBuilder *b, Object primals, Object result, bool has_aux) {
     if (has_aux && (!is_sequence(result) || result.items->count != 2))
         fail_argument(result, "with has_aux, the function's result", "a pair (value, aux)");
     Items outputs = tree_leaves(b, result);
@@ -43,7 +43,7 @@ static int argument_at(int64_t place, int count) {
 }
 
 /* Traces a call in which the arguments at `argnums` vary: one, a tuple of them, or for None all. */
-static Trace trace_call(Builder *b, Object function, Arguments arguments, Object argnums, bool has_aux) {
+static Trace trace_call(GraphBuilder *b, Object function, Arguments arguments, Object argnums, bool has_aux) {
     Items places = {0}, chosen = {0};
     for (int i = 0; is_none(argnums) && i < arguments.count; i++) PUSH(b->arena, places, object_int(i));
     if (!is_none(argnums)) places = tree_leaves(b, argnums);
@@ -74,18 +74,17 @@ static void check_differentiable(const Trace *t) {
 }
 
 /* A tree like `like`, of these nodes. Where one is 0, the leaf is zeros. */
-static Object tree_of(Builder *b, Object like, const Id *ids) {
+static Object tree_of(GraphBuilder *b, Object like, const Id *ids) {
     Items leaves = tree_leaves(b, like);
     for (int i = 0; i < leaves.count; i++) {
         Object leaf = leaves.at[i];
-        leaves.at[i] = array_view(
-            b, leaf, ids[i] ? ids[i] : ir_full(b->ir, (Type){array_dtype(leaf), *array_shape(leaf)}, 0));
+        leaves.at[i] = array_view(b, leaf, ids[i] ? ids[i] : ir_full(b->ir, array_type(leaf), 0));
     }
     return tree_rebuild(b, like, leaves.at);
 }
 
 /* `count` nodes: first the leaves of `tree`, each of the type of its leaf in `like`; then zeros. */
-static Id *directions(Builder *b, Object like, Object tree, int count, const char *what) {
+static Id *directions(GraphBuilder *b, Object like, Object tree, int count, const char *what) {
     Items wanted = tree_leaves(b, like), given = tree_match(b, like, tree, what);
     Id *ids = NEW(b->arena, Id, count);
     for (int i = 0; i < wanted.count; i++) {
@@ -102,14 +101,14 @@ static Id *directions(Builder *b, Object like, Object tree, int count, const cha
 
 /* ---- Derivatives of a trace ---- */
 
-static Object evaluate_trace(Builder *b, const Trace *t) {
+static Object evaluate_trace(GraphBuilder *b, const Trace *t) {
     Id *outputs = NEW(b->arena, Id, t->graph->outputs.count);
     replay(b->ir, t->graph, array_ids(b, t->inputs).at, outputs, NULL, NULL);
     return tree_of(b, t->result, outputs);
 }
 
 /* The cotangent of the primals, given one for each output of the graph. */
-static Object pull_back(Builder *b, const Trace *t, const Id *output_cotangents) {
+static Object pull_back(GraphBuilder *b, const Trace *t, const Id *output_cotangents) {
     bool *wanted = NEW(b->arena, bool, t->inputs.count);
     for (int i = 0; i < t->varied; i++) wanted[i] = is_float(array_dtype(t->inputs.at[i]));
     Id *cotangents = NEW(b->arena, Id, t->inputs.count);
@@ -118,7 +117,7 @@ static Object pull_back(Builder *b, const Trace *t, const Id *output_cotangents)
 }
 
 /* The tangent of the value, given one for each input of the graph; and the result, in `result`. */
-static Object push_forward(Builder *b, const Trace *t, const Id *tangents, Object *result) {
+static Object push_forward(GraphBuilder *b, const Trace *t, const Id *tangents, Object *result) {
     Id *outputs = NEW(b->arena, Id, t->graph->outputs.count),
        *output_tangents = NEW(b->arena, Id, t->graph->outputs.count);
     ir_jvp(b->ir, t->graph, array_ids(b, t->inputs).at, tangents, outputs, output_tangents);
@@ -127,7 +126,7 @@ static Object push_forward(Builder *b, const Trace *t, const Id *tangents, Objec
 }
 
 /* Applies a trace to inputs of which the `varied` have a leading axis of `size`. Says which results do. */
-static Id *map_trace(Builder *b, const Trace *t, int64_t size, bool **outputs_mapped) {
+static Id *map_trace(GraphBuilder *b, const Trace *t, int64_t size, bool **outputs_mapped) {
     bool *mapped = NEW(b->arena, bool, t->inputs.count);
     for (int i = 0; i < t->varied; i++) mapped[i] = true;
     Id *outputs = NEW(b->arena, Id, t->graph->outputs.count);
@@ -138,7 +137,7 @@ static Id *map_trace(Builder *b, const Trace *t, int64_t size, bool **outputs_ma
 
 /* The derivatives along each element of one leaf: of the primals going forward, else of the value. Each has
  * the leaf's axes, last going forward and else first. */
-static Items jacobian_blocks(Builder *b, const Trace *t, Object leaf, int place, bool forward) {
+static Items jacobian_blocks(GraphBuilder *b, const Trace *t, Object leaf, int place, bool forward) {
     Shape shape = *array_shape(leaf);
     int64_t size = shape_size(&shape);
     Object identity = CALL(b, "eye", object_int(size), NONE, object_int(0), object_dtype(array_dtype(leaf)));
@@ -164,7 +163,7 @@ static Items jacobian_blocks(Builder *b, const Trace *t, Object leaf, int place,
 }
 
 /* A tree like the value, each of whose leaves is a tree like the primals. */
-static Object jacobian(Builder *b, const Trace *t, bool forward) {
+static Object jacobian(GraphBuilder *b, const Trace *t, bool forward) {
     Items values = tree_leaves(b, t->value), *columns = NEW(b->arena, Items, t->varied);
     for (int j = 0; forward && j < t->varied; j++)
         columns[j] = jacobian_blocks(b, t, t->inputs.at[j], j, true);
@@ -177,7 +176,7 @@ static Object jacobian(Builder *b, const Trace *t, bool forward) {
     return tree_rebuild(b, t->value, values.at);
 }
 
-static Object gradient(Builder *b, const Trace *t) {
+static Object gradient(GraphBuilder *b, const Trace *t) {
     if (!is_array(t->value) || array_rank(t->value) || !is_float(array_dtype(t->value)))
         FAIL("a gradient needs a float scalar, but the function gives %s: sum it, or use jacrev",
              object_text(t->value).at);
@@ -194,7 +193,7 @@ typedef struct {
     Object args[4]; /* those of grad or vmap itself */
 } Transformed;
 
-static Object call_derivative(Builder *b, const Transformed *f, Arguments arguments) {
+static Object call_derivative(GraphBuilder *b, const Transformed *f, Arguments arguments) {
     bool has_aux = f->args[2].integer;
     if (!is_whole(f->args[1]) && !is_sequence(f->args[1]))
         fail_argument(f->args[1], "argnums", "an int or a tuple of them");
@@ -208,7 +207,7 @@ static Object call_derivative(Builder *b, const Transformed *f, Arguments argume
 
 /* Opens a sub-graph, and replaces each leaf that has an axis by a parameter for its rows. Returns the
  * leaves that it replaced, with that axis first. */
-static Object open_rows(Builder *b, Items leaves, Items axes, int64_t *size) {
+static Object open_rows(GraphBuilder *b, Items leaves, Items axes, int64_t *size) {
     Items mapped = {0}, rows = {0};
     for (int i = 0; i < leaves.count; i++) {
         if (is_none(axes.at[i])) continue;
@@ -234,7 +233,7 @@ static Object open_rows(Builder *b, Items leaves, Items axes, int64_t *size) {
 }
 
 /* As in JAX, keyword arguments are mapped along their first axis. */
-static Object call_mapped(Builder *b, const Transformed *f, Arguments arguments) {
+static Object call_mapped(GraphBuilder *b, const Transformed *f, Arguments arguments) {
     Object all = object_items(b, KIND_TUPLE, arguments.at, arguments.count + arguments.keyword_count);
     Items leaves = tree_leaves(b, all);
     Items axes = tree_spread(b, f->args[1], object_items(b, KIND_TUPLE, arguments.at, arguments.count),
@@ -261,12 +260,12 @@ static Object call_mapped(Builder *b, const Transformed *f, Arguments arguments)
     return tree_of(b, t.result, outputs);
 }
 
-static Object call_transformed(Builder *b, const Callable *self, Arguments arguments) {
+static Object call_transformed(GraphBuilder *b, const Callable *self, Arguments arguments) {
     const Transformed *f = (const Transformed *)self;
     return f->transform == VMAP ? call_mapped(b, f, arguments) : call_derivative(b, f, arguments);
 }
 
-static Object transformed(Builder *b, const Object *args, int transform) {
+static Object transformed(GraphBuilder *b, const Object *args, int transform) {
     Transformed *f = NEW(b->arena, Transformed, 1);
     *f = (Transformed){{args[0].function->name, call_transformed},
                        transform,
@@ -290,7 +289,7 @@ static BODY(jvp) {
     return has_aux ? TUPLE(b, result.items->at[0], tangent, result.items->at[1]) : TUPLE(b, result, tangent);
 }
 
-static Object call_pullback(Builder *b, const Callable *self, Arguments arguments) {
+static Object call_pullback(GraphBuilder *b, const Callable *self, Arguments arguments) {
     const Trace *t = self->data;
     if (arguments.count != 1 || arguments.keyword_count)
         FAIL("the function that vjp gives takes one argument, like the result");

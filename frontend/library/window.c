@@ -8,15 +8,14 @@
 
 static int64_t extent_of(const Graph *g, Id x, int axis) { return shape_of(g, x)->dims[axis]; }
 
-/* Spaces x's elements along an axis, and adds `low` and `high` more around them, or removes so many. */
-static Id pad_along(Graph *g, Id x, Id fill, int axis, int64_t low, int64_t high, int64_t spacing) {
+Id pad_along(Graph *g, Id x, Id fill, int axis, int64_t low, int64_t high, int64_t spacing) {
     Shape shape = *shape_of(g, x), starts = {.rank = shape.rank}, steps = shape_filled(shape.rank, 1);
     Integer spaced = shape.dims[axis] ? (Integer)(shape.dims[axis] - 1) * spacing + 1 : 0;
     shape.dims[axis] = (int64_t)MIN(MAX(low, 0) + spaced + MAX(high, 0), INT64_MAX);
     starts.dims[axis] = MAX(low, 0);
     steps.dims[axis] = spacing;
     x = ir_pad(g, x, fill, shape, starts, steps);
-    return slice_every(g, x, axis, MAX(-low, 0), MAX(low + (int64_t)spaced + high, 0), 1);
+    return ir_slice_every(g, x, axis, MAX(-low, 0), MAX(low + (int64_t)spaced + high, 0), 1);
 }
 
 /* ---- pad ---- */
@@ -30,8 +29,9 @@ static Id continuation(Graph *g, Id x, int axis, int64_t width, PadMode mode) {
     if (mode == PAD_EDGE || extent == 1)
         return repeat_along(g, ir_slice_axis(g, x, axis, extent - 1, 1), axis, width, true);
     int skipped = mode == PAD_REFLECT;
-    Id period =
-        mode == PAD_WRAP ? x : ir_slice_axis(g, flip_along(g, x, axis), axis, skipped, extent - skipped);
+    Id period = mode == PAD_WRAP
+                    ? x
+                    : ir_slice_axis(g, ir_flip(g, x, XJ_SHAPE(axis)), axis, skipped, extent - skipped);
     if (mode != PAD_WRAP && width > extent - skipped)
         period =
             ir_concatenate(g, (Id[]){period, ir_slice_axis(g, x, axis, skipped, extent - skipped)}, 2, axis);
@@ -80,7 +80,8 @@ static BODY(pad) {
             x = pad_along(g, pad_along(g, x, fills[0], axis, widths[0], 0, 1), fills[1], axis, 0, widths[1],
                           1);
         } else if (widths[0] || widths[1]) {
-            Id before = flip_along(g, continuation(g, flip_along(g, x, axis), axis, widths[0], mode), axis);
+            Id flipped = continuation(g, ir_flip(g, x, XJ_SHAPE(axis)), axis, widths[0], mode);
+            Id before = ir_flip(g, flipped, XJ_SHAPE(axis));
             x = ir_concatenate(g, (Id[]){before, x, continuation(g, x, axis, widths[1], mode)}, 3, axis);
         }
     }
@@ -102,7 +103,7 @@ static Id slide_along(Graph *g, Id x, int axis, int64_t taps, int64_t stride, in
     if (!places || !taps) return ir_full(g, (Type){dtype_of(g, x), shape}, 0);
     Id repeated =
         ir_slice_axis(g, repeat_along(g, x, axis, ceil_div(taps * row, extent), false), axis, 0, taps * row);
-    return slice_every(g, ir_reshape(g, repeated, shape), axis + 1, 0, places, stride);
+    return ir_slice_every(g, ir_reshape(g, repeated, shape), axis + 1, 0, places, stride);
 }
 
 static int64_t window_entry(const Shape *list, int i, int rank, int64_t fallback, int64_t least,

@@ -5,7 +5,7 @@
 #include <string.h>
 
 static Id primitive(Site *s) {
-    Op op = s->variant;
+    Op op = s->row->variant;
     if (dtype_of(s->g, s->in[0]) == XJ_BOOL && (op == OP_ADD || op == OP_MUL))
         op = op == OP_ADD ? OP_OR : OP_AND;
     return graph_add(s->g, op, s->in, s->in_count, NULL);
@@ -25,7 +25,7 @@ static Id convert(Site *s) { return ir_convert(s->g, s->in[0], site_result(s).dt
 static Id square(Site *s) { return ir_op(s->g, OP_MUL, s->in[0], s->in[0]); }
 
 static Id shift_right(Site *s) {
-    bool arithmetic = s->variant;
+    bool arithmetic = s->row->variant;
     Graph *g = s->g;
     DType own = dtype_of(g, s->in[0]), shifted = arithmetic ? signed_like(own) : unsigned_like(own);
     return ir_bitcast(g, ir_op(g, OP_SHR, ir_bitcast(g, s->in[0], shifted), ir_bitcast(g, s->in[1], shifted)),
@@ -60,22 +60,6 @@ static Id compare(Site *s) {
 
 /* Operations that are composed of others, written in the language made for that. `u` and `w` are the
  * unsigned type and the number of bits of the first operand's width; `r` is the result's type. */
-enum {
-    LOGISTIC,
-    IS_FINITE,
-    IS_INF,
-    ROUND_AWAY,
-    POWER,
-    POPCOUNT,
-    LEADING_ZEROS,
-    MULTIPLY_HIGH,
-    NEXT_AFTER,
-    REDUCE_PRECISION,
-    BITCAST,
-    LGAMMA,
-    DIGAMMA,
-    BESSEL_I1E
-};
 
 #define POPCOUNT_OF                                              \
     "def ones_in(v):\n"                                          \
@@ -92,62 +76,68 @@ enum {
     "turn = pi * (x - round(x))\n"   \
     "bernoulli = enumerate([1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6], 1)\n"
 
-static const char *const recipes[] = {
-    [LOGISTIC] = "result = sigmoid(x)",
-    [IS_FINITE] = "result = isfinite(x)",
-    [IS_INF] = "result = isinf(x)",
-    [ROUND_AWAY] = "result = where(abs(x - trunc(x)) >= 0.5, trunc(x) + sign(x), trunc(x))",
-    [POWER] = "result, base = ones_like(x), x\n"
-              "for bit in range(w):\n"
-              "    result, base = where((y >> bit) & 1 == 1, result * base, result), base * base\n"
-              "result = where((y < 0) & (abs(x) != 1), 0, result)",
-    [POPCOUNT] = POPCOUNT_OF "result = ones_in(x.astype(u))",
-    [LEADING_ZEROS] = POPCOUNT_OF "x = x.astype(u)\n"
-                                  "for shift in (1, 2, 4, 8, 16, 32): x |= x >> shift\n"
-                                  "result = ones_in(~x)",
-    [MULTIPLY_HIGH] = "h = w // 2\n"
-                      "low = lambda v: v & array(2**h - 1, u)\n"
-                      "a, b = x.astype(u), y.astype(u)\n"
-                      "middle = (a >> h) * low(b) + (low(a) * low(b) >> h)\n"
-                      "high = (a >> h) * (b >> h) + (middle >> h) + (low(a) * (b >> h) + low(middle) >> h)\n"
-                      "result = high.astype(r) - where(x < 0, y, 0) - where(y < 0, x, 0)",
-    [NEXT_AFTER] = "bits = bitcast(x, u)\n"
-                   "moved = bitcast(where((x < y) == (x > 0), bits + 1, bits - 1), r)\n"
-                   "moved = where(x == 0, sign(y) * bitcast(array(1, u), r), moved)\n"
-                   "result = where(isnan(x) | isnan(y), nan, where(x == y, y, moved))",
-    /* Rounds to even, then overflows to infinity and flushes to zero. */
-    [REDUCE_PRECISION] =
-        "own = {f16: 10, bf16: 7, f32: 23, f64: 52}[r]\n"
-        "drop, bits = max(own - mantissa, 0), bitcast(x, u)\n"
-        "if drop: bits = (bits + array(2 ** (drop - 1) - 1, u) + ((bits >> drop) & 1)) >> drop << drop\n"
-        "v = bitcast(bits, r)\n"
-        "if exponent < w - 1 - own:\n"
-        "    top = 2 ** (exponent - 1)\n"
-        "    v = where(abs(v) >= 2.0 ** top, v * inf, where(abs(v) < 2.0 ** (2 - top), v * 0, v))\n"
-        "result = where(isnan(x), x, v)",
-    [BITCAST] = "result = bitcast(x, r)",
-    [LGAMMA] = GAMMA_ARGUMENTS
-    "v = (z - 0.5) * log(z) - z + 0.9189385332046727\n"
-    "v += sum(b / (2 * k * (2 * k - 1)) / z ** (2 * k - 1) for k, b in bernoulli)\n"
-    "rising = t\n"
-    "for i in range(1, 12): rising *= t + i\n"
-    "v = where((t == 1) | (t == 2), 0, where(t < 12, v - log(rising), v))\n"
-    "result = where(isinf(x), inf, where(x > 0, v, log(pi / abs(sin(turn))) - v)).astype(r)",
-    [DIGAMMA] =
-        GAMMA_ARGUMENTS "v = log(z) - 0.5 / z - sum(b / (2 * k) / z ** (2 * k) for k, b in bernoulli)\n"
-                        "v = where(t < 12, v - sum(1 / (t + i) for i in range(12)), v)\n"
-                        "result = where(x > 0, v, where(turn == 0, nan, v - pi / tan(turn))).astype(r)",
-    /* The power series below 20, and the asymptotic one above. */
-    [BESSEL_I1E] =
-        "t = abs(x.astype(f64))\n"
-        "near = far = 1\n"
-        "for k in range(40, 0, -1): near = 1 + near * (t * t) * (0.25 / (k * (k + 1)))\n"
-        "for k in range(24, 0, -1): far = 1 + far * (1 / t) * (((2 * k - 1) ** 2 - 4) / (8 * k))\n"
-        "result = sign(x) * where(t < 20, near * t / 2 * exp(-t), far / sqrt(2 * pi * t)).astype(r)",
-};
+static const char round_away_recipe[] =
+    "result = where(abs(x - trunc(x)) >= 0.5, trunc(x) + sign(x), trunc(x))";
 
-static Id follow_recipe(Site *s, int recipe, int64_t exponent, int64_t mantissa) {
-    Builder *b = s->b;
+static const char integer_power_recipe[] =
+    "result, base = ones_like(x), x\n"
+    "for bit in range(w):\n"
+    "    result, base = where((y >> bit) & 1 == 1, result * base, result), base * base\n"
+    "result = where((y < 0) & (abs(x) != 1), 0, result)";
+
+static const char popcount_recipe[] = POPCOUNT_OF "result = ones_in(x.astype(u))";
+
+static const char leading_zeros_recipe[] = POPCOUNT_OF "x = x.astype(u)\n"
+                                                       "for shift in (1, 2, 4, 8, 16, 32): x |= x >> shift\n"
+                                                       "result = ones_in(~x)";
+
+static const char multiply_high_recipe[] =
+    "h = w // 2\n"
+    "low = lambda v: v & array(2**h - 1, u)\n"
+    "a, b = x.astype(u), y.astype(u)\n"
+    "middle = (a >> h) * low(b) + (low(a) * low(b) >> h)\n"
+    "high = (a >> h) * (b >> h) + (middle >> h) + (low(a) * (b >> h) + low(middle) >> h)\n"
+    "result = high.astype(r) - where(x < 0, y, 0) - where(y < 0, x, 0)";
+
+static const char next_after_recipe[] = "bits = bitcast(x, u)\n"
+                                        "moved = bitcast(where((x < y) == (x > 0), bits + 1, bits - 1), r)\n"
+                                        "moved = where(x == 0, sign(y) * bitcast(array(1, u), r), moved)\n"
+                                        "result = where(isnan(x) | isnan(y), nan, where(x == y, y, moved))";
+
+/* Rounds to even, then overflows to infinity and flushes to zero. */
+static const char reduce_precision_recipe[] =
+    "own = {f16: 10, bf16: 7, f32: 23, f64: 52}[r]\n"
+    "drop, bits = max(own - mantissa, 0), bitcast(x, u)\n"
+    "if drop: bits = (bits + array(2 ** (drop - 1) - 1, u) + ((bits >> drop) & 1)) >> drop << drop\n"
+    "v = bitcast(bits, r)\n"
+    "if exponent < w - 1 - own:\n"
+    "    top = 2 ** (exponent - 1)\n"
+    "    v = where(abs(v) >= 2.0 ** top, v * inf, where(abs(v) < 2.0 ** (2 - top), v * 0, v))\n"
+    "result = where(isnan(x), x, v)";
+
+static const char lgamma_recipe[] =
+    GAMMA_ARGUMENTS "v = (z - 0.5) * log(z) - z + 0.9189385332046727\n"
+                    "v += sum(b / (2 * k * (2 * k - 1)) / z ** (2 * k - 1) for k, b in bernoulli)\n"
+                    "rising = t\n"
+                    "for i in range(1, 12): rising *= t + i\n"
+                    "v = where((t == 1) | (t == 2), 0, where(t < 12, v - log(rising), v))\n"
+                    "result = where(isinf(x), inf, where(x > 0, v, log(pi / abs(sin(turn))) - v)).astype(r)";
+
+static const char digamma_recipe[] =
+    GAMMA_ARGUMENTS "v = log(z) - 0.5 / z - sum(b / (2 * k) / z ** (2 * k) for k, b in bernoulli)\n"
+                    "v = where(t < 12, v - sum(1 / (t + i) for i in range(12)), v)\n"
+                    "result = where(x > 0, v, where(turn == 0, nan, v - pi / tan(turn))).astype(r)";
+
+/* The power series below 20, and the asymptotic one above. */
+static const char bessel_i1e_recipe[] =
+    "t = abs(x.astype(f64))\n"
+    "near = far = 1\n"
+    "for k in range(40, 0, -1): near = 1 + near * (t * t) * (0.25 / (k * (k + 1)))\n"
+    "for k in range(24, 0, -1): far = 1 + far * (1 / t) * (((2 * k - 1) ** 2 - 4) / (8 * k))\n"
+    "result = sign(x) * where(t < 20, near * t / 2 * exp(-t), far / sqrt(2 * pi * t)).astype(r)";
+
+static Id follow_recipe(Site *s, const char *recipe, int64_t exponent, int64_t mantissa) {
+    GraphBuilder *b = s->b;
     DType dtype = dtype_of(s->g, s->in[0]);
     const char *const names[] = {"x", "y", "u", "w", "r", "exponent", "mantissa"};
     const Object values[] = {array_of(b, s->in[0]),
@@ -157,14 +147,14 @@ static Id follow_recipe(Site *s, int recipe, int64_t exponent, int64_t mantissa)
                              object_dtype(site_result(s).dtype),
                              object_int(exponent),
                              object_int(mantissa)};
-    return array_id(b, xir_compute(b, recipes[recipe], (Arguments){values, 0, COUNT_OF(names), names}));
+    return array_id(b, xir_compute(b, recipe, (Arguments){values, 0, COUNT_OF(names), names}));
 }
 
-static Id composed(Site *s) { return follow_recipe(s, s->variant, 0, 0); }
+static Id composed(Site *s) { return follow_recipe(s, s->row->recipe, 0, 0); }
 
 static Id power(Site *s) {
     return is_float(dtype_of(s->g, s->in[0])) ? graph_add(s->g, OP_POW, s->in, s->in_count, NULL)
-                                              : follow_recipe(s, POWER, 0, 0);
+                                              : follow_recipe(s, integer_power_recipe, 0, 0);
 }
 
 static Id reduce_precision(Site *s) {
@@ -176,7 +166,7 @@ static Id reduce_precision(Site *s) {
         if (*rest == 'm') mantissa = strtol(rest + 1, NULL, 10);
     }
     if (exponent < 1 || mantissa < 0) FAIL("reduce_precision needs a format, such as e5m10");
-    return follow_recipe(s, REDUCE_PRECISION, exponent, mantissa);
+    return follow_recipe(s, reduce_precision_recipe, exponent, mantissa);
 }
 
 // clang-format off
@@ -203,18 +193,18 @@ const Translation stablehlo_elementwise[] = {
     {"shift_right_arithmetic", 2, shift_right, true},
     {"shift_right_logical", 2, shift_right, false},
     {"reduce_precision", 1, reduce_precision, 0},
-    {"bitcast_convert", 1, composed, BITCAST},
-    {"logistic", 1, composed, LOGISTIC},
-    {"is_finite", 1, composed, IS_FINITE},
-    {"round_nearest_afz", 1, composed, ROUND_AWAY},
-    {"popcnt", 1, composed, POPCOUNT},
-    {"count_leading_zeros", 1, composed, LEADING_ZEROS},
-    {"chlo.is_inf", 1, composed, IS_INF},
-    {"chlo.mulhi", 2, composed, MULTIPLY_HIGH},
-    {"chlo.next_after", 2, composed, NEXT_AFTER},
-    {"chlo.lgamma", 1, composed, LGAMMA},
-    {"chlo.digamma", 1, composed, DIGAMMA},
-    {"chlo.bessel_i1e", 1, composed, BESSEL_I1E},
+    {"bitcast_convert", 1, composed, .recipe = "result = bitcast(x, r)"},
+    {"logistic", 1, composed, .recipe = "result = sigmoid(x)"},
+    {"is_finite", 1, composed, .recipe = "result = isfinite(x)"},
+    {"round_nearest_afz", 1, composed, .recipe = round_away_recipe},
+    {"popcnt", 1, composed, .recipe = popcount_recipe},
+    {"count_leading_zeros", 1, composed, .recipe = leading_zeros_recipe},
+    {"chlo.is_inf", 1, composed, .recipe = "result = isinf(x)"},
+    {"chlo.mulhi", 2, composed, .recipe = multiply_high_recipe},
+    {"chlo.next_after", 2, composed, .recipe = next_after_recipe},
+    {"chlo.lgamma", 1, composed, .recipe = lgamma_recipe},
+    {"chlo.digamma", 1, composed, .recipe = digamma_recipe},
+    {"chlo.bessel_i1e", 1, composed, .recipe = bessel_i1e_recipe},
     {0},
 };
 // clang-format on

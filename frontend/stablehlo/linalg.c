@@ -41,7 +41,7 @@ static void read_axis_pair(const Site *s, const char *kind, Shape pair[2]) {
 }
 
 static Id dot(Site *s) {
-    bool general = s->variant;
+    bool general = s->row->variant;
     DotAxes axes = {.contracted = {XJ_SHAPE(site_rank(s, 0) - 1), XJ_SHAPE(0)}, .dtype = prepare_product(s)};
     if (general) {
         read_axis_pair(s, "batching", axes.batch);
@@ -65,7 +65,7 @@ static Shape read_layout(const char **text, const char *letters, int rank) {
     }
     if (roles.rank != rank || rank < 2) FAIL("the dimension numbers of convolution do not fit its operands");
     *text = c;
-    return inverse_permutation(roles);
+    return axes_inverse(checked_axes(roles, rank));
 }
 
 static Id convolution(Site *s) {
@@ -79,7 +79,7 @@ static Id convolution(Site *s) {
     Shape result_order = read_layout(&text, "bf", rank);
     Shape reversal = attribute_each(op, "reverse|window_reversal", spatial, 0);
     for (int i = 0; i < spatial; i++)
-        if (reversal.dims[i]) kernel = reverse_axes(g, kernel, XJ_SHAPE(2 + i));
+        if (reversal.dims[i]) kernel = ir_flip(g, kernel, XJ_SHAPE(2 + i));
     Window window = {.strides = attribute_each(op, "stride|window_strides", spatial, 1),
                      .base_dilations = attribute_each(op, "lhs_dilate|lhs_dilation", spatial, 1),
                      .dilations = attribute_each(op, "rhs_dilate|rhs_dilation", spatial, 1)};
@@ -88,7 +88,7 @@ static Id convolution(Site *s) {
     Id y = conv_general(g, x, kernel, window, attribute_int(op, "feature_group_count", 1),
                         attribute_int(op, "batch_group_count", 1), dtype);
     g->policy = outer;
-    return ir_convert(g, ir_transpose(g, y, inverse_permutation(result_order)), site_result(s).dtype);
+    return ir_convert(g, ir_transpose(g, y, axes_inverse(result_order)), site_result(s).dtype);
 }
 
 /* ---- Factorisations. Ours give NaN where they fail, so every status that JAX checks is 0. ---- */
@@ -173,7 +173,7 @@ static Id eigh(Site *s) {
 
 /* Gives (workspace, s, u, vt, status); the Jacobi routine gives v, and a transposed call swaps u and vt. */
 static Id svd(Site *s) {
-    bool jacobi = s->variant;
+    bool jacobi = s->row->variant;
     Graph *g = s->g;
     site_expect(s, 1, 5);
     Id a = matrix(s, 0);

@@ -12,20 +12,14 @@ void site_expect(const Site *s, int operands, int results) {
 }
 
 static void check_type(const Graph *g, Id id, Type declared, const char *what) {
-    if (dtype_of(g, id) != declared.dtype || !shape_equal(shape_of(g, id), &declared.shape))
+    if (!type_equal(type_of(g, id), declared))
         FAIL("%s is declared as %s, but is %s", what, type_text(declared.dtype, &declared.shape).at,
              type_text(dtype_of(g, id), shape_of(g, id)).at);
 }
 
-/* A uniform constant is made again rather than captured, so that it can still be seen for what it is. */
 static Id value_id(const Run *run, int value) {
-    Builder *b = run->load->builder;
-    Object x = run->values[value];
-    Bits bits;
-    if (!is_array(x)) FAIL("a value is used outside the region that defines it");
-    if (x.graph != b->ir && ir_is_splat(x.graph, x.id, &bits))
-        return ir_splat(b->ir, type_of(x.graph, x.id), bits);
-    return array_id(b, x);
+    if (!is_array(run->values[value])) FAIL("a value is used outside the region that defines it");
+    return array_id(run->load->builder, run->values[value]);
 }
 
 /* ---- Calls ---- */
@@ -126,7 +120,7 @@ static Id read_results(Site *s, Id node) {
 
 /* Chooses among the regions [from, to) by halving. An index that is out of range takes the last. */
 static Id choose(Site *s, Object index, int from, int to) {
-    Builder *b = s->b;
+    GraphBuilder *b = s->b;
     int middle = (from + to + 1) / 2;
     Closure branches[2];
     for (int side = 0; side < 2; side++) {
@@ -148,7 +142,7 @@ static Id choose(Site *s, Object index, int from, int to) {
 }
 
 static Id branch(Site *s) {
-    bool is_if = s->variant;
+    bool is_if = s->row->variant;
     Id index = is_if ? ir_op(s->g, OP_NOT, s->in[0]) : s->in[0];
     return read_results(
         s, choose(s, array_of(s->b, ir_convert(s->g, index, XJ_U32)), 0, MAX(s->op->regions.count, 1)));
@@ -161,7 +155,7 @@ static bool is_carried(const Block *body, int i) { return body->returned.at[i] !
 
 static Closure loop_region(Site *s, int region) {
     const Block *block = site_region(s, region), *body = site_region(s, 1);
-    Builder *b = s->b;
+    GraphBuilder *b = s->b;
     Id *arguments = NEW(s->arena, Id, s->in_count);
     builder_open(b);
     for (int i = 0; i < s->in_count; i++)
@@ -222,7 +216,7 @@ static Id loop(Site *s) {
 /* ---- Finding the translation ---- */
 
 static Id pass_on(Site *s) {
-    Op mark = s->variant;
+    Op mark = s->row->variant;
     site_expect(s, s->out_count, s->out_count);
     for (int i = 0; i < s->out_count; i++) s->out[i] = mark ? ir_op(s->g, mark, s->in[i]) : s->in[i];
     return s->out[0];
@@ -249,8 +243,9 @@ static const Translation control[] = {
 };
 
 static const Translation *find_translation(const char *name) {
-    const Translation *const tables[] = {stablehlo_elementwise, stablehlo_shapes, control,
-                                         stablehlo_reductions, stablehlo_linalg};
+    const Translation *const tables[] = {stablehlo_elementwise, stablehlo_shapes,     control,
+                                         stablehlo_indexed,     stablehlo_reductions, stablehlo_sorts,
+                                         stablehlo_linalg};
     for (int i = 0; i < COUNT_OF(tables); i++)
         for (const Translation *row = tables[i]; row->name; row++)
             if (*row->name == *name && !strcmp(row->name, name)) return row;
@@ -260,7 +255,7 @@ static const Translation *find_translation(const char *name) {
 static Id translate(Site *s, const Translation *row) {
     if (s->in_count < row->least_operands)
         FAIL("%s needs %d operands, not %d", s->op->name, row->least_operands, s->in_count);
-    s->variant = row->variant;
+    s->row = row;
     return row->translate(s);
 }
 
@@ -293,7 +288,7 @@ static Id custom_call(Site *s) {
 
 static void run_operation(const Run *run, const Operation *op) {
     Load *load = run->load;
-    Builder *b = load->builder;
+    GraphBuilder *b = load->builder;
     load_point(load, op->at);
     load_check_room(load);
     if (++*run->steps > MAX_TRACE_STEPS)
@@ -321,7 +316,7 @@ static void run_operation(const Run *run, const Operation *op) {
 }
 
 static void run_block(const Run *run, const Block *block, const Id *arguments, int count) {
-    Builder *b = run->load->builder;
+    GraphBuilder *b = run->load->builder;
     if (count != block->parameters.count)
         FAIL("%d arguments are given for %d parameters", count, block->parameters.count);
     for (int i = 0; i < count; i++) {
@@ -337,7 +332,7 @@ static bool takes_platform(const Routine *main) {
 }
 
 void stablehlo_read(Load *load) {
-    Builder *b = load->builder;
+    GraphBuilder *b = load->builder;
     if (load->options.setting_count)
         fail(XJ_INVALID_ARGUMENT, "StableHLO has no constants or free dimensions to set");
     Module module = stablehlo_parse(load);

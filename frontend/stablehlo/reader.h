@@ -17,25 +17,26 @@ typedef struct {
 typedef struct {
     const Run *run;
     const Operation *op;
-    Builder *b;
+    GraphBuilder *b;
     Graph *g;
     Arena *arena; /* lasts as long as the run */
     Id *in, *out;
     int in_count, out_count;
-    int variant; /* of its translation */
+    const struct Translation *row;
 } Site;
 
 /* Returns the first result, and sets any others in `out`. `variant` lets one function serve several rows. */
-typedef struct {
+typedef struct Translation {
     const char *name;
     int least_operands;
     Id (*translate)(Site *s);
     int variant;
+    const char *recipe; /* .xir statements, for an operation that is composed of others */
 } Translation;
 
 /* Each ends with an empty row. A custom call's row is named by its target, as "@getrf". */
-extern const Translation stablehlo_elementwise[], stablehlo_shapes[], stablehlo_reductions[],
-    stablehlo_linalg[];
+extern const Translation stablehlo_elementwise[], stablehlo_shapes[], stablehlo_indexed[],
+    stablehlo_reductions[], stablehlo_sorts[], stablehlo_linalg[];
 
 static inline Type site_result(const Site *s) { return s->op->types.at[0]; }
 static inline int site_rank(const Site *s, int operand) { return shape_of(s->g, s->in[operand])->rank; }
@@ -54,8 +55,8 @@ Graph *site_scalar_body(Site *s, int region, int inputs, int outputs);
 /* Applies a graph of scalars to arrays of one shape. */
 void apply_to_elements(Graph *g, const Graph *body, const Id *inputs, Id *outputs);
 
+/* Whether the node is `op` of x and y, in either order. */
+bool node_joins(const Node *node, Op op, Id x, Id y);
+
 /* How `body` joins its inputs `output` and `output + outputs.count`, or COMBINE_NONE. */
 Combine body_combine(const Graph *body, int output);
-
-Shape inverse_permutation(Shape axes);
-Id reverse_axes(Graph *g, Id x, Shape axes);

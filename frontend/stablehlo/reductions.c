@@ -1,4 +1,4 @@
-/* Translates reductions, windows and sorts. A body that is one of the IR's own ways of combining becomes
+/* Translates reductions and windows. A body that is one of the IR's own ways of combining becomes
  * that; any other reducer is applied to whole arrays, in a tree. */
 #include "frontend/stablehlo/reader.h"
 #include "ir/transform.h"
@@ -17,7 +17,7 @@ void apply_to_elements(Graph *g, const Graph *body, const Id *inputs, Id *output
     replay(g, body, inputs, outputs, spread_node, (void *)shape_of(g, inputs[0]));
 }
 
-static bool joins(const Node *node, Op op, Id x, Id y) {
+bool node_joins(const Node *node, Op op, Id x, Id y) {
     return node->op == op &&
            ((node->args[0] == x && node->args[1] == y) || (node->args[0] == y && node->args[1] == x));
 }
@@ -26,7 +26,7 @@ Combine body_combine(const Graph *body, int output) {
     Id old = body->inputs.at[output].id, new = body->inputs.at[output + body->outputs.count].id;
     Id result = body->outputs.at[output].id;
     for (Combine combine = COMBINE_SUM; combine <= COMBINE_OR; combine++)
-        if (joins(node_at(body, result), combine_op(combine), old, new)) return combine;
+        if (node_joins(node_at(body, result), combine_op(combine), old, new)) return combine;
     return result == new ? COMBINE_SET : COMBINE_NONE;
 }
 
@@ -71,7 +71,7 @@ static void join_neighbours(Site *s, const Graph *body, Id *x) {
     int n = body->outputs.count, last = shape_of(g, x[0])->rank - 1;
     int64_t length = shape_of(g, x[0])->dims[last];
     Id *halves = NEW(s->arena, Id, 3 * n), *joined = halves + n + n;
-    for (int i = 0; i < 2 * n; i++) halves[i] = slice_every(g, x[i % n], last, i / n, length / 2, 2);
+    for (int i = 0; i < 2 * n; i++) halves[i] = ir_slice_every(g, x[i % n], last, i / n, length / 2, 2);
     apply_to_elements(g, body, halves, joined);
     for (int i = 0; i < n; i++)
         x[i] = length % 2 ? ir_concatenate(g, (Id[]){joined[i], ir_slice_axis(g, x[i], last, length - 1, 1)},
@@ -186,9 +186,8 @@ static Id reduce_window(Site *s) {
         return ir_cumulative(g, s->in[0], body_combine(body, 0), axis, reverse);
     if (axis >= 0 && !plainly && !reverse) return accumulate_by_doubling(g, body, s->in[0], axis);
     if (axis >= 0 && !plainly)
-        return reverse_axes(g,
-                            accumulate_by_doubling(g, body, reverse_axes(g, s->in[0], XJ_SHAPE(axis)), axis),
-                            XJ_SHAPE(axis));
+        return ir_flip(g, accumulate_by_doubling(g, body, ir_flip(g, s->in[0], XJ_SHAPE(axis)), axis),
+                       XJ_SHAPE(axis));
     for (int i = 0; i < n; i++) s->out[i] = window_view(g, s->in[i], s->in[n + i], &window);
     reduce_by(s, body, s->in + n, axes_between(rank, 2 * rank), s->out);
     return s->out[0];
@@ -196,8 +195,7 @@ static Id reduce_window(Site *s) {
 
 /* A reducer of (value, position) that keeps what `select` prefers. Padding has a negative position. */
 static Graph *selecting_body(Site *s, DType dtype, DType position) {
-    Graph *body = graph_new(s->b->arena);
-    body->at = s->g->at;
+    Graph *body = graph_new_inside(s->g);
     Id in[4], prefers_first;
     for (int i = 0; i < 4; i++) in[i] = graph_input(body, NULL, (Type){.dtype = i % 2 ? position : dtype});
     apply_to_elements(body, site_scalar_body(s, 0, 2, 1), (Id[]){in[0], in[2]}, &prefers_first);
@@ -226,108 +224,9 @@ static Id select_and_scatter(Site *s) {
                       type.shape);
 }
 
-/* ---- Sorts ---- */
-
-typedef struct {
-    Id key;
-    bool descending;
-} SortKey;
-
-static _Noreturn void refuse_comparator(void) {
-    fail(XJ_UNSUPPORTED,
-         "this comparator is not supported: it must compare keys in turn, as those of JAX do");
-}
-
-/* The node `id` of a comparator, applied with `left` and `right` for the two sides. */
-static Id apply_part(Site *s, Graph *g, const Graph *comparator, Id id, const Id *left, const Id *right) {
-    Graph part = *comparator;
-    part.outputs.at = &(Port){id, NULL};
-    Id *inputs = NEW(s->arena, Id, part.inputs.count), result;
-    for (int i = 0; i < part.inputs.count; i++) inputs[i] = (i % 2 ? right : left)[i / 2];
-    apply_to_elements(g, &part, inputs, &result);
-    return result;
-}
-
-/* `less` must be f(left) < f(right), or the reverse. Gives f of the arrays. */
-static SortKey sort_key(Site *s, const Graph *comparator, const Node *less, const Id *arrays) {
-    if (less->op != OP_LT && less->op != OP_LE) refuse_comparator();
-    int n = comparator->inputs.count / 2;
-    Graph *trial = graph_new(s->arena);
-    Id *left = NEW(s->arena, Id, 2 * n), *right = left + n;
-    for (int i = 0; i < 2 * n; i++)
-        left[i] = graph_input(trial, NULL, (Type){.dtype = dtype_of(s->g, arrays[i % n])});
-    Id of_left = apply_part(s, trial, comparator, less->args[0], left, left);
-    Id of_right = apply_part(s, trial, comparator, less->args[0], right, right);
-    Id lesser = apply_part(s, trial, comparator, less->args[0], left, right);
-    Id greater = apply_part(s, trial, comparator, less->args[1], left, right);
-    bool descending = lesser == of_right && greater == of_left;
-    if (!descending && (lesser != of_left || greater != of_right)) refuse_comparator();
-    return (SortKey){apply_part(s, s->g, comparator, less->args[0], arrays, arrays), descending};
-}
-
-static Id argsort(Graph *g, Id x, int64_t length, bool descending) {
-    return graph_add(g, OP_ARGSORT, &x, 1, &(Attrs){.length = length, .reverse = descending});
-}
-
-/* Sorts the first `out_count` operands along `axis`, keeping as many as the result's type has. */
-static Id sort_along(Site *s, int axis) {
-    Graph *g = s->g;
-    int n = s->out_count, last = site_rank(s, 0) - 1;
-    const Graph *comparator = site_scalar_body(s, 0, 2 * n, 1);
-    if (site_result(s).shape.rank != last + 1) FAIL("a sort keeps its operands' rank");
-    int64_t length = shape_of(g, s->in[0])->dims[axis], kept = site_result(s).shape.dims[axis];
-    for (int i = 0; i < n; i++) s->out[i] = s->in[i];
-    if (!shape_size(shape_of(g, s->in[0]))) return s->out[0];
-    for (int i = 0; i < n; i++) {
-        if (site_rank(s, i) != last + 1) FAIL("a sort's operands must have one shape");
-        s->out[i] = ir_move_axis(g, s->in[i], axis, last);
-    }
-
-    /* Each key but the last reads: p < q | (p == q & the rest). */
-    VEC(SortKey) keys = {0};
-    const Node *node = node_at(comparator, comparator->outputs.at[0].id);
-    while (node->op == OP_OR) {
-        const Node *less = node_at(comparator, node->args[0]), *tie = node_at(comparator, node->args[1]);
-        if (less->op != OP_LT || tie->op != OP_AND ||
-            !joins(node_at(comparator, tie->args[0]), OP_EQ, less->args[0], less->args[1]))
-            refuse_comparator();
-        PUSH(s->arena, keys, sort_key(s, comparator, less, s->out));
-        node = node_at(comparator, tie->args[1]);
-    }
-    SortKey least = sort_key(s, comparator, node, s->out);
-    Id order = argsort(g, least.key, keys.count ? length : kept, least.descending);
-    for (int i = keys.count - 1; i >= 0; i--) {
-        Id key = gather_along(g, keys.at[i].key, order, last);
-        order = gather_along(g, order, argsort(g, key, i ? length : kept, keys.at[i].descending), last);
-    }
-    for (int i = 0; i < n; i++)
-        s->out[i] = ir_move_axis(g, gather_along(g, s->out[i], order, last), last, axis);
-    return s->out[0];
-}
-
-/* The exact top k is a fair answer to an approximate one. */
-static Id sort(Site *s) {
-    bool approximate_top = s->variant;
-    site_expect(s, s->out_count * (approximate_top ? 2 : 1), s->out_count);
-    return sort_along(s, axis_in(attribute_int(s->op, "dimension|reduction_dim", -1), site_rank(s, 0)));
-}
-
-static Id top_k(Site *s) {
-    site_expect(s, 1, 2);
-    Shape result = site_result(s).shape;
-    Object both =
-        CALL(s->b, "top_k", array_of(s->b, s->in[0]), object_int(result.dims[axis_in(-1, result.rank)]));
-    s->out[1] = array_id(s->b, both.items->at[1]);
-    return array_id(s->b, both.items->at[0]);
-}
-
 const Translation stablehlo_reductions[] = {
     {"reduce", 2, reduce, 0},
     {"reduce_window", 2, reduce_window, 0},
     {"select_and_scatter", 3, select_and_scatter, 0},
-    {"sort", 1, sort, false},
-    {"@ApproxTopK", 2, sort, true},
-    {"chlo.top_k", 1, top_k, 0},
-    {"@mhlo.topk", 1, top_k, 0},
     {0},
 };

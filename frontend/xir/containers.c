@@ -1,9 +1,6 @@
-/* Making, walking, indexing and printing static tuples, lists, dicts and strings. */
+/* Making, walking and indexing static tuples, lists, dicts and strings. */
 #include "frontend/xir/tracer.h"
 
-#include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 Object static_new(Tracer *t, Kind kind, Integer count) {
@@ -63,20 +60,10 @@ static int position(Object x, const Items *items, Object index) {
     return (int)(i < 0 ? i + items->count : i);
 }
 
-static int64_t slice_bound(Object bound, int64_t absent, int64_t count, int64_t step) {
-    if (is_none(bound)) return absent;
-    int64_t i = as_int(bound, "a slice's bound"), lowest = step < 0 ? -1 : 0;
-    return i < 0 ? MAX(i + count, lowest) : MIN(i, count + lowest);
-}
-
-static Object slice_of(Tracer *t, Kind kind, const Items *items, const Object *slice) {
-    int64_t count = items->count, step = is_none(slice[2]) ? 1 : as_int(slice[2], "a slice's step");
-    if (!step) FAIL("a slice's step cannot be 0");
-    int64_t start = slice_bound(slice[0], step < 0 ? count - 1 : 0, count, step);
-    int64_t stop = slice_bound(slice[1], step < 0 ? -1 : count, count, step);
-    Object result = static_new(t, kind, 0);
-    for (Integer i = start; step < 0 ? i > stop : i < stop; i += step)
-        static_append(t, result.items, items->at[i]);
+static Object slice_of(Tracer *t, Kind kind, const Items *items, const Object *bounds) {
+    Span span = slice_span(bounds, items->count);
+    Object result = static_new(t, kind, span.count);
+    for (int i = 0; i < span.count; i++) result.items->at[i] = items->at[span.start + i * span.step];
     return result;
 }
 
@@ -98,8 +85,7 @@ static _Noreturn void fail_missing_key(Tracer *t, const Dict *dict, Object key) 
 
 static Object annotation_of(Tracer *t, DType dtype, Object dims) {
     Annotation *annotation = NEW(t->arena, Annotation, 1);
-    annotation->type = (Type){dtype, as_shape(dims, "an annotation's dimensions")};
-    fail_unless_ok(type_check(dtype, &annotation->type.shape));
+    annotation->type = checked_type(dtype, as_shape(dims, "an annotation's dimensions"));
     return (Object){.kind = KIND_OPAQUE, .opaque = annotation};
 }
 
@@ -130,73 +116,4 @@ void static_store(Tracer *t, Object x, Object index, Object value) {
     }
     if (x.kind != KIND_LIST) FAIL("cannot assign to an item of %s", object_text(x).at);
     x.items->at[position(x, x.items, index)] = value;
-}
-
-/* ---- Printing ---- */
-
-static void print_integer(Text *text, Integer n) {
-    char digits[48], *first = digits + sizeof digits;
-    for (Integer rest = n; rest || first == digits + sizeof digits; rest /= 10)
-        *--first = (char)('0' + abs((int)(rest % 10)));
-    if (n < 0) *--first = '-';
-    text_append(text, first, digits + sizeof digits - first);
-}
-
-/* With the fewest digits that read back, in Python's layout. */
-static void print_real(Text *text, double x) {
-    if (!isfinite(x)) {
-        text_printf(text, "%s", isnan(x) ? "nan" : x < 0 ? "-inf" : "inf");
-        return;
-    }
-    char shortest[32];
-    int decimals = -1;
-    do snprintf(shortest, sizeof shortest, "%.*e", ++decimals, x);
-    while (strtod(shortest, NULL) != x);
-    int exponent = (int)strtol(strchr(shortest, 'e') + 1, NULL, 10);
-    if (exponent >= -4 && exponent < 16)
-        snprintf(shortest, sizeof shortest, "%.*f", MAX(decimals - exponent, 1), x);
-    for (const char *c = shortest; *c; c++) text_append(text, *c == ',' ? "." : c, 1);
-}
-
-static void print_container(Tracer *t, Text *text, Object x) {
-    const char *brackets = x.kind == KIND_TUPLE ? "()" : x.kind == KIND_LIST ? "[]" : "{}";
-    const Items *items = static_walk(t, x);
-    text_append(text, brackets, 1);
-    for (int i = 0; i < items->count; i++) {
-        if (i) text_printf(text, ", ");
-        static_print(t, text, items->at[i], true);
-        if (x.kind != KIND_DICT) continue;
-        text_printf(text, ": ");
-        static_print(t, text, x.dict->values.at[i], true);
-    }
-    text_printf(text, "%s%c", x.kind == KIND_TUPLE && items->count == 1 ? "," : "", brackets[1]);
-}
-
-/* NumPy's name, such as float32. */
-static void print_dtype(Text *text, DType dtype) {
-    const char *family = dtype == XJ_BF16   ? "bfloat"
-                         : is_float(dtype)  ? "float"
-                         : is_signed(dtype) ? "int"
-                                            : "uint";
-    if (dtype == XJ_BOOL)
-        text_printf(text, "bool");
-    else
-        text_printf(text, "%s%d", family, 8 * dtype_bytes(dtype));
-}
-
-void static_print(Tracer *t, Text *text, Object x, bool quoted) {
-    load_check_room(t->load);
-    tracer_spend(t, x.kind == KIND_STRING ? strlen(x.string) / 8 + quoted : 1);
-    switch (x.kind) {
-    case KIND_NONE: text_printf(text, "None"); break;
-    case KIND_BOOL: text_printf(text, "%s", x.integer ? "True" : "False"); break;
-    case KIND_INT: print_integer(text, x.integer); break;
-    case KIND_FLOAT: print_real(text, x.real); break;
-    case KIND_STRING: text_printf(text, quoted ? "'%s'" : "%s", x.string); break;
-    case KIND_DTYPE: print_dtype(text, x.dtype); break;
-    case KIND_TUPLE:
-    case KIND_LIST:
-    case KIND_DICT: print_container(t, text, x); break;
-    default: text_printf(text, "%s", object_text(x).at);
-    }
 }

@@ -56,8 +56,7 @@ static void collect(Tracer *t, Object into, Syntax *item) {
 }
 
 static Object display(Tracer *t, Kind kind, const Syntax *node) {
-    int count = 0;
-    FOR_LIST(item, node->items) count++;
+    int count = list_length(node->items);
     Object result = kind == KIND_DICT ? dict_new(t->builder) : object_items(t->builder, kind, NULL, count);
     if (kind != KIND_DICT) result.items->count = 0;
     FOR_LIST(item, node->items) collect(t, result, item);

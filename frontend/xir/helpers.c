@@ -119,8 +119,7 @@ static Object dictionary(Tracer *t, const Given *given) {
     return result;
 }
 
-static Object to_float(Tracer *t, const Given *given) {
-    (void)t;
+static Object to_float(UNUSED Tracer *t, const Given *given) {
     Object x = given->at[0];
     if (is_array(x))
         FAIL("%s needs a static number, but this is a traced %s; use astype", given->name, object_text(x).at);
@@ -227,7 +226,7 @@ static const Helper helpers[] = {
     {"get", KIND_DICT, 1, 2, "", get, false},
 };
 
-static Object call_helper(Builder *b, const Callable *self, Arguments arguments) {
+static Object call_helper(GraphBuilder *b, const Callable *self, Arguments arguments) {
     const BoundHelper *bound = (const BoundHelper *)self;
     const Helper *helper = self->data;
     Object library;

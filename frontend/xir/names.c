@@ -22,7 +22,7 @@ Object *tracer_variable(Tracer *t, Syntax *name) {
 }
 
 Object tracer_setting(Tracer *t, const char *name, Object old) {
-    Builder *b = t->builder;
+    GraphBuilder *b = t->builder;
     const Object *setting = dict_find(b, t->settings, object_string(name));
     if (!setting) return old;
     dict_set(b, t->settings_used, object_string(name), NONE);
@@ -42,7 +42,7 @@ Object tracer_setting(Tracer *t, const char *name, Object old) {
 }
 
 static bool find_builtin(Tracer *t, const char *name, Object *found) {
-    Builder *b = t->builder;
+    GraphBuilder *b = t->builder;
     const Object *known = dict_find(b, t->builtins, object_string(name));
     if (known) {
         *found = *known;

@@ -224,9 +224,7 @@ static bool equal(Tracer *t, Object x, Object y) {
     if ((is_array(x) && (is_array(y) || is_number(y))) || (is_number(x) && is_array(y)))
         return static_truth(is_array(x) ? x : y);
     if (y.kind == KIND_DTYPE && x.kind == KIND_STRING) return equal(t, y, x);
-    Object named;
-    if (x.kind == KIND_DTYPE && y.kind == KIND_STRING)
-        return library_find(t->builder, y.string, &named) && identical(x, named);
+    if (x.kind == KIND_DTYPE && y.kind == KIND_STRING) return x.dtype == dtype_named(y.string);
     if (x.kind != y.kind) return false;
     if (x.kind == KIND_DICT) return equal_dicts(t, x.dict, y.dict);
     return is_sequence(x) && x.items->count == y.items->count &&

@@ -27,7 +27,7 @@ static Combine as_combine(Object x) {
 }
 
 /* Traces a def whose parameters are all annotated. */
-static Subgraph as_subgraph(Builder *b, Object x, const char *what) {
+static Subgraph as_subgraph(GraphBuilder *b, Object x, const char *what) {
     const Definition *f = as_definition(x);
     if (!f) FAIL("%s must be a def, not %s", what, object_text(x).at);
     Load *load = f->tracer->load;
@@ -52,15 +52,14 @@ static Subgraph as_subgraph(Builder *b, Object x, const char *what) {
 
 static Bits element_bits(DType dtype, Object x) {
     if (is_float(dtype)) return bits_of_real(dtype, as_real(x, "an element"));
-    int bits = dtype == XJ_BOOL ? 1 : 8 * dtype_bytes(dtype);
-    Integer least = is_signed(dtype) ? -((Integer)1 << (bits - 1)) : 0;
-    if (!is_whole(x) || x.integer < least || x.integer >= least + ((Integer)1 << bits))
+    Integer most = dtype == XJ_BOOL ? 1 : integer_max(dtype);
+    if (!is_whole(x) || x.integer < integer_min(dtype) || x.integer > most)
         FAIL("%s cannot hold %s", xj_dtype_name(dtype), object_text(x).at);
     return bits_of_int(dtype, (int64_t)x.integer);
 }
 
 /* A flat tuple of elements, or their bytes in hex. */
-static Data as_data(Builder *b, Object x, DType dtype, const Shape *shape) {
+static Data as_data(GraphBuilder *b, Object x, DType dtype, const Shape *shape) {
     fail_unless_ok(type_check(dtype, shape));
     int64_t bytes = type_bytes(dtype, shape);
     int64_t wanted = is_sequence(x) ? shape_size(shape) : 2 * bytes;
@@ -77,40 +76,30 @@ static Data as_data(Builder *b, Object x, DType dtype, const Shape *shape) {
     return data;
 }
 
-static bool set_policy(Policy *policy, const char *name, Object value) {
-    xj_status status = XJ_OK;
-    if (!strcmp(name, "precision"))
-        status = xj_precision_parse(as_text(value, name), &policy->precision);
-    else if (!strcmp(name, "math"))
-        status = xj_math_parse(as_text(value, name), &policy->math);
-    else if (!strcmp(name, "compute"))
-        policy->compute = as_dtype(value, name);
-    else
-        return false;
-    if (status) fail_again(XJ_INVALID_PROGRAM);
-    if (policy->compute && !is_float(policy->compute)) FAIL("compute must be a floating-point type");
-    return true;
+static bool is_policy(const char *name) {
+    return !strcmp(name, "precision") || !strcmp(name, "math") || !strcmp(name, "compute");
 }
 
 /* Data waits for the type and shape. */
-static void set_attribute(Builder *b, Op op, Attrs *attrs, Object *data, const char *name, Object value) {
+static void set_attribute(GraphBuilder *b, Op op, Attrs *attrs, Object *data, const char *name,
+                          Object value) {
     int attr = attr_named(name);
     if (attr < 0 || !op_takes_attr(op, attr)) FAIL("prim.%s takes no keyword '%s'", op_info[op].name, name);
     void *field = (char *)attrs + attr_info[attr].offset;
     switch (attr_info[attr].kind) {
-    case KIND_DType: *(DType *)field = as_dtype(value, name); break;
-    case KIND_Combine: *(Combine *)field = as_combine(value); break;
-    case KIND_Shape: *(Shape *)field = as_shape(value, name); break;
-    case KIND_int: *(int *)field = as_small_int(value, name); break;
-    case KIND_int64_t: *(int64_t *)field = as_int(value, name); break;
-    case KIND_bool: *(bool *)field = as_int(value, name); break;
-    case KIND_Subgraph: *(Subgraph *)field = as_subgraph(b, value, name); break;
-    case KIND_Data: *data = value; break;
+    case HOLDS_DType: *(DType *)field = as_dtype(value, name); break;
+    case HOLDS_Combine: *(Combine *)field = as_combine(value); break;
+    case HOLDS_Shape: *(Shape *)field = as_shape(value, name); break;
+    case HOLDS_int: *(int *)field = as_small_int(value, name); break;
+    case HOLDS_int64_t: *(int64_t *)field = as_int(value, name); break;
+    case HOLDS_bool: *(bool *)field = as_int(value, name); break;
+    case HOLDS_Subgraph: *(Subgraph *)field = as_subgraph(b, value, name); break;
+    case HOLDS_Data: *data = value; break;
     default: fail(XJ_UNSUPPORTED, "a custom call holds a C function, so it cannot be read from text");
     }
 }
 
-static Object call_primitive(Builder *b, const Callable *self, Arguments arguments) {
+static Object call_primitive(GraphBuilder *b, const Callable *self, Arguments arguments) {
     Op op = ((const Primitive *)self)->op;
     Attrs attrs = {0};
     int count = arguments.count;
@@ -119,23 +108,23 @@ static Object call_primitive(Builder *b, const Callable *self, Arguments argumen
     Id *operands = NEW(b->arena, Id, count);
     for (int i = 0; i < count; i++) operands[i] = array_id(b, arguments.at[i]);
 
-    Policy policy = {0};
     Object data = NONE;
-    for (int i = 0; i < arguments.keyword_count; i++) {
-        Object value = arguments.at[arguments.count + i];
-        if (!set_policy(&policy, arguments.keywords[i], value))
-            set_attribute(b, op, &attrs, &data, arguments.keywords[i], value);
-    }
+    const Object *values = arguments.at + arguments.count;
+    for (int i = 0; i < arguments.keyword_count; i++)
+        if (!is_policy(arguments.keywords[i]))
+            set_attribute(b, op, &attrs, &data, arguments.keywords[i], values[i]);
     if (op == OP_CONSTANT) attrs.data = as_data(b, data, attrs.dtype, &attrs.shape);
-    Policy outer = builder_enter_policy(b, policy);
+    Policy outer = b->ir->policy;
+    for (int i = 0; i < arguments.keyword_count; i++)
+        if (is_policy(arguments.keywords[i]))
+            builder_enter_policy(b, CALL(b, arguments.keywords[i], values[i]).policy);
     Id id = graph_add(b->ir, op, operands, count, &attrs);
     b->ir->policy = outer;
     return array_of(b, id);
 }
 
 /* prim.port(name, type) annotates an input whose name is no identifier. */
-static Object call_port(Builder *b, const Callable *self, Arguments arguments) {
-    (void)self;
+static Object call_port(GraphBuilder *b, UNUSED const Callable *self, Arguments arguments) {
     if (arguments.count != 2 || arguments.keyword_count) FAIL("prim.port takes a name and a type");
     Annotation *annotation = NEW(b->arena, Annotation, 1);
     *annotation =

@@ -8,7 +8,7 @@
 enum { BORROWED_STACK_BYTES = 128 << 10 };
 
 static Tracer *tracer_new(Load *load) {
-    Builder *b = load->builder;
+    GraphBuilder *b = load->builder;
     Tracer *t = NEW(b->arena, Tracer, 1);
     *t = (Tracer){.load = load, .builder = b, .arena = b->arena};
     t->dimensions = dict_new(b).dict;
@@ -19,19 +19,19 @@ static Tracer *tracer_new(Load *load) {
 }
 
 /* For text that is no user's source, and runs on the caller's stack. */
-static Tracer *tracer_borrowed(Builder *b) {
+static Tracer *tracer_borrowed(GraphBuilder *b) {
     Load *load = NEW(b->arena, Load, 1);
     load->builder = b;
     load->stack_floor = (const char *)__builtin_frame_address(0) - BORROWED_STACK_BYTES;
     return tracer_new(load);
 }
 
-Arguments xir_arguments(Builder *b, const char *text) {
+Arguments xir_arguments(GraphBuilder *b, const char *text) {
     Tracer *t = tracer_borrowed(b);
     return tracer_arguments(t, xir_parse_arguments(b->arena, text, &t->load->at)->items);
 }
 
-Object xir_compute(Builder *b, const char *text, Arguments given) {
+Object xir_compute(GraphBuilder *b, const char *text, Arguments given) {
     Tracer *t = tracer_borrowed(b);
     for (int i = 0; i < given.keyword_count; i++)
         dict_set(b, t->dimensions, object_string(given.keywords[i]), given.at[i]);
@@ -121,7 +121,7 @@ static Object array_parameter(Tracer *t, const Definition *main, const Parameter
 /* Makes an input of every member; those that go unused are dropped afterwards. */
 static Object dict_parameter(Tracer *t, const char *name, bool takes_loose, Dict *inputs) {
     Load *load = t->load;
-    Builder *b = t->builder;
+    GraphBuilder *b = t->builder;
     size_t length = strlen(name);
     Object members = dict_new(b);
     bool found = false;
@@ -147,7 +147,7 @@ static Object dict_parameter(Tracer *t, const char *name, bool takes_loose, Dict
 
 /* Returns main's arguments by name, and sets how many of the graph's inputs are not members of a dict. */
 static Dict *make_inputs(Tracer *t, const Definition *main, int *declared) {
-    Builder *b = t->builder;
+    GraphBuilder *b = t->builder;
     VEC(Parameter) parameters = {0};
     int dicts = 0;
     FOR_LIST(syntax, main->syntax->items) {
@@ -183,7 +183,7 @@ static Dict *make_inputs(Tracer *t, const Definition *main, int *declared) {
 }
 
 /* Keeps the first `declared` inputs, and those of the rest that something reads. */
-static void drop_unused_members(Builder *b, int declared) {
+static void drop_unused_members(GraphBuilder *b, int declared) {
     const Graph *all = b->ir;
     if (all->inputs.count == declared) return;
     bool *used = NEW(b->arena, bool, all->nodes.count);

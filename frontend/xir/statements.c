@@ -1,4 +1,4 @@
-/* Runs statements, and the functions that are made of them. */
+/* Runs statements. */
 #include "frontend/xir/tracer.h"
 
 #include <string.h>
@@ -44,8 +44,9 @@ void tracer_leave(Tracer *t, Variables *previous) {
 static void unpack(Tracer *t, Syntax *targets, Object value) {
     point_at(t, targets);
     Items given = *static_walk(t, value);
-    int plain = 0, starred = 0;
-    FOR_LIST(target, targets->items) * (target->kind == SYNTAX_SPREAD ? &starred : &plain) += 1;
+    int starred = 0;
+    FOR_LIST(target, targets->items) starred += target->kind == SYNTAX_SPREAD;
+    int plain = list_length(targets->items) - starred;
     if (starred ? given.count < plain : given.count != plain)
         FAIL("cannot unpack %d value%s into %s%d", given.count, given.count == 1 ? "" : "s",
              starred ? "at least " : "", plain);
@@ -217,108 +218,10 @@ static Exit run_block(Tracer *t, Syntax *block) {
     return FELL_THROUGH;
 }
 
+Object tracer_run_body(Tracer *t, const Syntax *function) { return run_block(t, function->body).value; }
+
 void tracer_run_module(Tracer *t, const Syntax *module) {
     tracer_enter(t, module->scope, NULL);
     t->module = t->variables;
     run_block(t, module->body);
-}
-
-/* ---- Functions ---- */
-
-static void bind_positional(Tracer *t, const Syntax *function, Arguments arguments) {
-    Object *slot = t->variables->slots;
-    int taken = 0;
-    FOR_LIST(parameter, function->items) {
-        if (parameter->op == TOKEN_STAR && *parameter->text) {
-            int left = arguments.count - taken;
-            *slot = object_items(t->builder, KIND_TUPLE, left ? arguments.at + taken : NULL, left);
-            return;
-        }
-        if (parameter->op != TOKEN_NAME) break;
-        *slot++ = taken < arguments.count ? arguments.at[taken++] : UNBOUND;
-    }
-    if (taken < arguments.count)
-        FAIL("%s takes %d positional argument%s, but is given %d", function->text, taken,
-             taken == 1 ? "" : "s", arguments.count);
-}
-
-static void bind_keywords(Tracer *t, const Syntax *function, Arguments arguments) {
-    Object *slots = t->variables->slots;
-    Dict *others = NULL;
-    int count = 0;
-    FOR_LIST(parameter, function->items) {
-        if (parameter->op == TOKEN_POWER) others = (slots[count] = dict_new(t->builder)).dict;
-        count++;
-    }
-    for (int i = 0; i < arguments.keyword_count; i++) {
-        const char *name = arguments.keywords[i];
-        int64_t slot = map_get(&function->scope->slots, name, strlen(name));
-        Object value = arguments.at[arguments.count + i];
-        if (slot && slot <= count) {
-            if (!is_unbound(slots[slot - 1])) FAIL("%s is given '%s' twice", function->text, name);
-            slots[slot - 1] = value;
-        } else if (others) {
-            dict_set(t->builder, others, object_string(name), value);
-        } else {
-            FAIL("%s has no parameter '%s'%s", function->text, name,
-                 suggestion(name, function->scope->names.at, count).at);
-        }
-    }
-}
-
-static Object call_definition(Builder *b, const Callable *self, Arguments arguments) {
-    (void)b;
-    const Definition *f = (const Definition *)self;
-    Tracer *t = f->tracer;
-    const char *caller = t->function;
-    Location site = t->load->at;
-    Variables *previous = tracer_enter(t, f->syntax->scope, f->outer);
-    bind_positional(t, f->syntax, arguments);
-    bind_keywords(t, f->syntax, arguments);
-    int i = 0;
-    FOR_LIST(parameter, f->syntax->items) {
-        Object *slot = &t->variables->slots[i];
-        if (is_unbound(*slot)) *slot = f->defaults[i];
-        if (is_unbound(*slot) && *parameter->text)
-            FAIL("%s needs its argument '%s'", self->name, parameter->text);
-        i++;
-    }
-
-    load_push_call(t->load, caller);
-    t->function = self->name;
-    Object result = run_block(t, f->syntax->body).value;
-    t->function = caller;
-    t->load->depth--;
-    load_point(t->load, site);
-    tracer_leave(t, previous);
-    return result;
-}
-
-Object tracer_define(Tracer *t, const Syntax *function) {
-    int count = 0;
-    FOR_LIST(parameter, function->items) count++;
-    tracer_spend(t, 2 + count);
-    Definition *f = NEW(t->arena, Definition, 1);
-    *f = (Definition){
-        {function->text, call_definition, NULL}, t, function, t->variables, NEW(t->arena, Object, count)};
-    Object *next = f->defaults;
-    FOR_LIST(parameter, function->items) *next++ =
-        parameter->value ? tracer_evaluate(t, parameter->value) : UNBOUND;
-    for (Variables *v = t->variables; v && !v->captured; v = v->outer) v->captured = true;
-    return object_function(&f->callable);
-}
-
-const Definition *as_definition(Object x) {
-    return x.kind == KIND_FUNCTION && x.function->call == call_definition ? (const Definition *)x.function
-                                                                          : NULL;
-}
-
-Object tracer_evaluate_beside(const Definition *f, Syntax *node) {
-    Tracer *t = f->tracer;
-    Variables *current = t->variables;
-    t->variables = f->outer;
-    Object value = tracer_evaluate(t, node);
-    t->variables = current;
-    point_at(t, node);
-    return value;
 }

@@ -63,6 +63,12 @@ typedef struct Syntax {
 
 #define FOR_LIST(item, list) for (Syntax *item = (list); item; (item) = (item)->next)
 
+static inline int list_length(const Syntax *list) {
+    int length = 0;
+    for (; list; list = list->next) length++;
+    return length;
+}
+
 /* Each sets `*blame` before it fails. A module is a function of no parameters; arguments are a call of no
  * target. */
 Syntax *xir_parse_module(Arena *arena, const Source *source, Location *blame);

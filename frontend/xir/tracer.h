@@ -14,7 +14,7 @@ typedef struct Variables {
 
 typedef struct {
     Load *load;
-    Builder *builder;
+    GraphBuilder *builder;
     Arena *arena;
     Variables *variables, *module;
     const char *function; /* the name of the one that is running */
@@ -60,12 +60,16 @@ Variables *tracer_enter(Tracer *t, Scope *scope, Variables *outer); /* returns t
 void tracer_leave(Tracer *t, Variables *previous);
 void tracer_assign(Tracer *t, Syntax *target, Object value);
 void tracer_run_module(Tracer *t, const Syntax *module);
+Object tracer_run_body(Tracer *t, const Syntax *function); /* gives what it returns */
+Annotation as_annotation(Object x);
+
+/* ---- functions.c ---- */
+
 Object tracer_define(Tracer *t, const Syntax *function);
 const Definition *as_definition(Object x); /* or NULL */
 
 /* Evaluates `node` where `f` was defined. */
 Object tracer_evaluate_beside(const Definition *f, Syntax *node);
-Annotation as_annotation(Object x);
 
 /* ---- names.c ---- */
 
@@ -92,6 +96,9 @@ void static_merge(Tracer *t, Dict *dict, Object other);
 Items *static_walk(Tracer *t, Object iterable); /* a list's own items, so not to be changed */
 Object static_index(Tracer *t, Object x, Object index);
 void static_store(Tracer *t, Object x, Object index, Object value);
+
+/* ---- print.c ---- */
+
 void static_print(Tracer *t, Text *text, Object x, bool quoted); /* as str, or as repr */
 
 /* ---- helpers.c ---- */

@@ -22,7 +22,7 @@ typedef struct xj_value {
  * statement. */
 typedef struct xj_values {
     const xj_value *at;
-    size_t count;
+    int count;
 } xj_values;
 
 /* What xj_graph_new calls, with the version of this header. */
@@ -53,7 +53,7 @@ xj_shape xj_value_shape(xj_value x);
  * `function` may be any expression, such as "lambda x, i: x.at[i, 1:].max(0)". It must give `count` arrays.
  */
 xj_status xj_call(xj_graph *g, const char *function, xj_values values, const char *arguments,
-                  xj_value *results, size_t count);
+                  xj_value *results, int count);
 
 /* Weak numbers, which take the type of the array that they meet. */
 xj_value xj_scalar(xj_graph *g, double value);
@@ -267,11 +267,11 @@ xj_value xj_stop_gradient(xj_value x);
 typedef void (*xj_function)(const xj_value *args, xj_value *results, void *user);
 
 /* Maps `function` over the first axis of each of `args`, and stacks its `count` results. */
-xj_status xj_vmap(xj_function function, void *user, xj_values args, xj_value *results, size_t count);
+xj_status xj_vmap(xj_function function, void *user, xj_values args, xj_value *results, int count);
 
 /* Runs one of two functions of `args`, as the scalar `predicate` says. Each has `count` results. */
 xj_status xj_cond(xj_value predicate, xj_function if_true, xj_function if_false, void *user, xj_values args,
-                  xj_value *results, size_t count);
+                  xj_value *results, int count);
 
 /* Replaces the carries by `body`'s results while `test`'s one result is true, and gives the last ones. */
 xj_status xj_while_loop(xj_function test, xj_function body, void *user, xj_values carries, xj_value *results);
@@ -283,7 +283,7 @@ xj_status xj_fori_loop(xj_value lower, xj_value upper, xj_function body, void *u
 /* Walks the first axis of `xs`, whose extent is `length`. `body` takes the carries and a row of each of
  * `xs`, and gives `count` results: the next carries, then any others, which are stacked in `results`. */
 xj_status xj_scan(xj_function body, void *user, xj_values carries, xj_values xs, int64_t length,
-                  xj_value *results, size_t count);
+                  xj_value *results, int count);
 
 /* Each opens a scope, in which a policy holds for the values built; xj_pop_policy closes the latest. */
 xj_status xj_push_precision(xj_graph *g, xj_precision precision);
@@ -306,22 +306,23 @@ xj_value xj_world_size(xj_graph *g);
  * types and shapes. `name` is for messages; `user` must last as long as the program. */
 xj_status xj_custom_call(xj_graph *g, const char *name, xj_custom_function function, void *user,
                          xj_values operands, const xj_dtype *dtypes, const xj_shape *shapes,
-                         xj_value *results, size_t count);
+                         xj_value *results, int count);
 
 #define XJ_AXES(...) XJ_SHAPE(__VA_ARGS__)
 
 #ifdef __cplusplus
 }
 
-template <size_t Count> constexpr xj_values xj_make_values(const xj_value (&values)[Count]) {
+template <int Count> constexpr xj_values xj_make_values(const xj_value (&values)[Count]) {
     return xj_values{values, Count};
 }
 #define XJ_VALUES(...) xj_make_values({__VA_ARGS__})
 #define XJ_NO_VALUES (xj_values{nullptr, 0})
 #define XJ_ALL_AXES (xj_shape{-1, {}})
 #else
-#define XJ_VALUES(...) \
-    ((xj_values){(const xj_value[]){__VA_ARGS__}, sizeof((xj_value[]){__VA_ARGS__}) / sizeof(xj_value)})
+#define XJ_VALUES(...)                            \
+    ((xj_values){(const xj_value[]){__VA_ARGS__}, \
+                 (int)(sizeof((xj_value[]){__VA_ARGS__}) / sizeof(xj_value))})
 #define XJ_NO_VALUES ((xj_values){NULL, 0})
 #define XJ_ALL_AXES ((xj_shape){-1, {0}})
 #endif

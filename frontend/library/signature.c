@@ -44,7 +44,7 @@ static void parse_signature(const char *text, Signature *signature) {
     }
 }
 
-static Object parse_default(Builder *b, const char *text) {
+static Object parse_default(GraphBuilder *b, const char *text) {
     if (!strcmp(text, "None")) return NONE;
     if (!strcmp(text, "True") || !strcmp(text, "False")) return object_bool(*text == 'T');
     if (!strcmp(text, "()")) return object_items(b, KIND_TUPLE, NULL, 0);
@@ -53,7 +53,7 @@ static Object parse_default(Builder *b, const char *text) {
     return object_int(strtol(text, NULL, 10));
 }
 
-static Object coerce(Builder *b, const Function *function, const Parameter *p, Object x) {
+static Object coerce(GraphBuilder *b, const Function *function, const Parameter *p, Object x) {
     const char *kind = p->annotation;
     if (!kind || (is_none(x) && p->fallback && !strcmp(p->fallback, "None"))) return x;
     if (!strcmp(kind, "array") && (is_array(x) || is_number(x))) return x;
@@ -70,7 +70,7 @@ static Object coerce(Builder *b, const Function *function, const Parameter *p, O
     return is_sequence(x) ? array_from(b, x, XJ_DTYPE_DEFAULT) : x;
 }
 
-static int find_keyword(Builder *b, const Function *function, const Signature *signature,
+static int find_keyword(GraphBuilder *b, const Function *function, const Signature *signature,
                         const char *keyword) {
     for (int i = 0; i < signature->count; i++) {
         const Parameter *p = &signature->at[i];
@@ -83,7 +83,7 @@ static int find_keyword(Builder *b, const Function *function, const Signature *s
          names.at ? names.at : "");
 }
 
-Object function_call(Builder *b, const Function *function, Arguments arguments) {
+Object function_call(GraphBuilder *b, const Function *function, Arguments arguments) {
     Signature signature;
     parse_signature(function->signature, &signature);
     const char *name = function_name(function);

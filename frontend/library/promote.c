@@ -71,12 +71,12 @@ Bits number_bits(Object x, DType dtype) {
     return bits_convert((Bits)n, n < 0 ? XJ_I64 : XJ_U64, dtype);
 }
 
-Id array_id_as(Builder *b, Object x, DType dtype) {
+Id array_id_as(GraphBuilder *b, Object x, DType dtype) {
     if (is_number(x)) return ir_scalar(b->ir, dtype, number_bits(x, dtype));
     return ir_convert(b->ir, is_array(x) ? array_id(b, x) : array_from(b, x, dtype).id, dtype);
 }
 
-Id array_id_in(Builder *b, Object x, Type type) {
+Id array_id_in(GraphBuilder *b, Object x, Type type) {
     Id id = array_id_as(b, x, type.dtype);
     const Shape *from = shape_of(b->ir, id);
     bool fits = from->rank <= type.shape.rank;
@@ -88,19 +88,19 @@ Id array_id_in(Builder *b, Object x, Type type) {
     return ir_broadcast_to(b->ir, id, type.shape);
 }
 
-Object array_astype(Builder *b, Object x, DType dtype) { return array_of(b, array_id_as(b, x, dtype)); }
+Object array_astype(GraphBuilder *b, Object x, DType dtype) { return array_of(b, array_id_as(b, x, dtype)); }
 
-Object array_widen(Builder *b, Object x) {
+Object array_widen(GraphBuilder *b, Object x) {
     return array_astype(b, x, accumulator_dtype(promote_inexact(&x, 1).dtype));
 }
 
-Object array_narrow(Builder *b, Object x, Object like) {
+Object array_narrow(GraphBuilder *b, Object x, Object like) {
     return array_view(b, like, array_id_as(b, x, promote_inexact(&like, 1).dtype));
 }
 
-Object array_view(const Builder *b, Object x, Id view) { return array_typed(b, view, array_is_weak(x)); }
+Object array_view(const GraphBuilder *b, Object x, Id view) { return array_typed(b, view, array_is_weak(x)); }
 
-Object array_reshape(Builder *b, Object x, Shape shape) {
+Object array_reshape(GraphBuilder *b, Object x, Shape shape) {
     return array_view(b, x, ir_reshape(b->ir, array_id(b, x), shape));
 }
 
@@ -108,6 +108,12 @@ int axis_in(int64_t axis, int rank) {
     if (axis < -rank || axis >= rank)
         FAIL("axis %" PRId64 " is out of range for an array of rank %d", axis, rank);
     return (int)(axis < 0 ? axis + rank : axis);
+}
+
+Object array_along(GraphBuilder *b, Object x, Object axis, int *found) {
+    if (is_none(axis)) x = array_reshape(b, x, XJ_SHAPE(shape_size(array_shape(x))));
+    *found = is_none(axis) ? 0 : axis_in(as_int(axis, "the axis"), array_rank(x));
+    return x;
 }
 
 Shape axes_in(Object axes, int rank) {
@@ -119,15 +125,4 @@ Shape axes_in(Object axes, int rank) {
         shape_push(&found, axis);
     }
     return found;
-}
-
-Shape with_axis(const Shape *shape, int axis, int64_t extent) {
-    return shape_join(shape_join(shape_range(shape, 0, axis), XJ_SHAPE(extent)),
-                      shape_range(shape, axis, shape->rank));
-}
-
-Type checked_type(DType dtype, Shape shape) {
-    xj_status status = type_check(dtype, &shape);
-    if (status) fail_again(status == XJ_INVALID_ARGUMENT ? XJ_INVALID_PROGRAM : status);
-    return (Type){dtype, shape};
 }

@@ -1,20 +1,26 @@
-/* The `linalg.` functions, and their C forms. */
+/* The `linalg.` functions. */
 #include "ir/linalg.h"
+#include "frontend/library.h"
 
 #include <math.h>
 #include <string.h>
 
-#include "frontend/library.h"
-
 /* Whether a string argument is `name`. */
 static bool is_named(Object x, const char *name) { return x.kind == KIND_STRING && !strcmp(x.string, name); }
 
-static Id float_operand(Builder *b, Object x) { return array_id_as(b, x, promote_inexact(&x, 1).dtype); }
-static Object result_of(Builder *b, Id node, int index) { return array_of(b, ir_result(b->ir, node, index)); }
+static Id float_operand(GraphBuilder *b, Object x) { return array_id_as(b, x, promote_inexact(&x, 1).dtype); }
+static Object result_of(GraphBuilder *b, Id node, int index) {
+    return array_of(b, ir_result(b->ir, node, index));
+}
+
+static Object named(Object tuple, const char *const *fields) {
+    tuple.items->fields = fields;
+    return tuple;
+}
 
 /* The operand of `op`, checked before any view of it is taken, so that a message names it as the user wrote
  * it. */
-static Id checked_operand(Builder *b, Op op, Object x) {
+static Id checked_operand(GraphBuilder *b, Op op, Object x) {
     Id a = float_operand(b, x);
     Type type = type_of(b->ir, a), results[MAX_LINALG_RESULTS];
     linalg_result_types(op, (Type[]){type, type}, &(Attrs){0}, results);
@@ -22,24 +28,21 @@ static Id checked_operand(Builder *b, Op op, Object x) {
 }
 
 /* A matrix whose lower triangle is that of x's symmetric part, or else holds x's lower or upper triangle. */
-static Id symmetric_operand(Builder *b, Op op, Object x, bool symmetrize, bool upper) {
+static Id symmetric_operand(GraphBuilder *b, Op op, Object x, bool symmetrize, bool upper) {
     Graph *g = b->ir;
     Id a = checked_operand(b, op, x);
     if (!symmetrize) return upper ? ir_swap_last(g, a) : a;
     return ir_op(g, OP_MUL, ir_op(g, OP_ADD, a, ir_swap_last(g, a)), ir_full_like(g, a, 0.5));
 }
 
-static Object det(Builder *b, const Object *args, int variant) {
-    (void)variant;
-    return array_of(b, ir_op(b->ir, OP_DET, float_operand(b, args[0])));
-}
+static BODY(det) { return array_of(b, ir_op(b->ir, OP_DET, float_operand(b, args[0]))); }
 
-static Object slogdet(Builder *b, const Object *args, int variant) {
-    (void)variant;
+static BODY(slogdet) {
+    static const char *const fields[] = {"sign", "logabsdet"};
     if (!is_none(args[1]) && !is_named(args[1], "lu"))
         fail(XJ_UNSUPPORTED, "slogdet's only method is \"lu\"");
     Id node = ir_op(b->ir, OP_SLOGDET, float_operand(b, args[0]));
-    return TUPLE(b, result_of(b, node, 0), result_of(b, node, 1));
+    return named(TUPLE(b, result_of(b, node, 0), result_of(b, node, 1)), fields);
 }
 
 /* ---- Solves ---- */
@@ -54,7 +57,8 @@ static Id solve_shared(Graph *g, Op op, Id a, Id sides, const Attrs *attrs) {
     return ir_move_axis(g, ir_reshape(g, graph_add(g, op, args, 2, attrs), shape), 0, rows_axis);
 }
 
-static Object solve_with(Builder *b, Op op, Object left, Object right, bool vectors, const Attrs *attrs) {
+static Object solve_with(GraphBuilder *b, Op op, Object left, Object right, bool vectors,
+                         const Attrs *attrs) {
     Graph *g = b->ir;
     DType dtype = promote_inexact(OBJECTS(left, right)).dtype;
     Id a = checked_operand(b, op, array_from(b, left, dtype)), sides = array_id_as(b, right, dtype);
@@ -62,8 +66,8 @@ static Object solve_with(Builder *b, Op op, Object left, Object right, bool vect
     if (vectors) shape_push(&shape, 1);
     int64_t n = row_count(shape_of(g, a));
     if (shape.rank < 2 || row_count(&shape) != n)
-        fail(XJ_INVALID_PROGRAM, "cannot solve %s for %s: the right-hand side needs %lld rows",
-             object_text(left).at, object_text(right).at, (long long)n);
+        FAIL("cannot solve %s for %s: the right-hand side needs %lld rows", object_text(left).at,
+             object_text(right).at, (long long)n);
 
     Shape own = batch_shape(shape_of(g, a)), other = batch_shape(&shape),
           batch = broadcast_shapes(&own, &other);
@@ -78,88 +82,82 @@ static Object solve_with(Builder *b, Op op, Object left, Object right, bool vect
     return array_of(b, vectors ? ir_reshape(g, x, shape_join(batch, XJ_SHAPE(n))) : x);
 }
 
-static Object solve(Builder *b, const Object *args, int variant) {
-    (void)variant;
-    return solve_with(b, OP_SOLVE, args[0], args[1], array_rank(args[1]) == 1, NULL);
-}
+static BODY(solve) { return solve_with(b, OP_SOLVE, args[0], args[1], array_rank(args[1]) == 1, NULL); }
 
-static Object inv(Builder *b, const Object *args, int variant) {
-    (void)variant;
+static BODY(inv) {
     Id a = checked_operand(b, OP_SOLVE, args[0]);
     return array_of(b, ir_op(b->ir, OP_SOLVE, a, matrix_eye(b->ir, type_of(b->ir, a))));
 }
 
-static Object solve_triangular(Builder *b, const Object *args, int variant) {
-    (void)variant;
+static BODY(solve_triangular) {
     Object a = args[0], trans = args[2];
     bool numbered = is_whole(trans) && trans.integer >= 0 && trans.integer <= 2;
     bool transposed = numbered ? trans.integer != 0 : is_named(trans, "T") || is_named(trans, "C");
     if (!numbered && !transposed && !is_named(trans, "N"))
-        fail(XJ_INVALID_PROGRAM, "trans must be 0, 1, 2, \"N\", \"T\" or \"C\", not %s",
-             object_text(trans).at);
+        FAIL("trans must be 0, 1, 2, \"N\", \"T\" or \"C\", not %s", object_text(trans).at);
     if (transposed) a = array_of(b, ir_swap_last(b->ir, checked_operand(b, OP_TRIANGULAR_SOLVE, a)));
-    Attrs attrs = {.lower = (args[3].integer != 0) != transposed, .unit_diagonal = args[4].integer != 0};
+    Attrs attrs = {.lower = (args[3].integer != 0) != transposed, .unit_diagonal = args[4].integer};
     bool vectors = array_rank(args[1]) == 1 || array_rank(args[1]) == array_rank(a) - 1;
     return solve_with(b, OP_TRIANGULAR_SOLVE, a, args[1], vectors, &attrs);
 }
 
 /* ---- Factorisations ---- */
 
-static Object cholesky(Builder *b, const Object *args, int variant) {
-    (void)variant;
-    bool upper = args[1].integer != 0;
-    Id l = ir_op(b->ir, OP_CHOLESKY, symmetric_operand(b, OP_CHOLESKY, args[0], args[2].integer != 0, false));
+static BODY(cholesky) {
+    bool upper = args[1].integer;
+    Id l = ir_op(b->ir, OP_CHOLESKY, symmetric_operand(b, OP_CHOLESKY, args[0], args[2].integer, false));
     return array_of(b, upper ? ir_swap_last(b->ir, l) : l);
 }
 
-static Object qr(Builder *b, const Object *args, int variant) {
-    (void)variant;
+static BODY(qr) {
+    static const char *const fields[] = {"Q", "R"};
     Object mode = args[1];
     Attrs attrs = {.complete = is_named(mode, "complete")};
     if (!attrs.complete && !is_named(mode, "reduced") && !is_named(mode, "r"))
-        fail(XJ_INVALID_PROGRAM, "qr's mode must be \"reduced\", \"complete\" or \"r\", not \"%s\"",
-             mode.string);
+        FAIL("qr's mode must be \"reduced\", \"complete\" or \"r\", not \"%s\"", mode.string);
     Id a = float_operand(b, args[0]), node = graph_add(b->ir, OP_QR, &a, 1, &attrs);
     return is_named(mode, "r") ? result_of(b, node, 1)
-                               : TUPLE(b, result_of(b, node, 0), result_of(b, node, 1));
+                               : named(TUPLE(b, result_of(b, node, 0), result_of(b, node, 1)), fields);
 }
 
-static Object eigh(Builder *b, const Object *args, int vectors) {
+static Object eigh(GraphBuilder *b, const Object *args, int vectors) {
+    static const char *const fields[] = {"eigenvalues", "eigenvectors"};
     bool upper = is_named(args[1], "U");
     if (!upper && !is_none(args[1]) && !is_named(args[1], "L"))
-        fail(XJ_INVALID_PROGRAM, "UPLO must be \"L\" or \"U\", not %s", object_text(args[1]).at);
-    Id a = symmetric_operand(b, OP_EIGH, args[0], args[2].integer != 0, upper);
+        FAIL("UPLO must be \"L\" or \"U\", not %s", object_text(args[1]).at);
+    Id a = symmetric_operand(b, OP_EIGH, args[0], args[2].integer, upper);
     Id node = graph_add(b->ir, OP_EIGH, &a, 1, &(Attrs){.vectors = vectors});
-    return vectors ? TUPLE(b, result_of(b, node, 0), result_of(b, node, 1)) : result_of(b, node, 0);
+    return vectors ? named(TUPLE(b, result_of(b, node, 0), result_of(b, node, 1)), fields)
+                   : result_of(b, node, 0);
 }
 
-static Object singular_values(Builder *b, Id a) { return result_of(b, ir_op(b->ir, OP_SVD, a), 0); }
+static Object singular_values(GraphBuilder *b, Id a) { return result_of(b, ir_op(b->ir, OP_SVD, a), 0); }
 
-static Object svd(Builder *b, const Object *args, int variant) {
-    (void)variant;
+static BODY(svd) {
+    static const char *const fields[] = {"U", "S", "Vh"};
     Id a = args[3].integer ? symmetric_operand(b, OP_EIGH, args[0], true, false) : float_operand(b, args[0]);
     if (!args[2].integer) return singular_values(b, a);
-    Id node = graph_add(b->ir, OP_SVD, &a, 1, &(Attrs){.vectors = true, .complete = args[1].integer != 0});
-    return TUPLE(b, result_of(b, node, 1), result_of(b, node, 0), result_of(b, node, 2));
+    Id node = graph_add(b->ir, OP_SVD, &a, 1, &(Attrs){.vectors = true, .complete = args[1].integer});
+    return named(TUPLE(b, result_of(b, node, 1), result_of(b, node, 0), result_of(b, node, 2)), fields);
 }
 
 /* ---- Norms, which keep the axes that they reduce ---- */
 
-static Object sum_over(Builder *b, Object x, Shape axes) {
+static Object sum_over(GraphBuilder *b, Object x, Shape axes) {
     return array_reduce(b, x, COMBINE_SUM, axes, true);
 }
 
 /* The largest or least of numbers that are not negative; of none, 0. */
-static Object extreme_over(Builder *b, Object x, Shape axes, bool largest) {
+static Object extreme_over(GraphBuilder *b, Object x, Shape axes, bool largest) {
     if (shape_size(array_shape(x)) == 0) return sum_over(b, x, axes);
     return array_reduce(b, x, largest ? COMBINE_MAX : COMBINE_MIN, axes, true);
 }
 
-static Object euclidean_norm(Builder *b, Object x, Shape axes) {
+static Object euclidean_norm(GraphBuilder *b, Object x, Shape axes) {
     return array_unary(b, OP_SQRT, sum_over(b, array_mul(b, x, x), axes));
 }
 
-static Object vector_norm(Builder *b, Object x, double order, Shape axis) {
+static Object vector_norm(GraphBuilder *b, Object x, double order, Shape axis) {
     Object sizes = array_unary(b, OP_ABS, x);
     if (order == 2) return euclidean_norm(b, x, axis);
     if (order == 1) return sum_over(b, sizes, axis);
@@ -170,7 +168,7 @@ static Object vector_norm(Builder *b, Object x, double order, Shape axis) {
     return CALL(b, "power", total, object_float(1 / order));
 }
 
-static Object matrix_norm(Builder *b, Object x, Object ord, Shape axes) {
+static Object matrix_norm(GraphBuilder *b, Object x, Object ord, Shape axes) {
     double order = is_number(ord) ? as_real(ord, "ord") : 0;
     if (fabs(order) == 1 || isinf(order)) {
         int summed = isinf(order) != 0;
@@ -178,8 +176,7 @@ static Object matrix_norm(Builder *b, Object x, Object ord, Shape axes) {
         return extreme_over(b, sums, XJ_SHAPE(axes.dims[!summed]), order > 0);
     }
     if (fabs(order) != 2 && !is_named(ord, "nuc"))
-        fail(XJ_INVALID_PROGRAM,
-             "a matrix norm's ord is \"fro\", \"nuc\", 1, 2, inf or the negative of one, not %s",
+        FAIL("a matrix norm's ord is \"fro\", \"nuc\", 1, 2, inf or the negative of one, not %s",
              object_text(ord).at);
     Shape kept = *array_shape(x), last = XJ_SHAPE(kept.rank - 2);
     kept.dims[axes.dims[0]] = kept.dims[axes.dims[1]] = 1;
@@ -189,13 +186,12 @@ static Object matrix_norm(Builder *b, Object x, Object ord, Shape axes) {
     return array_of(b, ir_reshape(b->ir, array_id(b, total), kept));
 }
 
-static Object norm(Builder *b, const Object *args, int variant) {
-    (void)variant;
+static BODY(norm) {
     DType dtype = promote_inexact(args, 1).dtype;
     Object x = array_from(b, args[0], accumulator_dtype(dtype)), ord = args[1], result;
     Shape axes = axes_in(args[2], array_rank(x));
     if ((axes.rank < 1 || axes.rank > 2) && !(is_none(ord) && is_none(args[2])))
-        fail(XJ_INVALID_PROGRAM, "a norm is over one axis or two, not %d: choose them with axis=", axes.rank);
+        FAIL("a norm is over one axis or two, not %d: choose them with axis=", axes.rank);
     if (is_none(ord) || (axes.rank == 2 && (is_named(ord, "fro") || is_named(ord, "f"))))
         result = euclidean_norm(b, x, axes);
     else if (axes.rank == 1)
@@ -222,37 +218,3 @@ const Function linalg_functions[] = {
     {"linalg.norm", "x: array, ord=None, axis=None, keepdims: bool=False", norm, 0},
     {0},
 };
-
-/* ---- C ---- */
-
-xj_value xj_linalg_det(xj_value a) { return api_value(NULL, "linalg.det", XJ_VALUES(a), ""); }
-xj_value xj_linalg_solve(xj_value a, xj_value b) {
-    return api_value(NULL, "linalg.solve", XJ_VALUES(a, b), "");
-}
-xj_value xj_linalg_inv(xj_value a) { return api_value(NULL, "linalg.inv", XJ_VALUES(a), ""); }
-xj_value xj_linalg_cholesky(xj_value a) { return api_value(NULL, "linalg.cholesky", XJ_VALUES(a), ""); }
-xj_value xj_linalg_eigvalsh(xj_value a) { return api_value(NULL, "linalg.eigvalsh", XJ_VALUES(a), ""); }
-
-xj_value xj_linalg_solve_triangular(xj_value a, xj_value b, bool lower) {
-    return api_value(NULL, "linalg.solve_triangular", XJ_VALUES(a, b), "lower=b", lower);
-}
-
-xj_value xj_linalg_norm(xj_value x, xj_shape axes, bool keepdims) {
-    return api_value(NULL, "linalg.norm", XJ_VALUES(x), "N S b", axes, keepdims);
-}
-
-xj_status xj_linalg_slogdet(xj_value a, xj_value results[2]) {
-    return api_call(NULL, "linalg.slogdet", XJ_VALUES(a), results, 2, "");
-}
-
-xj_status xj_linalg_qr(xj_value a, bool complete, xj_value results[2]) {
-    return api_call(NULL, "linalg.qr", XJ_VALUES(a), results, 2, "s", complete ? "complete" : "reduced");
-}
-
-xj_status xj_linalg_eigh(xj_value a, xj_value results[2]) {
-    return api_call(NULL, "linalg.eigh", XJ_VALUES(a), results, 2, "");
-}
-
-xj_status xj_linalg_svd(xj_value a, bool full_matrices, xj_value results[3]) {
-    return api_call(NULL, "linalg.svd", XJ_VALUES(a), results, 3, "b", full_matrices);
-}

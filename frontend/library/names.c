@@ -21,8 +21,7 @@ static const struct {
     {"linalg", {.kind = KIND_MODULE, .string = "linalg"}},
 };
 
-/* NumPy's names for the types, in the order of xj_dtype. */
-static const char *const long_dtype_names[] = {
+const char *const long_dtype_names[] = {
     [XJ_BOOL] = "bool", "int8",   "int16",   "int32",    "int64",   "uint8",  "uint16",
     "uint32",           "uint64", "float16", "bfloat16", "float32", "float64"};
 
@@ -42,7 +41,7 @@ static const Function *find_function(const char *name) {
 }
 
 /* The functions whose names are `prefix` and then one word, without the prefix. */
-static Names names_under(Builder *b, const char *prefix) {
+static Names names_under(GraphBuilder *b, const char *prefix) {
     Names names = {0};
     size_t length = strlen(prefix);
     for (int t = 0; t < COUNT_OF(tables); t++)
@@ -58,7 +57,7 @@ const char *function_name(const Function *function) {
     return dot && !is_public ? dot + 1 : function->name;
 }
 
-Object library_call(Builder *b, const char *name, const Object *args, int count) {
+Object library_call(GraphBuilder *b, const char *name, const Object *args, int count) {
     return function_call(b, library_function(name), (Arguments){.at = args, .count = count});
 }
 
@@ -74,7 +73,7 @@ typedef struct {
     Object self;
 } Builtin;
 
-static Object call_builtin(Builder *b, const Callable *callable, Arguments arguments) {
+static Object call_builtin(GraphBuilder *b, const Callable *callable, Arguments arguments) {
     Object self = ((const Builtin *)callable)->self;
     if (!is_none(self)) {
         int count = arguments.count++ + arguments.keyword_count;
@@ -86,7 +85,7 @@ static Object call_builtin(Builder *b, const Callable *callable, Arguments argum
     return function_call(b, callable->data, arguments);
 }
 
-static Object bind_method(Builder *b, const Function *function, Object self) {
+static Object bind_method(GraphBuilder *b, const Function *function, Object self) {
     Builtin *builtin = NEW(b->arena, Builtin, 1);
     *builtin = (Builtin){{function_name(function), call_builtin, function}, self};
     return object_function(&builtin->callable);
@@ -98,7 +97,7 @@ DType dtype_named(const char *name) {
     return XJ_DTYPE_DEFAULT;
 }
 
-bool library_find(Builder *b, const char *name, Object *found) {
+bool library_find(GraphBuilder *b, const char *name, Object *found) {
     const Function *function = strchr(name, '.') ? NULL : find_function(name);
     DType dtype = function ? XJ_DTYPE_DEFAULT : dtype_named(name);
     const Object *constant = NULL;
@@ -109,7 +108,7 @@ bool library_find(Builder *b, const char *name, Object *found) {
     return true;
 }
 
-const char *const *library_names(Builder *b, int *count) {
+const char *const *library_names(GraphBuilder *b, int *count) {
     Names names = names_under(b, "");
     for (DType t = XJ_BOOL; t <= XJ_F64; t++) {
         PUSH(b->arena, names, xj_dtype_name(t));
@@ -123,12 +122,10 @@ const char *const *library_names(Builder *b, int *count) {
 /* ---- Attributes ---- */
 
 static _Noreturn void fail_attribute(Object x, const char *name, Names known) {
-    const char *nearest = nearest_name(name, known.at, known.count);
-    if (nearest) FAIL("%s has no attribute %s; did you mean %s?", object_text(x).at, name, nearest);
-    FAIL("%s has no attribute %s", object_text(x).at, name);
+    FAIL("%s has no attribute '%s'%s", object_text(x).at, name, suggestion(name, known.at, known.count).at);
 }
 
-static Object array_attribute(Builder *b, Object x, const char *name) {
+static Object array_attribute(GraphBuilder *b, Object x, const char *name) {
     if (!strcmp(name, "shape")) return object_shape(b, *array_shape(x));
     if (!strcmp(name, "dtype")) return object_dtype(array_dtype(x));
     if (!strcmp(name, "ndim")) return object_int(array_rank(x));
@@ -151,9 +148,14 @@ static Object array_attribute(Builder *b, Object x, const char *name) {
     fail_attribute(x, name, known);
 }
 
-Object object_attribute(Builder *b, Object x, const char *name) {
+Object object_attribute(GraphBuilder *b, Object x, const char *name) {
     if (is_array(x)) return array_attribute(b, x, name);
     if (x.kind == KIND_DTYPE && !strcmp(name, "itemsize")) return object_int(dtype_bytes(x.dtype));
+    if (x.kind == KIND_TUPLE && x.items->fields) {
+        for (int i = 0; i < x.items->count; i++)
+            if (!strcmp(name, x.items->fields[i])) return x.items->at[i];
+        fail_attribute(x, name, (Names){(const char **)x.items->fields, x.items->count});
+    }
     bool is_update = x.kind == KIND_AT && x.items->count == 2;
     if (!is_update && x.kind != KIND_MODULE) fail_attribute(x, name, (Names){0});
     Phrase prefix = phrase_printf("%s.", is_update ? "at" : x.string);
