@@ -3,7 +3,6 @@
 #include "base/sized.h"
 
 #include <errno.h>
-#include <fenv.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -130,7 +129,7 @@ static void *read_on_own_stack(void *argument) {
     Reading *reading = argument;
     Load *load = reading->load;
     load->stack_floor = (const char *)__builtin_frame_address(0) - (STACK_BYTES - STACK_RESERVE);
-    fesetenv(FE_DFL_ENV);
+
     TRY(reading->status) {
         (is_stablehlo(load) ? stablehlo_read : xir_read)(load);
     }

@@ -1,8 +1,6 @@
 /* Messages that point into a program's text. */
 #include "frontend/source.h"
 
-#include <locale.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* How much of a long line is shown on each side of the caret, in bytes. */
@@ -55,14 +53,6 @@ void source_report(Text *report, const Source *source, Location at, const char *
     append_visible(report, from, to);
     text_printf(report, "%s\n%*s^", to < end ? " ..." : "", (int)strlen(lead) + count_characters(from, caret),
                 "");
-}
-
-double source_parse_real(const char *text, const char **end) {
-    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
-    if (!plain) fail(XJ_OUT_OF_MEMORY, "out of memory while reading a number");
-    double value = strtod_l(text, (char **)end, plain);
-    freelocale(plain);
-    return value;
 }
 
 bool source_parse_hex(const char *digits, int64_t bytes, unsigned char *data) {

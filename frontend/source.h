@@ -16,9 +16,6 @@ typedef struct {
 /* Appends "file:7:14: error: message", the line and a caret. Columns count bytes, from 1. */
 void source_report(Text *report, const Source *source, Location at, const char *message);
 
-/* strtod, whatever the locale. */
-double source_parse_real(const char *text, const char **end);
-
 /* Reads two hex digits for each byte. Returns false at any other character. */
 bool source_parse_hex(const char *digits, int64_t bytes, unsigned char *data);
 

@@ -1,7 +1,6 @@
 /* Runs a graph node by node, freeing each array after its last use. */
 #include "ir/interpret.h"
 
-#include <fenv.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -181,12 +180,8 @@ static void run_graph(Interpreter *in, const Graph *g, const void *const *inputs
 }
 
 xj_status interpret(const Graph *g, const void *const *inputs, void *const *outputs, const Outside *outside) {
-    fenv_t callers_mode;
-    fegetenv(&callers_mode);
-    fesetenv(FE_DFL_ENV);
     xj_status status;
     TRY_IN_ARENA(status, arena)
         run_graph(&(Interpreter){.arena = arena, .outside = outside}, g, inputs, outputs);
-    fesetenv(&callers_mode);
     return status;
 }

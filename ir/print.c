@@ -65,8 +65,6 @@ static void print_real(Text *text, DType dtype, Bits bits) {
         snprintf(digits, sizeof digits, "%.*g", count, value);
         if (bits_of_real(dtype, strtod(digits, NULL)) == bits) break;
     }
-    char *comma = strchr(digits, ','); /* the host program's locale may write one */
-    if (comma) *comma = '.';
     text_printf(text, "%s%s", digits, strpbrk(digits, ".en") ? "" : ".0");
 }
 

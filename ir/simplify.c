@@ -3,7 +3,6 @@
 #include "ir/interpret.h"
 #include "ir/transform.h"
 
-#include <fenv.h>
 #include <math.h>
 #include <string.h>
 
@@ -295,14 +294,7 @@ static Id simplify_node(Graph *to, const Graph *from, Id id, const Id *args, voi
 
 Graph *simplify(Arena *arena, const Graph *g) {
     Arena *scratch = arena_new(arena);
-    fenv_t callers_mode;
-    fegetenv(&callers_mode);
-    fesetenv(FE_DFL_ENV);
-    Graph *volatile simple = NULL;
-    xj_status status;
-    TRY(status) simple = prune(arena, rewrite(scratch, g, simplify_node, &(Simplifier){.arena = scratch}));
-    fesetenv(&callers_mode);
+    Graph *simple = prune(arena, rewrite(scratch, g, simplify_node, &(Simplifier){.arena = scratch}));
     arena_free(scratch);
-    if (status) fail_again(status);
     return simple;
 }

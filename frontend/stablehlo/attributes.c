@@ -121,7 +121,7 @@ static Bits read_element(const char **text, DType dtype) {
     int width = dtype == XJ_BOOL ? 1 : 8 * dtype_bytes(dtype);
     if (dtype == XJ_BOOL && isalpha((unsigned char)*start)) return read_number(text);
     if (!isdigit((unsigned char)start[*start == '-'])) FAIL("expected a number in this constant");
-    if (is_float(dtype) && !hex) return bits_of_real(dtype, source_parse_real(start, text));
+    if (is_float(dtype) && !hex) return bits_of_real(dtype, strtod(start, (char **)text));
     errno = 0;
     uint64_t magnitude = strtoull(start + (*start == '-'), (char **)text, hex ? 16 : 10);
     uint64_t most = *start == '-' ? UINT64_C(1) << (width - 1) : UINT64_MAX >> (64 - width);

@@ -124,8 +124,8 @@ static Object to_float(UNUSED Tracer *t, const Given *given) {
     if (is_array(x))
         FAIL("%s needs a static number, but this is a traced %s; use astype", given->name, object_text(x).at);
     if (x.kind != KIND_STRING) return object_float(as_real(x, given->name));
-    const char *end;
-    double value = source_parse_real(x.string, &end);
+    char *end;
+    double value = strtod(x.string, &end);
     if (end == x.string || *end) FAIL("'%s' is not a number", x.string);
     return object_float(value);
 }

@@ -2,6 +2,7 @@
 #include "frontend/xir/lexer.h"
 
 #include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define SPELLING(id, spelling) [TOKEN_##id] = (spelling),
@@ -134,7 +135,7 @@ static void scan_number(Lexer *l, Token *token) {
     if (tolower(*l->next) == 'j') SYNTAX_ERROR(l, token->at, "complex numbers are not supported");
     if (!l->digits.length || is_name_part(*l->next)) SYNTAX_ERROR(l, token->at, "this number is malformed");
     if (token->kind == TOKEN_FLOAT) {
-        token->real = source_parse_real(l->digits.at, NULL);
+        token->real = strtod(l->digits.at, NULL);
         return;
     }
     for (const char *c = l->digits.at; *c; c++)

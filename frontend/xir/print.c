@@ -27,7 +27,7 @@ static void print_real(Text *text, double x) {
     int exponent = (int)strtol(strchr(shortest, 'e') + 1, NULL, 10);
     if (exponent >= -4 && exponent < 16)
         snprintf(shortest, sizeof shortest, "%.*f", MAX(decimals - exponent, 1), x);
-    for (const char *c = shortest; *c; c++) text_append(text, *c == ',' ? "." : c, 1);
+    text_printf(text, "%s", shortest);
 }
 
 static void print_container(Tracer *t, Text *text, Object x) {
