@@ -12,11 +12,6 @@
 
 enum { MAX_TESTS = 4096, LONG_TEST_MS = 1500 };
 
-/* LLVM is not instrumented, so ThreadSanitizer cannot see the atomics with which it orders its own threads.
- */
-const char *tsan_suppressions(void) __asm__("__tsan_default_suppressions");
-const char *tsan_suppressions(void) { return "race:libLLVM.so"; }
-
 typedef struct {
     char name[192];
     void (*body)(xj_device *);
