@@ -62,7 +62,7 @@ void *allocate(size_t count, size_t size); /* zeroed; exits without memory */
 /* Says what is being done, on a terminal and once it has taken a while. NULL takes the line away. */
 void show_progress(const char *activity, void *unused);
 
-/* Ctrl-C waits, until a call with NULL, while this file is put in place. It does not wait for a pipe. */
+/* Ctrl-C and SIGTERM wait, until a call with NULL, while this file is put in place; but not for a pipe. */
 void hold_interrupts_for(const char *path);
 
 void print_json_string(const char *string);

@@ -97,14 +97,20 @@ void print_size(int64_t bytes) {
     printf("%.1f %s", (double)bytes / (large ? 1 << 30 : 1 << 20), large ? "GiB" : "MiB");
 }
 
-/* ---- Ctrl-C ends the process at once, whatever it is doing, unless that would leave a draft behind ---- */
+/* ---- A signal ends the process at once, whatever it is doing, unless that would leave a draft behind ----
+ */
 
-static atomic_bool interrupts_held, interrupted;
+static atomic_bool interrupts_held;
+static atomic_int pending_signal;
 
 static void interrupt(int signal_number) {
-    (void)signal_number;
-    interrupted = true;
+    pending_signal = signal_number;
     if (interrupts_held) return;
+    if (signal_number != SIGINT) {
+        (void)signal(signal_number, SIG_DFL);
+        (void)raise(signal_number);
+        return;
+    }
     static const char message[] = ERASE_LINE "xjit: interrupted\n";
     size_t skipped = on_terminal ? 0 : sizeof ERASE_LINE - 1;
     (void)!write(STDERR_FILENO, message + skipped, sizeof message - 1 - skipped);
@@ -114,12 +120,13 @@ static void interrupt(int signal_number) {
 void hold_interrupts_for(const char *path) {
     struct stat about;
     interrupts_held = path && (stat(path, &about) || S_ISREG(about.st_mode));
-    if (interrupted) interrupt(SIGINT);
+    if (pending_signal) interrupt(pending_signal);
 }
 
 void console_start(void) {
     on_terminal = isatty(STDERR_FILENO) && strcmp(getenv("TERM") ?: "", "dumb") != 0;
     signal(SIGINT, interrupt);
+    (void)signal(SIGTERM, interrupt);
     signal(SIGXFSZ, SIG_IGN); /* so that a write past the size limit is an error that can be reported */
     xj_set_warning_handler(print_warning, NULL);
 }

@@ -166,6 +166,15 @@ TEST(ctrl_c_ends_an_endless_loop_with_130) {
     assert_string_equal(run_command("ls").out, "p.xir\n");
 }
 
+TEST(a_request_to_end_during_a_save_leaves_no_draft) {
+    write_program("def main():\n    return zeros(2**24)\n");
+    CommandResult result =
+        run_command("xjit run p.xir -d cpu -o y.npz >/dev/null &\n"
+                    "until ls -A | grep -q -e xjit- -e y.npz; do kill -0 $! || exit; done\n"
+                    "kill $!; wait; ls -A | grep -e xjit- -e y.npz");
+    assert_string_equal(result.out, "y.npz\n");
+}
+
 TEST(ctrl_c_ends_a_save_that_waits_on_a_pipe) {
     write_program("def main():\n    return zeros(2**20)\n");
     CommandResult result = run_command(

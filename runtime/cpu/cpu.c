@@ -11,8 +11,9 @@ enum {
     HUGE_PAGE = 2 << 20,
     MAPPED_BYTES = HUGE_PAGE / 2,
 
-    /* A device's first blocks are padded to whole huge pages, which at most doubles this much. Faults on small
-     * pages, at 2 microseconds each, were half of what a small program's first call cost beyond later ones. */
+    /* A device's first blocks are padded to whole huge pages, which at most doubles this much. Faults on
+     * small pages, at 2 microseconds each, were half of what a small program's first call cost beyond later
+     * ones. */
     PADDED_BYTES = 8 << 20,
 
     /* Linux grants more than it has, and later kills the process. From this size on we ask first. */
