@@ -1,8 +1,6 @@
 cmake_minimum_required(VERSION 3.22)
 
-file(GLOB headers include/xjit/types.h include/xjit.h)
-list(GET headers -1 header)
-file(READ ${header} header)
+file(READ include/xjit.h header)
 string(REGEX MATCH "MAJOR ([0-9]+)[^0-9]+([0-9]+)[^0-9]+([0-9]+)" version "${header}")
 project(xjit VERSION ${CMAKE_MATCH_1}.${CMAKE_MATCH_2}.${CMAKE_MATCH_3} LANGUAGES C
         DESCRIPTION "An array-expression JIT compiler for x86 and NVIDIA GPUs")
