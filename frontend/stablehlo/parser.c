@@ -16,6 +16,7 @@ typedef struct {
     Module module;
     Map names; /* the latest value of each name: one more than its number, and above that, how many results */
     int value_count;
+    bool in_function;
 } Parser;
 
 static Block region(Parser *p, Block block);
@@ -298,6 +299,8 @@ static void skip_to_body(Parser *p) {
 
 static void function(Parser *p, Operation *op, bool generic) {
     Routine routine = {.at = op->at, .start = p->next};
+    if (p->in_function) fail(XJ_INVALID_PROGRAM, "a function cannot be inside another: is a '}' missing?");
+    p->in_function = true;
     p->names = (Map){0};
     p->value_count = 0;
     if (generic) {
@@ -313,6 +316,7 @@ static void function(Parser *p, Operation *op, bool generic) {
         skip_to_body(p);
         routine.body = region(p, routine.body);
     }
+    p->in_function = false;
     routine.value_count = p->value_count;
     routine.end = p->next;
     PUSH(p->arena, p->module.routines, routine);
