@@ -68,6 +68,17 @@ TEST(a_failed_cusolver_call_is_retried_and_then_made_on_the_host) {
     }
 }
 
+TEST(eigenvalues_that_cusolver_spoils_are_found_again_alone_and_then_on_the_host) {
+    const char *source = "def main():\n"
+                         "    w = linalg.eigvalsh(stack([eye(40), 2 * eye(40), 3 * eye(40)]))\n"
+                         "    return {'right': all(w.T == array([1, 2, 3]))}\n";
+    for (int least = 1; least <= 2; least++) {
+        char *environment =
+            arena_printf(test_arena(), "%s STANDIN_CUSOLVER_SPOILS=%d", standin_failing_at(0), least);
+        assert_right(run_with(environment, "libraries", source), least == 1);
+    }
+}
+
 TEST(a_library_is_found_in_pips_folders) {
     const char *folder = "venv/lib/python3.12/site-packages/nvidia/cusolver/lib";
     assert_int_equal(run_command("mkdir -p %s && cp %s %s/libsought.so.1", folder,
