@@ -24,6 +24,11 @@ TEST_ON_DEVICES(maps_cover_tails_and_short_rows) {
     CHECK("u8", "x[::-1, ::-1] + y[0, 0], x[:, ::2], x[:, 1::3]", {7, 201}, {2, 1024});
 }
 
+TEST_ON_DEVICES(slow_stencils_take_several_rows_at_once) {
+    CHECK("f32", "x[:-2, 1:-1] + x[2:, 1:-1] - x[1:-1, :-2] * x[1:-1, 2:]", {1026, 1029}, {1031, 1026});
+    CHECK("f32", "x[1:] - x[:-1] + y[:, 0], x[1:] * 2", {515, 2048});
+}
+
 TEST_ON_DEVICES(transposed_reads_go_through_tiles) {
     CHECK("f32", "x + y.T", {256, 256}, {67, 129}, {16, 300}, {500, 20});
     CHECK("f64", "x + y.T * y[::-1].T, x.T", {130, 130});

@@ -10,6 +10,7 @@ enum {
     MOST_UNROLLED_LOOP = 600,
     LONGEST_LOOP = 1 << 16,  /* steps of one thread */
     WORTH_STAGING = 1 << 15, /* elements */
+    WORTH_JOINING = 1 << 20, /* elements: fewer would leave a GPU short of threads */
 
     /* Times, in vector operations. */
     GATHERED_ELEMENT = 3,
@@ -171,11 +172,35 @@ static bool is_over_points(const Kernel *k, const AxisList *run) {
            length * kernel_cost(k, k->rows) <= MOST_UNROLLED_MAP;
 }
 
-void plan_map(Planner *p, Kernel *k) {
-    Direction direction = {.row_run = last_run(k)};
-    if (!planner_target(p)->gpu && is_over_points(k, &direction.row_run)) {
-        k = unroll_axis(k, direction.row_run.at[0]);
-        direction.row_run = last_run(k);
+/* Whether a position along `axis` loads what one of the next few loads too, as in a stencil. */
+static bool shares_loads(const Kernel *k, int axis) {
+    Touches touches = kernel_touches(k);
+    FOR_EACH(first, touches) {
+        int64_t step = first->load ? index_factor(k, first->index, axis) : 0;
+        FOR_EACH(later, touches)
+            for (int distance = 1; step && later->buffer == first->buffer && distance <= 2; distance++)
+                if (index_follows(k, later->index, first->index, distance * step)) return true;
     }
-    if (!plan_transposing_map(p, k, &direction.row_run)) plan_nest(p, k, &direction);
+    return false;
+}
+
+/* A stencil takes a few neighbouring rows at once, or a GPU would fetch each several times from L2. */
+static Kernel *join_neighbouring_rows(Kernel *k, const AxisList *run) {
+    AxisSet others = k->rows & ~axis_set(run);
+    if (!others || k->axis_count == MAX_AXES || kernel_size(k, k->rows) < WORTH_JOINING) return k;
+    int axis = last_axis(others), rows = MIN(SHORT_AXIS, MOST_UNROLLED_MAP / kernel_cost(k, k->rows));
+    while (rows > 1 && k->extents[axis] % rows) rows--;
+    return rows > 1 && shares_loads(k, axis) ? unroll_axis(split_axis(k, axis, rows), axis + 1) : k;
+}
+
+void plan_map(Planner *p, Kernel *k) {
+    bool gpu = planner_target(p)->gpu;
+    AxisList run = last_run(k);
+    if (!gpu && is_over_points(k, &run)) {
+        k = unroll_axis(k, run.at[0]);
+        run = last_run(k);
+    }
+    if (plan_transposing_map(p, k, &run)) return;
+    if (gpu) k = join_neighbouring_rows(k, &run);
+    plan_nest(p, k, &(Direction){.row_run = last_run(k)});
 }

@@ -52,7 +52,7 @@ int kernel_loops(const Kernel *k, AxisSet loops[MAX_LOOPS]) {
     return count;
 }
 
-static Kernel *split_axis(const Kernel *k, int split, int64_t inner) {
+Kernel *split_axis(const Kernel *k, int split, int64_t inner) {
     Copier c = copier_new(k, kernel_new(k->arena));
     for (int axis = 0; axis < k->axis_count; axis++) {
         AxisSet parts =

@@ -30,6 +30,9 @@ bool seeks_position(const Kernel *k);
 /* The sets of axes that are looped over within a row. Returns how many. */
 int kernel_loops(const Kernel *k, AxisSet loops[MAX_LOOPS]);
 
+/* Makes two axes of one: `split` itself, and after it one of extent `inner`, which must divide it. */
+Kernel *split_axis(const Kernel *k, int split, int64_t inner);
+
 /* Splits axes wherever that rids an index of a division. */
 Kernel *split_axes(Kernel *k);
 
