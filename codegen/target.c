@@ -18,32 +18,50 @@ static const struct {
     {86, 71, 82, 99}, {87, 74, 16, 163}, {89, 78, 128, 99}, {90, 78, 132, 227},
 };
 
+/* Each has the features of those before it too. */
 static const struct {
     const char *name;
     int vector_bytes;
-} levels[] = {{"x86-64", 16}, {"x86-64-v2", 16}, {"x86-64-v3", 32}, {"x86-64-v4", 64}};
+    const char *features[8];
+} levels[] = {
+    {"x86-64", 16},
+    {"x86-64-v2", 16, {"+cx16", "+popcnt", "+sahf", "+sse4.2"}},
+    {"x86-64-v3", 32, {"+avx2", "+bmi", "+bmi2", "+f16c", "+fma", "+lzcnt", "+movbe"}},
+    {"x86-64-v4", 64, {"+avx512bw", "+avx512cd", "+avx512dq", "+avx512vl"}},
+};
 
-static bool has_feature(const Target *target, const char *feature) {
+static bool is_listed(const char *list, const char *feature) {
     size_t length = strlen(feature);
-    for (const char *at = target->features; (at = strstr(at, feature)); at += length)
+    for (const char *at = list; (at = strstr(at, feature)); at += length)
         if (at[length] == ',' || at[length] == '\0') return true;
     return false;
 }
 
-Target target_host(void) {
+static bool has_level(const char *list, int level) {
+    for (const char *const *feature = levels[level].features; *feature; feature++)
+        if (!is_listed(list, *feature)) return false;
+    return true;
+}
+
+static Target target_of_level(int level) {
     Target target;
     memset(&target, 0, sizeof target); /* the padding is part of a cache's key */
+    snprintf(target.level, sizeof target.level, "%s", levels[level].name);
+    target.vector_bytes = levels[level].vector_bytes;
+    target.fma = target.vector_bytes > 16;
+    return target;
+}
+
+/* A level has all that the kernels use, and LLVM takes half a millisecond to read a full list of features. */
+Target target_host(void) {
     char *cpu = LLVMGetHostCPUName(), *features = LLVMGetHostCPUFeatures();
-    snprintf(target.cpu, sizeof target.cpu, "%s", cpu);
-    snprintf(target.features, sizeof target.features, "%s", features);
+    int level = 0;
+    while (level + 1 < COUNT_OF(levels) && has_level(features, level + 1)) level++;
+    Target target = target_of_level(level);
+    snprintf(target.tuned_for, sizeof target.tuned_for, "%s", cpu);
+    target.fma = is_listed(features, "+fma");
     LLVMDisposeMessage(cpu);
     LLVMDisposeMessage(features);
-
-    target.fma = has_feature(&target, "+fma");
-    bool avx2 = target.fma && has_feature(&target, "+avx2") && has_feature(&target, "+f16c");
-    bool avx512 = avx2 && has_feature(&target, "+avx512bw") && has_feature(&target, "+avx512dq") &&
-                  has_feature(&target, "+avx512vl");
-    target.vector_bytes = avx512 ? 64 : avx2 ? 32 : 16;
     return target;
 }
 
@@ -71,10 +89,7 @@ xj_status target_named(const char *name, Target *target) {
     }
     for (int i = 0; i < COUNT_OF(levels); i++) {
         if (strcmp(name, levels[i].name) != 0) continue;
-        memset(target, 0, sizeof *target);
-        snprintf(target->cpu, sizeof target->cpu, "%s", name);
-        target->vector_bytes = levels[i].vector_bytes;
-        target->fma = target->vector_bytes > 16;
+        *target = target_of_level(i);
         return XJ_OK;
     }
     for (int i = 0; i < COUNT_OF(gpus); i++) {

@@ -7,8 +7,8 @@ typedef struct {
     bool gpu;      /* take the GPU's schedules */
     bool emulated; /* and compile them to x86, for tests */
 
-    char cpu[64], features[3072]; /* x86, by LLVM's names */
-    int vector_bytes;             /* 16, 32 (AVX2, FMA and F16C) or 64 (AVX-512); 16 on a GPU */
+    char level[16], tuned_for[32]; /* of x86, by LLVM's names: "x86-64-v3", and "znver3" or nothing */
+    int vector_bytes;              /* 16, 32 (AVX2, FMA and F16C) or 64 (AVX-512); 16 on a GPU */
     bool fma;
 
     int sm, ptx; /* compute capability and PTX ISA version, both times ten */

@@ -97,12 +97,13 @@ Val v_unary(Op op, Val x) {
     if (op == OP_NEG)
         return is_float(x.type) ? val_like(x, LLVMBuildFNeg(x.builder->code, x.ref, "")) : v_sub(0, x);
     if (op == OP_ABS && !is_float(x.type)) return is_signed(x.type) ? v_max(x, v_neg(x)) : x;
-    if (op == OP_SQRT && x.type == XJ_F32 && x.builder->avoids_calls) return llvm_sqrt_in_f64(x);
+    if (op == OP_SQRT && refines_estimates(x)) return refined_sqrt(x);
     REQUIRE(intrinsics[op] && is_float(x.type));
     return v_intrinsic(intrinsics[op], &x, 1);
 }
 
 Val v_binary(Op op, Val x, Val y) {
+    bool is_shared = y.lanes == 1;
     Val args[] = {x, y};
     unify(NULL, args, 2, 1, op == OP_AND || op == OP_OR || op == OP_XOR);
     x = args[0];
@@ -110,9 +111,8 @@ Val v_binary(Op op, Val x, Val y) {
     REQUIRE(!is_half(x.type));
     if (op == OP_EQ || op == OP_NE || op == OP_LT || op == OP_LE) return compare(op, x, y);
     if (op == OP_MIN || op == OP_MAX) return extreme(op, x, y);
-    if (op == OP_DIV && x.type == XJ_F32 && x.builder->avoids_calls &&
-        !(v_is_constant(x) && v_is_constant(y)))
-        return llvm_divide_in_f64(x, y);
+    if (op == OP_DIV && (refines_estimates(x) || refines_estimates(y)))
+        return refined_quotient(x, is_shared ? v_lane(y, 0) : y);
     Val known = is_float(x.type) ? NO_VAL : shortcut(op, x, y);
     return val_exists(known) ? known : instruction(op, x, y);
 }

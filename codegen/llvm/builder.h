@@ -42,9 +42,9 @@ static inline Val val_real(double x) { return (Val){.real = x, .type = XJ_F64, .
 Val emit_elementwise(Op op, const Val *args, DType result, xj_math math);
 
 /* The machine's own operations. An operand may be a C number; scalars are splat to meet vectors; of two
- * integer types, the wider wins. Floats are f32 or f64. Divisors must not be 0, nor shifts oversized;
+ * integer types, the wider wins. Floats are f32 or f64. Integer divisors must not be 0, nor shifts oversized;
  * v_min and v_max give `y` unless `x` is strictly beyond it. Adding 0 to an integer, multiplying it by 1,
- * and the like emit nothing. */
+ * and the like emit nothing. A quotient or a square root of floats may branch. */
 Val v_unary(Op op, Val x);
 Val v_binary(Op op, Val x, Val y);
 Val v_ternary(Op op, Val x, Val y, Val z);
@@ -148,7 +148,7 @@ void break_if(Val test);  /* leaves the innermost loop */
 bool if_begin(Val test);  /* these return true and false, for IF */
 void if_else(Builder *b);
 bool if_end(Builder *b);
-void if_rarely(Builder *b); /* marks the branch that is open as seldom taken */
+bool rare_begin(Val mask);
 
 /* for (i = from; i < to; i += step), never unrolled by LLVM or ptxas. `i` has the widest type among the
  * Vals; of C numbers alone, i32 on a GPU where that fits, else i64. */
@@ -157,6 +157,10 @@ void if_rarely(Builder *b); /* marks the branch that is open as seldom taken */
 
 /* IF(b, test) { ...; if_else(b); ... }, where `test` is a scalar bool. */
 #define IF(b, test) for (bool open_ = if_begin(test); open_; open_ = if_end(b))
+
+/* Emits the block for when any lane of `mask` is set, which is expected to be seldom. The block must leave
+ * the other lanes' results as they were, since targets differ in which elements share a vector. */
+#define IF_RARE(b, mask) for (bool open_ = rare_begin(mask); open_; open_ = if_end(b))
 
 /* A kernel is a number of independent tasks. On a CPU this loops over the i64 range that the call was
  * given; on a GPU it runs once, with the block's i32 index. */

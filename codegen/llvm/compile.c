@@ -53,9 +53,22 @@ static void register_targets(void) {
     LLVMParseCommandLineOptions(COUNT_OF(backend_options), backend_options, NULL);
 }
 
-void llvm_start(void) {
+static const char *triple_of(const Target *target) {
+    return target_is_ptx(target) ? "nvptx64-nvidia-cuda" : "x86_64-unknown-linux-gnu";
+}
+
+LLVMTargetMachineRef llvm_machine(const Target *target) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, register_targets);
+
+    bool ptx = target_is_ptx(target);
+    char gpu[16], isa[16];
+    snprintf(gpu, sizeof gpu, "sm_%d%s", target->sm, target->sm_90a ? "a" : "");
+    snprintf(isa, sizeof isa, "+ptx%d", target->ptx);
+    const char *x86_features = target->fma ? "+fma" : "";
+    return LLVMCreateTargetMachine(LLVMGetTargetFromName(ptx ? "nvptx64" : "x86-64"), triple_of(target),
+                                   ptx ? gpu : target->level, ptx ? isa : x86_features, LLVMCodeGenLevelLess,
+                                   LLVMRelocPIC, LLVMCodeModelSmall);
 }
 
 /* Takes a message of LLVM's, if there is one. */
@@ -89,22 +102,9 @@ static void read_module(Compilation *c, Bytes bitcode, const char *name) {
     LLVMDisposeMemoryBuffer(buffer);
 }
 
-static void choose_machine(Compilation *c, const Target *target) {
-    bool ptx = target_is_ptx(target);
-    const char *triple = ptx ? "nvptx64-nvidia-cuda" : "x86_64-unknown-linux-gnu";
-    char gpu[16], isa[16], *message = NULL;
-    snprintf(gpu, sizeof gpu, "sm_%d%s", target->sm, target->sm_90a ? "a" : "");
-    snprintf(isa, sizeof isa, "+ptx%d", target->ptx);
-    LLVMTargetRef family;
-    if (LLVMGetTargetFromTriple(triple, &family, &message)) {
-        note_error(c, message, LLVMDisposeMessage);
-        return;
-    }
-    c->machine =
-        LLVMCreateTargetMachine(family, triple, ptx ? gpu : target->cpu, ptx ? isa : target->features,
-                                LLVMCodeGenLevelLess, LLVMRelocPIC, LLVMCodeModelSmall);
+static void aim_module(Compilation *c, const Target *target) {
     LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(c->machine);
-    LLVMSetTarget(c->module, triple);
+    LLVMSetTarget(c->module, triple_of(target));
     LLVMSetModuleDataLayout(c->module, layout);
     LLVMDisposeTargetData(layout);
 }
@@ -114,6 +114,13 @@ static void run_passes(Compilation *c, const char *passes) {
     LLVMErrorRef error = LLVMRunPasses(c->module, passes, NULL, options);
     LLVMDisposePassBuilderOptions(options);
     if (error) note_error(c, LLVMGetErrorMessage(error), LLVMDisposeErrorMessage);
+}
+
+/* The driver optimises PTX over again, so LLVM's back end need only translate. That halves its time. */
+static void leave_to_driver(Compilation *c, const char *name) {
+    LLVMAttributeRef unoptimized =
+        LLVMCreateEnumAttribute(c->context, LLVMGetEnumAttributeKindForName("optnone", strlen("optnone")), 0);
+    LLVMAddAttributeAtIndex(LLVMGetNamedFunction(c->module, name), LLVMAttributeFunctionIndex, unoptimized);
 }
 
 static LLVMMemoryBufferRef write_output(Compilation *c, const Target *target, Form form) {
@@ -133,15 +140,15 @@ static LLVMMemoryBufferRef write_output(Compilation *c, const Target *target, Fo
 }
 
 Bytes module_compile(Arena *arena, const Target *target, Bytes bitcode, const char *name, Form form) {
-    llvm_start();
-    Compilation c = {.context = LLVMContextCreate()};
+    Compilation c = {.machine = llvm_machine(target), .context = LLVMContextCreate()};
     LLVMContextSetDiagnosticHandler(c.context, on_diagnostic, &c);
     read_module(&c, bitcode, name);
-    if (!c.error[0]) choose_machine(&c, target);
+    if (!c.error[0]) aim_module(&c, target);
     if (!c.error[0]) run_passes(&c, target_is_ptx(target) ? ptx_passes : x86_passes);
+    if (!c.error[0] && target_is_ptx(target) && form != FORM_LLVM) leave_to_driver(&c, name);
     LLVMMemoryBufferRef output = c.error[0] ? NULL : write_output(&c, target, form);
     LLVMContextDispose(c.context);
-    if (c.machine) LLVMDisposeTargetMachine(c.machine);
+    LLVMDisposeTargetMachine(c.machine);
 
     Bytes bytes = output ? llvm_bytes(arena, output) : (Bytes){0};
     if (c.error[0]) fail(XJ_INTERNAL, "internal error: LLVM could not compile %s: %s", name, c.error);

@@ -69,13 +69,13 @@ bool if_end(Builder *b) {
     return false;
 }
 
-void if_rarely(Builder *b) {
-    const Scope *scope = open_scope(b);
-    bool in_else = LLVMGetSuccessor(scope->branch, 1) != scope->exit;
-    LLVMMetadataRef weights[] = {llvm_string(b, "branch_weights"),
-                                 LLVMValueAsMetadata(llvm_i32(b, in_else ? RARE_ODDS : 1)),
-                                 LLVMValueAsMetadata(llvm_i32(b, in_else ? 1 : RARE_ODDS))};
-    llvm_annotate(b, scope->branch, "prof", LLVMMDNodeInContext2(b->context, weights, 3));
+bool rare_begin(Val mask) {
+    Builder *b = mask.builder;
+    if_begin(v_any(mask));
+    LLVMMetadataRef weights[] = {llvm_string(b, "branch_weights"), LLVMValueAsMetadata(llvm_i32(b, 1)),
+                                 LLVMValueAsMetadata(llvm_i32(b, RARE_ODDS))};
+    llvm_annotate(b, open_scope(b)->branch, "prof", LLVMMDNodeInContext2(b->context, weights, 3));
+    return true;
 }
 
 static DType index_type(Builder *b, const Val *bounds, int count) {

@@ -19,7 +19,6 @@ static LLVMValueRef add_kernel(Builder *b, const char *name, LLVMTypeRef *parame
 }
 
 Builder *builder_new(Arena *arena, const Target *target) {
-    llvm_start();
     Builder *b = NEW(arena, Builder, 1);
     *b = (Builder){
         .arena = arena, .target = *target, .ptx = target_is_ptx(target), .context = LLVMContextCreate()};
@@ -31,6 +30,7 @@ Builder *builder_new(Arena *arena, const Target *target) {
     LLVMTypeRef pointer = LLVMPointerTypeInContext(b->context, 0), index = llvm_type(b, XJ_I64, 1);
     b->function =
         add_kernel(b, b->ptx ? "draft" : KERNEL_NAME, (LLVMTypeRef[]){pointer, index, index, pointer}, 4);
+    if (target->tuned_for[0]) LLVMAddTargetDependentFunctionAttr(b->function, "tune-cpu", target->tuned_for);
     if (target->vector_bytes == 64)
         LLVMAddTargetDependentFunctionAttr(b->function, "prefer-vector-width", "512");
     LLVMPositionBuilderAtEnd(b->entry, LLVMAppendBasicBlockInContext(b->context, b->function, ""));

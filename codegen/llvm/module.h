@@ -25,8 +25,8 @@ typedef struct {
     int64_t scratch_bytes;
 } Module;
 
-/* Registers LLVM's targets, once in a process. Whatever else uses LLVM, such as ORC, calls it first. */
-void llvm_start(void);
+/* A new LLVMTargetMachineRef, which the caller disposes of. */
+struct LLVMOpaqueTargetMachine *llvm_machine(const Target *target);
 
 /* The builder is freed with `arena`. */
 Builder *builder_new(Arena *arena, const Target *target);

@@ -18,7 +18,6 @@ Val v_ptx_instruction(const char *name, Val x);
 /* Whether the float products and sums that follow may become fused multiply-adds. */
 void v_allow_contraction(Builder *b, bool allowed);
 
-/* From here on, a GPU's f32 division and square root call no function. They give the same bits, more slowly.
- */
-void v_avoid_calls(Builder *b);
-bool v_avoids_calls(const Builder *b);
+/* Exactly rounded for x between 2^-100 and 2^100, and with no branch. */
+Val v_tame_reciprocal(Val x);
+Val v_tame_sqrt(Val x);

@@ -29,7 +29,6 @@ struct Builder {
     Target target;
     bool ptx;
     bool contract; /* see v_allow_contraction */
-    bool avoids_calls;
 
     LLVMContextRef context;
     LLVMModuleRef module;
@@ -78,6 +77,7 @@ Val llvm_stack(Builder *b, DType type, int count);
 /* Gives a buffer to the arena. A NUL follows its bytes. */
 Bytes llvm_bytes(Arena *arena, LLVMMemoryBufferRef buffer);
 
-/* For a kernel that avoids calls. */
-Val llvm_divide_in_f64(Val x, Val y);
-Val llvm_sqrt_in_f64(Val x);
+/* A GPU's f32 division and square root, for operands that this is true of. `y` may be a scalar. */
+bool refines_estimates(Val x);
+Val refined_quotient(Val x, Val y);
+Val refined_sqrt(Val x);

@@ -106,7 +106,9 @@ Val v_steps(Builder *b, DType type, int lanes, int64_t step) {
 bool v_is_constant(Val x) { return !x.builder || LLVMIsConstant(x.ref); }
 
 Val v_opaque(Val x) {
-    return v_is_constant(x) ? x : val_like(x, LLVMBuildFreeze(x.builder->code, x.ref, ""));
+    if (v_is_constant(x)) return x;
+    if (x.builder->ptx || x.lanes == 1) return val_like(x, LLVMBuildFreeze(x.builder->code, x.ref, ""));
+    return v_bitcast(v_intrinsic("llvm.arithmetic.fence", (Val[]){v_bitcast(x, XJ_F32)}, 1), x.type);
 }
 
 Val val_as(Builder *b, Val x, DType type, int lanes) {

@@ -43,9 +43,12 @@ static void pace_map(const Target *t, Nest *n) {
     n->rows.threads = (int)MIN(MAP_BLOCK, MAX(WARP, power_of_two_at_least(size / n->rows.lanes)));
 }
 
+static bool waits_for_loads(const Nest *n) { return !n->down || nest_streams_a_matrix(n); }
+
 /* The most copies that give a thread no more than `elements`, nor too much code. */
 static int most_copies(const Nest *n, const Gait *loop, int elements) {
-    int affordable = (n->down ? STEP_COST / 2 : STEP_COST) / kernel_cost(n->kernel, axis_bit(loop->axis));
+    int budget = !n->down ? STEP_COST : waits_for_loads(n) ? STEP_COST / 2 : STEP_COST / 4;
+    int affordable = budget / kernel_cost(n->kernel, axis_bit(loop->axis));
     return MAX(1, MIN(elements, affordable) / (loop->lanes * n->rows.lanes));
 }
 
@@ -104,7 +107,6 @@ int64_t gpu_pace(const Target *t, Nest *n) {
 
     int64_t steps = ceil_div(n->kernel->extents[AXIS_LOOP], gait_step(n->loops[0]));
     int64_t running = nest_tasks(n) * nest_threads(n);
-    bool waits_for_loads = !n->down || nest_streams_a_matrix(n);
-    if (steps <= UNSPLIT_STEPS || running >= wanted / (waits_for_loads ? 2 : 4)) return 1;
+    if (steps <= UNSPLIT_STEPS || running >= wanted / (waits_for_loads(n) ? 2 : 4)) return 1;
     return MIN(ceil_div(WAVES * wanted, running), steps / 2);
 }

@@ -15,6 +15,7 @@ static Val threefry(const Val *args, int word) {
         for (int round = 0; round < 4; round++) {
             x = v_add(x, y);
             y = v_xor(v_intrinsic("llvm.fshl", (Val[]){y, y, VAL(rotations[(group - 1) % 2][round])}, 3), x);
+            y = v_opaque(y);
         }
         x = v_add(x, keys[group % 3]);
         y = v_add(y, v_opaque(v_add(keys[(group + 1) % 3], group)));
@@ -75,12 +76,12 @@ static Val bool_op(Op op, const Val *args) {
 }
 
 static Val (*const functions[OP_COUNT])(Val x) = {
-    [OP_SQRT] = math_sqrt,   [OP_CBRT] = math_cbrt, [OP_EXP] = math_exp,     [OP_EXP2] = math_exp2,
-    [OP_EXPM1] = math_expm1, [OP_LOG] = math_log,   [OP_LOG2] = math_log2,   [OP_LOG10] = math_log10,
-    [OP_LOG1P] = math_log1p, [OP_SIN] = math_sin,   [OP_COS] = math_cos,     [OP_TAN] = math_tan,
-    [OP_ASIN] = math_asin,   [OP_ACOS] = math_acos, [OP_ATAN] = math_atan,   [OP_SINH] = math_sinh,
-    [OP_COSH] = math_cosh,   [OP_TANH] = math_tanh, [OP_ASINH] = math_asinh, [OP_ACOSH] = math_acosh,
-    [OP_ATANH] = math_atanh, [OP_ERF] = math_erf,   [OP_ERFC] = math_erfc,   [OP_ERFINV] = math_erfinv,
+    [OP_CBRT] = math_cbrt, [OP_EXP] = math_exp,     [OP_EXP2] = math_exp2,     [OP_EXPM1] = math_expm1,
+    [OP_LOG] = math_log,   [OP_LOG2] = math_log2,   [OP_LOG10] = math_log10,   [OP_LOG1P] = math_log1p,
+    [OP_SIN] = math_sin,   [OP_COS] = math_cos,     [OP_TAN] = math_tan,       [OP_ASIN] = math_asin,
+    [OP_ACOS] = math_acos, [OP_ATAN] = math_atan,   [OP_SINH] = math_sinh,     [OP_COSH] = math_cosh,
+    [OP_TANH] = math_tanh, [OP_ASINH] = math_asinh, [OP_ACOSH] = math_acosh,   [OP_ATANH] = math_atanh,
+    [OP_ERF] = math_erf,   [OP_ERFC] = math_erfc,   [OP_ERFINV] = math_erfinv,
 };
 
 static Val float_op(Op op, const Val *args) {
@@ -88,9 +89,9 @@ static Val float_op(Op op, const Val *args) {
     int lanes = MAX(args[0].lanes, args[1].lanes);
     Val x = v_splat(args[0], lanes), y = val_exists(args[1]) ? v_splat(args[1], lanes) : NO_VAL;
     switch (op) {
-    case OP_DIV: return math_divide(x, args[1]);
+    case OP_DIV: return v_div(x, args[1]);
     case OP_REM: return math_remainder(x, y);
-    case OP_RSQRT: return math_divide(number_like(x, 1), math_sqrt(x));
+    case OP_RSQRT: return v_div(1, v_sqrt(x));
     case OP_POW: return math_pow(x, y);
     case OP_ATAN2: return math_atan2(x, y);
     case OP_SIGN: return v_select(v_gt(x, 0), 1, v_select(v_lt(x, 0), -1, x));

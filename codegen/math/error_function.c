@@ -12,11 +12,11 @@ Val math_erf(Val x) {
 
 Val math_erfc(Val x) {
     Val size = v_min(by_type(x, 10.1, 27.3), v_abs(x)); /* the result is 0 from there */
-    Val w = v_mul(size, tame_reciprocal(v_add(size, 2)));
+    Val w = v_mul(size, v_tame_reciprocal(v_add(size, 2)));
     Val excess = v_mul(w, polynomial(v_sub(w, 0.5), erfc_series));
 
     /* (1 + excess) / (1 + 2 size), with neither sum rounded. */
-    Val reciprocal = tame_reciprocal(v_fma(size, 2, 1)), rough = v_fma(excess, reciprocal, reciprocal);
+    Val reciprocal = v_tame_reciprocal(v_fma(size, 2, 1)), rough = v_fma(excess, reciprocal, reciprocal);
     Val remainder = v_add(v_sub(v_fma(v_mul(size, -2), rough, 1), rough), excess);
     Val tail = scaled_exp(exact_product(v_neg(size), size), v_fma(remainder, reciprocal, rough));
     return v_select(v_lt(x, 0), v_sub(2, tail), tail);
@@ -28,7 +28,7 @@ Val math_erfinv(Val x) {
     Var ratio = var_new(polynomial(w, erfinv_series));
     Val in_tail = v_lt(gap, ldexp(1, -TAIL_START));
     IF_RARE(x.builder, in_tail) {
-        Val root = tame_sqrt(v_add(w, CENTRE));
+        Val root = v_tame_sqrt(v_add(w, CENTRE));
         Val tail = polynomial(v_sub(root, by_type(x, 4, 5)), erfinv_tail_series);
         Val at_end = v_select(v_eq(gap, 0), number_like(x, INFINITY), NAN);
         var_set(ratio, v_select(in_tail, v_select(v_gt(gap, 0), tail, at_end), var_get(ratio)));

@@ -99,6 +99,6 @@ Val math_sinh(Val x) {
 Val math_tanh(Val x) {
     const double saturated = 20;
     Val size = v_abs(x), growth = rough_exp2(v_min(size, saturated), 2 * M_LOG2E);
-    Val large = v_fma(tame_reciprocal(v_add(growth, 1)), -2, 1);
+    Val large = v_fma(v_tame_reciprocal(v_add(growth, 1)), -2, 1);
     return v_select(v_gt(size, TANH_SERIES_END), flip_sign(large, x), odd_polynomial(x, tanh_series));
 }

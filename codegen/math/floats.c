@@ -12,12 +12,6 @@ Rounded round_product(Val x, double factor, int offset) {
     return (Rounded){v_sub(shifted, shifter), bits_of(shifted)};
 }
 
-bool rare_begin(Val mask) {
-    if_begin(v_any(mask));
-    if_rarely(mask.builder);
-    return true;
-}
-
 Val polynomial(Val x, Series series) {
     Terms terms = terms_for(x, series);
     Val sum = number_like(x, terms.at[terms.count - 1]);

@@ -33,11 +33,6 @@ typedef struct {
 
 Rounded round_product(Val x, double factor, int offset);
 
-/* Emits the block for when any lane of `mask` is set, which is expected to be seldom. The block must leave
- * the other lanes' results as they were, since targets differ in which elements share a vector. */
-bool rare_begin(Val mask);
-#define IF_RARE(b, mask) for (bool open_ = rare_begin(mask); open_; open_ = if_end(b))
-
 /* ---- Polynomials ---- */
 
 typedef struct {

@@ -3,12 +3,8 @@
 
 #include "codegen/math/floats.h"
 
-/* division.c: all exactly rounded */
-Val math_divide(Val x, Val y);
-Val math_sqrt(Val x);
+/* remainder.c */
 Val math_remainder(Val x, Val y);
-Val tame_reciprocal(Val x); /* for x between 2^-100 and 2^100 */
-Val tame_sqrt(Val x);       /* likewise */
 
 /* exponential.c */
 Val math_exp(Val x);

@@ -53,10 +53,18 @@ static LLVMErrorRef add_kernel(LLVMOrcLLJITRef jit, Bytes object, const char *na
     return error;
 }
 
+/* It only links, so any x86 will do; left to itself, ORC would take a third of a millisecond over the host.
+ */
+static LLVMErrorRef new_jit(LLVMOrcLLJITRef *jit) {
+    LLVMOrcLLJITBuilderRef builder = LLVMOrcCreateLLJITBuilder();
+    LLVMOrcLLJITBuilderSetJITTargetMachineBuilder(
+        builder, LLVMOrcJITTargetMachineBuilderCreateFromTargetMachine(llvm_machine(&(Target){0})));
+    return LLVMOrcCreateLLJIT(jit, builder);
+}
+
 xj_status jit_load(xj_device *device, const Plan *plan, void **kernels, void **code) {
-    llvm_start();
     LLVMOrcLLJITRef jit = NULL;
-    LLVMErrorRef error = LLVMOrcCreateLLJIT(&jit, NULL);
+    LLVMErrorRef error = new_jit(&jit);
     if (error) return status_of(error);
     *code = jit;
 

@@ -1,7 +1,6 @@
 /* The PTX for asynchronous copies and tensor cores. tests/support/tensor_cores.c models each instruction. */
 #include "codegen/dot/gpu/tensor.h"
 #include "codegen/llvm/gpu.h"
-#include "codegen/llvm/native.h"
 
 enum { CHUNK = 16, LINE_CHUNKS = TILE_LINE_BYTES / CHUNK, STEP_BYTES = 32, MAX_ARGUMENTS = MAX_SUMS + 32 };
 
@@ -78,7 +77,6 @@ Sums *sums_like(const Sums *other, int columns) {
 
 Sums *sums_new(Builder *b, DType type, int columns, bool whole_rows) {
     bool asynchronous = tensor_is_asynchronous(builder_target(b), type);
-    if (asynchronous) v_avoid_calls(b);
     /* mma.sync reloads its operands for each warp, so a squarer share reads less shared memory. */
     int bands = whole_rows || asynchronous ? 1 : 2;
     /* The shuffle shows ptxas that the value is uniform, as wgmma's descriptors have to be. */
@@ -196,7 +194,6 @@ static void emit_wgmma(Builder *b, Sums *sums, Tile lhs, const Val *registers, T
 }
 
 static void multiply_by_warp_groups(Builder *b, Sums *sums, Tile lhs, const Val *registers, Tile rhs) {
-
     lhs.at = v_at(lhs.at, v_mul(v_shr(sums->row, 6), lhs.along_k ? 64 * TILE_LINE_BYTES : panel_bytes(lhs)));
 
     for (int step = 0; step < step_count(rhs); step++) emit_wgmma(b, sums, lhs, registers, rhs, step);
