@@ -3,6 +3,8 @@
 
 #include "codegen/dot/tiling.h"
 
+enum { CACHE_LINE = 64 };
+
 /* The block of sums that the microkernel keeps in registers. */
 typedef struct {
     DType type;
@@ -55,6 +57,9 @@ int64_t row_multiple(const Dot *dot, const Microkernel *micro);
 void pack_lhs(Builder *b, const Dot *dot, int lanes, Place corner, Val rows, Val depth, Rows to);
 void pack_rhs(Builder *b, const Dot *dot, int lanes, Place corner, Val depth, Val columns, Panels to);
 
+/* The address of an element of an operand that is `strided`. */
+Val operand_at(Builder *b, const Dot *dot, Side side, Place at);
+
 /* A strip of the product: sums[rows, columns] = lhs[rows, depth] @ rhs[depth, columns]. */
 typedef struct {
     Rows lhs, sums;
@@ -63,6 +68,11 @@ typedef struct {
     int last_rows; /* 0 where every strip is whole */
     Val depth, columns;
     Val adds; /* whether to add to the sums that are there; NO_VAL for never */
+
+    /* If not NULL, each turn prefetches a line of this operand: that far from `ahead` along k and the
+     * columns. */
+    const DotOperand *prefetched;
+    Val ahead;
 } Strip;
 
 void multiply_strip(Builder *b, const Microkernel *micro, const Strip *strip);

@@ -1,7 +1,7 @@
 /* The inner loops of a product on a CPU: packing an operand into panels, and multiplying in registers. */
 #include "codegen/dot/cpu/cpu.h"
 
-enum { MAX_LANES = 16, MAX_ROWS = 12, MAX_VECTORS = 4, CACHE_LINE = 64, PREFETCHED_ROWS = 8 };
+enum { MAX_LANES = 16, MAX_ROWS = 12, MAX_VECTORS = 4, PREFETCHED_ROWS = 8 };
 
 Microkernel microkernel_for(const Target *target, const Dot *dot) {
     Microkernel micro = {.type = dot->accumulator};
@@ -40,12 +40,11 @@ static Val read_vector(Builder *b, const Dot *dot, Side side, Place at, int lane
     return v_convert(dot_read(b, dot, side, at, dot->sides[side].along_k, lanes), dot->accumulator);
 }
 
-static void prefetch(Builder *b, const Dot *dot, Side side, Place at) {
+Val operand_at(Builder *b, const Dot *dot, Side side, Place at) {
     const DotOperand *x = &dot->sides[side];
-    if (!x->strided) return;
     Val offset = v_add(v_add(v_mul(at.batch, x->batch_stride), v_mul(at.row, x->outer_stride)),
                        v_mul(at.column, x->k_stride));
-    v_prefetch(v_at(v_buffer(b, x->buffer, dot->operand, ACCESS_READ), v_add(offset, x->offset)));
+    return v_at(v_buffer(b, x->buffer, dot->operand, ACCESS_READ), v_add(offset, x->offset));
 }
 
 /* The hardware does not prefetch from one short run to the next, so this does, a line of cache at a time. */
@@ -55,7 +54,9 @@ static void pack_rows(Builder *b, const Dot *dot, Side side, Place corner, Val r
         lanes *= 2;
     FOR_RANGE(b, row, 0, rows, 1) {
         FOR_RANGE(b, column, 0, columns, lanes) {
-            prefetch(b, dot, side, place_in(side, corner, v_add(row, PREFETCHED_ROWS), column));
+            if (dot->sides[side].strided)
+                v_prefetch(
+                    operand_at(b, dot, side, place_in(side, corner, v_add(row, PREFETCHED_ROWS), column)));
             Val x = read_vector(b, dot, side, place_in(side, corner, row, column), lanes);
             v_store_masked(panel_at(to, row, column), x, 1, NO_VAL);
         }
@@ -112,7 +113,10 @@ static void multiply_panel(Builder *b, const Microkernel *micro, const Strip *st
     for (int i = 0; i < count; i++) sums[i] = var_new(v_splat(v_int(b, micro->type, 0), lanes));
 
     Val panel = v_at(strip->rhs.at, v_mul(column, strip->rhs.height));
+    const DotOperand *prefetched = rows == micro->rows ? strip->prefetched : NULL;
+    Val ahead = prefetched ? v_at(strip->ahead, v_mul(column, prefetched->outer_stride)) : NO_VAL;
     FOR_RANGE(b, k, 0, strip->depth, unroll) {
+        if (prefetched) v_prefetch(v_at(ahead, v_mul(k, prefetched->k_stride)));
         Val lhs = v_at(strip->lhs.at, k), rhs = v_at(panel, v_mul(k, micro->columns));
         for (int step = 0; step < unroll; step++) {
             Val y[MAX_VECTORS];

@@ -13,6 +13,9 @@ enum {
     SPLITTING_TASKS =
         32, /* k is cut for this many tasks, whatever the threads, since its parts decide the bits */
     PACKED_ROWS = 16, /* in a task of the packing kernel */
+    MOST_PREFETCHING_ROWS =
+        256,                    /* of a tile: with more, waiting for the right side is under 3% of the time */
+    LEAST_PREFETCHED = 1 << 18, /* elements of a right side: fewer stay in L2 */
 };
 
 typedef enum {
@@ -119,6 +122,25 @@ static void write_strip(Builder *b, const Product *g, const Task *task, Val firs
     }
 }
 
+static bool is_worth_prefetching(const Product *g) {
+    const Dot *dot = g->tiling.dot;
+    return dot->sides[RHS].strided && g->tiling.rows <= MOST_PREFETCHING_ROWS &&
+           dot->batch * dot->k * dot->n >= LEAST_PREFETCHED;
+}
+
+/* Where a strip starts to prefetch the block that is packed next: this task's, or the first of the following
+ * task. A strip fetches one line in each turn of the microkernel, and so strips take turns at the lines. */
+static Place next_block(const Product *g, const Task *task, Val k, Val strip) {
+    const Dot *dot = g->tiling.dot;
+    Val next = v_add(k, g->depth), is_last = v_ge(next, task->k_end);
+    int line = dot->sides[RHS].along_k ? 1 : CACHE_LINE / dtype_bytes(dot->operand);
+    Val down = take_coordinate(&strip, dot->sides[RHS].along_k ? 1 : g->micro.unroll);
+    Val across = v_mul(take_coordinate(&strip, ceil_div(g->micro.columns, line)), line);
+    return (Place){task->batch,
+                   v_add(v_add(task->column, v_mul(v_convert(is_last, XJ_I64), g->tiling.columns)), across),
+                   v_add(v_select(is_last, task->k_begin, next), down)};
+}
+
 static void emit_tile(Builder *b, const Product *g, const Task *task) {
     const Tiling *t = &g->tiling;
     const Dot *dot = t->dot;
@@ -128,7 +150,8 @@ static void emit_tile(Builder *b, const Product *g, const Task *task) {
     Val rows = v_min(v_sub(dot->m, task->row), t->rows);
     Strip strip = {.rhs = panels_new(b, micro, g->depth, t->columns),
                    .columns = v_min(v_sub(dot->n, task->column), t->columns),
-                   .last_rows = (int)(dot->m % micro->rows)};
+                   .last_rows = (int)(dot->m % micro->rows),
+                   .prefetched = is_worth_prefetching(g) ? &dot->sides[RHS] : NULL};
 
     FOR_RANGE(b, k, task->k_begin, task->k_end, g->depth) {
         strip.depth = v_min(v_sub(task->k_end, k), g->depth);
@@ -141,6 +164,8 @@ static void emit_tile(Builder *b, const Product *g, const Task *task) {
             strip.rows = v_min(v_sub(rows, row), micro->rows);
             strip.lhs = (Rows){v_at(lhs.at, v_mul(row, lhs.stride)), lhs.stride};
             strip.sums = (Rows){several_blocks ? v_at(sums, v_mul(row, t->columns)) : sums, t->columns};
+            if (strip.prefetched)
+                strip.ahead = operand_at(b, dot, RHS, next_block(g, task, k, v_div(row, micro->rows)));
             multiply_strip(b, micro, &strip);
             IF(b, v_eq(v_add(k, strip.depth), task->k_end)) write_strip(b, g, task, row, &strip);
         }
