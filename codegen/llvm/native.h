@@ -5,7 +5,7 @@
 
 bool v_is_constant(Val x);
 
-/* The same value, which LLVM will not rearrange sums across. */
+/* The same 32-bit value, which LLVM will neither rearrange sums across nor search for known bits. */
 Val v_opaque(Val x);
 
 /* An intrinsic such as "llvm.fshl", whose operands and result all have one type. */

@@ -105,6 +105,7 @@ Val v_steps(Builder *b, DType type, int lanes, int64_t step) {
 
 bool v_is_constant(Val x) { return !x.builder || LLVMIsConstant(x.ref); }
 
+/* x86's instruction selector sees through a freeze, but not a fence, which only floats have. */
 Val v_opaque(Val x) {
     if (v_is_constant(x)) return x;
     if (x.builder->ptx || x.lanes == 1) return val_like(x, LLVMBuildFreeze(x.builder->code, x.ref, ""));

@@ -15,7 +15,7 @@ static Val threefry(const Val *args, int word) {
         for (int round = 0; round < 4; round++) {
             x = v_add(x, y);
             y = v_xor(v_intrinsic("llvm.fshl", (Val[]){y, y, VAL(rotations[(group - 1) % 2][round])}, 3), x);
-            y = v_opaque(y);
+            y = v_opaque(y); /* or LLVM spends 7 ms on which of its bits are known */
         }
         x = v_add(x, keys[group % 3]);
         y = v_add(y, v_opaque(v_add(keys[(group + 1) % 3], group)));
