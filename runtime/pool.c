@@ -45,6 +45,7 @@ struct Pool {
     int64_t piece;
     FloatMode mode;
     int threads, started;
+    cpu_set_t allowed;                /* the processors of the thread that started the workers */
     unsigned started_in;              /* a process generation */
     _Alignas(64) atomic_uint busy_in; /* likewise, or 0: so a forked child finds the pool free */
     Worker workers[];
@@ -85,6 +86,7 @@ static void *serve(void *argument) {
     Worker *self = argument;
     Pool *pool = self->pool;
     int worker = (int)(self - pool->workers);
+    sched_setaffinity(0, sizeof pool->allowed, &pool->allowed);
     for (;;) {
         unsigned job = pool->job.value;
         int threads = (int)(job % JOB_STEP);
@@ -102,11 +104,23 @@ static void *serve(void *argument) {
     }
 }
 
+/* Linux often starts a thread behind its creator, on the same processor, and takes milliseconds to move it.
+ */
+static void start_elsewhere(Pool *pool, pthread_attr_t *attributes) {
+    if (sched_getaffinity(0, sizeof pool->allowed, &pool->allowed)) return;
+    cpu_set_t others = pool->allowed;
+    CPU_CLR(sched_getcpu(), &others);
+    if (CPU_COUNT(&others)) pthread_attr_setaffinity_np(attributes, sizeof others, &others);
+}
+
 /* Workers take no signals. If some cannot be started, the others do their shares. */
 static void start_workers(Pool *pool) {
     pool->job.value = pool->helpers.value = 0;
     pool->job.sleepers = pool->helpers.sleepers = 0;
     pool->started_in = process_generation();
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    start_elsewhere(pool, &attributes);
     sigset_t all;
     sigset_t callers;
     sigfillset(&all);
@@ -114,10 +128,13 @@ static void start_workers(Pool *pool) {
     for (pool->started = 1; pool->started < pool->threads; pool->started++) {
         Worker *worker = &pool->workers[pool->started];
         worker->pool = pool;
-        if (pthread_create(&worker->thread, NULL, serve, worker)) break;
+        if (pthread_create(&worker->thread, &attributes, serve, worker) &&
+            pthread_create(&worker->thread, NULL, serve, worker))
+            break; /* a sandbox may forbid affinities */
         pthread_setname_np(worker->thread, "xjit worker");
     }
     pthread_sigmask(SIG_SETMASK, &callers, NULL);
+    pthread_attr_destroy(&attributes);
 }
 
 static void open_job(Pool *pool, int threads, int64_t count, PoolWork work, void *context) {
