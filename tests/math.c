@@ -114,3 +114,23 @@ TEST_ON_DEVICES(whole_vectors_of_negative_subnormals_have_no_square_root) {
     assert_xir_gives(device,
                      "def main():\n    return all(isnan(sqrt(barrier(-1e-42 * arange(1.0, 4097)))))\n", 0, 1);
 }
+
+/* In f64, rounding twice gives what rounding once would. Only an element near its neighbours' size leaves a
+ * GPU's whole vector on the quick path, so each row has one exponent. */
+TEST_ON_DEVICES(quotients_and_roots_are_exactly_rounded_at_every_exponent) {
+    const char *source =
+        "def numbers(seed, exponents, count):\n"
+        "    bits = random.bits(random.key(seed), (256, 256, count)) & 0x807fffff\n"
+        "    return barrier(bitcast(bits | exponents << 23, f32))\n"
+        "def wrong(got, wide):\n"
+        "    same = bitcast(got, u32) == bitcast(wide.astype(f32), u32)\n"
+        "    return sum(~(same | isnan(got) & isnan(wide)))\n"
+        "def main():\n"
+        "    e = arange(256, dtype=u32)\n"
+        "    x, y = numbers(0, e[:, None, None], 8), numbers(1, e[:, None], 8)\n"
+        "    x = barrier(where(random.bernoulli(random.key(2), 0.02, x.shape), 0 * sign(x), x))\n"
+        "    pairs = [(x, y), (x, y[..., :1]), (x, 3 + 0 * y), (x[0, 0, 0], y)]\n"
+        "    return ([wrong(barrier(a / b), a.astype(f64) / b.astype(f64)) for a, b in pairs],\n"
+        "            wrong(barrier(sqrt(x)), sqrt(x.astype(f64))))\n";
+    assert_xir_gives(device, source, 0, 0, 0, 0, 0, 0);
+}

@@ -68,15 +68,14 @@ TEST(a_failed_cusolver_call_is_retried_and_then_made_on_the_host) {
     }
 }
 
-TEST(eigenvalues_that_cusolver_spoils_are_found_again_alone_and_then_on_the_host) {
+TEST(eigenvalues_that_cusolver_gives_up_on_are_found_on_the_host) {
     const char *source = "def main():\n"
                          "    w = linalg.eigvalsh(stack([eye(40), 2 * eye(40), 3 * eye(40)]))\n"
                          "    return {'right': all(w.T == array([1, 2, 3]))}\n";
-    for (int least = 1; least <= 2; least++) {
-        char *environment =
-            arena_printf(test_arena(), "%s STANDIN_CUSOLVER_SPOILS=%d", standin_failing_at(0), least);
-        assert_right(run_with(environment, "libraries", source), least == 1);
-    }
+    char *environment = arena_printf(test_arena(), "%s STANDIN_CUSOLVER_DIVERGES=1", standin_failing_at(0));
+    CommandResult result = run_with(environment, "libraries", source);
+    assert_right(result, 1);
+    assert_contains(result.err, "did not converge for matrix 2");
 }
 
 TEST(a_library_is_found_in_pips_folders) {

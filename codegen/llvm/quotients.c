@@ -78,13 +78,18 @@ static Val unless_extreme(Val quick, Val tame, Val x, Val divisor) {
     return var_get(result);
 }
 
+/* The residual is exact unless `x` is tiny. A divisor with no normal reciprocal gives 0 or NaN, and so does
+ * an overflow. */
 Val refined_quotient(Val x, Val y) {
     Val reciprocal = v_tame_reciprocal(y), rough = v_mul(x, reciprocal);
-    Val quotient = refine_quotient(x, y, reciprocal, rough); /* NaN if `rough` overflowed */
-    Val tame_divisor = v_and(v_ge(v_abs(y), 0x1p-40), v_le(v_abs(y), 0x1p100));
-    Val zero = v_eq(x, 0); /* common in masked data, so spared the branch */
-    Val tame = v_and(tame_divisor, v_or(zero, v_ge(v_abs(quotient), 0x1p-60)));
-    return unless_extreme(v_select(zero, rough, quotient), tame, x, y);
+    Val quotient = refine_quotient(x, y, reciprocal, rough);
+    Val tame = v_and(v_ge(v_abs(x), 0x1p-100), v_ge(v_abs(quotient), 0x1p-100));
+    Var result = var_new(quotient);
+    IF_RARE(x.builder, v_not(tame)) {
+        Val zero = v_and(v_eq(x, 0), v_eq(rough, 0)); /* common in masked data, so spared the f64 */
+        var_set(result, unless_extreme(v_select(zero, rough, quotient), v_or(tame, zero), x, y));
+    }
+    return var_get(result);
 }
 
 Val refined_sqrt(Val x) {

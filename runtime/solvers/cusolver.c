@@ -2,7 +2,6 @@
  * memory is given back, and is then left to the host. */
 #include "runtime/solvers/cusolver.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 #include "runtime/calls.h"
@@ -241,35 +240,13 @@ static int64_t batch_limit(const Routine *r) {
     return r->n <= r->batch * ROWS_PER_MATRIX ? MAX_BATCH : 1;
 }
 
-static void *on_host(const Job *job, const Routine *r, int array) {
-    int64_t bytes = r->batch * r->strides[array];
-    void *copy = NEW(job->arena, int64_t, ceil_div(bytes, sizeof(int64_t)));
-    fail_unless_ok(queue_copy(job->queue, copy, r->arrays[array], bytes, TO_HOST));
-    return copy;
-}
-
-static bool has_nan(const Routine *r, const void *values, int64_t matrix) {
-    for (int64_t i = matrix * r->n; i < (matrix + 1) * r->n; i++)
-        if (r->precision ? isnan(((const double *)values)[i]) : isnan(((const float *)values)[i]))
-            return true;
-    return false;
-}
-
-/* cuSOLVER's eigh of large matrices fails on some finite ones of low rank, such as a batch that holds a block
- * of ones. Each of those is done again alone, by another method; if that fails too, the host takes over. */
-static void mend_eigh(Job *job, const Routine *r, const char *matrices) {
-    const void *values = on_host(job, r, 1);
-    const int *info = on_host(job, r, r->count - 1);
-    for (int64_t i = 0; i < r->batch; i++) {
-        if (!info[i] && !has_nan(r, values, i)) continue;
-        if (r->batch == 1) fail(XJ_DEVICE_ERROR, "cuSOLVER's eigh did not converge");
-        Routine alone = job->r = routine_part(*r, i, 1);
-        const char *matrix = matrices + i * r->strides[0];
-        fail_unless_ok(queue_copy(job->queue, alone.arrays[0], matrix, r->strides[0], ON_DEVICE));
-        run_eigh(job, &alone);
-        release_temporaries(job);
-        mend_eigh(job, &alone, matrix);
-    }
+/* A routine is given only finite matrices, yet cuSOLVER's eigh does not converge on some of low rank, such as
+ * one with a block of ones. */
+static void require_convergence(const Job *job, const Routine *r) {
+    int *info = NEW(job->arena, int, r->batch);
+    fail_unless_ok(queue_copy(job->queue, info, routine_info(r), r->batch * (int64_t)sizeof *info, TO_HOST));
+    for (int64_t i = 0; i < r->batch; i++)
+        if (info[i]) fail(XJ_DEVICE_ERROR, "cuSOLVER's eigh did not converge for matrix %ld", i);
 }
 
 static void run_call(Job *job, const Call *call, const void *const *operands, void *const *results) {
@@ -285,7 +262,7 @@ static void run_call(Job *job, const Call *call, const void *const *operands, vo
         runners[call->op](job, &job->r);
         release_temporaries(job);
     }
-    if (call->op == OP_SYEVD && all.n > MAX_JACOBI_SIZE) mend_eigh(job, &all, operands[0]);
+    if (call->op == OP_SYEVD && all.n > MAX_JACOBI_SIZE) require_convergence(job, &all);
 }
 
 static xj_status try_call(Job *job, const Call *call, const void *const *operands, void *const *results) {

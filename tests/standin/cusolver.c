@@ -1,13 +1,12 @@
 /* A stand-in for cuSOLVER and cuBLAS that works in host memory, through LAPACKE.
  *
  * STANDIN_CUSOLVER_FAILS=N makes the Nth call fail, and -N every call from the Nth on.
- * STANDIN_CUSOLVER_SPOILS=N puts a NaN in the last eigenvalues of a batch of N or more. At exit it prints how
+ * STANDIN_CUSOLVER_DIVERGES makes eigh give up on a batch's last matrix. At exit it prints how
  * many calls there were, and how many handles are still open. The file includes itself for each precision. */
 // NOLINTBEGIN(bugprone-macro-parentheses, misc-unused-parameters, readability-non-const-parameter)
 #ifndef Real
 
 #include <dlfcn.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -182,8 +181,7 @@ CudaEnum TYPED(cusolverDn, syevjBatched)(Cusolver handle, CudaEnum vectors, Cuda
     for (int64_t i = 0; i < batch; i++)
         info[i] = LAPACK(syevd, "NV"[vectors], triangle_letter(triangle), n, &a[i * lda * n], lda, &w[i * n],
                          work, length, integers, 5 * n + 3);
-    const char *spoils = getenv("STANDIN_CUSOLVER_SPOILS");
-    if (spoils && batch >= strtol(spoils, NULL, 10)) w[batch * n - 1] = NAN;
+    if (getenv("STANDIN_CUSOLVER_DIVERGES")) info[batch - 1] = 1;
     return 0;
 }
 
