@@ -67,7 +67,7 @@ typedef struct Backend {
     xj_status (*order)(Queue earlier, void *later); /* ? another stream's next work follows this one's */
 
     /* ? Replaces module_compile's code by what `load` takes. Threads do so at once. */
-    xj_status (*link)(xj_device *device, Arena *arena, Bytes *code);
+    xj_status (*link)(xj_device *device, Arena *arena, PlanKernel *kernel);
 
     /* Sets a handle for each of the plan's kernels, and `code` for `unload`, even if it fails. */
     xj_status (*load)(xj_device *device, const Plan *plan, void **kernels, void **code);

@@ -47,7 +47,7 @@ static xj_status compile_kernel(const Batch *batch, int index) {
     if (status || !device->backend->link) return status;
     status = device_enter(device);
     if (status) return status;
-    status = device->backend->link(device, batch->arenas[index], &kernel->code);
+    status = device->backend->link(device, batch->arenas[index], kernel);
     device_leave(device);
     return status;
 }

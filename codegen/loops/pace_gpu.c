@@ -39,6 +39,7 @@ static void pace_map(const Target *t, Nest *n) {
     if (cost <= LIGHT_COST) elements = 2 * MAP_ELEMENTS;
     while (elements > 1 && size < filling * elements) elements /= 2;
     if (cost > LIGHT_COST) n->rows.lanes = MIN(n->rows.lanes, elements);
+    if (cost > LIGHT_COST) elements /= n->kernel->stores.count; /* each has loads of its own in flight */
     n->rows.copies = MAX(1, elements / n->rows.lanes);
     n->rows.threads = (int)MIN(MAP_BLOCK, MAX(WARP, power_of_two_at_least(size / n->rows.lanes)));
 }

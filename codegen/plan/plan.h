@@ -47,6 +47,7 @@ typedef struct {
     Bytes code;    /* an object file or PTX; a device may link it into something that loads sooner */
     int parameter_count;
     int64_t scratch_bytes;
+    bool bounds_registers; /* it was launched with `resident_blocks`, as a GPU's products are */
 } PlanKernel;
 
 typedef struct {

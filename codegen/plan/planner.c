@@ -97,7 +97,7 @@ void plan_may_overwrite(Planner *p, BufferId written, BufferId read) {
         PUSH(p->arena, p->kernel_handovers, (Handover){.written = written, .read = read});
 }
 
-static int find_or_add_kernel(Planner *p, const Module *module) {
+static int find_or_add_kernel(Planner *p, const Module *module, Launch launch) {
     struct {
         Digest bitcode;
         int64_t scratch_bytes;
@@ -108,7 +108,8 @@ static int find_or_add_kernel(Planner *p, const Module *module) {
                          module->bitcode.count};
         PUSH(p->arena, p->plan->kernels,
              (PlanKernel){bitcode, .parameter_count = module->parameter_count,
-                          .scratch_bytes = module->scratch_bytes});
+                          .scratch_bytes = module->scratch_bytes,
+                          .bounds_registers = launch.resident_blocks > 0});
         *number = p->plan->kernels.count;
     }
     return (int)*number - 1;
@@ -120,7 +121,7 @@ static void add_launch(Planner *p, const Module *module, Launch launch) {
     if (!launch.bytes) launch.bytes = step->launch.bytes;
     if (launch.method) launch.method = arena_copy(p->arena, launch.method, strlen(launch.method) + 1);
     step->launch = launch;
-    step->kernel = find_or_add_kernel(p, module);
+    step->kernel = find_or_add_kernel(p, module, launch);
     FOR_EACH(allowed, p->kernel_handovers) {
         PUSH(p->arena, p->handovers,
              (Handover){allowed->written, allowed->read, p->time, p->loops.count, false});

@@ -102,7 +102,8 @@ typedef struct CUgraphExec_st *CudaReplay;
     X(CAPTURE_RELAXED, CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                                    \
     X(JIT_INPUT_PTX, CU_JIT_INPUT_PTX, 1)                                                                    \
     X(JIT_LOG, CU_JIT_ERROR_LOG_BUFFER, 5)                                                                   \
-    X(JIT_LOG_BYTES, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)
+    X(JIT_LOG_BYTES, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6) \
+    X(JIT_LEVEL, CU_JIT_OPTIMIZATION_LEVEL, 7)
 // clang-format on
 
 #define DRIVER_CONSTANT(ours, theirs, value) ours = (value),

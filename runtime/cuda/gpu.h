@@ -34,7 +34,7 @@ void cuda_leave(xj_device *device);
  * reach: in a forked child, or with the driver shutting down. */
 bool cuda_enter_to_free(xj_device *device);
 
-xj_status cuda_link(xj_device *device, Arena *arena, Bytes *code);
+xj_status cuda_link(xj_device *device, Arena *arena, PlanKernel *kernel);
 xj_status cuda_load(xj_device *device, const Plan *plan, void **kernels, void **code);
 void cuda_unload(xj_device *device, void *code);
 

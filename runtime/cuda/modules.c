@@ -7,6 +7,10 @@
 
 enum { LOG_BYTES = 2048, DEFAULT_SHARED_BYTES = 48 << 10 };
 
+/* Of the JIT's optimisation. On an H200 the quick one takes a tenth less time, and gives code as fast but for
+ * products, which lose up to a tenth. */
+enum { QUICK_LEVEL = 1, FULL_LEVEL = 4 };
+
 static xj_status copy_image(Arena *arena, Bytes image, Bytes *code) {
     xj_status status;
     TRY(status) {
@@ -16,10 +20,12 @@ static xj_status copy_image(Arena *arena, Bytes image, Bytes *code) {
 }
 
 /* With no arena, the code is dropped. */
-xj_status cuda_link(xj_device *device, Arena *arena, Bytes *code) {
+xj_status cuda_link(xj_device *device, Arena *arena, PlanKernel *kernel) {
+    Bytes *code = &kernel->code;
+    intptr_t level = kernel->bounds_registers ? FULL_LEVEL : QUICK_LEVEL;
     char log[LOG_BYTES] = "";
-    unsigned options[] = {JIT_LOG, JIT_LOG_BYTES};
-    void *values[] = {log, (void *)(sizeof log - 1)};
+    unsigned options[] = {JIT_LOG, JIT_LOG_BYTES, JIT_LEVEL};
+    void *values[] = {log, (void *)(sizeof log - 1), (void *)level};
     CudaLinker linker = NULL;
     xj_status status = CUDA(device, cuLinkCreate, COUNT_OF(options), options, values, &linker);
     if (status) return status;
@@ -37,7 +43,7 @@ xj_status cuda_link(xj_device *device, Arena *arena, Bytes *code) {
 xj_status cuda_try_jit(xj_device *device) {
     static const char ptx[] =
         ".version 7.0\n.target sm_61\n.address_size 64\n.visible .entry nothing() { ret; }\n";
-    return cuda_link(device, NULL, &(Bytes){ptx, sizeof ptx});
+    return cuda_link(device, NULL, &(PlanKernel){.code = {ptx, sizeof ptx}});
 }
 
 static xj_status load_kernel(xj_device *device, const Plan *plan, int index, CudaModule *module,

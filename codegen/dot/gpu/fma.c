@@ -8,9 +8,9 @@ enum {
     QUAD = 4, /* elements that move together; a thread sums one or four squares of this side */
     THREADS = 256,
     SHARED_BYTES = 48 << 10, /* what every card has */
-    UNROLLED_FMAS = 512,     /* more is no faster, and slower to compile */
-    LEAST_PART = 256,        /* of k */
-    SPLIT_FROM = 2048,       /* a shorter k takes less time than the launch that would add its parts */
+    UNROLLED_STEPS = 8, /* of k: twice as many are under 2% faster, and take a quarter longer to compile */
+    LEAST_PART = 256,   /* of k */
+    SPLIT_FROM = 2048,  /* a shorter k takes less time than the launch that would add its parts */
     MAX_FETCHES = 16,
 };
 
@@ -201,7 +201,7 @@ static Layout choose_layout(const Target *target, const Dot *dot) {
     int bytes = dtype_bytes(dot->accumulator);
     if (bytes <= 4 && MIN(dot->m, dot->n) > 96 && dot->k > 16 &&
         tile_count(dot, 128, 128) >= target->multiprocessors)
-        return (Layout){{128, 128}, .quads = 2, .slices = 1, .depth = 16, .unroll = UNROLLED_FMAS / 64};
+        return (Layout){{128, 128}, .quads = 2, .slices = 1, .depth = 16, .unroll = UNROLLED_STEPS};
 
     int side = tile_count(dot, 64, 64) * most_parts(dot) >= target->multiprocessors / 2 ? 64 : 32;
 
@@ -210,7 +210,7 @@ static Layout choose_layout(const Target *target, const Dot *dot) {
     l.depth = fitting_size(dot->k, 8, side == 64 ? 32 : 64);
     while (2 * stage_size(&l) * bytes > SHARED_BYTES) l.depth /= 2;
     l.slices = MAX(least_slices, MIN(most_slices, l.depth / 4));
-    l.unroll = MIN(l.depth / l.slices, 16);
+    l.unroll = MIN(l.depth / l.slices, UNROLLED_STEPS);
     return l;
 }
 
