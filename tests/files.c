@@ -209,6 +209,13 @@ TEST(saving_keeps_a_link_and_the_old_permissions) {
                         "600 140\nreal.npy\n");
 }
 
+TEST(saving_follows_links_to_a_file_that_is_not_there_yet) {
+    run_command("mkdir below && ln -s below/second.npy first.npy && ln -s real.npy below/second.npy");
+    save_one("first.npy", counting(test_device("cpu"), XJ_F32, XJ_SHAPE(3)));
+    assert_string_equal(run_command("stat -c %%s below/real.npy; readlink first.npy").out,
+                        "140\nbelow/second.npy\n");
+}
+
 TEST(each_failed_allocation_leaves_a_status_and_no_draft) {
     xj_device *device_in_use = test_device("interp");
     xj_array *array = counting(device_in_use, XJ_I32, XJ_SHAPE(20000));

@@ -38,10 +38,20 @@ static const char *draft_path(Arena *arena, const char *target) {
     return arena_printf(arena, "%.*s.xjit-%lx", (int)(basename(target) - target), target, noise);
 }
 
+/* Where a link leads, even if no file is there yet. */
+static const char *final_target(Arena *arena, const char *path) {
+    char text[PATH_MAX];
+    if (realpath(path, text)) return arena_printf(arena, "%s", text);
+    ssize_t length = access(path, F_OK) && errno == ENOENT ? readlink(path, text, sizeof text) : -1;
+    if (length <= 0) return path;
+    const char *slash = strrchr(path, '/');
+    int folder = slash && text[0] != '/' ? (int)(slash + 1 - path) : 0;
+    return final_target(arena, arena_printf(arena, "%.*s%.*s", folder, path, (int)length, text));
+}
+
 /* A link is followed. A pipe or a device cannot be replaced, so it is written to. */
 static void save_through_draft(Saving *saving, Format format) {
-    char resolved[PATH_MAX];
-    const char *target = realpath(saving->path, resolved) ?: saving->path;
+    const char *target = final_target(saving->arena, saving->path);
     struct stat old;
     bool exists = stat(target, &old) == 0, direct = exists && !S_ISREG(old.st_mode);
     if (exists && access(target, W_OK)) cannot_write(saving);
