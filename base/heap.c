@@ -4,8 +4,6 @@
 
 #include <stdlib.h>
 
-enum { CACHE_LINE_BYTES = 64 };
-
 static void *checked(void *memory, size_t bytes) {
     if (!memory)
         set_error(XJ_OUT_OF_MEMORY, "out of host memory: could not allocate %s",
@@ -17,6 +15,6 @@ void *heap_alloc(size_t bytes) { return checked(calloc(1, MAX(bytes, 1)), bytes)
 
 void *heap_alloc_aligned(size_t bytes) {
     void *memory = NULL;
-    if (posix_memalign(&memory, CACHE_LINE_BYTES, MAX(bytes, 1))) memory = NULL;
+    if (posix_memalign(&memory, CACHE_LINE, MAX(bytes, 1))) memory = NULL;
     return checked(memory, bytes);
 }

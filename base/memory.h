@@ -12,6 +12,9 @@ static inline int64_t round_up(int64_t n, int64_t multiple) { return ceil_div(n,
 static inline int64_t power_of_two_at_least(int64_t n) {
     return n < 2 ? 1 : INT64_C(2) << (63 - __builtin_clzll(n - 1));
 }
+static inline int64_t power_of_two_at_most(int64_t n) { return power_of_two_at_least(n + 1) / 2; }
+
+enum { CACHE_LINE = 64 }; /* bytes, on x86 */
 
 /* All of xjit's host memory comes from these two, and goes back through free(). Without memory they set
  * the error and return NULL. */

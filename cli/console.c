@@ -97,8 +97,7 @@ void print_size(int64_t bytes) {
     printf("%.1f %s", (double)bytes / (large ? 1 << 30 : 1 << 20), large ? "GiB" : "MiB");
 }
 
-/* ---- A signal ends the process at once, whatever it is doing, unless that would leave a draft behind ----
- */
+/* ---- A signal ends the process at once, unless that would leave a draft behind ---- */
 
 static atomic_bool interrupts_held;
 static atomic_int pending_signal;

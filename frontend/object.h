@@ -1,5 +1,5 @@
-/* The values of the language, as the .xir tracer and the C API share them. All live in the builder's arena.
- */
+/* The values of the language, as the .xir tracer and the C API share them. All live in the
+ * builder's arena. */
 #pragma once
 
 #include "ir/build.h"

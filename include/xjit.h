@@ -139,8 +139,8 @@ typedef struct xj_array xj_array;
  *
  * Functions have the names, broadcasting and promotion of the .xir language, which are jax.numpy's.
  * Expressions nest, and nothing is freed but the graph. The first call that fails is remembered by the
- * graph; later ones pass the failure on, and xj_compile reports it. A graph belongs to one thread at a time.
- */
+ * graph; later ones pass the failure on, and xj_compile reports it. A graph belongs to one thread at
+ * a time. */
 
 /* An array in a graph. It lasts as long as the graph; one made in a callback, until that returns. */
 typedef struct xj_value {
@@ -163,16 +163,16 @@ xj_graph *xj_graph_new_versioned(int header_version);
 static inline xj_graph *xj_graph_new(void) { return xj_graph_new_versioned(XJ_VERSION); }
 
 /* Frees a graph and its values. Programs compiled from it live on. */
-void xj_graph_free(xj_graph *g);
+void xj_graph_free(xj_graph *graph);
 
 /* XJ_OK, or the graph's first failure, whose message is then in xj_last_error(). */
-xj_status xj_graph_status(const xj_graph *g);
+xj_status xj_graph_status(const xj_graph *graph);
 
 /* Declares the program's next input. */
-xj_value xj_input(xj_graph *g, const char *name, xj_dtype dtype, xj_shape shape);
+xj_value xj_input(xj_graph *graph, const char *name, xj_dtype dtype, xj_shape shape);
 
 /* Declares the program's next output. Like every xj_status here, the result is the graph's status. */
-xj_status xj_output(xj_graph *g, const char *name, xj_value value);
+xj_status xj_output(xj_graph *graph, const char *name, xj_value value);
 
 /* A value's type and shape. A failed value has XJ_DTYPE_DEFAULT and no axes. */
 xj_dtype xj_value_dtype(xj_value x);
@@ -180,26 +180,26 @@ xj_shape xj_value_shape(xj_value x);
 
 /* Calls any function of the language with `values`, and then `arguments` (or NULL) as .xir would write them:
  *     xj_call(g, "var", XJ_VALUES(x), "axis=1, ddof=1", &variance, 1);
- * `function` may be any expression, such as "lambda x, i: x.at[i, 1:].max(0)". It must give `count` arrays.
- */
-xj_status xj_call(xj_graph *g, const char *function, xj_values values, const char *arguments,
+ * `function` may be any expression, such as "lambda x, i: x.at[i, 1:].max(0)". It must give
+ * `count` arrays. */
+xj_status xj_call(xj_graph *graph, const char *function, xj_values values, const char *arguments,
                   xj_value *results, int count);
 
 /* Weak numbers, which take the type of the array that they meet. */
-xj_value xj_scalar(xj_graph *g, double value);
-xj_value xj_int(xj_graph *g, int64_t value);
+xj_value xj_scalar(xj_graph *graph, double value);
+xj_value xj_int(xj_graph *graph, int64_t value);
 
 /* A copy of dense, row-major data. */
-xj_value xj_constant(xj_graph *g, xj_dtype dtype, xj_shape shape, const void *data);
+xj_value xj_constant(xj_graph *graph, xj_dtype dtype, xj_shape shape, const void *data);
 
 /* Arrays of one value. Here and below, XJ_DTYPE_DEFAULT gives what .xir would. */
-xj_value xj_zeros(xj_graph *g, xj_dtype dtype, xj_shape shape);
-xj_value xj_ones(xj_graph *g, xj_dtype dtype, xj_shape shape);
-xj_value xj_full(xj_graph *g, xj_dtype dtype, xj_shape shape, double value);
+xj_value xj_zeros(xj_graph *graph, xj_dtype dtype, xj_shape shape);
+xj_value xj_ones(xj_graph *graph, xj_dtype dtype, xj_shape shape);
+xj_value xj_full(xj_graph *graph, xj_dtype dtype, xj_shape shape, double value);
 
 /* 0, 1, ..., n - 1; and the n by n identity. */
-xj_value xj_arange(xj_graph *g, xj_dtype dtype, int64_t n);
-xj_value xj_eye(xj_graph *g, xj_dtype dtype, int64_t n);
+xj_value xj_arange(xj_graph *graph, xj_dtype dtype, int64_t n);
+xj_value xj_eye(xj_graph *graph, xj_dtype dtype, int64_t n);
 
 /* Converts each element; or reads its bits as another type. */
 xj_value xj_astype(xj_value x, xj_dtype dtype);
@@ -219,9 +219,9 @@ xj_value xj_mod(xj_value x, xj_value y);
 xj_value xj_power(xj_value x, xj_value y);
 
 /* The operators & | ^ << and >>. */
-xj_value xj_bit_and(xj_value x, xj_value y);
-xj_value xj_bit_or(xj_value x, xj_value y);
-xj_value xj_bit_xor(xj_value x, xj_value y);
+xj_value xj_bitwise_and(xj_value x, xj_value y);
+xj_value xj_bitwise_or(xj_value x, xj_value y);
+xj_value xj_bitwise_xor(xj_value x, xj_value y);
 xj_value xj_shl(xj_value x, xj_value y);
 xj_value xj_shr(xj_value x, xj_value y);
 
@@ -366,7 +366,7 @@ xj_value xj_einsum(const char *subscripts, xj_values operands);
 xj_value xj_conv(xj_value x, xj_value kernel, xj_shape strides, const char *padding);
 
 /* Keys, which are u32[2]: one from a seed, `count` from one, and one from a key and an integer. */
-xj_value xj_random_key(xj_graph *g, uint64_t seed);
+xj_value xj_random_key(xj_graph *graph, uint64_t seed);
 xj_value xj_random_split(xj_value key, int64_t count);
 xj_value xj_random_fold_in(xj_value key, xj_value data);
 
@@ -416,10 +416,10 @@ xj_status xj_scan(xj_function body, void *user, xj_values carries, xj_values xs,
                   xj_value *results, int count);
 
 /* Each opens a scope, in which a policy holds for the values built; xj_pop_policy closes the latest. */
-xj_status xj_push_precision(xj_graph *g, xj_precision precision);
-xj_status xj_push_math(xj_graph *g, xj_math math);
-xj_status xj_push_compute(xj_graph *g, xj_dtype dtype);
-xj_status xj_pop_policy(xj_graph *g);
+xj_status xj_push_precision(xj_graph *graph, xj_precision precision);
+xj_status xj_push_math(xj_graph *graph, xj_math math);
+xj_status xj_push_compute(xj_graph *graph, xj_dtype dtype);
+xj_status xj_pop_policy(xj_graph *graph);
 
 /* x, stored in memory: nothing is fused across it. */
 xj_value xj_barrier(xj_value x);
@@ -429,12 +429,12 @@ xj_value xj_all_reduce(xj_value x, const char *op);
 xj_value xj_all_gather(xj_value x);
 
 /* The running process's rank, as an i32; and the number of ranks, as a weak integer. */
-xj_value xj_rank(xj_graph *g);
-xj_value xj_world_size(xj_graph *g);
+xj_value xj_rank(xj_graph *graph);
+xj_value xj_world_size(xj_graph *graph);
 
 /* Calls `function` whenever the program runs, with `operands` and room for `count` results of the given
  * types and shapes. `name` is for messages; `user` must last as long as the program. */
-xj_status xj_custom_call(xj_graph *g, const char *name, xj_custom_function function, void *user,
+xj_status xj_custom_call(xj_graph *graph, const char *name, xj_custom_function function, void *user,
                          xj_values operands, const xj_dtype *dtypes, const xj_shape *shapes,
                          xj_value *results, int count);
 
@@ -463,8 +463,7 @@ xj_value xj_linalg_cholesky(xj_value a);
 /* The factors q and r. `complete` makes q square. */
 xj_status xj_linalg_qr(xj_value a, bool complete, xj_value results[2]);
 
-/* The eigenvalues of the symmetric part of `a`, ascending; then, from the first, its eigenvectors as columns.
- */
+/* The ascending eigenvalues of the symmetric part of `a`; xj_linalg_eigh adds its eigenvectors as columns. */
 xj_status xj_linalg_eigh(xj_value a, xj_value results[2]);
 xj_value xj_linalg_eigvalsh(xj_value a);
 
@@ -706,8 +705,7 @@ typedef struct xj_check {
     const char *detail; /* what was found; or the cause and the remedy */
 } xj_check;
 
-/* Tries each part of the set-up for real, and calls `report` for each. Returns XJ_UNAVAILABLE if any failed.
- */
+/* Tries each part of the set-up for real, and calls `report` for each. XJ_UNAVAILABLE if any failed. */
 xj_status xj_doctor(void (*report)(const xj_check *check, void *user), void *user);
 
 /* ---- Array files, and a program's inputs ---- */

@@ -1,6 +1,6 @@
 /* The derivatives of linear algebra. The two solves have a rule for each mode. The other ops have a forward
- * rule, which is linear in the tangent and built from solves and products, and so is transposed by node_vjp.
- */
+ * rule, which is linear in the tangent and built from solves and products, and so is transposed
+ * by node_vjp. */
 #include "ir/linalg.h"
 
 /* Up to this size, cofactors are the determinants of minors: costly, but smooth to any order where the matrix

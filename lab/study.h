@@ -55,8 +55,8 @@ Sites study_sites(const Study *study, bool dots);
 const Graph *sites_apply(const Study *study, Arena *arena, const Site *sites, int count,
                          bool exact_elsewhere);
 
-/* Adds the site's line, column and source to the open JSON object. Returns the source, or its node in words.
- */
+/* Adds the site's line, column and source to the open JSON object. Returns the source, or its node
+ * in words. */
 const char *site_describe(const Study *study, xj_report *report, const Site *site);
 
 /* A combination of policies on a device, and how it did. */

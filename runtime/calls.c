@@ -1,5 +1,5 @@
-/* Sends each call to its library or the user's function, through host memory where the device cannot make it.
- */
+/* Sends each call to its library or the user's function, through host memory where the device cannot
+ * make it. */
 #include "runtime/calls.h"
 
 #include <stdlib.h>

@@ -104,8 +104,8 @@ static void *serve(void *argument) {
     }
 }
 
-/* Linux often starts a thread behind its creator, on the same processor, and takes milliseconds to move it.
- */
+/* Linux often starts a thread behind its creator, on the same processor, and takes milliseconds to
+ * move it. */
 static void start_elsewhere(Pool *pool, pthread_attr_t *attributes) {
     if (sched_getaffinity(0, sizeof pool->allowed, &pool->allowed)) return;
     cpu_set_t others = pool->allowed;

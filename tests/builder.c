@@ -53,10 +53,10 @@ TEST(operators_mean_what_they_do_in_xir) {
     assert_same(
         XJ_VALUES(xj_add(x, v), xj_sub(x, v), xj_mul(xj_astype(x, XJ_F16), xj_scalar(in.g, 0.1)),
                   xj_div(i, two), xj_floor_div(xj_neg(i), two), xj_mod(x, v), xj_power(x, two),
-                  xj_bit_and(i, two), xj_bit_or(i, two), xj_bit_xor(xj_invert(i), two), xj_shl(i, two),
-                  xj_shr(i, two), xj_eq(i, two), xj_ne(i, two), xj_lt(x, v), xj_le(i, two), xj_gt(x, v),
-                  xj_ge(i, two), xj_arctan2(x, v), xj_where(xj_lt(x, v), xj_gelu(x), two), xj_clip(x, v, two),
-                  xj_bitcast(v, XJ_U32)),
+                  xj_bitwise_and(i, two), xj_bitwise_or(i, two), xj_bitwise_xor(xj_invert(i), two),
+                  xj_shl(i, two), xj_shr(i, two), xj_eq(i, two), xj_ne(i, two), xj_lt(x, v), xj_le(i, two),
+                  xj_gt(x, v), xj_ge(i, two), xj_arctan2(x, v), xj_where(xj_lt(x, v), xj_gelu(x), two),
+                  xj_clip(x, v, two), xj_bitcast(v, XJ_U32)),
         "x + v, x - v, x.astype(f16) * 0.1, i / 2, -i // 2, x % v, x ** 2, i & 2, i | 2, ~i ^ 2, i << 2,"
         "i >> 2, i == 2, i != 2, x < v, i <= 2, x > v, i >= 2, arctan2(x, v), where(x < v, gelu(x), 2),"
         "clip(x, v, 2), bitcast(v, u32)");

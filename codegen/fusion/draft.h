@@ -69,9 +69,6 @@ static inline AxisSet request_axes(const Request *r) { return axes_of(r->draft->
 
 /* ---- expand.c: nodes as values ---- */
 
-/* The value of node `id` at `at`, which `by` needs. */
-Ref request(Fuser *f, const Request *by, Id id, const Coordinates *at);
-
 /* Answers a request with a load, or by computing the node from requests for its operands. */
 void answer_by_loading(Fuser *f, const Request *r, Id id);
 void answer_inline(Fuser *f, const Request *r, Id id);

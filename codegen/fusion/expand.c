@@ -8,7 +8,8 @@
 /* How far an integer array is followed, in the hope that it is only index arithmetic. */
 enum { AFFINE_DEPTH = 8 };
 
-Ref request(Fuser *f, const Request *by, Id id, const Coordinates *at) {
+/* The value of node `id` at `at`, which `by` needs. */
+static Ref request(Fuser *f, const Request *by, Id id, const Coordinates *at) {
     Draft *d = by->draft;
     const Node *n = node_at(f->graph, id);
     Bits bits;
@@ -32,8 +33,8 @@ Ref request(Fuser *f, const Request *by, Id id, const Coordinates *at) {
     return value;
 }
 
-/* Takes the axes in the smallest groups of equal size, so that a coordinate that strays disturbs no others.
- */
+/* Takes the axes in the smallest groups of equal size, so that a coordinate that strays disturbs
+ * no others. */
 static Coordinates through_reshape(Kernel *k, const Coordinates *at, const Shape *from, const Shape *to) {
     Coordinates c = {0};
     for (int first = 0, end = 0; c.rank < to->rank; first = end) {

@@ -1,5 +1,5 @@
-/* Index arithmetic. It simplifies as it goes, since a loop's shape depends on which accesses are contiguous.
- */
+/* Index arithmetic. It simplifies as it goes, since a loop's shape depends on which accesses
+ * are contiguous. */
 #pragma once
 
 #include "codegen/fusion/kernel.h"

@@ -11,8 +11,7 @@ typedef struct {
     Builder *b;
     const Elimination *e;
     int lanes;
-    Val cells;   /* by columns, which are an odd number of vectors apart so as to fall in different cache sets
-                  */
+    Val cells;   /* by columns, an odd number of vectors apart so as to fall in different cache sets */
     Val sources; /* one more column, for each step's source row */
     Val numbers; /* 0, 1, ... as floats */
     Val first;   /* the matrix in lane 0 */
@@ -146,12 +145,13 @@ static void store_results(const Group *g, Val poison) {
             Val pivot = load_cell(g, i, i), stayed = v_eq(load_cell(g, i, g->sources), row_number(g, i));
             store_lanes(g, e->result, e->n, i,
                         unless_poisoned(poison, v_select(stayed, pivot, v_neg(pivot))));
-        } else
+        } else {
             FOR_RANGE(g->b, j, 0, e->n, 1) {
                 Val x = unless_poisoned(poison, load_cell(g, i, j));
                 if (e->op == OP_CHOLESKY) x = v_select(v_le(j, i), x, 0.0);
                 store_lanes(g, e->result, e->n * e->n, v_add(v_mul(i, e->n), j), x);
             }
+        }
         if (e->op == OP_LU) store_lanes(g, e->swaps, e->n, i, v_convert(load_cell(g, i, g->sources), XJ_I32));
     }
 }

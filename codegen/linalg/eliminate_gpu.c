@@ -42,12 +42,9 @@ static Val choose_pivot(const Row *r, Val k) {
     Val place = var_get(r->place);
     Val size = v_bitcast(v_abs(var_get(r->cells[0])), signed_like(r->e->dtype));
     size = v_select(v_and(v_ge(place, k), v_lt(r->index, r->e->n)), size, -1);
-    Val largest = size;
-    for (int distance = 1; distance < r->team; distance *= 2)
-        largest = v_max(largest, gpu_shuffle_xor(largest, distance));
-    Val tag = v_select(v_eq(size, largest), v_add(v_mul(place, WARP), r->index), WARP * WARP);
-    for (int distance = 1; distance < r->team; distance *= 2)
-        tag = v_min(tag, gpu_shuffle_xor(tag, distance));
+    Val is_largest = v_eq(size, gpu_fold(OP_MAX, size, r->team));
+    Val tag =
+        gpu_fold(OP_MIN, v_select(is_largest, v_add(v_mul(place, WARP), r->index), WARP * WARP), r->team);
 
     Val source = v_shr(tag, __builtin_ctz(WARP)), chosen = v_eq(place, source);
     var_set(r->place, v_select(chosen, k, v_select(v_eq(place, k), source, place)));

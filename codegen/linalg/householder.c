@@ -13,11 +13,6 @@ typedef struct {
     Val scale, diagonal, rescale, inverse;
 } Reflection;
 
-static Val across_warp(Op op, Val x) {
-    for (int distance = 1; distance < WARP; distance *= 2) x = v_binary(op, x, gpu_shuffle_xor(x, distance));
-    return x;
-}
-
 /* This thread's share of the rows from `k` on. */
 #define FOR_ROWS(b, i, k, rows) FOR_RANGE(b, i, v_add(k, v_and(gpu_thread(b), WARP - 1)), rows, WARP)
 
@@ -32,12 +27,12 @@ static Val rescaling(Val largest) {
 static Reflection find_reflection(Builder *b, const Householder *h, Val column, Val k) {
     Var largest = var_new(v_real(b, h->dtype, 0)), squares = var_new(v_real(b, h->dtype, 0));
     FOR_ROWS(b, i, k, h->rows) var_set(largest, v_max(v_abs(v_load(v_at(column, i), 1)), var_get(largest)));
-    Reflection r = {.k = k, .column = column, .rescale = rescaling(across_warp(OP_MAX, var_get(largest)))};
+    Reflection r = {.k = k, .column = column, .rescale = rescaling(gpu_fold(OP_MAX, var_get(largest), WARP))};
     FOR_ROWS(b, i, v_add(k, 1), h->rows) {
         Val x = v_mul(v_load(v_at(column, i), 1), r.rescale);
         var_set(squares, v_fma(x, x, var_get(squares)));
     }
-    Val below = across_warp(OP_ADD, var_get(squares)), needed = v_ne(below, 0.0);
+    Val below = gpu_fold(OP_ADD, var_get(squares), WARP), needed = v_ne(below, 0.0);
     Val given = v_load(v_at(column, k), 1), head = v_mul(given, r.rescale),
         norm = v_sqrt(v_fma(head, head, below));
     Val image = v_select(v_lt(head, 0.0), norm, v_neg(norm));
@@ -54,10 +49,10 @@ static Val vector_at(const Reflection *r, Val i) {
 static void reflect(Builder *b, const Householder *h, const Reflection *r, Val column) {
     Var product = var_new(v_real(b, h->dtype, 0));
     FOR_ROWS(b, i, r->k, h->rows)
-    var_set(product, v_fma(vector_at(r, i), v_load(v_at(column, i), 1), var_get(product)));
-    Val weight = v_mul(across_warp(OP_ADD, var_get(product)), r->scale);
+        var_set(product, v_fma(vector_at(r, i), v_load(v_at(column, i), 1), var_get(product)));
+    Val weight = v_mul(gpu_fold(OP_ADD, var_get(product), WARP), r->scale);
     FOR_ROWS(b, i, r->k, h->rows)
-    v_store(v_at(column, i), minus_product(v_load(v_at(column, i), 1), weight, vector_at(r, i)));
+        v_store(v_at(column, i), minus_product(v_load(v_at(column, i), 1), weight, vector_at(r, i)));
 }
 
 Launch emit_householder(Builder *b, const Householder *h) {

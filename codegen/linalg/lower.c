@@ -187,8 +187,8 @@ static void lower_empty(Graph *g, Id id, Id *results) {
     }
 }
 
-/* Sets `results` to what stands for those of node `id`, unless it is to stay. They may need lowering in turn.
- */
+/* Sets `results` to what stands for those of node `id`, unless it is to stay. They may need lowering
+ * in turn. */
 static void lower(Graph *g, Id id, const Target *target, Id *results) {
     const Node *node = node_at(g, id);
     Id a = node->args[0], b = node->arg_count > 1 ? node->args[1] : 0;

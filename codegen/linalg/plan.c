@@ -4,8 +4,7 @@
 
 enum {
     MAX_GENERATED_SIZE = 32, /* on a GPU, a warp holds a matrix */
-    MAX_SIZE_IN_LANES =
-        64, /* on a CPU, where a batch fills the lanes; OpenBLAS draws level near 80 on AVX2 */
+    MAX_SIZE_IN_LANES = 64,  /* on a CPU; OpenBLAS draws level near 80 on AVX2 */
     MIN_BATCH_IN_LANES = 8,
     QR_ELEMENTS_PER_MATRIX = 16384, /* a block each beats a loop over cuSOLVER up to this, times the batch */
     MAX_QR_ELEMENTS = 1 << 21,
@@ -42,15 +41,6 @@ static void plan_elimination(Planner *p, const Elimination *e) {
     launch.skeleton = e->op == OP_CHOLESKY ? "cholesky" : "lu";
     launch.work = e->batch * e->n * e->n * (e->n + 8);
     launch.flops = e->batch * e->n * e->n * e->n * (e->op == OP_CHOLESKY ? 1 : 2) / 3;
-    plan_end_kernel(p, b, launch);
-}
-
-static void plan_substitution(Planner *p, const Substitution *s) {
-    Builder *b = plan_begin_kernel(p);
-    Launch launch = emit_substitution(b, s);
-    launch.skeleton = "substitute";
-    launch.flops = s->batch * s->columns * s->n * s->n * (s->packed ? 2 : 1);
-    launch.work = launch.flops * 4;
     plan_end_kernel(p, b, launch);
 }
 

@@ -29,7 +29,7 @@ typedef struct {
     BufferId matrices, swaps, sides, result;
 } Substitution;
 
-Launch emit_substitution(Builder *b, const Substitution *s);
+void plan_substitution(Planner *p, const Substitution *s);
 
 /* The QR factorisation of a batch of column-major matrices, packed as LAPACK's. */
 typedef struct {

@@ -2,8 +2,7 @@
  * of a CPU's vector; the lanes of a vector share a matrix. */
 #include "codegen/linalg/small.h"
 #include "codegen/llvm/gpu.h"
-
-enum { THREADS = 128 };
+#include "codegen/plan/workers.h"
 
 typedef struct {
     Builder *b;
@@ -69,21 +68,22 @@ static void solve_columns(Solver *v, Val matrix, Val column) {
     }
 }
 
-Launch emit_substitution(Builder *b, const Substitution *s) {
-    const Target *target = builder_target(b);
-    int widest =
-        target->gpu ? 1 : 2 * target->vector_bytes / dtype_bytes(s->dtype); /* two hide the fma's latency */
-    Solver v = {.b = b, .s = s, .lanes = (int)power_of_two_at_least(MIN(widest, s->columns))};
-    v.stride = target->gpu ? THREADS : v.lanes;
-    Val scratch = v_scratch(b, s->dtype, (int64_t)s->n * v.stride, 128);
-    int64_t per_matrix = ceil_div(s->columns, v.lanes), items = s->batch * per_matrix;
-    FOR_TASKS(b, task) {
-        Val item = target->gpu ? v_add(v_mul(v_convert(task, XJ_I64), THREADS), gpu_thread(b)) : task;
-        v.unknowns = target->gpu ? v_at(scratch, gpu_thread(b)) : scratch;
-        IF(b, v_lt(item, items))
-            solve_columns(&v, v_div(item, per_matrix), v_mul(v_rem(item, per_matrix), v.lanes));
-    }
-    if (!target->gpu) return (Launch){.method = "a right-hand side in each lane", .tasks = items};
-    return (Launch){
-        .method = "a right-hand side in each thread", .tasks = ceil_div(items, THREADS), .threads = THREADS};
+void plan_substitution(Planner *p, const Substitution *s) {
+    enum { CPU_REGISTERS = 2 }; /* hide the fma's latency */
+    const Target *target = planner_target(p);
+    int widest = target->gpu ? 1 : CPU_REGISTERS * target->vector_bytes / dtype_bytes(s->dtype);
+    Solver v = {.s = s, .lanes = (int)power_of_two_at_least(MIN(widest, s->columns))};
+    v.stride = target->gpu ? WORKERS_PER_BLOCK : v.lanes;
+    int64_t per_matrix = ceil_div(s->columns, v.lanes);
+
+    Workers w = workers_begin(p, s->batch * per_matrix);
+    v.b = w.b;
+    v.unknowns = v_scratch(v.b, s->dtype, (int64_t)s->n * v.stride, 128);
+    if (target->gpu) v.unknowns = v_at(v.unknowns, gpu_thread(v.b));
+    Val matrix = w.index, column = v_mul(take_coordinate(&matrix, per_matrix), v.lanes);
+    solve_columns(&v, matrix, column);
+
+    int64_t flops = s->batch * s->columns * s->n * s->n * (s->packed ? 2 : 1);
+    const char *method = target->gpu ? "a right-hand side in each thread" : "a right-hand side in each lane";
+    workers_end(p, w, (Launch){"substitute", method, .work = 4 * flops, .flops = flops});
 }

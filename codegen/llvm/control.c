@@ -35,37 +35,37 @@ static void enter_block(Builder *b, LLVMBasicBlockRef block) {
     LLVMPositionBuilderAtEnd(b->code, block);
 }
 
-static Scope *open_scope(Builder *b) {
-    REQUIRE(b->scopes.count > 0);
-    return &b->scopes.at[b->scopes.count - 1];
+static Construct *innermost(Builder *b) {
+    REQUIRE(b->constructs.count > 0);
+    return &b->constructs.at[b->constructs.count - 1];
 }
 
-static void close_scope(Builder *b) {
-    enter_block(b, open_scope(b)->exit);
-    b->scopes.count--;
+static void close_innermost(Builder *b) {
+    enter_block(b, innermost(b)->exit);
+    b->constructs.count--;
 }
 
 bool if_begin(Val test) {
     Builder *b = test.builder;
     REQUIRE(test.type == XJ_BOOL && test.lanes == 1);
     LLVMBasicBlockRef taken = new_block(b), exit = new_block(b);
-    PUSH(b->arena, b->scopes,
-         (Scope){.exit = exit, .branch = LLVMBuildCondBr(b->code, test.ref, taken, exit)});
+    PUSH(b->arena, b->constructs,
+         (Construct){.exit = exit, .branch = LLVMBuildCondBr(b->code, test.ref, taken, exit)});
     enter_block(b, taken);
     return true;
 }
 
 void if_else(Builder *b) {
-    Scope *scope = open_scope(b);
-    LLVMBasicBlockRef otherwise = scope->exit;
-    scope->exit = new_block(b);
-    LLVMBuildBr(b->code, scope->exit);
+    Construct *construct = innermost(b);
+    LLVMBasicBlockRef otherwise = construct->exit;
+    construct->exit = new_block(b);
+    LLVMBuildBr(b->code, construct->exit);
     enter_block(b, otherwise);
 }
 
 bool if_end(Builder *b) {
-    LLVMBuildBr(b->code, open_scope(b)->exit);
-    close_scope(b);
+    LLVMBuildBr(b->code, innermost(b)->exit);
+    close_innermost(b);
     return false;
 }
 
@@ -74,7 +74,7 @@ bool rare_begin(Val mask) {
     if_begin(v_any(mask));
     LLVMMetadataRef weights[] = {llvm_string(b, "branch_weights"), LLVMValueAsMetadata(llvm_i32(b, 1)),
                                  LLVMValueAsMetadata(llvm_i32(b, RARE_ODDS))};
-    llvm_annotate(b, open_scope(b)->branch, "prof", LLVMMDNodeInContext2(b->context, weights, 3));
+    llvm_annotate(b, innermost(b)->branch, "prof", LLVMMDNodeInContext2(b->context, weights, 3));
     return true;
 }
 
@@ -96,19 +96,20 @@ static DType index_type(Builder *b, const Val *bounds, int count) {
 Val loop_begin(Builder *b, Val from, Val to, Val step) {
     DType type = index_type(b, (Val[]){from, to, step}, 3);
     from = val_as(b, from, type, 1);
-    Scope scope = {.to = val_as(b, to, type, 1), .step = val_as(b, step, type, 1), .exit = new_block(b)};
+    Construct construct = {
+        .to = val_as(b, to, type, 1), .step = val_as(b, step, type, 1), .exit = new_block(b)};
     LLVMBasicBlockRef before = LLVMGetInsertBlock(b->code), body = new_block(b);
-    Val enters = v_lt(from, scope.to);
+    Val enters = v_lt(from, construct.to);
     if (v_is_constant(enters) && !LLVMIsNull(enters.ref))
         LLVMBuildBr(b->code, body);
     else
-        LLVMBuildCondBr(b->code, enters.ref, body, scope.exit);
+        LLVMBuildCondBr(b->code, enters.ref, body, construct.exit);
 
     enter_block(b, body);
-    scope.index = val_like(from, LLVMBuildPhi(b->code, LLVMTypeOf(from.ref), ""));
-    LLVMAddIncoming(scope.index.ref, &from.ref, &before, 1);
-    PUSH(b->arena, b->scopes, scope);
-    return scope.index;
+    construct.index = val_like(from, LLVMBuildPhi(b->code, LLVMTypeOf(from.ref), ""));
+    LLVMAddIncoming(construct.index.ref, &from.ref, &before, 1);
+    PUSH(b->arena, b->constructs, construct);
+    return construct.index;
 }
 
 /* A loop's properties are a node whose first operand is itself. */
@@ -122,24 +123,26 @@ static void forbid_unrolling(Builder *b, LLVMValueRef back_edge) {
 }
 
 Val loop_end(Builder *b) {
-    const Scope *scope = open_scope(b);
-    Val next = val_like(scope->index, LLVMBuildAdd(b->code, scope->index.ref, scope->step.ref, ""));
+    const Construct *construct = innermost(b);
+    Val next =
+        val_like(construct->index, LLVMBuildAdd(b->code, construct->index.ref, construct->step.ref, ""));
     LLVMSetNSW(next.ref, is_signed(next.type));
-    LLVMBasicBlockRef last = LLVMGetInsertBlock(b->code), body = LLVMGetInstructionParent(scope->index.ref);
-    LLVMAddIncoming(scope->index.ref, &next.ref, &last, 1);
-    LLVMValueRef back_edge = LLVMBuildCondBr(b->code, v_lt(next, scope->to).ref, body, scope->exit);
+    LLVMBasicBlockRef last = LLVMGetInsertBlock(b->code),
+                      body = LLVMGetInstructionParent(construct->index.ref);
+    LLVMAddIncoming(construct->index.ref, &next.ref, &last, 1);
+    LLVMValueRef back_edge = LLVMBuildCondBr(b->code, v_lt(next, construct->to).ref, body, construct->exit);
     if (b->ptx) forbid_unrolling(b, back_edge);
-    close_scope(b);
+    close_innermost(b);
     return NO_VAL;
 }
 
 void break_if(Val test) {
     Builder *b = test.builder;
-    int loop = b->scopes.count - 1;
-    while (loop >= 0 && b->scopes.at[loop].branch) loop--;
+    int loop = b->constructs.count - 1;
+    while (loop >= 0 && b->constructs.at[loop].branch) loop--;
     REQUIRE(loop >= 0);
     LLVMBasicBlockRef onward = new_block(b);
-    LLVMBuildCondBr(b->code, test.ref, b->scopes.at[loop].exit, onward);
+    LLVMBuildCondBr(b->code, test.ref, b->constructs.at[loop].exit, onward);
     enter_block(b, onward);
 }
 

@@ -40,6 +40,12 @@ static Val shuffle(const char *mode, Val x, Val source) {
 Val gpu_shuffle(Val x, Val thread) { return shuffle("idx", x, thread); }
 Val gpu_shuffle_xor(Val x, int distance) { return shuffle("bfly", x, VAL(distance)); }
 
+Val gpu_fold(Op op, Val x, int threads) {
+    for (int distance = 1; distance < threads; distance *= 2)
+        x = v_binary(op, x, gpu_shuffle_xor(x, distance));
+    return x;
+}
+
 static LLVMAtomicRMWBinOp atomic_kind(Op op, DType type) {
     switch (op) {
     case OP_ADD: return LLVMAtomicRMWBinOpAdd;

@@ -12,8 +12,10 @@ void gpu_barrier(Builder *b);
 Val gpu_shuffle(Val x, Val thread);       /* by its index in the warp */
 Val gpu_shuffle_xor(Val x, int distance); /* the thread whose index differs in these bits */
 
-/* Joins an integer scalar of 32 or 64 bits into memory by add, min, max, and or or. Returns what was there.
- */
+/* `x` joined by v_binary over each group of neighbouring `threads`, a power of two up to a warp. */
+Val gpu_fold(Op op, Val x, int threads);
+
+/* Joins a 32- or 64-bit integer into memory by add, min, max, and or or. Returns what was there. */
 Val gpu_atomic(Op op, Val pointer, Val x);
 
 /* Inline PTX with side effects, in LLVM's syntax ("$0", "=f,r"). Pointers are passed as addresses: 32 bits

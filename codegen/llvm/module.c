@@ -94,7 +94,7 @@ Bytes llvm_bytes(Arena *arena, LLVMMemoryBufferRef buffer) {
 }
 
 Module builder_finish(Builder *b, Arena *arena, int threads, int resident_blocks) {
-    REQUIRE(b->scopes.count == 0);
+    REQUIRE(b->constructs.count == 0);
     LLVMBuildRetVoid(b->code);
     LLVMBuildBr(b->entry, LLVMGetNextBasicBlock(LLVMGetInsertBlock(b->entry)));
     if (b->ptx) {

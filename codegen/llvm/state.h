@@ -22,7 +22,7 @@ typedef struct {
     LLVMBasicBlockRef exit;
     LLVMValueRef branch; /* of an IF */
     Val index, to, step; /* of a loop */
-} Scope;
+} Construct;
 
 struct Builder {
     Arena *arena;
@@ -37,7 +37,7 @@ struct Builder {
     LLVMBuilderRef entry; /* appends to the first block, whose values are good anywhere */
 
     VEC(Binding) bindings;
-    VEC(Scope) scopes;
+    VEC(Construct) constructs;
     int64_t scratch_bytes;
     LLVMValueRef thread; /* see gpu_thread */
 };

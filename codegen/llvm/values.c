@@ -189,8 +189,8 @@ Val v_join(const Val *parts, int count) {
 }
 
 /* Within 16 bytes x86 interleaves in one instruction, and between them it moves whole blocks in one. So
- * off-diagonal blocks are swapped down to that size, and each small square is then interleaved with itself.
- */
+ * off-diagonal blocks are swapped down to that size, and each small square is then interleaved
+ * with itself. */
 void v_transpose(Val *rows) {
     int lanes = rows[0].lanes, small = MIN(lanes, 16 / dtype_bytes(rows[0].type)), picks[MAX_LANES];
     Val *old = NEW(rows[0].builder->arena, Val, lanes);

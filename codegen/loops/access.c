@@ -214,8 +214,8 @@ void scope_store(Scope *s, const Store *store, Val only) {
     }
 }
 
-/* Finds the stores that fill the gaps between the lanes of `first`, and gives all their values interleaved.
- */
+/* Finds the stores that fill the gaps between the lanes of `first`, and gives all their
+ * values interleaved. */
 static Val interleave(Scope *s, const Store *first, const Store *end, int stride, bool *done) {
     const Store *members[MOST_SHUFFLED_STRIDE];
     int found = 0;

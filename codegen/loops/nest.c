@@ -10,7 +10,6 @@ enum {
     LONGEST_RUN = 128,         /* of additions into one accumulator, before the sum is taken in blocks */
     WORTH_KEEPING = 8,         /* the cost of a value that a CPU saves for a later pass, and does not redo */
     MOST_KEPT_BYTES = 1 << 20, /* for each such value */
-    CACHE_LINE = 64,
 };
 
 /* One trip along a loop: the reductions that need no later ones, and the stores that are ready. */
@@ -61,8 +60,8 @@ static void add_pass(Emitter *e, Gait gait, int level) {
     if (pass.roots.count) PUSH(e->arena, e->passes, pass);
 }
 
-/* Marks what pass `number` computes, and gives a buffer to what it is better off taking from an earlier one.
- */
+/* Marks what pass `number` computes, and gives a buffer to what it is better off taking from an
+ * earlier one. */
 static void note_values(Emitter *e, int number, Ref ref, bool *seen) {
     const Value *v = value_at(e->k, ref);
     Gait gait = e->passes.at[number - 1].gait;

@@ -40,8 +40,8 @@ bool nest_streams_a_matrix(const Nest *n);
 /* What every skeleton reports of a kernel. */
 Launch launch_of(const Kernel *k, const char *skeleton, const char *method);
 
-/* Tells the planner which of a kernel's inputs its stores may overwrite, where each position is visited once.
- */
+/* Tells the planner which of a kernel's inputs its stores may overwrite, where each position is
+ * visited once. */
 void offer_overwrites(Planner *p, const Kernel *k);
 
 /* ---- split.c ---- */

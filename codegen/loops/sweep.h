@@ -29,5 +29,3 @@ bool sweep_next(Sweep *s);
 /* The body is emitted for the loop, and on a CPU once more if the axis ends in a part of a vector. A GPU
  * that covers the whole axis in one step needs no loop, and its scopes stay good afterwards. */
 #define SWEEP(s, ...) for (Sweep s = {__VA_ARGS__}; sweep_next(&(s));)
-
-static inline int64_t power_of_two_at_most(int64_t n) { return power_of_two_at_least(n + 1) / 2; }

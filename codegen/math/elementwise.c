@@ -3,8 +3,8 @@
 
 enum { MAX_ARITY = 4, HALF_SIGN = 0x8000 };
 
-/* If LLVM sees that the counter follows a loop's, it carries that through every round, at a third more work.
- */
+/* If LLVM sees that the counter follows a loop's, it carries that through every round, at a third
+ * more work. */
 static Val threefry(const Val *args, int word) {
     static const int rotations[2][4] = {{13, 15, 26, 6}, {17, 29, 16, 24}};
     Val keys[] = {args[0], args[1], v_xor(v_xor(args[0], args[1]), 0x1BD11BDA)};

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "codegen/llvm/gpu.h"
-#include "codegen/plan/planner.h"
+#include "codegen/plan/workers.h"
 
 void plan_scatter(Planner *p, const Stored *node);
 void plan_cumulative(Planner *p, const Stored *node);
@@ -17,17 +17,7 @@ typedef struct {
 
 void plan_sort(Planner *p, const Sort *sort);
 
-/* ---- What their kernels share ---- */
-
-/* A kernel of independent workers: a CPU's tasks, or a GPU's threads. Emit one worker between these two. */
-typedef struct {
-    Builder *b;
-    Val index; /* an i64 */
-    int64_t count;
-} Workers;
-
-Workers workers_begin(Planner *p, int64_t count);
-void workers_end(Planner *p, Workers workers, Launch launch);
+/* ---- vectors.c ---- */
 
 /* How to move along runs of consecutive elements. */
 typedef struct {

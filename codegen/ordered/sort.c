@@ -119,7 +119,7 @@ void plan_sort(Planner *p, const Sort *sort) {
     Tiles tiles = choose_tiles(planner_target(p), sort);
     int64_t stride = tiles.count * tiles.keep;
     Runs runs = new_runs(p, sort, stride, tiles.count == 1);
-    plan_tiles(p, sort, tiles, &runs);
+    plan_sorted_tiles(p, sort, tiles, &runs);
     for (int64_t length = tiles.keep; !runs.last; length *= 2) {
         Runs merged = new_runs(p, sort, stride, 2 * length >= stride);
         plan_merge(p, sort, &runs, &merged, length);

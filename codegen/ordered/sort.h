@@ -29,4 +29,4 @@ void write_ranked(const Runs *runs, Val row, Val place, Ranked x);
 void write_run_length(const Runs *runs, Val length, Val only);
 
 Tiles choose_tiles(const Target *target, const Sort *sort);
-void plan_tiles(Planner *p, const Sort *sort, Tiles tiles, const Runs *runs);
+void plan_sorted_tiles(Planner *p, const Sort *sort, Tiles tiles, const Runs *runs);

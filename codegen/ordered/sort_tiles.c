@@ -189,6 +189,6 @@ static void plan_gpu_tiles(Planner *p, const Sort *sort, Tiles tiles, const Runs
     plan_end_kernel(p, b, (Launch){"sort", "by a bitonic network in shared memory", blocks, threads});
 }
 
-void plan_tiles(Planner *p, const Sort *sort, Tiles tiles, const Runs *runs) {
+void plan_sorted_tiles(Planner *p, const Sort *sort, Tiles tiles, const Runs *runs) {
     (planner_target(p)->gpu ? plan_gpu_tiles : plan_cpu_tiles)(p, sort, tiles, runs);
 }

@@ -9,7 +9,7 @@ typedef struct {
     int first, last; /* 0 if it is never used */
     int depth;       /* how many loops it is local to */
     int held_by;     /* the latest loop that must keep it to its end */
-} Value;
+} Lifetime;
 
 /* Two values that may share memory, though one is written while the other is read. */
 typedef struct {
@@ -35,7 +35,7 @@ struct Planner {
     Plan *plan;
     Text constants;
     int time;
-    VEC(Value) values; /* the first stands for none */
+    VEC(Lifetime) values; /* the first stands for none */
     VEC(Handover) handovers;
     VEC(Tie) ties;
     VEC(OpenLoop) loops;

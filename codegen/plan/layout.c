@@ -96,7 +96,7 @@ static void merge_values(Layout *l) {
     Planner *p = l->p;
     Span *spans = NEW(p->arena, Span, p->values.count);
     for (BufferId id = 0; id < p->values.count; id++) {
-        const Value *value = &p->values.at[id];
+        const Lifetime *value = &p->values.at[id];
         spans[id] =
             (Span){value->first, value->buffer.home == HOME_OUTPUT ? INT_MAX : value->last, id, id, NULL};
         l->sets[id] = (Merged){id, value->buffer, &spans[id], &spans[id], -1};

@@ -147,7 +147,7 @@ Plan *plan_make(Arena *arena, const Graph *g, xj_fusion fusion, const Target *ta
                  .fusion = fusion ? fusion : XJ_FUSION_FULL,
                  .plan = plan_of_ports(arena, g),
                  .constants.arena = arena};
-    PUSH(arena, p.values, (Value){0});
+    PUSH(arena, p.values, (Lifetime){0});
 
     BufferId *inputs = NEW(arena, BufferId, g->inputs.count);
     BufferId *outputs = NEW(arena, BufferId, g->outputs.count);

@@ -9,7 +9,7 @@ Arena *planner_arena(const Planner *p) { return p->arena; }
 static int64_t bytes_of(const Planner *p, BufferId buffer) { return p->values.at[buffer].buffer.bytes; }
 
 BufferId plan_buffer(Planner *p, Buffer buffer) {
-    PUSH(p->arena, p->values, (Value){.buffer = buffer, .depth = p->loops.count, .held_by = -1});
+    PUSH(p->arena, p->values, (Lifetime){.buffer = buffer, .depth = p->loops.count, .held_by = -1});
     return p->values.count - 1;
 }
 
@@ -27,7 +27,7 @@ BufferId plan_constant(Planner *p, const void *data, int64_t bytes) {
 
 void plan_touch(Planner *p, BufferId buffer) {
     REQUIRE(buffer > 0 && buffer < p->values.count);
-    Value *value = &p->values.at[buffer];
+    Lifetime *value = &p->values.at[buffer];
     if (!value->first) value->first = p->time;
     value->last = p->time;
     if (value->depth >= p->loops.count) return;

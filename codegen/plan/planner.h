@@ -23,8 +23,7 @@ typedef struct {
     int resident_blocks;  /* see builder_finish */
     int64_t work;         /* simple operations on single elements, roughly: little work stays on one thread */
     int64_t flops, bytes; /* for reports; bytes left 0 are those of its buffers */
-    int tensor_passes; /* for reports: the bf16 flops that tensor cores could do in the time of each of these
-                        */
+    int tensor_passes;    /* for reports: how many bf16 flops take tensor cores as long as one of these */
 } Launch;
 
 /* Emit a kernel between these two. Identical kernels are compiled once. */

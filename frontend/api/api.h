@@ -14,8 +14,6 @@ typedef struct {
  * Remembers a failure, under the call's name and operands. */
 xj_status api_run(xj_graph *g, ApiCall call, xj_value *results, int count);
 
-/* What the values stand for; fails for one that is not of this graph. */
-Object api_object(GraphBuilder *b, xj_value value);
 Object api_tuple(GraphBuilder *b, xj_values values);
 xj_value api_handle(GraphBuilder *b, Object x);
 

@@ -16,7 +16,8 @@ xj_graph *api_graph(xj_values values) {
     return NULL;
 }
 
-Object api_object(GraphBuilder *b, xj_value value) {
+/* What a value stands for; fails for one that is not of this graph. */
+static Object api_object(GraphBuilder *b, xj_value value) {
     if (value.graph && value.graph != b) fail(XJ_INVALID_ARGUMENT, "a value belongs to another graph");
     if (!is_valid(value)) fail(XJ_INVALID_ARGUMENT, "a value was never set");
     return b->values.at[value.id];

@@ -59,10 +59,10 @@ static BODY(full) {
 }
 
 // clang-format off
-#define OPERATORS(X)                                                                                      \
-    X(add, ADD) X(sub, SUB) X(mul, MUL) X(div, DIV) X(floor_div, FLOOR_DIV) X(mod, MOD) X(bit_and, AND)   \
-    X(bit_or, OR) X(bit_xor, XOR) X(shl, SHL) X(shr, SHR) X(eq, EQ) X(ne, NE) X(lt, LT) X(le, LE)         \
-    X(gt, GT) X(ge, GE)
+#define OPERATORS(X)                                                                    \
+    X(add, ADD) X(sub, SUB) X(mul, MUL) X(div, DIV) X(floor_div, FLOOR_DIV) X(mod, MOD) \
+    X(bitwise_and, AND) X(bitwise_or, OR) X(bitwise_xor, XOR) X(shl, SHL) X(shr, SHR)   \
+    X(eq, EQ) X(ne, NE) X(lt, LT) X(le, LE) X(gt, GT) X(ge, GE)
 #define OPERATOR_ROW(name, which) {#name, "x, y", operator, OPERATOR_##which},
 
 static const Function api_functions[] = {

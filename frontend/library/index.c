@@ -115,8 +115,8 @@ static Selection selection_of(GraphBuilder *b, Object x, Object index) {
     if (ellipses > 1) FAIL("an index can have only one ellipsis");
     if (named > shape->rank) FAIL("%d indices are too many for %s", named, object_text(x).at);
 
-    /* As in NumPy, the arrays' axes stand where they do; or first, if ints and arrays are not all adjacent.
-     */
+    /* As in NumPy, the arrays' axes stand where they do; or first, if ints and arrays are not
+     * all adjacent. */
     Selection s = {0};
     const Object *previous = NULL;
     FOR_EACH(item, items) {

@@ -190,8 +190,8 @@ static Object bound_in(GraphBuilder *b, Object bound, int less, DType dtype) {
     return array_sub(b, array_astype(b, bound, dtype), object_int(less));
 }
 
-/* Two words, as one number, modulo the span: so little bias is left. A span that wraps to 0 takes one whole.
- */
+/* Two words, as one number, modulo the span: so little bias is left. A span that wraps to 0 takes
+ * one whole. */
 static Object randint(GraphBuilder *b, const Object *args) {
     Shape shape = as_shape(args[1], "the shape");
     DType dtype = dtype_or(args[4], XJ_I32), word = dtype_bytes(dtype) == 8 ? XJ_U64 : XJ_U32;

@@ -3,8 +3,8 @@
 
 #include "frontend/xir/lexer.h"
 
-/* The variables of the module, a function or a comprehension. As in Python, they are those that it assigns.
- */
+/* The variables of the module, a function or a comprehension. As in Python, they are those that
+ * it assigns. */
 typedef struct {
     VEC(const char *) names;
     Map slots;               /* a name's position in `names`, plus one */

@@ -53,8 +53,8 @@ static LLVMErrorRef add_kernel(LLVMOrcLLJITRef jit, Bytes object, const char *na
     return error;
 }
 
-/* It only links, so any x86 will do; left to itself, ORC would take a third of a millisecond over the host.
- */
+/* It only links, so any x86 will do; left to itself, ORC would take a third of a millisecond over
+ * the host. */
 static LLVMErrorRef new_jit(LLVMOrcLLJITRef *jit) {
     LLVMOrcLLJITBuilderRef builder = LLVMOrcCreateLLJITBuilder();
     LLVMOrcLLJITBuilderSetJITTargetMachineBuilder(

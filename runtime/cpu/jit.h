@@ -1,5 +1,5 @@
-/* Loading object files into this process, through LLVM's ORC. These are the `load` and `unload` of a Backend.
- */
+/* Loading object files into this process, through LLVM's ORC. These are the `load` and `unload` of
+ * a Backend. */
 #pragma once
 
 #include "runtime/backend.h"

@@ -83,8 +83,8 @@ static xj_status retain_context(xj_device *device) {
         bytes_text(device->info.total_bytes).at);
 }
 
-/* The stream is one that waits for the default stream, where a caller may have filled memory to be wrapped.
- */
+/* The stream is one that waits for the default stream, where a caller may have filled memory to
+ * be wrapped. */
 static xj_status start_gpu(xj_device *device) {
     Gpu *gpu = gpu_of(device);
     xj_status status = find_gpu(&gpu->driver, device->id, &gpu->handle);

@@ -1,5 +1,5 @@
-/* From PTX to the GPU's own code, through the driver's JIT; and loading that code, a module for each kernel.
- */
+/* From PTX to the GPU's own code, through the driver's JIT; and loading that code, a module for
+ * each kernel. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,5 +1,5 @@
-/* What xjit uses of Open MPI, whose handles are the addresses of its objects. Functions return 0 on success.
- */
+/* What xjit uses of Open MPI, whose handles are the addresses of its objects. Functions return 0
+ * on success. */
 #pragma once
 
 typedef struct ompi_communicator_t *MpiWorld;

@@ -36,8 +36,8 @@ static xj_status check(unsigned code, const char *name) {
                      nccl.ncclGetErrorString(code));
 }
 
-/* Whether every rank has succeeded so far. If not, each is left with the problem of the first that has not.
- */
+/* Whether every rank has succeeded so far. If not, each is left with the problem of the first that
+ * has not. */
 static bool all_succeeded(GpuRanks *ranks, xj_status status, int size) {
     if (status) ranks->own.problem = phrase_printf("%s", xj_last_error());
     world_gather(&ranks->own, ranks->all, sizeof ranks->own);

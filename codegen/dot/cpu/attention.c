@@ -11,7 +11,6 @@ enum {
     MOST_KEYS = 512,
     MOST_ROWS = 512,
     LEAST_ROWS = 48, /* fewer would spend their time packing */
-
 };
 
 typedef struct {

@@ -10,9 +10,8 @@ enum {
     MOST_COLUMNS = 256,
     LEAST_TASK = 1 << 19, /* multiply-adds: about 10 microseconds */
     LEAST_PART = 1024,    /* of k */
-    SPLITTING_TASKS =
-        32, /* k is cut for this many tasks, whatever the threads, since its parts decide the bits */
-    PACKED_ROWS = 16, /* in a task of the packing kernel */
+    SPLITTING_TASKS = 32, /* that k is cut for, whatever the threads: its parts decide the bits */
+    PACKED_ROWS = 16,     /* in a task of the packing kernel */
     MOST_PREFETCHING_ROWS =
         256,                    /* of a tile: with more, waiting for the right side is under 3% of the time */
     LEAST_PREFETCHED = 1 << 18, /* elements of a right side: fewer stay in L2 */
@@ -42,8 +41,8 @@ typedef struct {
 } TileSize;
 
 /* Starts from the largest tile whose panels leave room in L2, and halves it until there are enough tasks.
- * Fewer rows mean more packing, which costs about four times as much as the rereading that fewer columns do.
- */
+ * Fewer rows mean more packing, which costs about four times as much as the rereading that fewer
+ * columns do. */
 static TileSize choose_tile(const Target *target, const Dot *dot, const Product *g, int tasks) {
     int64_t panels_bytes = target->vector_bytes == 64 ? 256 << 10 : 128 << 10;
     int64_t row_step = row_multiple(dot, &g->micro), column_step = g->micro.columns;

@@ -10,7 +10,7 @@
 #include "codegen/llvm/gpu.h"
 
 enum { QUERIES, KEYS, VALUES, OPERANDS };
-enum { TILE = 64, THREADS = 128, WIDEST_HEAD = 128, LANES = 4 };
+enum { TILE = 64, THREADS = 128, WIDEST_HEAD = 128, LANES = 4, THREADS_PER_ROW = 4 };
 
 typedef struct {
     Builder *b;
@@ -71,12 +71,6 @@ static Sums *multiply_values(const Block *c, Val (*weights)[TILE / 4]) {
     return sums;
 }
 
-/* Joins the four threads that share a row. */
-static Val across_row(Op op, Val x) {
-    for (int distance = 1; distance <= 2; distance *= 2) x = v_binary(op, x, gpu_shuffle_xor(x, distance));
-    return x;
-}
-
 /* Turns a tile's sums into pieces of weights, and sets what each row's earlier sums must be scaled by. */
 static void weigh(const Block *c, const Sums *sums, Val key, Val (*weights)[TILE / 4], Val scales[2]) {
     const Dot *dot = c->scores;
@@ -89,7 +83,7 @@ static void weigh(const Block *c, const Sums *sums, Val key, Val (*weights)[TILE
             scores[j] = attention_scores(c->b, dot, at, pieces_unscale(c->pieces, sums_pair(sums, index), 2));
             greatest = v_max(v_max(v_lane(scores[j], 0), v_lane(scores[j], 1)), greatest);
         }
-        greatest = across_row(OP_MAX, greatest);
+        greatest = gpu_fold(OP_MAX, greatest, THREADS_PER_ROW);
         scales[row] = attention_weight(before, greatest);
 
         Val total = NO_VAL;
@@ -160,7 +154,8 @@ static void write_output(const Block *c, Val stored, Val spoilt) {
         IF(b, v_or(var_get(c->spoilt), sums_not_finite(c->output)))
             gpu_atomic(OP_OR, spoilt, v_int(b, XJ_I32, 1));
     }
-    Val totals[] = {across_row(OP_ADD, var_get(c->total[0])), across_row(OP_ADD, var_get(c->total[1]))};
+    Val totals[] = {gpu_fold(OP_ADD, var_get(c->total[0]), THREADS_PER_ROW),
+                    gpu_fold(OP_ADD, var_get(c->total[1]), THREADS_PER_ROW)};
     sums_store(c->output, stored, columns);
     for (int row = 0; row < 2; row++) { /* each row's padding holds its total */
         Val at = v_at(stored, v_add(v_mul(sums_row(c->output, 2 * row), columns + SUMS_PADDING), columns));

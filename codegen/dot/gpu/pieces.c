@@ -10,8 +10,8 @@ enum {
     LINE_BYTES = 128,
     SECTOR_BYTES = 32,
     SCALE_BITS = 16, /* from the least bit of an f32 to that of a bf16 */
-    /* Only data-centre cards have this much, and only their tensor cores outrun f32 at six products for one.
-     */
+    /* Only data-centre cards have this much, and only their tensor cores outrun f32 at six products
+     * for one. */
     LARGE_SHARED_BYTES = 160 << 10,
 };
 
@@ -72,8 +72,8 @@ void pieces_split(Pieces pieces, Val x, Val *parts) {
         if (pieces.type == XJ_BF16) {
             parts[i] = nearest_bf16(x, &widened);
         } else {
-            bool is_last =
-                i == pieces.count - 1; /* and so a tf32 already, or a NaN that rounding would lose */
+            /* The last is a tf32 already, or a NaN that rounding would lose. */
+            bool is_last = i == pieces.count - 1;
             parts[i] = pieces.type == XJ_F16 || is_last ? v_convert(x, pieces.type) : nearest_tf32(x);
             widened = v_convert(parts[i], XJ_F32);
         }

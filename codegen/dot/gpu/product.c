@@ -6,9 +6,8 @@
 
 enum {
     MOST_STAGES = 4,
-    LONGEST_TRUNCATED =
-        8192, /* of k: the tensor cores' truncation then costs about 2e-5, far under a half's rounding */
-    LEAST_PART = 512,  /* of k */
+    LONGEST_TRUNCATED = 8192, /* of k: truncation then costs about 2e-5, far under a half's rounding */
+    LEAST_PART = 512,         /* of k */
     FIXED_DEPTH = 256, /* a block's start and epilogue, or a second kernel, cost as much as this much k */
     EPILOGUE_LANES = 4,
 };
@@ -155,8 +154,8 @@ static Layout choose_layout(const Target *target, const Dot *dot, Pieces pieces)
     bool flushes = pieces.count > 1 || (pieces.type != XJ_F64 && dot->k > LONGEST_TRUNCATED);
     int room = target->shared_bytes - TILE_ALIGNMENT;
     Layout best = {0};
-    for (int i = flushes || pieces.type == XJ_F64; i < COUNT_OF(sizes);
-         i++) { /* those need twice the registers */
+    bool doubles_registers = flushes || pieces.type == XJ_F64; /* which rules out the first size */
+    for (int i = doubles_registers; i < COUNT_OF(sizes); i++) {
         Layout l = {pieces, {sizes[i][0], sizes[i][1]}, .flushes = flushes};
         l.stages = MIN(room / stage_bytes(&l), MOST_STAGES);
         l.parts =

@@ -195,7 +195,6 @@ static void emit_wgmma(Builder *b, Sums *sums, Tile lhs, const Val *registers, T
 
 static void multiply_by_warp_groups(Builder *b, Sums *sums, Tile lhs, const Val *registers, Tile rhs) {
     lhs.at = v_at(lhs.at, v_mul(v_shr(sums->row, 6), lhs.along_k ? 64 * TILE_LINE_BYTES : panel_bytes(lhs)));
-
     for (int step = 0; step < step_count(rhs); step++) emit_wgmma(b, sums, lhs, registers, rhs, step);
 }
 
