@@ -108,3 +108,13 @@ TEST(the_examples_in_the_readme_run) {
         "sed -n 's|^\\./dev run examples|xjit run examples|p' $root/README.md | sh -e >&2");
     assert_contains(ran, "xir\nc\n");
 }
+
+/* Each program's first line names its file. */
+TEST(the_tutorial_can_be_followed) {
+    const char *printed = script_output(
+        "awk '/^```/ { file = \"\" } named { file = $2; named = 0 } file { print >file }\n"
+        "     /^```(python|c)$/ { named = 1 } /^```sh$/ { file = \"steps.sh\" }' $root/docs/tutorial.md\n"
+        "XJIT=$PWD/checkout; mkdir $XJIT; ln -s $root/include $XJIT/include; ln -s $build $XJIT/build\n"
+        "XJIT=$XJIT XJIT_DEVICE=cpu sh -e steps.sh");
+    assert_contains(printed, "sin(2 * 0.785) is about 1.0\n");
+}
