@@ -66,8 +66,9 @@ static int aligned_lanes(DType type, int lanes) { return MIN(lanes, BUFFER_ALIGN
 
 void tiling_write(Builder *b, const Tiling *t, const Task *task, Val row, Val column, Val sums) {
     const Dot *dot = t->dot;
-    Place at = {task->batch, v_add(task->row, row), v_add(task->column, column),
-                .inside = dot->m % t->rows == 0 && dot->n % t->columns == 0};
+    bool inside =
+        builder_target(b)->gpu ? dot->m % t->rows == 0 && dot->n % t->columns == 0 : dot->n % sums.lanes == 0;
+    Place at = {task->batch, v_add(task->row, row), v_add(task->column, column), inside};
     if (t->parts == 1)
         dot_write(b, dot, at, sums);
     else

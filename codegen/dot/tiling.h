@@ -29,7 +29,8 @@ Tiling tiling_new(Planner *p, const Dot *dot, int64_t rows, int64_t columns, int
 /* Neighbouring tasks share operands: they run down a band of rows, then across. */
 Task tiling_task(Builder *b, const Tiling *tiling, Val index);
 
-/* Hands on a vector of sums at an offset in the task's tile: to the epilogue, or to the second kernel. */
+/* Hands on a vector of sums at an offset in the task's tile: to the epilogue, or to the second kernel. On a
+ * CPU its first lane must be inside the result. */
 void tiling_write(Builder *b, const Tiling *tiling, const Task *task, Val row, Val column, Val sums);
 
 /* Ends the kernel, filling in the launch's counts, and adds the second one if k has several parts. */

@@ -56,6 +56,23 @@ static Val compare(Op op, Val x, Val y) {
     return val_of(b, test, XJ_BOOL, x.lanes);
 }
 
+/* x86's quick selector would use a division instruction. It knows no vector of one lane, and leaves that to
+ * the usual selector, which multiplies. */
+static LLVMValueRef divide_by_constant(LLVMOpcode opcode, Val x, Val y) {
+    LLVMBuilderRef code = x.builder->code;
+    LLVMTypeRef scalar = LLVMTypeOf(x.ref), vector = LLVMVectorType(scalar, 1);
+    LLVMValueRef result = LLVMBuildBinOp(code, opcode, LLVMBuildBitCast(code, x.ref, vector, ""),
+                                         LLVMConstVector(&y.ref, 1), "");
+    return LLVMBuildBitCast(code, result, scalar, "");
+}
+
+static bool needs_reciprocal(Op op, Val x, Val y) {
+    if ((op != OP_DIV && op != OP_REM) || x.builder->ptx || LLVMIsConstant(x.ref) ||
+        !LLVMIsAConstantInt(y.ref))
+        return false;
+    return is_signed(x.type) || __builtin_popcountll(LLVMConstIntGetZExtValue(y.ref)) != 1;
+}
+
 static Val instruction(Op op, Val x, Val y) {
     static const struct {
         LLVMOpcode with_sign, without_sign, real;
@@ -70,6 +87,7 @@ static Val instruction(Op op, Val x, Val y) {
     LLVMOpcode whole = is_signed(x.type) ? opcodes[op].with_sign : opcodes[op].without_sign;
     LLVMOpcode opcode = is_float(x.type) ? opcodes[op].real : whole;
     REQUIRE(opcode != 0);
+    if (needs_reciprocal(op, x, y)) return val_like(x, divide_by_constant(opcode, x, y));
     LLVMValueRef result = LLVMBuildBinOp(b->code, opcode, x.ref, y.ref, "");
     if (b->contract && is_float(x.type) && LLVMIsAInstruction(result))
         LLVMSetFastMathFlags(result, LLVMFastMathAllowContract);

@@ -71,7 +71,8 @@ static Offsets offsets_of_division(Lanes l, const Value *v) {
     if (val_exists(x.rest) || x.stride < 0 || x.stride * (l.count - 1) >= aligned)
         return offsets_from(l.scope, divide(op, spread(l, x), v->number));
     if (op == OP_DIV) return offsets_from(l.scope, divide(op, x.base, v->number));
-    return (Offsets){divide(op, x.base, v->number), NO_VAL, x.stride, aligned};
+    Val rest = aligned == v->number ? v_int(l.scope->b, x.base.type, 0) : divide(op, x.base, v->number);
+    return (Offsets){rest, NO_VAL, x.stride, aligned};
 }
 
 static Offsets offsets_of_clamp(Lanes l, const Value *v) {
