@@ -11,6 +11,7 @@
 typedef struct {
     Arena *arena; /* of the new graphs */
     Policy inherited;
+    const bool *prepares_factoring; /* for each node */
     Ids args;
 } Pass;
 
@@ -74,6 +75,21 @@ static Id before_narrowing(Graph *to, const Graph *from, Id id, Id made) {
     return ir_reshape(to, ir_reduce(to, terms, COMBINE_SUM, node->attrs->axes), shape);
 }
 
+/* Marks the (a + a.T) * 0.5 with which cholesky and eigh begin. It is a part of them, and as wide. */
+static bool *mark_symmetrizing(Arena *arena, const Graph *g) {
+    bool *marked = NEW(arena, bool, g->nodes.count);
+    FOR_NODES(id, g) {
+        const Node *node = node_at(g, id);
+        if (node->op != OP_CHOLESKY && node->op != OP_EIGH) continue;
+        const Node *halved = node_at(g, node->args[0]);
+        if (halved->op != OP_MUL) continue;
+        const Node *sum = node_at(g, halved->args[0]);
+        if (sum->op == OP_ADD && node_at(g, sum->args[1])->op == OP_TRANSPOSE)
+            marked[node->args[0]] = marked[halved->args[0]] = true;
+    }
+    return marked;
+}
+
 static Id apply_to_node(Graph *to, const Graph *from, Id id, const Id *args, void *context) {
     Pass *pass = context;
     const Node *node = node_at(from, id);
@@ -81,6 +97,7 @@ static Id apply_to_node(Graph *to, const Graph *from, Id id, const Id *args, voi
     to->policy =
         (Policy){.precision = policy.precision, .math = policy.math == XJ_MATH_FAST ? XJ_MATH_FAST : 0};
 
+    if (pass->prepares_factoring[id]) policy.compute = accumulator_dtype(policy.compute);
     if (is_half(policy.compute) && divides_by_count(from, node)) {
         /* Neither the sum nor the count need fit the narrow type. */
         Id sum = before_narrowing(to, from, node->args[0], args[0]);
@@ -115,7 +132,7 @@ static Graph *apply_to_graph(Arena *arena, const Graph *g, Policy inherited, DTy
         inputs[i] = graph_input(to, g->inputs.at[i].name,
                                 (Type){input->dtype == XJ_F32 ? ports : input->dtype, *input->shape});
     }
-    replay(to, g, inputs, outputs, apply_to_node, &(Pass){.arena = arena, .inherited = inherited});
+    replay(to, g, inputs, outputs, apply_to_node, &(Pass){arena, inherited, mark_symmetrizing(arena, g)});
     for (int i = 0; i < g->outputs.count; i++) {
         const Node *output = node_at(g, g->outputs.at[i].id);
         to->at = output->at;

@@ -38,6 +38,9 @@ bool library_find(GraphBuilder *b, const char *name, Object *found);
 
 /* Every global name, for suggestions. */
 const char *const *library_names(GraphBuilder *b, int *count);
+/* Fails with a remedy if `name`, which the library lacks, is JAX's for something that can be written. */
+void refuse_with_advice(const char *name);
+bool library_has(const char *qualified_name);
 
 /* Binds the arguments to the signature, and runs the body. */
 Object function_call(GraphBuilder *b, const Function *function, Arguments arguments);

@@ -490,8 +490,9 @@ typedef struct xj_offer {
     xj_shape shape;
     /* A loose offer, such as a member of a whole archive, may match no parameter, and yields to one of the
      * same name that is not loose. If there is exactly one `dict` parameter and no offer names it, the loose
-     * ones are its members. */
+     * ones are its members; of several archives, those that gave no other parameter its array. */
     bool loose;
+    const char *archive; /* that a loose offer comes from. May be NULL. */
     const char *refusal; /* with XJ_DTYPE_DEFAULT, why: "is complex, ...". May be NULL. */
 } xj_offer;
 

@@ -171,13 +171,13 @@ static void write_bench(xj_report *report, Arena *arena, const void *asked) {
     table_print(&table, &report->text);
     if (options.kernels) report_kernels(report, &trial, seconds / 2);
 
-    bool drawn = inputs_are_drawn(options.inputs, trial.program);
+    const char *drawn = inputs_drawn(arena, options.inputs, trial.program);
     bool emulated =
         policy_is_emulated(&device->target, (Policy){compile.precision, compile.math, compile.compute});
     json_bool(report, "random_inputs", drawn);
     json_bool(report, "emulated", emulated);
     Strings notes = {0};
-    if (drawn) PUSH(arena, notes, random_inputs_note);
+    if (drawn) PUSH(arena, notes, arena_printf(arena, RANDOM_INPUTS_NOTE, drawn));
     if (emulated) PUSH(arena, notes, emulated_note);
     if (totals.estimated) PUSH(arena, notes, estimated_note);
     report_notes(report, notes);

@@ -176,9 +176,9 @@ static void write_comparison(xj_report *report, Arena *arena, const void *asked)
         json_end(report);
     }
     if (study.options.budget > 0) report_budget(report, &study, rows.at);
-    bool drawn = inputs_are_drawn(study.options.inputs, study.reference.program);
+    const char *drawn = inputs_drawn(arena, study.options.inputs, study.reference.program);
     json_bool(report, "random_inputs", drawn);
-    if (drawn) PUSH(arena, study.notes, random_inputs_note);
+    if (drawn) PUSH(arena, study.notes, arena_printf(arena, RANDOM_INPUTS_NOTE, drawn));
     report_notes(report, study.notes);
 }
 

@@ -11,7 +11,6 @@
 static const double least_batch_ms = 0.02;
 enum { LEAST_SAMPLES = 3, MOST_SAMPLES = 1 << 16, FIRST_SM_WITH_ALL_POLICIES = 80 };
 
-const char random_inputs_note[] = "Inputs that were not given are random.";
 const char estimated_note[] = "The totals count a while loop's body, and each branch, once.";
 const char emulated_note[] = "An emulated policy has its true error here, but not its speed: that needs "
                              "a GPU of sm_80 or later.";

@@ -52,4 +52,5 @@ typedef struct {
 PlanTotals plan_totals(Arena *arena, const Plan *plan);
 static inline bool step_does_work(const Step *step) { return step->kind <= STEP_CALL; }
 
-extern const char random_inputs_note[], emulated_note[], estimated_note[];
+#define RANDOM_INPUTS_NOTE "These inputs were not given, and are random: %s."
+extern const char emulated_note[], estimated_note[];

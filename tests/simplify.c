@@ -4,6 +4,8 @@
 #include "ir/transform.h"
 #include "tests/harness/programs.h"
 
+#include <string.h>
+
 static const Graph *optimized(const char *expression, DType compute) {
     const char *source =
         arena_printf(test_arena(), "def main(x: f32[20, 30], n: i32[100]):\n    return %s\n", expression);
@@ -112,6 +114,7 @@ TEST(compute_converts_only_at_the_edges) {
                         "convert:f64 scan/1 { mul:f64 } convert:f32");
     assert_string_equal(ops_under("bitcast(x, i32), x.T", XJ_F16), "bitcast:i32 transpose:f32");
     assert_contains(ops_under("linalg.cholesky(x @ x.T)", XJ_BF16), "cholesky:f32");
+    assert_null(strstr(ops_under("linalg.cholesky(x[:3, :3]), linalg.eigvalsh(x[:4, :4])", XJ_BF16), "bf16"));
 }
 
 TEST_ON_DEVICES(compute_leaves_draws_and_explicit_f32_alone) {

@@ -52,6 +52,12 @@ TEST(static_numbers_follow_python) {
         "True + True == 2 and (True & False) is False", "nan != nan and not nan < 1", "bool([]) is False");
 }
 
+TEST(all_any_and_prod_of_static_numbers_are_static) {
+    assert_truths("all(n > 0 for n in (1, 2)) and not all([1, 0]) and all(())",
+                  "any((0, 0.5)) and not any([])", "prod(ones((2, 3, 4)).shape[1:]) == 12 and prod(()) == 1",
+                  "prod(ones((2, 3)), axis=0).ndim == 1", "all(ones(2) > 0).dtype == bool");
+}
+
 TEST(comparisons_chain_and_logic_stops_early) {
     assert_truths("1 < 2 < 3 and not 1 < 3 < 2", "(0 or 5) == 5 and (2 and 7) == 7", "1 or undefined",
                   "not (2 < 1 < undefined)", "not 1 == 2", "(1, 2) < (1, 3) and [1] < [1, 0] and (1,) != [1]",
@@ -154,6 +160,13 @@ TEST(only_the_members_that_are_read_become_inputs) {
     assert_ports(source, "x:f32[2] a.b:f32[2] -> out:f32[2]",
                  OFFERS({"a.b", XJ_F32, XJ_SHAPE(2), true}, {"shape_only", XJ_F32, XJ_SHAPE(4), true},
                         {"x", XJ_F32, XJ_SHAPE(2), true}));
+}
+
+TEST(an_archive_of_data_is_no_part_of_the_dict) {
+    const char *source = "def main(w: dict, x): return tree_map(lambda a: a * x, w)";
+    assert_ports(source, "x:f32[2] a:f32[2] -> a:f32[2]",
+                 OFFERS({"x", XJ_F32, XJ_SHAPE(2), true, "data"}, {"y", XJ_F32, XJ_SHAPE(2), true, "data"},
+                        {"a", XJ_F32, XJ_SHAPE(2), true, "weights"}));
 }
 
 TEST(a_dict_parameter_is_a_tree) {

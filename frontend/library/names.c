@@ -61,6 +61,8 @@ Object library_call(GraphBuilder *b, const char *name, const Object *args, int c
     return function_call(b, library_function(name), (Arguments){.at = args, .count = count});
 }
 
+bool library_has(const char *qualified_name) { return find_function(qualified_name); }
+
 const Function *library_function(const char *name) {
     const Function *function = find_function(name);
     if (!function) fail(XJ_INTERNAL, "internal error: the library lacks %s", name);
@@ -159,7 +161,9 @@ Object object_attribute(GraphBuilder *b, Object x, const char *name) {
     bool is_update = x.kind == KIND_AT && x.items->count == 2;
     if (!is_update && x.kind != KIND_MODULE) fail_attribute(x, name, (Names){0});
     Phrase prefix = phrase_printf("%s.", is_update ? "at" : x.string);
-    const Function *function = find_function(phrase_printf("%s%s", prefix.at, name).at);
-    if (!function) fail_attribute(x, name, names_under(b, prefix.at));
-    return bind_method(b, function, is_update ? x : NONE);
+    Phrase qualified = phrase_printf("%s%s", prefix.at, name);
+    const Function *function = find_function(qualified.at);
+    if (function) return bind_method(b, function, is_update ? x : NONE);
+    refuse_with_advice(qualified.at);
+    fail_attribute(x, name, names_under(b, prefix.at));
 }

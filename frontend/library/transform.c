@@ -178,8 +178,8 @@ static Object jacobian(GraphBuilder *b, const Trace *t, bool forward) {
 
 static Object gradient(GraphBuilder *b, const Trace *t) {
     if (!is_array(t->value) || array_rank(t->value) || !is_float(array_dtype(t->value)))
-        FAIL("a gradient needs a float scalar, but the function gives %s: sum it, or use jacrev",
-             object_text(t->value).at);
+        FAIL("a gradient needs a float scalar, but the function gives %s: %s", object_text(t->value).at,
+             is_array(t->value) ? "sum it, or use jacrev" : "pass has_aux=True, or use jacrev");
     return pull_back(b, t, directions(b, t->value, object_int(1), t->graph->outputs.count, "the seed"));
 }
 

@@ -80,6 +80,10 @@ static _Noreturn void fail_missing_key(Tracer *t, const Dict *dict, Object key) 
     VEC(const char *) names = {0};
     FOR_EACH(other, dict->keys)
         if (other->kind == KIND_STRING) PUSH(t->arena, names, other->string);
+    size_t length = strlen(key.string);
+    FOR_EACH(name, names)
+        if (!strncmp(*name, key.string, length) && (*name)[length] == '.')
+            FAIL("the dict has no key %s; its keys are whole names, such as '%s'", text.at, *name);
     FAIL("the dict has no key %s%s", text.at, suggestion(key.string, names.at, names.count).at);
 }
 

@@ -21,7 +21,8 @@ typedef struct {
     int least, most;
     const char *option; /* "*" for any keywords */
     Object (*body)(Tracer *t, const Given *given);
-    bool yields_to_arrays; /* the library's function of this name takes over for an array */
+    /* When the library's function of this name takes over. */
+    enum { NEVER, FOR_AN_ARRAY, UNLESS_NUMBERS } yields;
 } Helper;
 
 typedef struct {
@@ -122,7 +123,9 @@ static Object dictionary(Tracer *t, const Given *given) {
 static Object to_float(UNUSED Tracer *t, const Given *given) {
     Object x = given->at[0];
     if (is_array(x))
-        FAIL("%s needs a static number, but this is a traced %s; use astype", given->name, object_text(x).at);
+        FAIL("%s needs a static number, but this is a traced %s; use astype, or keep it static with "
+             "operators, as n ** 0.5",
+             given->name, object_text(x).at);
     if (x.kind != KIND_STRING) return object_float(as_real(x, given->name));
     char *end;
     double value = strtod(x.string, &end);
@@ -178,6 +181,19 @@ static Object total(Tracer *t, const Given *given) {
     return sum;
 }
 
+static Object product(Tracer *t, const Given *given) {
+    Object result = object_int(1);
+    FOR_EACH(item, *given->at[0].items) result = static_binary(t, TOKEN_STAR, result, *item);
+    return result;
+}
+
+static Object all_or_any(UNUSED Tracer *t, const Given *given) {
+    bool decides = !strcmp(given->name, "any");
+    FOR_EACH(item, *given->at[0].items)
+        if (static_truth(*item) == decides) return object_bool(decides);
+    return object_bool(!decides);
+}
+
 static Object append(Tracer *t, const Given *given) {
     static_append(t, given->at[0].items, given->at[1]);
     return NONE;
@@ -203,36 +219,49 @@ static Object get(Tracer *t, const Given *given) {
 }
 
 static const Helper helpers[] = {
-    {"range", KIND_NONE, 1, 3, "", range, false},
-    {"len", KIND_NONE, 1, 1, "", length, false},
-    {"zip", KIND_NONE, 0, INT_MAX, "strict", zip, false},
-    {"enumerate", KIND_NONE, 1, 2, "start", enumerate, false},
-    {"reversed", KIND_NONE, 1, 1, "", reversed, false},
-    {"tuple", KIND_NONE, 0, 1, "", sequence, false},
-    {"list", KIND_NONE, 0, 1, "", sequence, false},
-    {"dict", KIND_NONE, 0, 1, "*", dictionary, false},
-    {"int", KIND_NONE, 1, 1, "", to_int, false},
-    {"float", KIND_NONE, 1, 1, "", to_float, false},
-    {"str", KIND_NONE, 1, 1, "", to_string, false},
-    {"abs", KIND_NONE, 1, 1, "", absolute, true},
-    {"min", KIND_NONE, 1, INT_MAX, "key", extreme, true},
-    {"max", KIND_NONE, 1, INT_MAX, "key", extreme, true},
-    {"sum", KIND_NONE, 1, 2, "start", total, true},
-    {"append", KIND_LIST, 1, 1, "", append, false},
-    {"extend", KIND_LIST, 1, 1, "", extend, false},
-    {"keys", KIND_DICT, 0, 0, "", keys, false},
-    {"values", KIND_DICT, 0, 0, "", values, false},
-    {"items", KIND_DICT, 0, 0, "", pairs, false},
-    {"get", KIND_DICT, 1, 2, "", get, false},
+    {"range", KIND_NONE, 1, 3, "", range, NEVER},
+    {"len", KIND_NONE, 1, 1, "", length, NEVER},
+    {"zip", KIND_NONE, 0, INT_MAX, "strict", zip, NEVER},
+    {"enumerate", KIND_NONE, 1, 2, "start", enumerate, NEVER},
+    {"reversed", KIND_NONE, 1, 1, "", reversed, NEVER},
+    {"tuple", KIND_NONE, 0, 1, "", sequence, NEVER},
+    {"list", KIND_NONE, 0, 1, "", sequence, NEVER},
+    {"dict", KIND_NONE, 0, 1, "*", dictionary, NEVER},
+    {"int", KIND_NONE, 1, 1, "", to_int, NEVER},
+    {"float", KIND_NONE, 1, 1, "", to_float, NEVER},
+    {"str", KIND_NONE, 1, 1, "", to_string, NEVER},
+    {"abs", KIND_NONE, 1, 1, "", absolute, FOR_AN_ARRAY},
+    {"min", KIND_NONE, 1, INT_MAX, "key", extreme, FOR_AN_ARRAY},
+    {"max", KIND_NONE, 1, INT_MAX, "key", extreme, FOR_AN_ARRAY},
+    {"sum", KIND_NONE, 1, 2, "start", total, FOR_AN_ARRAY},
+    {"prod", KIND_NONE, 1, 1, "", product, UNLESS_NUMBERS},
+    {"all", KIND_NONE, 1, 1, "", all_or_any, UNLESS_NUMBERS},
+    {"any", KIND_NONE, 1, 1, "", all_or_any, UNLESS_NUMBERS},
+    {"append", KIND_LIST, 1, 1, "", append, NEVER},
+    {"extend", KIND_LIST, 1, 1, "", extend, NEVER},
+    {"keys", KIND_DICT, 0, 0, "", keys, NEVER},
+    {"values", KIND_DICT, 0, 0, "", values, NEVER},
+    {"items", KIND_DICT, 0, 0, "", pairs, NEVER},
+    {"get", KIND_DICT, 1, 2, "", get, NEVER},
 };
+
+/* Whether the one argument is a sequence of static numbers. */
+static bool are_numbers(Tracer *t, Arguments arguments) {
+    if (arguments.count != 1 || arguments.keyword_count || !is_sequence(arguments.at[0])) return false;
+    tracer_spend(t, arguments.at[0].items->count);
+    FOR_EACH(item, *arguments.at[0].items)
+        if (!is_number(*item)) return false;
+    return true;
+}
 
 static Object call_helper(GraphBuilder *b, const Callable *self, Arguments arguments) {
     const BoundHelper *bound = (const BoundHelper *)self;
     const Helper *helper = self->data;
     Object library;
-    if (helper->yields_to_arrays && arguments.count && is_array(arguments.at[0]) &&
-        library_find(b, helper->name, &library))
-        return object_call(b, library, arguments);
+    bool yields = helper->yields == UNLESS_NUMBERS
+                      ? !are_numbers(bound->tracer, arguments)
+                      : helper->yields && arguments.count && is_array(arguments.at[0]);
+    if (yields && library_find(b, helper->name, &library)) return object_call(b, library, arguments);
 
     if (arguments.count < helper->least || arguments.count > helper->most)
         FAIL("%s takes at %s %d positional argument%s, but is given %d", helper->name,
@@ -242,8 +271,8 @@ static Object call_helper(GraphBuilder *b, const Callable *self, Arguments argum
     Given given = {helper->name, arguments.at, arguments.count, NONE, arguments};
     for (int i = 0; i < arguments.keyword_count && *helper->option != '*'; i++) {
         if (strcmp(arguments.keywords[i], helper->option) != 0)
-            FAIL("%s%s takes no keyword '%s'", helper->name,
-                 helper->yields_to_arrays ? " of static values" : "", arguments.keywords[i]);
+            FAIL("%s%s takes no keyword '%s'", helper->name, helper->yields ? " of static values" : "",
+                 arguments.keywords[i]);
         given.option = arguments.at[arguments.count + i];
     }
     Object with_self[3] = {bound->self};

@@ -72,6 +72,7 @@ static _Noreturn void fail_unknown(Tracer *t, const char *name) {
     if (is_one_of(name, (const char *const[]){"print", "open", "input", NULL}))
         FAIL(".xir has no I/O, so no '%s': inputs are main's parameters, and outputs what it returns", name);
     if (!strcmp(name, "jit")) FAIL("there is no 'jit': main is always compiled");
+    refuse_with_advice(name);
     VEC(const char *) known = {0};
     for (const Variables *v = t->variables; v; v = v->outer)
         FOR_EACH(variable, v->scope->names) PUSH(t->arena, known, *variable);

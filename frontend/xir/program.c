@@ -52,12 +52,16 @@ static void read_settings(Tracer *t) {
     }
 }
 
-static void check_settings_used(Tracer *t) {
+static void check_settings_used(Tracer *t, const Definition *main) {
     FOR_EACH(name, t->settings->keys) {
         if (dict_find(t->builder, t->settings_used, *name)) continue;
         __auto_type known = t->module->scope->names;
         FOR_EACH(dimension, t->dimensions->keys) PUSH(t->arena, known, dimension->string);
         t->load->at = (Location){0};
+        FOR_LIST(parameter, main->syntax->items)
+        if (!strcmp(parameter->text, name->string))
+            fail(XJ_INVALID_ARGUMENT, "cannot set '%s': it is an input, so give it as -i %s=VALUE",
+                 name->string, name->string);
         fail(XJ_INVALID_ARGUMENT, "cannot set '%s': it is no top-level constant or free dimension%s",
              name->string, suggestion(name->string, known.at, known.count).at);
     }
@@ -118,19 +122,43 @@ static Object array_parameter(Tracer *t, const Definition *main, const Parameter
     return load_input(t->load, declared.port, declared.type, load_take_offer(t->load, declared.port));
 }
 
+/* For each offer, whether it is loose and belongs to the one dict parameter. Data that came in an archive of
+ * its own must not pass for weights. */
+static bool *loose_members(Tracer *t) {
+    const xj_load_options *options = &t->load->options;
+    enum { SEEN = 1, GAVE_ARRAY = 2 };
+    Map archives = {0};
+    int archive_count = 0;
+    for (int i = 0; i < options->offer_count; i++) {
+        const char *archive = options->offers[i].archive ?: "";
+        if (!options->offers[i].loose) continue;
+        int64_t *state = map_slot(t->arena, &archives, archive, strlen(archive));
+        archive_count += !*state;
+        *state |= SEEN | (t->load->offer_taken[i] ? GAVE_ARRAY : 0);
+    }
+    bool *members = NEW(t->arena, bool, options->offer_count);
+    for (int i = 0; i < options->offer_count; i++) {
+        const char *archive = options->offers[i].archive ?: "";
+        members[i] = options->offers[i].loose &&
+                     (archive_count == 1 || map_get(&archives, archive, strlen(archive)) == SEEN);
+    }
+    return members;
+}
+
 /* Makes an input of every member; those that go unused are dropped afterwards. */
 static Object dict_parameter(Tracer *t, const char *name, bool takes_loose, Dict *inputs) {
     Load *load = t->load;
     GraphBuilder *b = t->builder;
     size_t length = strlen(name);
     Object members = dict_new(b);
+    const bool *is_loose_member = loose_members(t);
     bool found = false;
     for (int loose = 0; loose <= takes_loose && !found; loose++)
         for (int i = 0; i < load->options.offer_count; i++) {
             const xj_offer *offer = &load->options.offers[i];
-            if (offer->loose != loose ||
-                (!loose && (strncmp(offer->name, name, length) != 0 || offer->name[length] != '.')))
-                continue;
+            bool is_named =
+                !offer->loose && !strncmp(offer->name, name, length) && offer->name[length] == '.';
+            if (!(loose ? is_loose_member[i] : is_named)) continue;
             found = load->offer_taken[i] = true;
             if (!offer->dtype) continue;
             Object key = object_string(offer->name);
@@ -141,7 +169,8 @@ static Object dict_parameter(Tracer *t, const char *name, bool takes_loose, Dict
         }
     if (!found)
         fail(XJ_INVALID_ARGUMENT,
-             "the dict '%s' is not given; give an .npz or .safetensors file, as -i %s=FILE", name, name);
+             "the dict '%s' is not given; name an .npz or .safetensors file for it, as -i %s=FILE", name,
+             name);
     return members;
 }
 
@@ -247,6 +276,6 @@ void xir_read(Load *load) {
     Object result =
         object_call(t->builder, *found, (Arguments){arguments->values.at, 0, arguments->keys.count, names});
     add_outputs(t, "out", result.kind == KIND_DICT ? "" : "out", result, 0);
-    check_settings_used(t);
+    check_settings_used(t, main);
     drop_unused_members(t->builder, declared);
 }

@@ -15,5 +15,5 @@ void array_end_filling(xj_array *array, const void *elements);
 
 void convert_elements(void *to, DType to_dtype, const void *from, DType from_dtype, int64_t count);
 
-/* Whether xj_inputs_bind draws any of the program's inputs at random. */
-bool inputs_are_drawn(const xj_inputs *inputs, const xj_program *program);
+/* A list of the program's inputs that xj_inputs_bind draws at random, for a message; or NULL. */
+const char *inputs_drawn(Arena *arena, const xj_inputs *inputs, const xj_program *program);

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { RANDOM_INTEGERS = 10 };
+enum { RANDOM_INTEGERS = 10, MOST_NAMED = 8 };
 
 /* Where an offer's elements are: in a file's member, or else here. */
 typedef struct {
@@ -54,7 +54,8 @@ static void add(xj_inputs *inputs, xj_offer offer, Given given) {
         const char *refusal =
             arena_printf(inputs->arena, "is in both %s and %s: leave one out, or give it by name",
                          inputs->given.at[*slot - 1].file->path, given.file->path);
-        inputs->offers.at[*slot - 1] = (xj_offer){offer.name, .loose = true, .refusal = refusal};
+        inputs->offers.at[*slot - 1] =
+            (xj_offer){offer.name, .loose = true, .archive = offer.archive, .refusal = refusal};
         return;
     }
     inputs->given.count = inputs->offers.count; /* they differ after running out of memory below */
@@ -80,8 +81,11 @@ xj_status xj_inputs_add_file(xj_inputs *inputs, const char *name, const char *pa
         fail_unless_ok(xj_file_open(path, &file));
         arena_defer(inputs->arena, close_file, file);
         FOR_EACH(member, file->members) {
-            xj_offer offer = {offer_name(inputs->arena, name, file, member), member->type.dtype,
-                              member->type.shape, .loose = file->is_archive && !name,
+            xj_offer offer = {offer_name(inputs->arena, name, file, member),
+                              member->type.dtype,
+                              member->type.shape,
+                              .loose = file->is_archive && !name,
+                              .archive = file->path,
                               .refusal = member->refusal};
             add(inputs, offer, (Given){file, member, .dtype = offer.dtype});
         }
@@ -144,10 +148,15 @@ static int find_offer(const xj_inputs *inputs, const char *name) {
     return (int)found - 1;
 }
 
-bool inputs_are_drawn(const xj_inputs *inputs, const xj_program *program) {
-    for (int i = 0; i < xj_program_input_count(program); i++)
-        if (find_offer(inputs, xj_program_input_name(program, i)) < 0) return true;
-    return false;
+const char *inputs_drawn(Arena *arena, const xj_inputs *inputs, const xj_program *program) {
+    Text names = {.arena = arena};
+    for (int i = 0, count = 0; i < xj_program_input_count(program) && count <= MOST_NAMED; i++) {
+        const char *name = xj_program_input_name(program, i);
+        if (find_offer(inputs, name) >= 0) continue;
+        text_printf(&names, "%s%s", count ? ", " : "", count < MOST_NAMED ? name : "...");
+        count++;
+    }
+    return names.at;
 }
 
 /* SplitMix64. Any element can be had from its index, and no compiling is needed to make it. */
