@@ -104,21 +104,21 @@ static void stream_keys(const Block *c) {
     copy_operand(c, QUERIES, c->first_row);
     copy_operand(c, KEYS, v_int(b, XJ_I32, 0));
     FOR_RANGE(b, key, 0, c->scores->n, TILE) {
-        tile_copies_wait(b, 0);
+        tile_copies_wait(b, c->pieces.type, 0);
         copy_operand(c, VALUES, key);
         Sums *sums = multiply_keys(c);
         if (c->pieces.count > 1) var_set(c->spoilt, v_or(var_get(c->spoilt), sums_not_finite(sums)));
         Val weights[MAX_PIECES][TILE / 4], scales[2];
         weigh(c, sums, key, weights, scales);
 
-        tile_copies_wait(b, 0);
+        tile_copies_wait(b, c->pieces.type, 0);
         IF(b, v_lt(v_add(key, TILE), c->scores->n)) copy_operand(c, KEYS, v_add(key, TILE));
         sums = multiply_values(c, weights);
         for (int i = 0; i < sums->count; i++)
             var_set(c->output->at[i],
                     v_fma(var_get(c->output->at[i]), scales[i / 2 % 2], var_get(sums->at[i])));
     }
-    tile_copies_wait(b, 0);
+    tile_copies_wait(b, c->pieces.type, 0);
 }
 
 /* One vector of the output by ordinary multiply-adds. It is slow, and only for a block that is spoilt. */

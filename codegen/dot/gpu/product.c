@@ -91,7 +91,7 @@ static Sums *multiply_all(Builder *b, const Product *g) {
     FOR_RANGE(b, k, g->task.k_begin, g->task.k_end, depth) {
         Val now = var_get(stage);
         Sums *sums = l->flushes ? sums_like(total, total->columns) : total;
-        tile_copies_wait(b, ahead - 1);
+        tile_copies_wait(b, l->pieces.type, ahead - 1);
         multiply_step(b, g, sums, now, v_rem(v_add(now, ahead), l->stages), v_add(k, ahead * depth));
         tile_copies_commit(b);
         tensor_wait(b, sums, running);
@@ -100,7 +100,7 @@ static Sums *multiply_all(Builder *b, const Product *g) {
         var_set(stage, v_rem(v_add(now, 1), l->stages));
     }
     if (running) tensor_wait(b, total, 0);
-    tile_copies_wait(b, 0);
+    tile_copies_wait(b, l->pieces.type, 0);
     return total;
 }
 
@@ -154,8 +154,11 @@ static Layout choose_layout(const Target *target, const Dot *dot, Pieces pieces)
     bool flushes = pieces.count > 1 || (pieces.type != XJ_F64 && dot->k > LONGEST_TRUNCATED);
     int room = target->shared_bytes - TILE_ALIGNMENT;
     Layout best = {0};
-    bool doubles_registers = flushes || pieces.type == XJ_F64; /* which rules out the first size */
-    for (int i = doubles_registers; i < COUNT_OF(sizes); i++) {
+    /* Flushing doubles the registers. In f64, two blocks of 64 rows share a multiprocessor, and one
+     * multiplies while the other waits at its barrier: 10% faster than one of 128 on an H200. */
+    int most_rows = pieces.type == XJ_F64 ? 64 : 128, most_columns = flushes ? 128 : 256;
+    for (int i = 0; i < COUNT_OF(sizes); i++) {
+        if (sizes[i][LHS] > most_rows || sizes[i][RHS] > most_columns) continue;
         Layout l = {pieces, {sizes[i][0], sizes[i][1]}, .flushes = flushes};
         l.stages = MIN(room / stage_bytes(&l), MOST_STAGES);
         l.parts =

@@ -54,10 +54,11 @@ void tile_copies_commit(Builder *b) {
     gpu_asm(b, "copies_commit", "cp.async.commit_group;", "", NULL, 0, NULL, 0);
 }
 
-void tile_copies_wait(Builder *b, int pending) {
+void tile_copies_wait(Builder *b, DType type, int pending) {
     /* wgmma reads shared memory by another path, which must be told of these writes. */
-    const char *text = builder_target(b)->sm_90a ? "cp.async.wait_group $0; fence.proxy.async.shared::cta;"
-                                                 : "cp.async.wait_group $0;";
+    const char *text = tensor_is_asynchronous(builder_target(b), type)
+                           ? "cp.async.wait_group $0; fence.proxy.async.shared::cta;"
+                           : "cp.async.wait_group $0;";
     gpu_asm(b, "copies_wait", text, "n", (Val[]){v_int(b, XJ_I32, pending)}, 1, NULL, 0);
     gpu_barrier(b);
 }

@@ -27,8 +27,8 @@ static inline Tile tile_of_piece(Tile first, Val index) {
 void tile_copy(Builder *b, Tile first, Val piece, const Planes *from, Place corner, int threads);
 void tile_copies_commit(Builder *b); /* closes a group of copies */
 
-/* Waits until at most `pending` groups are unfinished, and then for the rest of the block. */
-void tile_copies_wait(Builder *b, int pending);
+/* Waits until at most `pending` groups of this type are unfinished, and then for the rest of the block. */
+void tile_copies_wait(Builder *b, DType type, int pending);
 
 /* A warp's share of a block's sums: bands of 16 rows. Each thread holds pairs of neighbouring columns. */
 typedef struct {
