@@ -33,8 +33,8 @@ static inline int64_t even_piece(int64_t extent, int64_t most, int64_t multiple)
     return round_up(ceil_div(extent, ceil_div(extent, most)), multiple);
 }
 
-/* Enough tasks to balance the threads. Tiles may follow this, since they change no bits. */
-static inline int wanted_tasks(const Target *target) { return MAX(2 * target->multiprocessors, 8); }
+/* Enough tasks to balance threads of uneven speed. Tiles may follow this, since they change no bits. */
+static inline int wanted_tasks(const Target *target) { return MAX(4 * target->multiprocessors, 8); }
 
 /* Twice the microkernel's lanes if they divide `width`: two vectors at once hide a long
  * epilogue's latency. */
