@@ -1,15 +1,15 @@
 /* xj_graph_load: gets the source, runs its reader on a roomy stack, and reports where that failed. */
 #include "frontend/load.h"
 #include "base/sized.h"
+#include "base/stack.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
-/* The readers recurse, so they get a thread of their own: the caller's stack may be tiny. The reserve is for
- * library functions and transforms that the deepest call makes. Untouched pages cost nothing. */
+/* The readers recurse, so they get a stack of their own: the caller's may be tiny. The reserve is for
+ * library functions and transforms that the deepest call makes. */
 enum { STACK_BYTES = 48 << 20, STACK_RESERVE = 8 << 20 };
 
 /* One step can make many nodes or a long list, so the limit on steps does not bound memory. This does, over
@@ -155,15 +155,7 @@ static _Noreturn void report(const Load *load, const Reading *reading) {
 
 static void run_reader(Load *load) {
     Reading reading = {.load = load};
-    pthread_attr_t attributes;
-    pthread_t thread;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    int error = pthread_create(&thread, &attributes, read_on_own_stack, &reading);
-    pthread_attr_destroy(&attributes);
-    if (error)
-        fail(XJ_OUT_OF_MEMORY, "cannot start a thread to read %s: %s", load->source.name, strerror(error));
-    pthread_join(thread, NULL);
+    call_on_new_stack(STACK_BYTES, read_on_own_stack, &reading);
     if (reading.status) report(load, &reading);
 }
 
