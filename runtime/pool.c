@@ -44,8 +44,10 @@ struct Pool {
     void *context;
     int64_t piece;
     FloatMode mode;
-    int threads, started;
+    int threads;
+    atomic_int started;               /* the caller included; final once the first worker has ended */
     cpu_set_t allowed;                /* the processors of the thread that started the workers */
+    cpu_set_t elsewhere;              /* those but the one that it was on */
     unsigned started_in;              /* a process generation */
     _Alignas(64) atomic_uint busy_in; /* likewise, or 0: so a forked child finds the pool free */
     Worker workers[];
@@ -86,6 +88,7 @@ static void *serve(void *argument) {
     Worker *self = argument;
     Pool *pool = self->pool;
     int worker = (int)(self - pool->workers);
+    pthread_setname_np(pthread_self(), "xjit worker");
     sched_setaffinity(0, sizeof pool->allowed, &pool->allowed);
     for (;;) {
         unsigned job = pool->job.value;
@@ -104,37 +107,41 @@ static void *serve(void *argument) {
     }
 }
 
-/* Linux often starts a thread behind its creator, on the same processor, and takes milliseconds to
- * move it. */
-static void start_elsewhere(Pool *pool, pthread_attr_t *attributes) {
-    if (sched_getaffinity(0, sizeof pool->allowed, &pool->allowed)) return;
-    cpu_set_t others = pool->allowed;
-    CPU_CLR(sched_getcpu(), &others);
-    if (CPU_COUNT(&others)) pthread_attr_setaffinity_np(attributes, sizeof others, &others);
+/* Linux often starts a thread behind its creator, on the same processor, and takes milliseconds to move it.
+ * So a worker begins away from the thread that needed it, unless a sandbox forbids affinities. */
+static bool start_worker(Worker *worker, void *(*routine)(void *)) {
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setaffinity_np(&attributes, sizeof worker->pool->elsewhere, &worker->pool->elsewhere);
+    bool started = !pthread_create(&worker->thread, &attributes, routine, worker) ||
+                   !pthread_create(&worker->thread, NULL, routine, worker);
+    pthread_attr_destroy(&attributes);
+    return started;
 }
 
-/* Workers take no signals. If some cannot be started, the others do their shares. */
+/* If some cannot be started, the others do their shares. */
+static void *start_rest_and_serve(void *first) {
+    Pool *pool = ((Worker *)first)->pool;
+    while (pool->started < pool->threads && start_worker(&pool->workers[pool->started], serve))
+        pool->started++;
+    return serve(first);
+}
+
+/* Workers take no signals. The caller starts only one, since each takes 50 microseconds. */
 static void start_workers(Pool *pool) {
     pool->job.value = pool->helpers.value = 0;
     pool->job.sleepers = pool->helpers.sleepers = 0;
     pool->started_in = process_generation();
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    start_elsewhere(pool, &attributes);
+    sched_getaffinity(0, sizeof pool->allowed, &pool->allowed);
+    pool->elsewhere = pool->allowed;
+    CPU_CLR(sched_getcpu(), &pool->elsewhere);
     sigset_t all;
     sigset_t callers;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &callers);
-    for (pool->started = 1; pool->started < pool->threads; pool->started++) {
-        Worker *worker = &pool->workers[pool->started];
-        worker->pool = pool;
-        if (pthread_create(&worker->thread, &attributes, serve, worker) &&
-            pthread_create(&worker->thread, NULL, serve, worker))
-            break; /* a sandbox may forbid affinities */
-        pthread_setname_np(worker->thread, "xjit worker");
-    }
+    pool->started = 2;
+    if (!start_worker(&pool->workers[1], start_rest_and_serve)) pool->started = 1;
     pthread_sigmask(SIG_SETMASK, &callers, NULL);
-    pthread_attr_destroy(&attributes);
 }
 
 static void open_job(Pool *pool, int threads, int64_t count, PoolWork work, void *context) {
@@ -173,6 +180,7 @@ Pool *pool_new(int threads) {
     if (!pool) return NULL;
     memset(pool, 0, bytes);
     pool->threads = threads;
+    for (int i = 0; i < threads; i++) pool->workers[i].pool = pool;
     return pool;
 }
 
