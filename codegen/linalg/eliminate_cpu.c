@@ -28,9 +28,6 @@ static Val cell(const Group *g, Val row, Val column) {
 
 static Val load_cell(const Group *g, Val row, Val column) { return v_load(cell(g, row, column), g->lanes); }
 
-/* Lanes past the end of the batch repeat its last matrix. */
-static Val matrix_in_lane(const Group *g, int lane) { return v_min(v_add(g->first, lane), g->e->batch - 1); }
-
 /* Copies the matrices to the cells, a square of `lanes` elements by `lanes` matrices at a time. The last
  * square overlaps the one before it. */
 static void load_matrices(const Group *g) {
@@ -39,17 +36,16 @@ static void load_matrices(const Group *g) {
     for (int i = 0; i < size; i++) places[i] = (i % n * (n | 1) + i / n) * g->lanes;
     Val table = v_table(g->b, XJ_I32, places, size);
     Val matrices = v_buffer(g->b, g->e->matrices, g->e->dtype, ACCESS_READ);
+    matrices = v_at(matrices, v_mul(g->first, size));
     Val mask = size < g->lanes ? v_lt(v_steps(g->b, XJ_I32, g->lanes, 1), size) : NO_VAL;
     int count = MIN(size, g->lanes);
     FOR_RANGE(g->b, square, 0, size, g->lanes) {
         Val from = v_min(square, size - count), vectors[MAX_LANES];
-        for (int lane = 0; lane < g->lanes; lane++) {
-            Val at = v_at(matrices, v_add(v_mul(matrix_in_lane(g, lane), size), from));
-            vectors[lane] = v_load_masked(at, g->lanes, 1, mask);
-        }
+        Val first = v_at(matrices, from), places_from = v_at(table, from);
+        for (int lane = 0; lane < g->lanes; lane++)
+            vectors[lane] = v_load_masked(v_at(first, lane * size), g->lanes, 1, mask);
         v_transpose(vectors);
-        for (int i = 0; i < count; i++)
-            v_store(v_at(g->cells, v_load(v_at(table, v_add(from, i)), 1)), vectors[i]);
+        for (int i = 0; i < count; i++) v_store(v_at(g->cells, v_load(v_at(places_from, i), 1)), vectors[i]);
     }
 }
 
@@ -133,9 +129,8 @@ static Val eliminate(const Group *g) {
 
 /* Stores each lane of `x` as element `at` of its matrix's `size` in `buffer`. */
 static void store_lanes(const Group *g, BufferId buffer, int size, Val at, Val x) {
-    Val result = v_at(v_buffer(g->b, buffer, x.type, ACCESS_WRITE), at);
-    for (int lane = 0; lane < g->lanes; lane++)
-        v_store(v_at(result, v_mul(matrix_in_lane(g, lane), size)), v_lane(x, lane));
+    Val result = v_at(v_buffer(g->b, buffer, x.type, ACCESS_WRITE), v_add(v_mul(g->first, size), at));
+    for (int lane = 0; lane < g->lanes; lane++) v_store(v_at(result, lane * size), v_lane(x, lane));
 }
 
 static void store_results(const Group *g, Val poison) {
@@ -158,14 +153,14 @@ static void store_results(const Group *g, Val poison) {
 
 Launch emit_elimination_cpu(Builder *b, const Elimination *e) {
     int widest = builder_target(b)->vector_bytes / dtype_bytes(e->dtype);
-    Group g = {.b = b, .e = e, .lanes = (int)power_of_two_at_least(MIN(widest, e->batch))};
+    Group g = {.b = b, .e = e, .lanes = (int)MIN(widest, power_of_two_at_least(e->batch + 1) / 2)};
     g.cells = v_scratch(b, e->dtype, (int64_t)(e->n + 1) * (e->n | 1) * g.lanes, 64);
     Bits *numbers = NEW(builder_arena(b), Bits, e->n);
     for (int i = 0; i < e->n; i++) bits_store(e->dtype, numbers, i, bits_of_int(e->dtype, i));
     g.numbers = v_table(b, e->dtype, numbers, e->n);
     g.sources = v_int(b, XJ_I64, e->n);
     FOR_TASKS(b, task) {
-        g.first = v_mul(task, g.lanes);
+        g.first = v_min(v_mul(task, g.lanes), e->batch - g.lanes); /* the last group may overlap */
         load_matrices(&g);
         store_results(&g, eliminate(&g));
     }

@@ -131,8 +131,17 @@ static Val poison(Builder *b, DType type, int lanes) {
     return val_of(b, LLVMGetPoison(llvm_type(b, type, lanes)), type, lanes);
 }
 
+/* Folding an insertion into each lane would take the square of the time. */
+static Val constant_vector(const Val *scalars, int step, int lanes) {
+    LLVMValueRef refs[MAX_LANES];
+    REQUIRE(lanes <= MAX_LANES);
+    for (int i = 0; i < lanes; i++) refs[i] = scalars[i * step].ref;
+    return val_of(scalars->builder, LLVMConstVector(refs, lanes), scalars->type, lanes);
+}
+
 Val v_splat(Val x, int lanes) {
     if (x.lanes > 1 || lanes == 1) return x;
+    if (v_is_constant(x)) return constant_vector(&x, 0, lanes);
     Builder *b = x.builder;
     Val first = insert_lane(poison(b, x.type, lanes), x, 0);
     LLVMValueRef zeros = LLVMConstNull(llvm_type(b, XJ_I32, lanes));
@@ -149,6 +158,9 @@ Val v_lane(Val x, int lane) {
 
 Val v_vector(const Val *scalars, int count) {
     if (count == 1) return scalars[0];
+    int constants = 0;
+    while (constants < count && v_is_constant(scalars[constants])) constants++;
+    if (constants == count) return constant_vector(scalars, 1, count);
     Val vector = poison(scalars[0].builder, scalars[0].type, count);
     for (int i = 0; i < count; i++) vector = insert_lane(vector, scalars[i], i);
     return vector;
@@ -204,6 +216,8 @@ void v_transpose(Val *rows) {
                 picks[i] = swaps ? (i & half ? lanes : 0) + (i & ~half) + (row & half) : interleaved;
             }
             rows[row] = v_shuffle(old[first], old[first + (swaps ? half : small / 2)], picks, lanes);
+            /* Or LLVM searches each chain of shuffles for a shorter one, for milliseconds. */
+            if (lanes >= 16 && half > 1) rows[row] = v_opaque(rows[row]);
         }
     }
 }

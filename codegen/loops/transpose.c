@@ -63,7 +63,8 @@ static void emit_cpu_tile(const Tile *t) {
                     rows[j] = v_splat(
                         scope_value(tile_scope(t, ACROSS, across, n, v_add(along, j)), t->loads[i]), n);
                 v_transpose(rows);
-                for (int j = 0; j < n; j++) v_store(scratch_at(t, i, v_add(across, j), along), rows[j]);
+                Val home = scratch_at(t, i, across, along);
+                for (int j = 0; j < n; j++) v_store(v_at(home, j * t->pitch), rows[j]);
             }
     }
     int lanes = MIN(t->sides[ALONG], 2 * cpu_register_lanes(builder_target(b), t->k, axis_bit(ALONG)));

@@ -13,9 +13,9 @@ static Val threefry(const Val *args, int word) {
         y = v_opaque(v_splat(v_add(args[3], keys[1]), lanes));
     for (int group = 1; group <= 5; group++) {
         for (int round = 0; round < 4; round++) {
-            x = v_add(x, y);
+            x = v_opaque(v_add(x, y));
             y = v_xor(v_intrinsic("llvm.fshl", (Val[]){y, y, VAL(rotations[(group - 1) % 2][round])}, 3), x);
-            y = v_opaque(y); /* or LLVM spends 7 ms on which of its bits are known */
+            y = v_opaque(y); /* or LLVM spends 7 ms on which of their bits are known */
         }
         x = v_add(x, keys[group % 3]);
         y = v_add(y, v_opaque(v_add(keys[(group + 1) % 3], group)));
