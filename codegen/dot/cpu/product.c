@@ -40,34 +40,14 @@ typedef struct {
     int64_t rows, columns;
 } TileSize;
 
-/* How many columns the last thread to finish has had. Only narrow tiles may be left for the last round. */
-static int64_t longest_share(const Dot *dot, TileSize t, int threads) {
-    int64_t tiles = tile_count(dot, t.rows, t.columns), rounds = ceil_div(tiles, threads);
-    int64_t whole = tile_count(dot, t.rows, dot->n) * (dot->n / t.columns);
-    return (rounds - 1) * t.columns + (whole <= (rounds - 1) * threads ? dot->n % t.columns : t.columns);
-}
-
-/* The width near the tile's own that shares the work most evenly. It has to gain 2% by the change. */
-static int64_t balanced_columns(const Dot *dot, TileSize t, int64_t most, int64_t step, int threads) {
-    const double worth_changing = 0.98;
-    TileSize best = t;
-    for (TileSize other = {t.rows, MIN(most, round_up(t.columns * 5 / 4, step))};
-         3 * other.columns >= 2 * t.columns; other.columns -= step) {
-        double gain = (double)longest_share(dot, other, threads) / (double)longest_share(dot, best, threads);
-        if (gain < worth_changing) best = other;
-    }
-    return best.columns;
-}
-
 /* Starts from the largest tile whose panels leave room in L2, and halves it until there are enough tasks.
  * Fewer rows mean more packing, which costs about four times as much as the rereading that fewer
  * columns do. */
-static TileSize choose_tile(const Target *target, const Dot *dot, const Product *g, int tasks, int threads) {
+static TileSize choose_tile(const Target *target, const Dot *dot, const Product *g, int tasks) {
     int64_t panels_bytes = target->vector_bytes == 64 ? 256 << 10 : 128 << 10;
     int64_t row_step = row_multiple(dot, &g->micro), column_step = g->micro.columns;
     int64_t most_columns = MIN(panels_bytes / dtype_bytes(dot->accumulator) / g->depth, MOST_COLUMNS);
     TileSize t = {even_piece(dot->m, MOST_ROWS, row_step), even_piece(dot->n, most_columns, column_step)};
-    int64_t widest = t.columns;
     while (tile_count(dot, t.rows, t.columns) < tasks && t.rows * t.columns * dot->k / 2 >= LEAST_TASK) {
         if (t.columns > column_step && 4 * t.columns >= t.rows)
             t.columns = round_up(ceil_div(t.columns, 2), column_step);
@@ -76,7 +56,6 @@ static TileSize choose_tile(const Target *target, const Dot *dot, const Product 
         else
             break;
     }
-    if (threads > 1) t.columns = balanced_columns(dot, t, widest, column_step, threads);
     return t;
 }
 
@@ -85,10 +64,9 @@ static Product choose_product(Planner *p, const Dot *dot) {
     Product g = {.micro = microkernel_for(target, dot),
                  .depth = even_piece(dot->k, MOST_DEPTH, 16),
                  .lhs = dot->sides[LHS]};
-    TileSize fine = choose_tile(target, dot, &g, SPLITTING_TASKS, 1);
+    TileSize fine = choose_tile(target, dot, &g, SPLITTING_TASKS);
     int64_t parts = MIN(SPLITTING_TASKS / tile_count(dot, fine.rows, fine.columns), dot->k / LEAST_PART);
-    TileSize tile = choose_tile(target, dot, &g, wanted_tasks(target) / (int)MAX(parts, 1),
-                                parts > 1 ? 1 : target->multiprocessors);
+    TileSize tile = choose_tile(target, dot, &g, wanted_tasks(target) / (int)MAX(parts, 1));
     g.tiling = tiling_new(p, dot, tile.rows, tile.columns, g.depth, parts);
     if (has_plain_rows(dot))
         g.source = LHS_IN_PLACE;
@@ -133,7 +111,9 @@ static Rows lhs_rows(Builder *b, const Product *g, const Task *task, Val rows, V
 }
 
 static void write_strip(Builder *b, const Product *g, const Task *task, Val first_row, const Strip *strip) {
+    int64_t n = g->tiling.dot->n;
     int lanes = epilogue_lanes(&g->micro, g->tiling.columns);
+    if (n % lanes == g->micro.lanes) lanes = g->micro.lanes; /* which then need no mask */
     FOR_RANGE(b, row, 0, strip->rows, 1) {
         FOR_RANGE(b, column, 0, strip->columns, lanes) {
             Val sums = v_load_masked(v_at(strip->sums.at, v_add(v_mul(row, strip->sums.stride), column)),
