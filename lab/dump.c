@@ -26,7 +26,7 @@ static void print_kernels(const Plan *plan, const Target *target, Form form, Tex
     bool ptx = form == FORM_ASSEMBLY && target_is_ptx(target);
     for (int i = 0; i < plan->kernels.count; i++) {
         Bytes code =
-            module_compile(text->arena, target, plan->kernels.at[i].bitcode, plan_kernel_name(i).at, form);
+            module_compile(text->arena, target, plan->kernels.at[i].ir, plan_kernel_name(i).at, form);
         if (ptx)
             append_ptx(text, &seen, code.at);
         else

@@ -76,6 +76,20 @@ static bool continues(const Stage *stage, const Stage *next) {
                0;
 }
 
+static bool shares_ops(const Stage *stage, const Stage *next) {
+    return stage->kernel && next->kernel && stage->step->nodes.at == next->step->nodes.at;
+}
+
+/* One fused group may take several kernels, such as a product and its packing. */
+static void print_ops(Text *text, const Explanation *e, const Stage *stage) {
+    const Stage *first = stage, *last = stage;
+    while (first > e->stages.at && shares_ops(first - 1, first)) first--;
+    while (last + 1 < e->stages.at + e->stages.count && shares_ops(last, last + 1)) last++;
+    text_printf(text, "  ops%s: %s\n",
+                first < last ? phrase_printf(" of kernels %d to %d", first->kernel, last->kernel).at : "",
+                stage->ops);
+}
+
 /* Returns how many stages that took. */
 static int print_stage(Text *text, const Explanation *e, const Stage *stage) {
     const Step *step = stage->step;
@@ -93,7 +107,7 @@ static int print_stage(Text *text, const Explanation *e, const Stage *stage) {
         return count;
     }
     if (step->launch.method) text_printf(text, "  method: %s\n", step->launch.method);
-    if (*stage->ops) text_printf(text, "  ops: %s\n", stage->ops);
+    if (*stage->ops) print_ops(text, e, stage);
     for (int i = 0; i < MIN(step->lines.count, MOST_LINES_SHOWN); i++)
         text_printf(text, "  %4d | %s\n", step->lines.at[i], listing_line(&e->listing, step->lines.at[i]));
     if (step->lines.count > MOST_LINES_SHOWN)

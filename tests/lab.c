@@ -59,6 +59,11 @@ TEST(explain_gives_each_kernel_its_lines_and_each_cut_its_reason) {
     }
 }
 
+TEST(explain_says_which_kernels_share_their_ops) {
+    xj_report *report = explain("def main(x: f32[1000000]):\n    return sum(x * x)\n", "host", NULL);
+    assert_contains(xj_report_text(report, XJ_FORMAT_TEXT), "ops of kernels 1 to 2: ");
+}
+
 TEST(explain_follows_the_fusion_level) {
     const char *source = "def main(x: f32[64]):\n    return exp(x) * sin(x) + x\n";
     assert_int_equal(NUMBER(explain(source, "host", NULL), "kernels"), 1);
