@@ -111,7 +111,7 @@ int main(int argc, char **argv) {
         } else if (strcmp(argv[next], "--devices") == 0 && next + 1 < argc) {
             wanted_devices = argv[++next];
         } else if (strcmp(argv[next], "--shard") == 0 && next + 1 < argc &&
-                   sscanf(argv[++next], "%d/%d", &shard, &shards) == 2 && shards > 0) {
+                   sscanf(argv[++next], "%d/%d", &shard, &shards) == 2 && shard >= 1 && shard <= shards) {
             continue;
         } else {
             (void)fputs(
