@@ -31,17 +31,19 @@ static double lap(double *mark) {
 typedef struct {
     xj_device *device;
     Plan *plan;
-    Arena **arenas; /* by kernel */
+    Arena **arenas;     /* by kernel */
+    PlanKernel **order; /* the longest first, so that none of those is left to the end */
+    atomic_int taken;
     _Atomic xj_status status;
     char message[4096]; /* of the first failure: each thread has its own last error */
 } Batch;
 
-static xj_status compile_kernel(const Batch *batch, int index) {
+static xj_status compile_kernel(const Batch *batch, PlanKernel *kernel) {
     xj_device *device = batch->device;
-    PlanKernel *kernel = &batch->plan->kernels.at[index];
+    int index = (int)(kernel - batch->plan->kernels.at);
     xj_status status;
     TRY(status) {
-        kernel->code = module_compile(batch->arenas[index], &device->target, kernel->bitcode,
+        kernel->code = module_compile(batch->arenas[index], &device->target, kernel->ir,
                                       plan_kernel_name(index).at, FORM_CODE);
     }
     if (status || !device->backend->link) return status;
@@ -52,20 +54,31 @@ static xj_status compile_kernel(const Batch *batch, int index) {
     return status;
 }
 
-static void compile_range(void *context, int64_t begin, int64_t end, int worker) {
+static void compile_some(void *context, int64_t begin, int64_t end, int worker) {
     (void)worker;
     Batch *batch = context;
-    for (int64_t index = begin; index < end && !batch->status; index++) {
-        xj_status status = compile_kernel(batch, (int)index);
+    for (int64_t left = end - begin; left && !batch->status; left--) {
+        xj_status status = compile_kernel(batch, batch->order[batch->taken++]);
         if (status && atomic_compare_exchange_strong(&batch->status, &(xj_status){XJ_OK}, status))
             strncpy(batch->message, xj_last_error(), sizeof batch->message - 1);
     }
 }
 
+static int compare_lengths(const void *left, const void *right) {
+    size_t a = (*(PlanKernel *const *)left)->ir.bitcode.count,
+           b = (*(PlanKernel *const *)right)->ir.bitcode.count;
+    return (a < b) - (a > b);
+}
+
 static void compile_kernels(Arena *arena, xj_device *device, Plan *plan) {
-    Batch batch = {.device = device, .plan = plan, .arenas = NEW(arena, Arena *, plan->kernels.count)};
-    for (int i = 0; i < plan->kernels.count; i++) batch.arenas[i] = arena_new(arena);
-    pool_run(device->pool, plan->kernels.count, compile_range, &batch);
+    int count = plan->kernels.count;
+    Batch batch = {device, plan, NEW(arena, Arena *, count), NEW(arena, PlanKernel *, count)};
+    for (int i = 0; i < count; i++) {
+        batch.arenas[i] = arena_new(arena);
+        batch.order[i] = &plan->kernels.at[i];
+    }
+    qsort(batch.order, count, sizeof *batch.order, compare_lengths);
+    pool_run(device->pool, count, compile_some, &batch);
     if (batch.status) fail(batch.status, "%s", batch.message);
 }
 

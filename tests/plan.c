@@ -124,6 +124,13 @@ TEST(scratch_is_reused_once_a_value_is_dead) {
     assert_int_equal(plan->scratch_bytes, 2 * 4096);
 }
 
+TEST_ON_DEVICES(kernels_compile_alike_from_their_builders_and_from_bitcode) {
+    const char *source = "def main(x: f32[64]):\n"
+                         "    return [barrier(exp(x[:n])) for n in range(20, 60)]\n";
+    assert_int_equal(plan_of(source, NULL)->kernels.count, 40);
+    assert_matches_interpreter(device, source, NULL, 1e-6);
+}
+
 TEST_ON_DEVICES(an_output_may_be_any_input) {
     check_in_place(device, "def main(x: f32[70, 70]):\n    return x.T + x\n", (int[]){0});
     check_in_place(device, "def main(x: i32[999], y: i32[999]):\n    return y, x\n", (int[]){0, 1});

@@ -1,4 +1,4 @@
-/* From bitcode to an x86 object, PTX or text. */
+/* From a finished kernel to an x86 object, PTX or text. */
 #include "codegen/llvm/state.h"
 
 #include <llvm-c/BitReader.h>
@@ -15,20 +15,36 @@ static const char x86_passes[] = "function(mem2reg,early-cse,adce)";
 static const char ptx_passes[] = "function(mem2reg,early-cse,scalarizer,early-cse,adce)";
 
 /* Passes of the back end that the emitters' loops gain little from. Leaving them out takes a quarter off the
- * time to compile bench/ on Zen 3, most of that strength reduction, and adds 2% to the time to run it.
- * The machine scheduler would undo the interleaving of a wide vector's registers, which hides latency. */
+ * first calls of bench/ on Zen 3, and adds 3% to the later ones. The machine scheduler would undo the
+ * interleaving of a wide vector's registers, which hides latency. Hoisting from loops stays: products gain up
+ * to 7% by it. */
 static const char *const backend_options[] = {
     "xjit",
-    "-disable-lsr",
-    "-enable-misched=0",
+    "-cgp-max-address-users-to-scan=8",
+    "-combiner-store-merging=0",
+    "-disable-branch-fold",
     "-disable-constant-hoisting",
+    "-disable-copyprop",
+    "-disable-early-ifcvt",
     "-disable-early-taildup",
-    "-disable-tail-duplicate",
+    "-disable-lsr",
+    "-disable-machine-cse",
+    "-disable-machine-sink",
+    "-disable-mergeicmps",
+    "-disable-partial-libcall-inlining",
     "-disable-post-ra",
     "-disable-postra-machine-licm",
     "-disable-postra-machine-sink",
-    "-enable-shrink-wrap=0",
+    "-disable-replace-with-vec-lib",
+    "-disable-select-optimize",
+    "-disable-ssc",
+    "-disable-tail-duplicate",
+    "-disable-x86-domain-reassignment",
     "-disable-x86-lea-opt",
+    "-enable-misched=0",
+    "-enable-shrink-wrap=0",
+    "-huge-size-for-split=0",
+    "-lower-interleaved-accesses=0",
     "-x86-cmov-converter=0",
     "-x86-disable-avoid-SFB",
     "-x86-machine-combiner=0",
@@ -99,10 +115,10 @@ static void name_symbols(LLVMModuleRef module, const char *name) {
     }
 }
 
-static void read_module(Compilation *c, Bytes bitcode, const char *name) {
+static void read_module(Compilation *c, Bytes bitcode) {
     LLVMMemoryBufferRef buffer =
         LLVMCreateMemoryBufferWithMemoryRange(bitcode.at, bitcode.count, "xjit", false);
-    if (!LLVMParseBitcodeInContext2(c->context, buffer, &c->module)) name_symbols(c->module, name);
+    LLVMParseBitcodeInContext2(c->context, buffer, &c->module);
     LLVMDisposeMemoryBuffer(buffer);
 }
 
@@ -143,15 +159,19 @@ static LLVMMemoryBufferRef write_output(Compilation *c, const Target *target, Fo
     return output;
 }
 
-Bytes module_compile(Arena *arena, const Target *target, Bytes bitcode, const char *name, Form form) {
-    Compilation c = {.machine = llvm_machine(target), .context = LLVMContextCreate()};
+Bytes module_compile(Arena *arena, const Target *target, KernelIR ir, const char *name, Form form) {
+    Compilation c = {ir.builder ? ir.builder->context : LLVMContextCreate(), llvm_machine(target)};
     LLVMContextSetDiagnosticHandler(c.context, on_diagnostic, &c);
-    read_module(&c, bitcode, name);
+    if (ir.builder)
+        c.module = ir.builder->module;
+    else
+        read_module(&c, ir.bitcode);
+    if (!c.error[0]) name_symbols(c.module, name);
     if (!c.error[0]) aim_module(&c, target);
     if (!c.error[0]) run_passes(&c, target_is_ptx(target) ? ptx_passes : x86_passes);
     if (!c.error[0] && target_is_ptx(target) && form != FORM_LLVM) leave_to_driver(&c, name);
     LLVMMemoryBufferRef output = c.error[0] ? NULL : write_output(&c, target, form);
-    LLVMContextDispose(c.context);
+    if (!ir.builder) LLVMContextDispose(c.context);
     LLVMDisposeTargetMachine(c.machine);
 
     Bytes bytes = output ? llvm_bytes(arena, output) : (Bytes){0};

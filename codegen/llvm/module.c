@@ -106,5 +106,5 @@ Module builder_finish(Builder *b, Arena *arena, int threads, int resident_blocks
     Parameter *parameters = NEW(arena, Parameter, b->bindings.count);
     for (int i = 0; i < b->bindings.count; i++) parameters[i] = b->bindings.at[i].parameter;
     Bytes bitcode = llvm_bytes(arena, LLVMWriteBitcodeToMemoryBuffer(b->module));
-    return (Module){bitcode, parameters, b->bindings.count, b->scratch_bytes};
+    return (Module){{bitcode, b}, parameters, b->bindings.count, b->scratch_bytes};
 }

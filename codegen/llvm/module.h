@@ -1,4 +1,4 @@
-/* From a builder to bitcode, and from bitcode to machine code. */
+/* From a builder to machine code. */
 #pragma once
 
 #include "codegen/llvm/builder.h"
@@ -18,8 +18,14 @@ typedef struct {
     Access access;
 } Parameter;
 
+/* A finished kernel. */
 typedef struct {
-    Bytes bitcode; /* the same for kernels that differ only in their buffers */
+    Bytes bitcode;    /* the same for kernels that differ only in their buffers */
+    Builder *builder; /* NULL once freed. Until then it spares one compilation from reading the bitcode. */
+} KernelIR;
+
+typedef struct {
+    KernelIR ir;
     const Parameter *parameters;
     int parameter_count;
     int64_t scratch_bytes;
@@ -39,4 +45,4 @@ typedef enum { FORM_CODE, FORM_ASSEMBLY, FORM_LLVM } Form;
 
 /* Compiles to an ELF object or to PTX (with a NUL after it), or to text, with the kernel named `name`.
  * Threads may do so at once, each with its own arena. */
-Bytes module_compile(Arena *arena, const Target *target, Bytes bitcode, const char *name, Form form);
+Bytes module_compile(Arena *arena, const Target *target, KernelIR ir, const char *name, Form form);

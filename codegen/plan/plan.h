@@ -43,8 +43,8 @@ typedef struct {
 } Step;
 
 typedef struct {
-    Bytes bitcode; /* does not outlast plan_pack */
-    Bytes code;    /* an object file or PTX; a device may link it into something that loads sooner */
+    KernelIR ir; /* does not outlast plan_pack */
+    Bytes code;  /* an object file or PTX; a device may link it into something that loads sooner */
     int parameter_count;
     int64_t scratch_bytes;
     bool bounds_registers; /* it was launched with `resident_blocks`, as a GPU's products are */
@@ -80,7 +80,7 @@ typedef struct {
 /* The passes from a traced graph to the one that is run. `target` is NULL for the interpreter. */
 Graph *plan_optimize(Arena *arena, const Graph *g, const xj_compile_options *options, const Target *target);
 
-/* Fuses an optimised graph, emits its kernels as bitcode, and lays out its memory. */
+/* Fuses an optimised graph, emits its kernels, and lays out its memory. */
 Plan *plan_make(Arena *arena, const Graph *g, xj_fusion fusion, const Target *target);
 
 /* A plan that has only the graph's ports. */

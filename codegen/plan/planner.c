@@ -97,17 +97,22 @@ void plan_may_overwrite(Planner *p, BufferId written, BufferId read) {
         PUSH(p->arena, p->kernel_handovers, (Handover){.written = written, .read = read});
 }
 
+/* The first few keep their builders, which compile sooner. The rest wait as bitcode, which is far smaller. */
 static int find_or_add_kernel(Planner *p, const Module *module, Launch launch) {
+    enum { KEPT_BUILDERS = 16 };
+    KernelIR ir = module->ir;
     struct {
         Digest bitcode;
         int64_t scratch_bytes;
-    } key = {digest(module->bitcode.at, module->bitcode.count), module->scratch_bytes};
+    } key = {digest(ir.bitcode.at, ir.bitcode.count), module->scratch_bytes};
     int64_t *number = map_slot(p->arena, &p->kernels, &key, sizeof key);
     if (!*number) {
-        Bytes bitcode = {arena_copy(p->arena, module->bitcode.at, module->bitcode.count),
-                         module->bitcode.count};
+        if (p->plan->kernels.count < KEPT_BUILDERS)
+            p->kernel_arena = NULL;
+        else
+            ir = (KernelIR){{arena_copy(p->arena, ir.bitcode.at, ir.bitcode.count), ir.bitcode.count}};
         PUSH(p->arena, p->plan->kernels,
-             (PlanKernel){bitcode, .parameter_count = module->parameter_count,
+             (PlanKernel){ir, .parameter_count = module->parameter_count,
                           .scratch_bytes = module->scratch_bytes,
                           .bounds_registers = launch.resident_blocks > 0});
         *number = p->plan->kernels.count;
