@@ -34,7 +34,8 @@ static Val row_at(Rows rows, Val row) { return v_at(rows.at, v_mul(row, rows.str
 static void weigh_row(const Stream *s, Val sums, Val row, Val first_key, Val keys) {
     Builder *b = s->b;
     DType type = s->first.type;
-    int lanes = epilogue_lanes(&s->first, s->keys);
+    int lanes = s->first.lanes;
+    if (s->keys % (2 * lanes) == 0) lanes *= 2; /* two vectors at once hide latency */
     Val before = v_load(v_at(s->greatest, row), 1);
     Var most = var_new(v_splat(before, lanes)), total = var_new(v_splat(v_real(b, type, 0), lanes));
     FOR_RANGE(b, key, 0, keys, lanes) {

@@ -36,12 +36,6 @@ static inline int64_t even_piece(int64_t extent, int64_t most, int64_t multiple)
 /* Enough tasks to balance threads of uneven speed. Tiles may follow this, since they change no bits. */
 static inline int wanted_tasks(const Target *target) { return MAX(4 * target->multiprocessors, 8); }
 
-/* Twice the microkernel's lanes if they divide `width`: two vectors at once hide a long
- * epilogue's latency. */
-static inline int epilogue_lanes(const Microkernel *micro, int64_t width) {
-    return width % (2 * micro->lanes) ? micro->lanes : 2 * micro->lanes;
-}
-
 /* A stride for rows this long: an odd number of cache lines, so that a strip's rows fall in
  * different sets. */
 static inline int64_t padded_stride(int64_t length) { return round_up(length, 32) + 16; }

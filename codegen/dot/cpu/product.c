@@ -15,6 +15,8 @@ enum {
     MOST_PREFETCHING_ROWS =
         256,                    /* of a tile: with more, waiting for the right side is under 3% of the time */
     LEAST_PREFETCHED = 1 << 18, /* elements of a right side: fewer stay in L2 */
+    LONG_EPILOGUE = 16,         /* in cost: about an exponential */
+    MOST_EPILOGUE_LANES = 32,
 };
 
 typedef enum {
@@ -110,10 +112,17 @@ static Rows lhs_rows(Builder *b, const Product *g, const Task *task, Val rows, V
     return packed;
 }
 
+/* Several vectors at once hide an epilogue's latency, unless that would call for a mask. */
+static int epilogue_lanes(const Product *g) {
+    const Dot *dot = g->tiling.dot;
+    int lanes = g->micro.lanes;
+    int most = MIN((dot->epilogue_cost < LONG_EPILOGUE ? 2 : 4) * lanes, MOST_EPILOGUE_LANES);
+    while (lanes < most && g->tiling.columns % (2 * lanes) == 0 && dot->n % (2 * lanes) != lanes) lanes *= 2;
+    return lanes;
+}
+
 static void write_strip(Builder *b, const Product *g, const Task *task, Val first_row, const Strip *strip) {
-    int64_t n = g->tiling.dot->n;
-    int lanes = epilogue_lanes(&g->micro, g->tiling.columns);
-    if (n % lanes == g->micro.lanes) lanes = g->micro.lanes; /* which then need no mask */
+    int lanes = epilogue_lanes(g);
     FOR_RANGE(b, row, 0, strip->rows, 1) {
         FOR_RANGE(b, column, 0, strip->columns, lanes) {
             Val sums = v_load_masked(v_at(strip->sums.at, v_add(v_mul(row, strip->sums.stride), column)),
