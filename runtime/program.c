@@ -29,7 +29,7 @@ static double lap(double *mark) {
 /* ---- Machine code, for all kernels at once ---- */
 
 typedef struct {
-    xj_device *device;
+    xj_program *program;
     Plan *plan;
     Arena **arenas;     /* by kernel */
     PlanKernel **order; /* the longest first, so that none of those is left to the end */
@@ -39,7 +39,7 @@ typedef struct {
 } Batch;
 
 static xj_status compile_kernel(const Batch *batch, PlanKernel *kernel) {
-    xj_device *device = batch->device;
+    xj_device *device = batch->program->device;
     int index = (int)(kernel - batch->plan->kernels.at);
     xj_status status;
     TRY(status) {
@@ -54,11 +54,18 @@ static xj_status compile_kernel(const Batch *batch, PlanKernel *kernel) {
     return status;
 }
 
+/* A task past the last kernel prepares the back end. */
 static void compile_some(void *context, int64_t begin, int64_t end, int worker) {
     (void)worker;
     Batch *batch = context;
+    xj_program *program = batch->program;
     for (int64_t left = end - begin; left && !batch->status; left--) {
-        xj_status status = compile_kernel(batch, batch->order[batch->taken++]);
+        int task = batch->taken++;
+        xj_status status = XJ_OK;
+        if (task < batch->plan->kernels.count)
+            status = compile_kernel(batch, batch->order[task]);
+        else
+            program->device->backend->prepare(program->device, &program->code);
         if (status && atomic_compare_exchange_strong(&batch->status, &(xj_status){XJ_OK}, status))
             strncpy(batch->message, xj_last_error(), sizeof batch->message - 1);
     }
@@ -70,15 +77,17 @@ static int compare_lengths(const void *left, const void *right) {
     return (a < b) - (a > b);
 }
 
-static void compile_kernels(Arena *arena, xj_device *device, Plan *plan) {
+static void compile_kernels(Arena *arena, xj_program *program, Plan *plan) {
+    xj_device *device = program->device;
     int count = plan->kernels.count;
-    Batch batch = {device, plan, NEW(arena, Arena *, count), NEW(arena, PlanKernel *, count)};
+    Batch batch = {program, plan, NEW(arena, Arena *, count), NEW(arena, PlanKernel *, count)};
     for (int i = 0; i < count; i++) {
         batch.arenas[i] = arena_new(arena);
         batch.order[i] = &plan->kernels.at[i];
     }
     qsort(batch.order, count, sizeof *batch.order, compare_lengths);
-    pool_run(device->pool, count, compile_some, &batch);
+    bool prepares = device->backend->prepare && count && count < pool_threads(device->pool);
+    pool_run(device->pool, count + prepares, compile_some, &batch);
     if (batch.status) fail(batch.status, "%s", batch.message);
 }
 
@@ -92,7 +101,7 @@ static Bytes compile_packed(Arena *arena, xj_program *program, const Graph *g,
     program->times.optimize = lap(&mark);
     Plan *plan = plan_make(arena, optimized, options->fusion, &device->target);
     program->times.plan = lap(&mark);
-    compile_kernels(arena, device, plan);
+    compile_kernels(arena, program, plan);
     program->times.llvm = lap(&mark);
     return plan_pack(arena, plan);
 }

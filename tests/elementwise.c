@@ -189,7 +189,7 @@ static Bytes compile_all_ops(const Target *target, DType type, xj_math math, For
             }
         }
     }
-    return module_compile(test_arena(), target, builder_finish(b, test_arena(), 128, 0).ir, "all_ops", form);
+    return module_compile(test_arena(), target, builder_finish(b, 128, 0).ir, "all_ops", form);
 }
 
 TEST(every_op_compiles_for_every_x86_level_with_no_compiler_runtime) {

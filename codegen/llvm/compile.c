@@ -91,6 +91,18 @@ LLVMTargetMachineRef llvm_machine(const Target *target) {
     return machine;
 }
 
+/* Their first look-ups sort the tables, for over a millisecond. LLVM-C has no way to them, and they are NULL
+ * where LLVM hides them. */
+const void *unfold_entry(unsigned opcode) __asm__("_ZN4llvm17lookupUnfoldTableEj") __attribute__((weak));
+const void *broadcast_entry(unsigned opcode,
+                            unsigned bits) __asm__("_ZN4llvm30lookupBroadcastFoldTableBySizeEjj")
+    __attribute__((weak));
+
+void llvm_prepare(const Target *target) {
+    if (unfold_entry) unfold_entry(0);
+    if (broadcast_entry && target->vector_bytes == 64) broadcast_entry(0, 32);
+}
+
 /* Takes a message of LLVM's, if there is one. */
 static void note_error(Compilation *c, char *message, void (*dispose)(char *)) {
     if (!message) return;

@@ -1,4 +1,4 @@
-/* Opens a kernel, and closes it into bitcode. */
+/* Opens a kernel, and closes it. */
 #include "codegen/llvm/state.h"
 
 #include <llvm-c/Analysis.h>
@@ -93,7 +93,7 @@ Bytes llvm_bytes(Arena *arena, LLVMMemoryBufferRef buffer) {
     return (Bytes){LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer)};
 }
 
-Module builder_finish(Builder *b, Arena *arena, int threads, int resident_blocks) {
+Module builder_finish(Builder *b, int threads, int resident_blocks) {
     REQUIRE(b->constructs.count == 0);
     LLVMBuildRetVoid(b->code);
     LLVMBuildBr(b->entry, LLVMGetNextBasicBlock(LLVMGetInsertBlock(b->entry)));
@@ -103,8 +103,9 @@ Module builder_finish(Builder *b, Arena *arena, int threads, int resident_blocks
     }
     verify(b);
 
-    Parameter *parameters = NEW(arena, Parameter, b->bindings.count);
+    Parameter *parameters = NEW(b->arena, Parameter, b->bindings.count);
     for (int i = 0; i < b->bindings.count; i++) parameters[i] = b->bindings.at[i].parameter;
-    Bytes bitcode = llvm_bytes(arena, LLVMWriteBitcodeToMemoryBuffer(b->module));
-    return (Module){{bitcode, b}, parameters, b->bindings.count, b->scratch_bytes};
+    return (Module){{.builder = b}, parameters, b->bindings.count, b->scratch_bytes};
 }
+
+Bytes builder_bitcode(Builder *b) { return llvm_bytes(b->arena, LLVMWriteBitcodeToMemoryBuffer(b->module)); }

@@ -20,7 +20,7 @@ typedef struct {
 
 /* A finished kernel. */
 typedef struct {
-    Bytes bitcode;    /* the same for kernels that differ only in their buffers */
+    Bytes bitcode;    /* empty until builder_bitcode has been asked for it */
     Builder *builder; /* NULL once freed. Until then it spares one compilation from reading the bitcode. */
 } KernelIR;
 
@@ -34,12 +34,19 @@ typedef struct {
 /* A new LLVMTargetMachineRef, which the caller disposes of. */
 struct LLVMOpaqueTargetMachine *llvm_machine(const Target *target);
 
+/* Has LLVM build now, on this thread, the tables that it would first stop to build in mid-compilation. */
+void llvm_prepare(const Target *target);
+
 /* The builder is freed with `arena`. */
 Builder *builder_new(Arena *arena, const Target *target);
 
-/* Ends and verifies the kernel; the module lives in `arena`. A GPU kernel is launched with `threads` a block,
- * and keeps to the registers that let `resident_blocks` share a multiprocessor (0: no bound). */
-Module builder_finish(Builder *b, Arena *arena, int threads, int resident_blocks);
+/* Ends and verifies the kernel; the module lasts as long as the builder. A GPU kernel is launched with
+ * `threads` a block, and keeps to the registers that let `resident_blocks` share a multiprocessor (0: no
+ * bound). */
+Module builder_finish(Builder *b, int threads, int resident_blocks);
+
+/* Of a finished kernel: the same for kernels that differ only in their buffers. */
+Bytes builder_bitcode(Builder *b);
 
 typedef enum { FORM_CODE, FORM_ASSEMBLY, FORM_LLVM } Form;
 

@@ -97,27 +97,37 @@ void plan_may_overwrite(Planner *p, BufferId written, BufferId read) {
         PUSH(p->arena, p->kernel_handovers, (Handover){.written = written, .read = read});
 }
 
-/* The first few keep their builders, which compile sooner. The rest wait as bitcode, which is far smaller. */
-static int find_or_add_kernel(Planner *p, const Module *module, Launch launch) {
-    enum { KEPT_BUILDERS = 16 };
-    KernelIR ir = module->ir;
+/* Writes a kernel's bitcode, and finds the number of the kernel that has the same, which is 0 for none. */
+static int64_t *kernel_number(Planner *p, PlanKernel *kernel) {
+    Bytes bitcode = kernel->ir.bitcode = builder_bitcode(kernel->ir.builder);
     struct {
         Digest bitcode;
         int64_t scratch_bytes;
-    } key = {digest(ir.bitcode.at, ir.bitcode.count), module->scratch_bytes};
-    int64_t *number = map_slot(p->arena, &p->kernels, &key, sizeof key);
-    if (!*number) {
-        if (p->plan->kernels.count < KEPT_BUILDERS)
-            p->kernel_arena = NULL;
-        else
-            ir = (KernelIR){{arena_copy(p->arena, ir.bitcode.at, ir.bitcode.count), ir.bitcode.count}};
-        PUSH(p->arena, p->plan->kernels,
-             (PlanKernel){ir, .parameter_count = module->parameter_count,
-                          .scratch_bytes = module->scratch_bytes,
-                          .bounds_registers = launch.resident_blocks > 0});
-        *number = p->plan->kernels.count;
+    } key = {digest(bitcode.at, bitcode.count), kernel->scratch_bytes};
+    return map_slot(p->arena, &p->kernels, &key, sizeof key);
+}
+
+/* A lone kernel needs no bitcode. The first few keep their builders, which compile sooner; the rest wait as
+ * bitcode, which is far smaller. */
+static int find_or_add_kernel(Planner *p, const Module *module, Launch launch) {
+    enum { KEPT_BUILDERS = 16 };
+    PlanKernel kernel = {module->ir, .parameter_count = module->parameter_count,
+                         .scratch_bytes = module->scratch_bytes,
+                         .bounds_registers = launch.resident_blocks > 0};
+    int count = p->plan->kernels.count;
+    if (count) {
+        if (!p->plan->kernels.at[0].ir.bitcode.at) *kernel_number(p, &p->plan->kernels.at[0]) = 1;
+        int64_t *number = kernel_number(p, &kernel);
+        if (*number) return (int)*number - 1;
+        *number = count + 1;
     }
-    return (int)*number - 1;
+    Bytes bitcode = kernel.ir.bitcode;
+    if (count < KEPT_BUILDERS)
+        p->kernel_arena = NULL;
+    else
+        kernel.ir = (KernelIR){{arena_copy(p->arena, bitcode.at, bitcode.count), bitcode.count}};
+    PUSH(p->arena, p->plan->kernels, kernel);
+    return count;
 }
 
 static void add_launch(Planner *p, const Module *module, Launch launch) {
@@ -134,7 +144,7 @@ static void add_launch(Planner *p, const Module *module, Launch launch) {
 }
 
 void plan_end_kernel(Planner *p, Builder *b, Launch launch) {
-    Module module = builder_finish(b, p->kernel_arena, launch.threads, launch.resident_blocks);
+    Module module = builder_finish(b, launch.threads, launch.resident_blocks);
     if (p->target->gpu && launch.tasks > INT32_MAX)
         fail(XJ_LIMIT_EXCEEDED,
              "a kernel needs over 2^31 blocks, which no GPU can launch: use smaller arrays");

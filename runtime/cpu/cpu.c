@@ -135,6 +135,7 @@ static xj_status launch(Queue queue, const Dispatch *dispatch) {
 const Backend cpu_backend = {.platform = "cpu",
                              HOST_MEMORY,
                              .open = open_cpu,
+                             .prepare = jit_prepare,
                              .load = jit_load,
                              .unload = jit_unload,
                              .launch = launch};

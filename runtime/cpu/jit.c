@@ -62,9 +62,17 @@ static LLVMErrorRef new_jit(LLVMOrcLLJITRef *jit) {
     return LLVMOrcCreateLLJIT(jit, builder);
 }
 
-xj_status jit_load(xj_device *device, const Plan *plan, void **kernels, void **code) {
+/* jit_load will meet any failure again, and report it. */
+void jit_prepare(xj_device *device, void **code) {
+    llvm_prepare(&device->target);
     LLVMOrcLLJITRef jit = NULL;
-    LLVMErrorRef error = new_jit(&jit);
+    LLVMConsumeError(new_jit(&jit));
+    *code = jit;
+}
+
+xj_status jit_load(xj_device *device, const Plan *plan, void **kernels, void **code) {
+    LLVMOrcLLJITRef jit = *code;
+    LLVMErrorRef error = jit ? NULL : new_jit(&jit);
     if (error) return status_of(error);
     *code = jit;
 
