@@ -1,12 +1,13 @@
 /* endurance DEVICE COMPILES CACHED_COMPILES RUNS
  *
  * Makes that many compile-run-free rounds, without and with the cache, and then that many runs. Fails if the
- * process or the device grew after the first tenth of any of them. */
+ * process or the device grew in both halves of any of them, after the first tenth. A single step is no leak:
+ * a thread's heap grows when it first compiles a kernel, which may be in any round. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <xjit.h>
 
-enum { ALLOWED_GROWTH_KIB = 256 };
+enum { ALLOWED_GROWTH_KIB = 128 }; /* in a half */
 
 static xj_device *device;
 static xj_program *kept;
@@ -61,14 +62,15 @@ int main(int argc, char **argv) {
     kept = compile(3, true);
     bool flat = true;
     for (int phase = 0; phase < 3; phase++) {
-        long count = strtol(argv[2 + phase], NULL, 10), early = used_kib();
+        long count = strtol(argv[2 + phase], NULL, 10), early = used_kib(), middle = early;
         for (long i = 0; i < count; i++) {
             if (i == count / 10) early = used_kib();
+            if (i == (count + count / 10) / 2) middle = used_kib();
             round_of(phase, i);
         }
         long late = used_kib();
         printf("%ld %s: from %ld KiB to %ld KiB\n", count, phases[phase], early, late);
-        flat &= late - early <= ALLOWED_GROWTH_KIB;
+        flat &= middle - early <= ALLOWED_GROWTH_KIB || late - middle <= ALLOWED_GROWTH_KIB;
     }
     xj_program_free(kept);
     xj_array_free(input);
