@@ -1,13 +1,12 @@
 /* endurance DEVICE COMPILES CACHED_COMPILES RUNS
  *
  * Makes that many compile-run-free rounds, without and with the cache, and then that many runs. Fails if the
- * process or the device grew in both halves of any of them, after the first tenth. A single step is no leak:
- * a thread's heap grows when it first compiles a kernel, which may be in any round. */
+ * process or the device grew after the first tenth of any of them. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <xjit.h>
 
-enum { ALLOWED_GROWTH_KIB = 128 }; /* in a half */
+enum { ALLOWED_GROWTH_KIB = 256 };
 
 static xj_device *device;
 static xj_program *kept;
@@ -41,6 +40,22 @@ static void round_of(int phase, long number) {
     if (program != kept) xj_program_free(program);
 }
 
+/* A thread's heap grows when it first compiles, and a lone kernel seldom falls to a worker. So give them
+ * many. */
+static void warm_workers(void) {
+    xj_graph *g = xj_graph_new();
+    for (int n = 1; n <= 32; n++) {
+        char name[8];
+        snprintf(name, sizeof name, "x%d", n);
+        xj_output(g, name, xj_exp(xj_input(g, name, XJ_F32, XJ_SHAPE(n))));
+    }
+    xj_program *program;
+    must(
+        xj_compile(g, device, &(xj_compile_options){sizeof(xj_compile_options), .no_cache = true}, &program));
+    xj_program_free(program);
+    xj_graph_free(g);
+}
+
 static long used_kib(void) {
     char line[256] = "";
     FILE *file = fopen("/proc/self/statm", "r");
@@ -59,18 +74,18 @@ int main(int argc, char **argv) {
     if (argc != 5) return 2;
     must(xj_device_open(argv[1], &device));
     must(xj_array_new(device, XJ_F32, XJ_SCALAR_SHAPE, &input));
+    warm_workers();
     kept = compile(3, true);
     bool flat = true;
     for (int phase = 0; phase < 3; phase++) {
-        long count = strtol(argv[2 + phase], NULL, 10), early = used_kib(), middle = early;
+        long count = strtol(argv[2 + phase], NULL, 10), early = used_kib();
         for (long i = 0; i < count; i++) {
             if (i == count / 10) early = used_kib();
-            if (i == (count + count / 10) / 2) middle = used_kib();
             round_of(phase, i);
         }
         long late = used_kib();
         printf("%ld %s: from %ld KiB to %ld KiB\n", count, phases[phase], early, late);
-        flat &= middle - early <= ALLOWED_GROWTH_KIB || late - middle <= ALLOWED_GROWTH_KIB;
+        flat &= late - early <= ALLOWED_GROWTH_KIB;
     }
     xj_program_free(kept);
     xj_array_free(input);
