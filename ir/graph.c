@@ -261,6 +261,17 @@ bool has_effects(const Graph *g, Id id) {
            (attrs->test && attrs->test->has_effects) || (attrs->otherwise && attrs->otherwise->has_effects);
 }
 
+bool graph_has(const Graph *g, bool (*test)(const Node *)) {
+    if (!g) return false;
+    FOR_NODES(id, g) {
+        const Node *node = node_at(g, id);
+        if (test(node) || graph_has(node->attrs->body, test) || graph_has(node->attrs->test, test) ||
+            graph_has(node->attrs->otherwise, test))
+            return true;
+    }
+    return false;
+}
+
 bool *graph_live(Arena *arena, const Graph *g) {
     bool *live = NEW(arena, bool, g->nodes.count);
     FOR_EACH(output, g->outputs) live[output->id] = true;

@@ -89,6 +89,9 @@ Type result_type(const Graph *g, Id id, int index); /* the node's own, for any o
 /* Whether the node is kept even if nothing uses it: a custom call, or a control node that holds one. */
 bool has_effects(const Graph *g, Id id);
 
+/* Whether `test` holds of some node, however deep. `g` may be NULL. */
+bool graph_has(const Graph *g, bool (*test)(const Node *));
+
 /* For each node, whether an output or an effect needs it. */
 bool *graph_live(Arena *arena, const Graph *g);
 

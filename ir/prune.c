@@ -1,4 +1,4 @@
-/* Copies what is needed of a graph, down to single carries of its loops, and merges its all_reduce nodes. */
+/* Copies what is needed of a graph, down to single carries of its loops. */
 #include "ir/dependence.h"
 #include "ir/transform.h"
 
@@ -81,12 +81,13 @@ static int count_marked(const bool *marks, int from, int to) {
     return count;
 }
 
-/* Appends the operands that a node needs to p->args; its results are numbered from there too. */
+/* Puts the operands that a node needs in p->args, and numbers its results. */
 static void take_operands(Pruner *p, Id id) {
     const Node *node = node_at(p->from, id);
     const bool *operands = p->needs.operands[id];
+    p->args.count = 0;
     if (operands) {
-        int count = result_count(p->from, id), next = p->args.count;
+        int count = result_count(p->from, id), next = 0;
         p->result_index[id] = NEW(p->scratch, int, count);
         for (int i = 0; i < count; i++)
             if (p->needs.results[id][i]) p->result_index[id][i] = next++;
@@ -111,53 +112,11 @@ static Id prune_control(Pruner *p, Id id) {
 static Id prune_node(Pruner *p, Id id) {
     const Node *node = node_at(p->from, id);
     adopt_origin(p->to, node);
-    p->args.count = 0;
     take_operands(p, id);
     if (op_class(node->op) == CLASS_CONTROL) return prune_control(p, id);
     if (node->op == OP_RESULT && p->result_index[node->args[0]])
         return ir_result(p->to, p->args.at[0], p->result_index[node->args[0]][node->attrs->index]);
     return copy_node(p->to, p->from, id, p->args.at);
-}
-
-/* Makes one node for each way of combining, from all_reduce nodes that do not depend on each other. */
-static void merge_all_reduces(Pruner *p, Ids nodes) {
-    FOR_EACH(first, nodes) {
-        if (p->made[*first]) continue;
-        const Node *node = node_at(p->from, *first);
-        p->args.count = 0;
-        FOR_EACH(other, nodes)
-            if (node_at(p->from, *other)->attrs == node->attrs) take_operands(p, *other);
-        adopt_origin(p->to, node);
-        Id merged = graph_add(p->to, OP_ALL_REDUCE, p->args.at, p->args.count, node->attrs);
-        FOR_EACH(other, nodes)
-            if (node_at(p->from, *other)->attrs == node->attrs) p->made[*other] = merged;
-    }
-}
-
-/* The nodes that wait for the same number of messages, and then the next message. */
-typedef struct {
-    Ids nodes, all_reduces;
-} Round;
-
-static void prune_nodes(Pruner *p) {
-    const Graph *g = p->from;
-    VEC(Round) rounds = {0};
-    int *ready = NEW(p->scratch, int, g->nodes.count), last_effect = 0;
-    FOR_NODES(id, g) {
-        const Node *node = node_at(g, id);
-        if (!p->needs.live[id] || node->op == OP_INPUT) continue;
-        int round = 0;
-        for (int i = 0; i < node->arg_count; i++) round = MAX(round, ready[node->args[i]]);
-        if (has_effects(g, id)) round = last_effect = MAX(round, last_effect);
-        if (round == rounds.count) PUSH(p->scratch, rounds, (Round){0});
-        Ids *list = node->op == OP_ALL_REDUCE ? &rounds.at[round].all_reduces : &rounds.at[round].nodes;
-        PUSH(p->scratch, *list, id);
-        ready[id] = round + (node->op == OP_ALL_REDUCE);
-    }
-    FOR_EACH(round, rounds) {
-        FOR_EACH(id, round->nodes) p->made[*id] = prune_node(p, *id);
-        merge_all_reduces(p, round->all_reduces);
-    }
 }
 
 /* Keeps the marked ports; NULL marks all. */
@@ -174,7 +133,8 @@ static Graph *prune_ports(Arena *arena, const Graph *g, const bool *inputs, cons
         adopt_origin(p.to, node_at(g, port.id));
         if (!inputs || inputs[i]) p.made[port.id] = graph_input(p.to, port.name, type_of(g, port.id));
     }
-    prune_nodes(&p);
+    FOR_NODES(id, g)
+        if (p.needs.live[id] && node_at(g, id)->op != OP_INPUT) p.made[id] = prune_node(&p, id);
     for (int i = 0; i < g->outputs.count; i++)
         if (!outputs || outputs[i]) graph_output(p.to, g->outputs.at[i].name, p.made[g->outputs.at[i].id]);
     p.to->policy = (Policy){0};

@@ -23,8 +23,7 @@ void adopt_origin(Graph *to, const Node *node);
 /* Adds to `to` an input for each of `like`'s, and returns them. */
 Id *copy_inputs(Graph *to, const Graph *like);
 
-/* A copy without what no output or effect needs: nodes, and the results and operands of control nodes.
- * Independent all_reduce nodes of one kind become one. */
+/* A copy without what no output or effect needs: nodes, and the results and operands of control nodes. */
 Graph *prune(Arena *arena, const Graph *g);
 
 /* Folds, merges views, and drops dead nodes and stop_gradient. Every value keeps its bits. */

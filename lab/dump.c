@@ -1,6 +1,7 @@
 /* The stages of compiling, as text. */
 #include <string.h>
 
+#include "codegen/pipeline/pipeline.h"
 #include "ir/traced.h"
 #include "runtime/program.h"
 

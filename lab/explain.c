@@ -1,5 +1,6 @@
 /* The explain report: each kernel, and the reason for each edge that fusion cut. */
 #include "lab/explain.h"
+#include "codegen/pipeline/pipeline.h"
 
 #include <string.h>
 

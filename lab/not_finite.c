@@ -1,6 +1,6 @@
 /* Finding the op that first makes a NaN or an infinity. The graph runs with a custom call after each op, in
  * loops too, that looks at its result and its operands. */
-#include "codegen/policy.h"
+#include "codegen/passes/passes.h"
 #include "ir/transform.h"
 #include "lab/study.h"
 

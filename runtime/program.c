@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "codegen/pipeline/pipeline.h"
 #include "ir/traced.h"
 #include "runtime/cache.h"
 #include "runtime/frame.h"
@@ -97,7 +98,7 @@ static Bytes compile_packed(Arena *arena, xj_program *program, const Graph *g,
                             const xj_compile_options *options) {
     xj_device *device = program->device;
     double mark = now_ms();
-    Graph *optimized = plan_optimize(arena, g, options, &device->target);
+    const Graph *optimized = plan_optimize(arena, g, options, &device->target);
     program->times.optimize = lap(&mark);
     Plan *plan = plan_make(arena, optimized, options->fusion, &device->target);
     program->times.plan = lap(&mark);

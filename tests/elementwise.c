@@ -1,5 +1,6 @@
 /* Every elementwise op, for every type and target: that it compiles, and that it agrees with
  * the interpreter. */
+#include "codegen/math/elementwise.h"
 #include "codegen/llvm/gpu.h"
 #include "ir/build.h"
 #include "runtime/program.h"

@@ -1,4 +1,5 @@
 /* What shares a kernel, and why the rest does not. */
+#include "codegen/pipeline/pipeline.h"
 #include "codegen/plan/plan.h"
 #include "ir/traced.h"
 #include "tests/harness/programs.h"
@@ -10,7 +11,7 @@ static const char *const TARGETS[] = {"x86-64-v3", "sm_90"};
 static Plan *plan_for(const char *target_name, const char *source, xj_fusion fusion) {
     Target target;
     assert_ok(target_named(target_name, &target));
-    Graph *g =
+    const Graph *g =
         plan_optimize(test_arena(), builder_graph(load_xir(source)), OPTIONS(.fusion = fusion), &target);
     return plan_make(test_arena(), g, fusion, &target);
 }

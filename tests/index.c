@@ -1,5 +1,5 @@
 /* The index simplifier. */
-#include "codegen/fusion/index.h"
+#include "codegen/kernel/index.h"
 #include "tests/harness/harness.h"
 
 static int64_t evaluate_at(const Kernel *k, Ref ref, const int64_t *positions) {

@@ -1,5 +1,5 @@
 /* A short pass of random graphs. tests/programs/random_graphs.c makes long ones, and shrinks what fails. */
-#include "codegen/policy.h"
+#include "codegen/passes/passes.h"
 #include "ir/traced.h"
 #include "ir/transform.h"
 #include "tests/harness/programs.h"

@@ -1,5 +1,5 @@
 /* What the simplifier removes and what it must leave, and what `compute` retypes. */
-#include "codegen/policy.h"
+#include "codegen/passes/passes.h"
 #include "ir/traced.h"
 #include "ir/transform.h"
 #include "tests/harness/programs.h"
@@ -9,8 +9,9 @@
 static const Graph *optimized(const char *expression, DType compute) {
     const char *source =
         arena_printf(test_arena(), "def main(x: f32[20, 30], n: i32[100]):\n    return %s\n", expression);
-    Graph *g = apply_policies(test_arena(), builder_graph(load_xir(source)), (Policy){.compute = compute});
-    g = simplify(test_arena(), g);
+    const Graph *g =
+        apply_policies(test_arena(), builder_graph(load_xir(source)), (Policy){.compute = compute});
+    g = merge_collectives(test_arena(), simplify(test_arena(), g));
     graph_verify(g);
     return g;
 }

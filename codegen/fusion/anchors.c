@@ -1,5 +1,5 @@
 /* Anchors: the reductions, or the one dot, that give a kernel its loops. */
-#include "codegen/dot/dot.h"
+#include "codegen/dot/methods.h"
 #include "codegen/fusion/draft.h"
 
 /* A row that is passed over more than once cannot be split among workers. So it must be short enough for one

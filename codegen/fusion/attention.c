@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "codegen/dot/attention.h"
+#include "codegen/dot/methods.h"
 #include "ir/build.h"
 
 static int64_t row_length(const Graph *g, Id id) {

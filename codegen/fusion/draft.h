@@ -2,7 +2,7 @@
 #pragma once
 
 #include "codegen/fusion/fuse.h"
-#include "codegen/fusion/index.h"
+#include "codegen/kernel/index.h"
 
 typedef struct {
     Group group;

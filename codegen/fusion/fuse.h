@@ -1,7 +1,7 @@
 /* Fusion: which nodes share a kernel, and why the others do not. */
 #pragma once
 
-#include "codegen/plan/planner.h"
+#include "codegen/plan/plan.h"
 
 typedef enum {
     GROUP_KERNEL, /* fused nodes */
@@ -20,13 +20,6 @@ typedef struct {
     struct Kernel *scores; /* for streaming attention: the dot whose softmax is the kernel's left operand */
 } Group;
 
-/* A node that is stored for another kernel to load. */
-typedef struct {
-    Id node, user;
-    const char *reason; /* the rule's name: "fan-out" */
-    const char *why;    /* a plain sentence */
-} Cut;
-
 typedef struct {
     VEC(Group) groups; /* in the order in which they run */
     VEC(Cut) cuts;
@@ -34,6 +27,3 @@ typedef struct {
 
 /* Fuses one simplified graph; the planner calls it again for each sub-graph. Every output is stored. */
 Fusion fuse(Arena *arena, const Graph *g, xj_fusion level, const Target *target);
-
-/* Emits a GROUP_KERNEL. `buffers` is indexed by node, and holds one for each that is read or written. */
-void plan_fused(Planner *p, const Group *group, const BufferId *buffers);

@@ -7,6 +7,9 @@
 /* Whether `op` of matrices of this shape is a generated kernel, and not a library's. */
 bool is_generated(const Target *target, Op op, const Shape *a);
 
+/* Adds a node of CLASS_LINALG, some result of which is not empty. */
+void plan_linalg(Planner *p, const Stored *node);
+
 /* Gaussian elimination of a batch. */
 typedef struct {
     Op op; /* OP_LU, OP_PIVOTS or OP_CHOLESKY */

@@ -1,7 +1,7 @@
 /* A thin builder over LLVM-C: typed values, memory, loops and branches, the same for x86 and PTX. */
 #pragma once
 
-#include "codegen/target.h"
+#include "codegen/llvm/target.h"
 #include "ir/ops.h"
 
 /* One kernel in the making. */
@@ -36,10 +36,6 @@ static inline Val val_itself(Val v) { return v; }
 static inline Val val_whole(int64_t n) { return (Val){.whole = n, .type = XJ_I64, .lanes = 1}; }
 static inline Val val_real(double x) { return (Val){.real = x, .type = XJ_F64, .lanes = 1}; }
 #define VAL(x) _Generic((x), Val: val_itself, double: val_real, float: val_real, default: val_whole)(x)
-
-/* An elementwise primitive with the IR's whole meaning, for every type: see codegen/math/. `result` is
- * read for convert and bitcast. Scalars are splat to meet vectors. It may branch. */
-Val emit_elementwise(Op op, const Val *args, DType result, xj_math math);
 
 /* The machine's own operations. An operand may be a C number; scalars are splat to meet vectors; of two
  * integer types, the wider wins. Floats are f32 or f64. Integer divisors must not be 0, nor shifts oversized;

@@ -1,6 +1,7 @@
 /* Arranges a kernel's axes as a nest: which way its lanes run, and whether its loop is split among tasks. All
  * follows from shapes alone, so sums keep their order. */
 #include "codegen/llvm/gpu.h"
+#include "codegen/loops/loops.h"
 #include "codegen/loops/nest.h"
 
 #include <stdlib.h>
@@ -193,7 +194,7 @@ static Kernel *join_neighbouring_rows(Kernel *k, const AxisList *run) {
     return rows > 1 && shares_loads(k, axis) ? unroll_axis(split_axis(k, axis, rows), axis + 1) : k;
 }
 
-void plan_map(Planner *p, Kernel *k) {
+static void plan_map(Planner *p, Kernel *k) {
     bool gpu = planner_target(p)->gpu;
     AxisList run = last_run(k);
     if (!gpu && is_over_points(k, &run)) {
@@ -203,4 +204,19 @@ void plan_map(Planner *p, Kernel *k) {
     if (plan_transposing_map(p, k, &run)) return;
     if (gpu) k = join_neighbouring_rows(k, &run);
     plan_nest(p, k, &(Direction){.row_run = last_run(k)});
+}
+
+static bool is_map(const Kernel *k) {
+    FOR_EACH(store, k->stores)
+        if (axes_of(k, store->index) != axes_of(k, k->stores.at[0].index)) return false;
+    return !kernel_find(k, VALUE_REDUCE);
+}
+
+void plan_loops(Planner *p, Kernel *k) {
+    if (is_map(k)) {
+        k->rows = axes_of(k, k->stores.at[0].index);
+        plan_map(p, split_axes(k));
+    } else {
+        plan_reduce(p, split_axes(k));
+    }
 }

@@ -273,7 +273,8 @@ void launch_nest(Planner *p, const Nest *n) {
     const char *direction = n->down ? "down columns" : "along rows";
     const char *method =
         arena_printf(planner_arena(p), "%s%s", direction, n->part_length ? ", in parts" : "");
-    Launch launch = n->loop_count ? launch_of(k, "reduce", method) : launch_of(k, "map", NULL);
+    Launch launch =
+        n->loop_count ? launch_of(k, k->extents[AXIS_PART], "reduce", method) : launch_of(k, 1, "map", NULL);
     launch.tasks = nest_tasks(n);
     launch.threads = nest_threads(n);
     plan_end_kernel(p, b, launch);

@@ -1,9 +1,9 @@
 /* The loop nest of a map or a reduction: rows, and within each row any number of passes along its loops. */
 #pragma once
 
-#include "codegen/loops/axes.h"
+#include "codegen/kernel/axes.h"
 #include "codegen/loops/sweep.h"
-#include "codegen/plan/planner.h"
+#include "codegen/plan/launch.h"
 
 /* The axes of a nest's kernel. A task has one position along the first two, and a span of the third. */
 enum { AXIS_OUTER, AXIS_PART, AXIS_ROW, AXIS_LOOP };
@@ -35,15 +35,6 @@ void launch_nest(Planner *p, const Nest *n);
 /* Whether an access moves with both the row and a loop, so that no element is used twice. */
 bool nest_streams_a_matrix(const Nest *n);
 
-/* ---- launch.c ---- */
-
-/* What every skeleton reports of a kernel. */
-Launch launch_of(const Kernel *k, const char *skeleton, const char *method);
-
-/* Tells the planner which of a kernel's inputs its stores may overwrite, where each position is
- * visited once. */
-void offer_overwrites(Planner *p, const Kernel *k);
-
 /* ---- split.c ---- */
 
 /* Whether a kernel has one pass along one loop, whose results are all that its rows need. Only then can it be
@@ -52,18 +43,15 @@ bool is_one_pass(const Kernel *k);
 void plan_in_parts(Planner *p, Nest n);
 void plan_in_stages(Planner *p, const Kernel *k, AxisSet later);
 
-/* ---- The skeletons: arrange.c, transpose.c, fused_dot.c ---- */
+/* ---- arrange.c, transpose.c ---- */
 
-void plan_map(Planner *p, Kernel *k);
 void plan_reduce(Planner *p, Kernel *k);
-void plan_fused_dot(Planner *p, Kernel *k);
-void plan_fused_attention(Planner *p, Kernel *scores, Kernel *values);
 
 /* Plans a map whose loads disagree about the contiguous axis; `run` is that of its stores. False if they
  * agree. */
 bool plan_transposing_map(Planner *p, const Kernel *k, const AxisList *run);
 
-/* ---- pace_cpu.c, pace_gpu.c ---- */
+/* ---- tiling_cpu.c, tiling_gpu.c ---- */
 
 /* The elements in a register, for what changes along `axes`. */
 int cpu_register_lanes(const Target *t, const Kernel *k, AxisSet axes);

@@ -1,5 +1,6 @@
 /* Accumulators, and the fixed trees that fold them. */
 #include "codegen/loops/partial.h"
+#include "codegen/math/elementwise.h"
 
 #include "codegen/llvm/gpu.h"
 

@@ -1,7 +1,7 @@
 /* Partial results of a reduction, and how they are joined across lanes and threads. */
 #pragma once
 
-#include "codegen/loops/scope.h"
+#include "codegen/kernel/scope.h"
 
 /* `position` exists only for argmin and argmax. */
 typedef struct {

@@ -1,7 +1,7 @@
 /* A loop along one axis, shared out among lanes, unrolled copies and a GPU's threads. */
 #pragma once
 
-#include "codegen/loops/scope.h"
+#include "codegen/kernel/scope.h"
 
 enum { MAX_COPIES = 32 };
 

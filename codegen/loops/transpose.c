@@ -158,7 +158,7 @@ static void plan_tiles(Planner *p, const Kernel *k) {
         place_tile(&t, v_rem(number, across_tiles * along_tiles), across_tiles, along_tiles);
         (gpu ? emit_gpu_tile : emit_cpu_tile)(&t);
     }
-    Launch launch = launch_of(k, "map", "in transposed tiles");
+    Launch launch = launch_of(k, 1, "map", "in transposed tiles");
     launch.tasks = k->extents[AXIS_OUTER] * across_tiles * along_tiles;
     launch.threads = gpu ? BLOCK : 1;
     plan_end_kernel(p, t.b, launch);

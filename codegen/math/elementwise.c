@@ -1,4 +1,5 @@
 /* Gives each elementwise op its whole meaning, on top of the machine's own operations. */
+#include "codegen/math/elementwise.h"
 #include "codegen/math/functions.h"
 
 enum { MAX_ARITY = 4, HALF_SIGN = 0x8000 };

@@ -2,7 +2,11 @@
 #pragma once
 
 #include "codegen/llvm/gpu.h"
+#include "codegen/math/elementwise.h"
 #include "codegen/plan/workers.h"
+
+/* Adds a node of CLASS_ORDERED that is not empty. */
+void plan_ordered(Planner *p, const Stored *node);
 
 void plan_scatter(Planner *p, const Stored *node);
 void plan_cumulative(Planner *p, const Stored *node);

@@ -58,12 +58,5 @@ void plan_touch(Planner *p, BufferId buffer);
 /* Adds a step at a new time, touches its buffers, and returns its index. */
 int plan_step(Planner *p, StepKind kind, const char *skeleton, const Parameter *buffers, int count);
 
-/* Adds the steps of a graph whose inputs are in `inputs`, and tells where its outputs are. Its first
- * `carries` outputs are to replace its first inputs. */
-void plan_graph(Planner *p, const Graph *g, int carries, const BufferId *inputs, BufferId *outputs);
-
-/* Adds a node of CLASS_CONTROL. */
-void plan_control(Planner *p, const Stored *node);
-
 /* Merges the values into the plan's buffers, drops the copies that this saves, and places the buffers. */
 void plan_lay_out(Planner *p);

@@ -1,8 +1,8 @@
 /* A compiled program, apart from any device: steps over buffers, and the kernels that they launch. */
 #pragma once
 
-#include "codegen/fusion/fuse.h"
 #include "codegen/llvm/module.h"
+#include "codegen/plan/planner.h"
 #include "ir/interpret.h"
 
 typedef enum { HOME_SCRATCH, HOME_CONSTANT, HOME_INPUT, HOME_OUTPUT } Home;
@@ -61,6 +61,13 @@ typedef struct {
     int output, input;
 } Overwrite;
 
+/* A node that is stored for another kernel to load. */
+typedef struct {
+    Id node, user;
+    const char *reason; /* the rule's name: "fan-out" */
+    const char *why;    /* a plain sentence */
+} Cut;
+
 typedef struct {
     const Graph *graph;
     Cut cut;
@@ -76,15 +83,6 @@ typedef struct {
     Bytes constants;
     VEC(PlanCut) cuts; /* these do not outlast plan_pack */
 } Plan;
-
-/* The passes from a traced graph to the one that is run. `target` is NULL for the interpreter. */
-Graph *plan_optimize(Arena *arena, const Graph *g, const xj_compile_options *options, const Target *target);
-
-/* Fuses an optimised graph, emits its kernels, and lays out its memory. */
-Plan *plan_make(Arena *arena, const Graph *g, xj_fusion fusion, const Target *target);
-
-/* A plan that has only the graph's ports. */
-Plan *plan_of_ports(Arena *arena, const Graph *g);
 
 /* A kernel's symbol. */
 Phrase plan_kernel_name(int kernel);

@@ -42,7 +42,3 @@ typedef struct {
 
 /* A solver or other call, which the runtime makes. */
 void plan_call(Planner *p, const Stored *node);
-
-/* The emitters of CLASS_ORDERED and CLASS_LINALG. They are not called if every result is empty. */
-void plan_ordered(Planner *p, const Stored *node);
-void plan_linalg(Planner *p, const Stored *node);

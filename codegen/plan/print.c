@@ -55,3 +55,5 @@ void plan_print(const Plan *plan, Text *text) {
     text_printf(text, "\n");
     print_steps(plan, 0, plan->steps.count, 0, text);
 }
+
+Phrase plan_kernel_name(int kernel) { return phrase_printf("kernel_%d", kernel); }

@@ -1,6 +1,6 @@
 /* Streaming attention on a CPU. A task packs a block of keys and values that stays in L2, and takes its
  * queries past it a strip at a time, so the scores never leave L1. */
-#include "codegen/dot/attention.h"
+#include "codegen/dot/common/attention.h"
 
 #include <math.h>
 

@@ -2,7 +2,7 @@
  * in registers, where they become the weights, and the left side of the second product. Each of the keys and
  * the values is copied while the other is in use, and several blocks share a multiprocessor, so one block's
  * exponentials run beside another's products. */
-#include "codegen/dot/attention.h"
+#include "codegen/dot/common/attention.h"
 
 #include <math.h>
 

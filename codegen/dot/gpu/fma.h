@@ -1,7 +1,7 @@
 /* Matrix products on a GPU's ordinary multiply-adds: every type, on every card. */
 #pragma once
 
-#include "codegen/dot/tiling.h"
+#include "codegen/dot/common/tiling.h"
 
 /* Multiplies and writes a task's tile, in little code rather than at full speed: the way out for a kernel
  * that meets operands which its own method cannot take. The tile's sides are multiples of 64, the block has

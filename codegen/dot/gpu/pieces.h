@@ -1,7 +1,7 @@
 /* Operands as tensor cores take them: each element one narrow piece, or the exact sum of two or three. */
 #pragma once
 
-#include "codegen/dot/tiling.h"
+#include "codegen/dot/common/tiling.h"
 
 enum { MAX_PIECES = 3 };
 

@@ -68,3 +68,6 @@ void tensor_wait(Builder *b, Sums *sums, int pending);
 
 /* Adds the product's kernels and returns true, unless ordinary multiply-adds would serve it better. */
 bool plan_tensor_product(Planner *p, const Dot *dot);
+
+bool gpu_attention_streams(const Target *target, const Dot *scores, const Dot *values);
+void plan_gpu_attention(Planner *p, const Dot *scores, const Dot *values);

@@ -1,5 +1,5 @@
 /* Tasks for a tiled product, and the kernel that adds up its parts. */
-#include "codegen/dot/tiling.h"
+#include "codegen/dot/common/tiling.h"
 #include "codegen/llvm/gpu.h"
 
 enum {

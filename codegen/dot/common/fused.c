@@ -1,8 +1,6 @@
 /* Presents a kernel with a dot to the GEMM generators, and emits its operands and epilogue for them. */
-#include "codegen/dot/attention.h"
-#include "codegen/loops/nest.h"
-
-#include <stdlib.h>
+#include "codegen/dot/common/dot.h"
+#include "codegen/kernel/scope.h"
 
 typedef struct FusedDot {
     Planner *planner; /* NULL if no output may take the place of an input */
@@ -77,8 +75,7 @@ static DotOperand describe(const Kernel *k, Ref ref, int outer) {
     return operand;
 }
 
-/* With `swapped`, the generator sees the transposed product. */
-static Dot describe_dot(Planner *p, const Kernel *k, bool swapped) {
+Dot describe_dot(Planner *p, const Kernel *k, bool swapped) {
     FusedDot *f = NEW(k->arena, FusedDot, 1);
     *f = (FusedDot){.planner = p, .kernel = k, .sums = kernel_find(k, VALUE_DOT)};
     const Value *sums = value_at(k, f->sums);
@@ -97,16 +94,4 @@ static Dot describe_dot(Planner *p, const Kernel *k, bool swapped) {
     dot.k = k->extents[DOT_K];
     FOR_EACH(store, k->stores) dot.epilogue_cost = MAX(dot.epilogue_cost, value_at(k, store->value)->cost);
     return dot;
-}
-
-void plan_fused_dot(Planner *p, Kernel *k) {
-    Index written = k->stores.at[0].index;
-    Dot dot =
-        describe_dot(p, k, index_stride(k, written, DOT_M) == 1 && index_stride(k, written, DOT_N) != 1);
-    plan_dot(p, &dot);
-}
-
-void plan_fused_attention(Planner *p, Kernel *scores, Kernel *values) {
-    Dot first = describe_dot(NULL, scores, false), second = describe_dot(NULL, values, false);
-    plan_attention(p, &first, &second);
 }

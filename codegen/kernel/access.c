@@ -1,5 +1,5 @@
 /* Indices, loads and stores. How an index is spaced across the lanes decides how memory is touched. */
-#include "codegen/loops/scope.h"
+#include "codegen/kernel/scope.h"
 
 #include <stdlib.h>
 

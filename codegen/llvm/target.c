@@ -1,5 +1,5 @@
 /* Describes processors and GPUs in the terms that LLVM knows. */
-#include "codegen/target.h"
+#include "codegen/llvm/target.h"
 
 #include "base/memory.h"
 

@@ -1,7 +1,7 @@
 /* Lowers linear algebra. Determinants come from pivots. An op that has no generated kernel becomes a library
  * routine, with ordinary nodes around it that transpose, keep what is not finite away, and turn failure to
  * NaN. */
-#include "codegen/linalg/lower.h"
+#include "codegen/passes/passes.h"
 
 #include <math.h>
 
@@ -242,19 +242,10 @@ static Id lower_node(Graph *to, const Graph *from, Id id, const Id *args, void *
     return results[0] ? results[node->attrs->index] : copy;
 }
 
-static bool has_linalg(const Graph *g) {
-    if (!g) return false;
-    FOR_NODES(id, g) {
-        const Node *node = node_at(g, id);
-        if (op_class(node->op) == CLASS_LINALG || has_linalg(node->attrs->body) ||
-            has_linalg(node->attrs->test) || has_linalg(node->attrs->otherwise))
-            return true;
-    }
-    return false;
-}
+static bool is_linalg(const Node *node) { return op_class(node->op) == CLASS_LINALG; }
 
 const Graph *lower_linalg(Arena *arena, const Graph *g, const Target *target) {
-    Lowering lowering = {target, has_linalg(g)};
+    Lowering lowering = {target, graph_has(g, is_linalg)};
     while (lowering.changed) {
         lowering.changed = false;
         g = rewrite(arena, g, lower_node, &lowering);

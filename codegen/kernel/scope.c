@@ -1,5 +1,6 @@
 /* Scopes, and the elements that are computed in them. */
-#include "codegen/loops/scope.h"
+#include "codegen/kernel/scope.h"
+#include "codegen/math/elementwise.h"
 
 /* A choice between arms cheaper than this computes both. One dearer than that does too, since each arm has
  * its own copy of what the two share. */

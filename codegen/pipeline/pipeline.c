@@ -1,16 +1,31 @@
 /* The compiler's pipeline, from a traced graph to a plan. */
 #include <stdlib.h>
 
-#include "codegen/linalg/lower.h"
-#include "codegen/plan/draft.h"
-#include "codegen/policy.h"
+#include "codegen/pipeline/pipeline.h"
+
+#include "codegen/dot/methods.h"
+#include "codegen/fusion/fuse.h"
+#include "codegen/linalg/small.h"
+#include "codegen/loops/loops.h"
+#include "codegen/ordered/ordered.h"
+#include "codegen/passes/passes.h"
+#include "codegen/pipeline/control.h"
 #include "ir/transform.h"
 
-Graph *plan_optimize(Arena *arena, const Graph *g, const xj_compile_options *options, const Target *target) {
-    g = apply_policies(arena, g, (Policy){options->precision, options->math, options->compute});
-    g = lower_linalg(arena, g, target);
-    g = lower_precision(arena, g);
-    return simplify(arena, g);
+static const Graph *verified(const Graph *g) {
+#ifndef NDEBUG
+    graph_verify(g);
+#endif
+    return g;
+}
+
+const Graph *plan_optimize(Arena *arena, const Graph *g, const xj_compile_options *options,
+                           const Target *target) {
+    g = verified(apply_policies(arena, g, (Policy){options->precision, options->math, options->compute}));
+    g = verified(lower_linalg(arena, g, target));
+    g = verified(lower_precision(arena, g));
+    g = verified(simplify(arena, g));
+    return verified(merge_collectives(arena, g));
 }
 
 static int64_t result_bytes(const Graph *g, Id id, int index) {
@@ -70,6 +85,26 @@ static Step origin_of(Arena *arena, const Graph *g, const Group *group) {
     for (int i = 0, previous = 0; i < count; i++)
         if (lines[i] != previous) previous = lines[origin.lines.count++] = lines[i];
     return origin;
+}
+
+static Kernel *with_buffers(Arena *arena, const Kernel *k, const BufferId *buffers) {
+    Copier c = copier_new(k, kernel_new(arena));
+    c.buffers = buffers;
+    copier_keep_axes(&c);
+    return copy_kernel(&c);
+}
+
+/* `buffers` is indexed by node, and holds one for each that is read or written. */
+static void plan_fused(Planner *p, const Group *group, const BufferId *buffers) {
+    Arena *arena = arena_new(p->arena);
+    Kernel *k = with_buffers(arena, group->kernel, buffers);
+    if (group->scores)
+        plan_attention(p, with_buffers(arena, group->scores, buffers), k);
+    else if (kernel_find(k, VALUE_DOT))
+        plan_dot(p, k);
+    else
+        plan_loops(p, k);
+    arena_free(arena);
 }
 
 static void plan_group(Planner *p, const Graph *g, const Group *group, BufferId *buffers) {
@@ -162,5 +197,3 @@ Plan *plan_make(Arena *arena, const Graph *g, xj_fusion fusion, const Target *ta
     p.plan->constants = (Bytes){p.constants.at, p.constants.length};
     return p.plan;
 }
-
-Phrase plan_kernel_name(int kernel) { return phrase_printf("kernel_%d", kernel); }

@@ -3,7 +3,7 @@
  * cores take that apart again exactly, and other machines multiply it whole. */
 #include <math.h>
 
-#include "codegen/policy.h"
+#include "codegen/passes/passes.h"
 #include "ir/transform.h"
 
 enum { TF32_DROPPED_BITS = 13 };

@@ -2,7 +2,7 @@
  * serves every skeleton, on both targets. */
 #pragma once
 
-#include "codegen/fusion/index.h"
+#include "codegen/kernel/index.h"
 
 enum { MOST_LANES = 64 };
 

@@ -1,5 +1,5 @@
 /* The index simplifier. Every atom's least value is 0. */
-#include "codegen/fusion/index.h"
+#include "codegen/kernel/index.h"
 
 #include <stdlib.h>
 #include <string.h>

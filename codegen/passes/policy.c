@@ -2,7 +2,7 @@
  *
  * A value that the program calls f32 is held in whatever type computed it, and is converted only where an op
  * or a port needs another. So nothing narrows between two f64 ops, and bf16 is stored as bf16. */
-#include "codegen/policy.h"
+#include "codegen/passes/passes.h"
 
 #include "ir/transform.h"
 

@@ -1,7 +1,7 @@
 /* Loops and branches as steps. Values pass in and out by copies, most of which the layout then removes. */
 #include <string.h>
 
-#include "codegen/plan/draft.h"
+#include "codegen/pipeline/control.h"
 #include "ir/transform.h"
 
 typedef struct {

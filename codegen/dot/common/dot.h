@@ -2,7 +2,7 @@
  * prologues of its operands and its epilogue are behind dot_read and dot_write. */
 #pragma once
 
-#include "codegen/plan/planner.h"
+#include "codegen/plan/launch.h"
 
 typedef enum { LHS, RHS } Side;
 
@@ -45,8 +45,6 @@ void dot_write(Builder *b, const Dot *dot, Place at, Val sums);
 /* Emits the value of an epilogue that has one store, without storing it. Lanes past an edge hold anything. */
 Val dot_epilogue(Builder *b, const Dot *dot, Place at, Val sums);
 
-/* Whether a product is too thin for tiles, and is fused as a reduction instead, with fma. */
-bool dot_is_thin(const Target *target, int64_t m, int64_t n, int64_t k);
-
-/* Picks a method, and adds its kernels to the plan. */
-void plan_dot(Planner *p, const Dot *dot);
+/* The product in a fused kernel; with `swapped`, its transpose. `p` is NULL if no output may take the place
+ * of an input. */
+Dot describe_dot(Planner *p, const Kernel *k, bool swapped);

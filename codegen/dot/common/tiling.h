@@ -2,7 +2,7 @@
  * on the shape and the target alone, and a second kernel adds them in order. */
 #pragma once
 
-#include "codegen/dot/dot.h"
+#include "codegen/dot/common/dot.h"
 
 typedef struct {
     const Dot *dot;

@@ -1,7 +1,7 @@
 /* Reshaping a kernel's axes, to suit a loop nest. The results are new kernels in the same arena. */
 #pragma once
 
-#include "codegen/fusion/index.h"
+#include "codegen/kernel/index.h"
 
 /* Axes in order, the last moving fastest. */
 typedef struct {

@@ -1,7 +1,7 @@
 /* Making, sharing and copying the values of a kernel. */
-#include "codegen/fusion/kernel.h"
+#include "codegen/kernel/kernel.h"
 
-#include "codegen/fusion/index.h"
+#include "codegen/kernel/index.h"
 
 enum { COST_CEILING = 1 << 20 };
 

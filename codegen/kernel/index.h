@@ -2,7 +2,7 @@
  * are contiguous. */
 #pragma once
 
-#include "codegen/fusion/kernel.h"
+#include "codegen/kernel/kernel.h"
 
 enum { MAX_TERMS = 128 };
 

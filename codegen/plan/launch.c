@@ -1,6 +1,5 @@
-/* Picks a fused kernel's skeleton, and tells the planner what it needs to know of the kernel. */
-#include "codegen/fusion/fuse.h"
-#include "codegen/loops/nest.h"
+/* Counts what a fused kernel does, and finds the inputs that it may overwrite. */
+#include "codegen/plan/launch.h"
 
 static double elements_of(const Kernel *k, AxisSet axes) {
     return (double)kernel_size(k, axes & ~k->rows ? axes | k->rows : axes);
@@ -21,12 +20,11 @@ static int64_t bytes_moved(const Kernel *k) {
     return bytes;
 }
 
-Launch launch_of(const Kernel *k, const char *skeleton, const char *method) {
+Launch launch_of(const Kernel *k, int64_t parts, const char *skeleton, const char *method) {
     double work = 0, flops = 0;
     FOR_EACH(v, k->values) {
         if (v->kind < VALUE_CONSTANT) continue;
-        double elements = elements_of(k, v->axes | v->over) /
-                          (double)(k->axis_count > AXIS_LOOP ? k->extents[AXIS_PART] : 1);
+        double elements = elements_of(k, v->axes | v->over) / (double)parts;
         work += elements * (v->kind == VALUE_OP ? op_info[v->op].cost : 1);
         if (v->kind == VALUE_OP || v->kind == VALUE_REDUCE)
             flops += elements * (v->op == OP_FMA || (v->over && v->count > 1) ? 2 : 1);
@@ -67,33 +65,4 @@ void offer_overwrites(Planner *p, const Kernel *k) {
                 plan_may_overwrite(p, store->buffer, v->buffer);
         }
     }
-}
-
-static bool is_map(const Kernel *k) {
-    FOR_EACH(store, k->stores)
-        if (axes_of(k, store->index) != axes_of(k, k->stores.at[0].index)) return false;
-    return !kernel_find(k, VALUE_REDUCE);
-}
-
-static Kernel *with_buffers(Arena *arena, const Kernel *k, const BufferId *buffers) {
-    Copier c = copier_new(k, kernel_new(arena));
-    c.buffers = buffers;
-    copier_keep_axes(&c);
-    return copy_kernel(&c);
-}
-
-void plan_fused(Planner *p, const Group *group, const BufferId *buffers) {
-    Arena *arena = arena_new(planner_arena(p));
-    Kernel *k = with_buffers(arena, group->kernel, buffers);
-    if (group->scores) {
-        plan_fused_attention(p, with_buffers(arena, group->scores, buffers), k);
-    } else if (kernel_find(k, VALUE_DOT)) {
-        plan_fused_dot(p, k);
-    } else if (is_map(k)) {
-        k->rows = axes_of(k, k->stores.at[0].index);
-        plan_map(p, split_axes(k));
-    } else {
-        plan_reduce(p, split_axes(k));
-    }
-    arena_free(arena);
 }

@@ -1,5 +1,5 @@
 /* Splitting, unrolling and joining axes: each is a copy of the kernel with other indices for its axes. */
-#include "codegen/loops/axes.h"
+#include "codegen/kernel/axes.h"
 
 #include <string.h>
 
