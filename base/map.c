@@ -6,7 +6,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-enum { FIRST_CAPACITY = 16, LARGEST_CAPACITY = 1 << 30 };
+enum { FIRST_CAPACITY = 16, MAX_CAPACITY = 1 << 30 };
 
 typedef struct MapEntry {
     const void *key; /* NULL in an empty entry */
@@ -26,8 +26,7 @@ static MapEntry *find_entry(const Map *map, const void *key, size_t bytes, uint6
 }
 
 static void grow(Arena *arena, Map *map) {
-    if (map->capacity == LARGEST_CAPACITY)
-        fail(XJ_LIMIT_EXCEEDED, "a table has grown past %d items", map->count);
+    if (map->capacity == MAX_CAPACITY) fail(XJ_LIMIT_EXCEEDED, "a table has grown past %d items", map->count);
     Map larger = {.count = map->count, .capacity = MAX(2 * map->capacity, FIRST_CAPACITY)};
     larger.entries = NEW(arena, MapEntry, larger.capacity);
     for (int i = 0; i < map->capacity; i++) {

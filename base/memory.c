@@ -7,16 +7,16 @@
 
 #ifdef XJIT_SANITIZED
 /* A block for each allocation, so that the sanitizer sees overruns. */
-enum { FIRST_BLOCK_BYTES = 0, LARGEST_BLOCK_BYTES = 0 };
+enum { FIRST_BLOCK_BYTES = 0, MAX_BLOCK_BYTES = 0 };
 #else
-enum { FIRST_BLOCK_BYTES = 4096, LARGEST_BLOCK_BYTES = 1 << 20 };
+enum { FIRST_BLOCK_BYTES = 4096, MAX_BLOCK_BYTES = 1 << 20 };
 #endif
 enum { ALIGNMENT = 16, FIRST_VEC_CAPACITY = 4 };
 
-typedef struct Block {
-    struct Block *older;
+typedef struct Chunk {
+    struct Chunk *older;
     _Alignas(ALIGNMENT) char bytes[];
-} Block;
+} Chunk;
 
 typedef struct Deferred {
     struct Deferred *older;
@@ -27,7 +27,7 @@ typedef struct Deferred {
 struct Arena {
     Arena *first_child, *next_sibling;
     Arena **link; /* the pointer to this arena in its parent's list */
-    Block *blocks;
+    Chunk *blocks;
     Deferred *deferred;
     char *free_at;
     size_t free_bytes, block_bytes, given_bytes;
@@ -65,7 +65,7 @@ static void free_with_children(Arena *arena) {
         free_with_children(child);
     }
     for (Deferred *entry = arena->deferred; entry; entry = entry->older) entry->release(entry->object);
-    for (Block *block = arena->blocks, *older; block; block = older) {
+    for (Chunk *block = arena->blocks, *older; block; block = older) {
         older = block->older;
         free(block);
     }
@@ -80,7 +80,7 @@ void arena_free(Arena *arena) {
 }
 
 static char *add_block(Arena *arena, size_t bytes) {
-    Block *block = alloc_or_fail(sizeof *block + bytes);
+    Chunk *block = alloc_or_fail(sizeof *block + bytes);
     block->older = arena->blocks;
     arena->blocks = block;
     return block->bytes;
@@ -97,7 +97,7 @@ void *arena_alloc(Arena *arena, size_t count, size_t size) {
     if (bytes > arena->free_bytes) {
         arena->free_at = add_block(arena, arena->block_bytes);
         arena->free_bytes = arena->block_bytes;
-        if (arena->block_bytes != LARGEST_BLOCK_BYTES) arena->block_bytes *= 2;
+        if (arena->block_bytes != MAX_BLOCK_BYTES) arena->block_bytes *= 2;
     }
     void *memory = arena->free_at;
     arena->free_at += bytes;

@@ -13,9 +13,6 @@ static const Names statuses = {"status",
                                 "limit exceeded", "out of memory", "input or output error", "unavailable",
                                 "device error", "device lost", "interrupted", "version mismatch",
                                 "internal error"}};
-static const Names dtypes = {
-    "dtype",
-    {"default", "bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64"}};
 static const Names precisions = {
     "precision",
     {"default", "full", "ieee", "f64", "tf32", "bf16", "f16", "bf16x3", "bf16x6", "tf32x3", "f16x3"}};
@@ -44,23 +41,14 @@ static xj_status parse_name(const Names *list, const char *name, unsigned *value
 int xj_version(void) { return XJ_VERSION; }
 
 const char *xj_status_name(xj_status status) { return name_of(&statuses, status); }
-const char *xj_dtype_name(xj_dtype dtype) { return name_of(&dtypes, dtype); }
 const char *xj_precision_name(xj_precision precision) { return name_of(&precisions, precision); }
 const char *xj_math_name(xj_math math) { return name_of(&maths, math); }
 const char *xj_fusion_name(xj_fusion fusion) { return name_of(&fusions, fusion); }
 
-xj_status xj_dtype_parse(const char *name, xj_dtype *dtype) { return parse_name(&dtypes, name, dtype); }
 xj_status xj_math_parse(const char *name, xj_math *math) { return parse_name(&maths, name, math); }
 xj_status xj_fusion_parse(const char *name, xj_fusion *fusion) { return parse_name(&fusions, name, fusion); }
 xj_status xj_stage_parse(const char *name, xj_stage *stage) { return parse_name(&stages, name, stage); }
 xj_status xj_precision_parse(const char *name, xj_precision *precision) {
     bool jax_name = name && (strcmp(name, "highest") == 0 || strcmp(name, "float32") == 0);
     return parse_name(&precisions, jax_name ? "full" : name, precision);
-}
-
-size_t xj_dtype_bytes(xj_dtype dtype) {
-    static const uint8_t sizes[] = {
-        [XJ_BOOL] = 1, [XJ_I8] = 1,  [XJ_I16] = 2, [XJ_I32] = 4,  [XJ_I64] = 8, [XJ_U8] = 1, [XJ_U16] = 2,
-        [XJ_U32] = 4,  [XJ_U64] = 8, [XJ_F16] = 2, [XJ_BF16] = 2, [XJ_F32] = 4, [XJ_F64] = 8};
-    return dtype < COUNT_OF(sizes) ? sizes[dtype] : 0;
 }

@@ -6,12 +6,12 @@
 #include <string.h>
 
 /* Far more than any of the structs will ever take: a larger size was never filled in. */
-enum { LARGEST_SIZE = 1 << 14 };
+enum { MAX_SIZE = 1 << 14 };
 
 static size_t size_of(const void *given) { return *(const size_t *)given; }
 
 static xj_status check_size(const void *given, const char *type_name) {
-    if (size_of(given) >= sizeof(size_t) && size_of(given) <= LARGEST_SIZE) return XJ_OK;
+    if (size_of(given) >= sizeof(size_t) && size_of(given) <= MAX_SIZE) return XJ_OK;
     return set_error(XJ_INVALID_ARGUMENT, "an %s has no valid size: start it with XJ_INIT(%s)", type_name,
                      type_name);
 }

@@ -3,6 +3,6 @@
 
 #include "base/memory.h"
 
-/* Calls `routine`, which must not fail past its own frame, on a new stack, and perhaps on another thread.
- * Untouched pages cost nothing. */
-void call_on_new_stack(size_t bytes, void *(*routine)(void *), void *argument);
+/* Calls `routine` in a TRY on a new stack, on this thread, and returns its status. Untouched pages cost
+ * nothing. */
+xj_status call_on_new_stack(size_t bytes, void (*routine)(void *), void *argument);

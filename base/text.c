@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FIRST_CAPACITY = 32, LONGEST_COMPARED_NAME = 63 };
+enum { FIRST_CAPACITY = 32, MAX_COMPARED_NAME = 63 };
 
 /* Makes room for `count` more bytes and a NUL. */
 static void text_reserve(Text *text, size_t count) {
@@ -118,7 +118,7 @@ Phrase bytes_text(int64_t bytes) {
 
 /* The fewest insertions, deletions, changes and swaps of neighbours that turn `a` into `b`, case aside. */
 static int edit_distance(const char *a, int a_length, const char *b, int b_length) {
-    int cost[LONGEST_COMPARED_NAME + 1][LONGEST_COMPARED_NAME + 1];
+    int cost[MAX_COMPARED_NAME + 1][MAX_COMPARED_NAME + 1];
     for (int i = 0; i <= a_length; i++) {
         for (int j = 0; j <= b_length; j++) {
             if (i == 0 || j == 0) {
@@ -135,12 +135,12 @@ static int edit_distance(const char *a, int a_length, const char *b, int b_lengt
 }
 
 const char *nearest_name(const char *name, const char *const *candidates, int count) {
-    int length = (int)strnlen(name, LONGEST_COMPARED_NAME);
+    int length = (int)strnlen(name, MAX_COMPARED_NAME);
     int best_distance = (length + 1) / 3 + 1;
     const char *best = NULL;
     for (int i = 0; i < count; i++) {
         if (!candidates[i]) continue;
-        int candidate_length = (int)strnlen(candidates[i], LONGEST_COMPARED_NAME);
+        int candidate_length = (int)strnlen(candidates[i], MAX_COMPARED_NAME);
         int distance = edit_distance(name, length, candidates[i], candidate_length);
         if (distance < best_distance) {
             best_distance = distance;

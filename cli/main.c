@@ -2,11 +2,8 @@
 #include "cli/cli.h"
 
 #include <errno.h>
-#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 static const Command commands[] = {
     {"run", "FILE", "compile and run a program, and print its outputs", RUN, command_run},
@@ -41,21 +38,7 @@ static void run_command(int count, char **arguments) {
     if (status) exit_failure("%s", xj_last_error());
 }
 
-/* Compiling touches a few megabytes of fresh heap, and faults on small pages take a tenth of its time. So the
- * heap grows in large steps, and its first use is moved on to where huge pages can start. */
-static void prefer_huge_pages(void) {
-    enum { HUGE_PAGE = 2 << 20, STEP = 4 * HUGE_PAGE, ALREADY_FREE = 128 << 10 };
-    static void *volatile skipped __attribute__((unused));
-    mallopt(M_TOP_PAD, STEP);
-    mallopt(M_MMAP_THRESHOLD, STEP);
-    char *end = sbrk(0);
-    size_t gap = HUGE_PAGE - (uintptr_t)end % HUGE_PAGE;
-    skipped = malloc(gap + ALREADY_FREE);
-    madvise(end + gap, STEP, MADV_HUGEPAGE);
-}
-
 int main(int argc, char **argv) {
-    prefer_huge_pages();
     console_start();
     if (argc < 2) {
         print_commands(stderr);

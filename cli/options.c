@@ -89,10 +89,10 @@ static double positive_number(const Flag *flag, const char *text) {
 }
 
 static xj_dtype compute_type(const char *name) {
-    xj_dtype dtype;
-    if (xj_dtype_parse(name, &dtype) || dtype < XJ_F16)
-        exit_usage("--compute takes f16, bf16, f32 or f64, not '%s'", name);
-    return dtype;
+    static const xj_dtype floats[] = {XJ_F16, XJ_BF16, XJ_F32, XJ_F64};
+    for (int i = 0; i < COUNT_OF(floats); i++)
+        if (strcmp(name, xj_dtype_name(floats[i])) == 0) return floats[i];
+    exit_usage("--compute takes f16, bf16, f32 or f64, not '%s'", name);
 }
 
 /* For `compare`, each choice is added. For the others, a later flag replaces an earlier one. */

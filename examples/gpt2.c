@@ -15,23 +15,23 @@ static const char usage[] =
     "    'https://huggingface.co/openai-community/gpt2/resolve/main/{model.safetensors,merges.txt}'\n"
     "With -r it generates the text that many times, and reports the best times.\n";
 
-enum { HEAD_WIDTH = 64, CONTEXT_STEP = 32, MOST_ARRAYS = 1024, NAME_BYTES = 96 };
+enum { HEAD_WIDTH = 64, CONTEXT_STEP = 32, MAX_ARRAYS = 1024, NAME_BYTES = 96 };
 
 /* Every array that the programs read or write, by name. A cache has one name as input and as output. */
 typedef struct {
     xj_device *device;
     xj_file *weights;
     int count;
-    char names[MOST_ARRAYS][NAME_BYTES];
-    xj_offer offers[MOST_ARRAYS];
-    xj_array *arrays[MOST_ARRAYS]; /* NULL until a program needs it */
+    char names[MAX_ARRAYS][NAME_BYTES];
+    xj_offer offers[MAX_ARRAYS];
+    xj_array *arrays[MAX_ARRAYS]; /* NULL until a program needs it */
 } Model;
 
 /* The model, compiled for some number of tokens. Its first inputs are `tokens` and `start`; its first
  * outputs, `next` and `logits`. It owns these four arrays. */
 typedef struct {
     xj_program *program;
-    xj_array *inputs[MOST_ARRAYS], *outputs[MOST_ARRAYS];
+    xj_array *inputs[MAX_ARRAYS], *outputs[MAX_ARRAYS];
 } Pass;
 
 static _Noreturn void quit(const char *message) {
@@ -50,7 +50,7 @@ static double now_ms(void) {
 }
 
 static void offer(Model *m, const char *prefix, const char *name, xj_dtype dtype, xj_shape shape) {
-    if (m->count == MOST_ARRAYS) quit("the model has too many arrays to be GPT-2");
+    if (m->count == MAX_ARRAYS) quit("the model has too many arrays to be GPT-2");
     (void)snprintf(m->names[m->count], NAME_BYTES, "%s%s", prefix, name);
     m->offers[m->count] = (xj_offer){.name = m->names[m->count], .dtype = dtype, .shape = shape};
     m->count++;

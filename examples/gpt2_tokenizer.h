@@ -11,7 +11,7 @@
 #include <wchar.h>
 #include <wctype.h>
 
-enum { BYTE_TOKENS = 256, END_OF_TEXT = 50256, LONGEST_TOKEN = 512 };
+enum { BYTE_TOKENS = 256, END_OF_TEXT = 50256, MAX_TOKEN = 512 };
 
 /* In merges.txt each byte is spelt as one visible character. */
 typedef struct {
@@ -54,7 +54,7 @@ static bool add_byte_tokens(Tokenizer *t) {
 
 /* `t` starts zeroed. Returns false if the file is not GPT-2's. */
 static bool tokenizer_read(Tokenizer *t, FILE *merges) {
-    char first[LONGEST_TOKEN], second[LONGEST_TOKEN];
+    char first[MAX_TOKEN], second[MAX_TOKEN];
     if (!hcreate_r((size_t)2 * END_OF_TEXT, &t->places) || !add_byte_tokens(t) ||
         !fgets(first, sizeof first, merges))
         return false;
@@ -113,7 +113,7 @@ static int merge_word(Tokenizer *t, int32_t *tokens, int count) {
     for (;; count--) {
         int best = END_OF_TEXT, at = -1;
         for (int i = 0; i + 1 < count; i++) {
-            char joined[4 * LONGEST_TOKEN];
+            char joined[4 * MAX_TOKEN];
             (void)snprintf(joined, sizeof joined, "%s%s", t->spellings[tokens[i]],
                            t->spellings[tokens[i + 1]]);
             int token = token_spelt(t, joined);

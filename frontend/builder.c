@@ -6,12 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct Frame {
-    struct Frame *outer;
+typedef struct OpenClosure {
+    struct OpenClosure *outer;
     int depth;
     Closure closure;
     Map inputs; /* by the node that each captures */
-} Frame;
+} OpenClosure;
 
 static void start(GraphBuilder *b) {
     b->arena = b->scratch.arena = arena_new(NULL);
@@ -86,11 +86,11 @@ int builder_world_size(GraphBuilder *b) {
 
 /* ---- Sub-graphs ---- */
 
-static Graph *graph_of(const GraphBuilder *b, const Frame *frame) {
+static Graph *graph_of(const GraphBuilder *b, const OpenClosure *frame) {
     return frame ? frame->closure.graph : b->traced.graph;
 }
 
-static Id capture(GraphBuilder *b, Frame *frame, Object x) {
+static Id capture(GraphBuilder *b, OpenClosure *frame, Object x) {
     Graph *here = graph_of(b, frame);
     if (x.graph == here) return x.id;
     Bits bits; /* a constant that is made again can be folded into the kernels that use it */
@@ -139,9 +139,9 @@ void builder_open(GraphBuilder *b) {
     if (depth > MAX_NESTING)
         fail(XJ_LIMIT_EXCEEDED, "loops, branches and transforms pass the limit of %d levels of nesting",
              MAX_NESTING);
-    Frame *frame = NEW(b->arena, Frame, 1);
+    OpenClosure *frame = NEW(b->arena, OpenClosure, 1);
     Graph *graph = graph_new_inside(b->ir);
-    *frame = (Frame){.outer = b->frame, .depth = depth, .closure.graph = graph};
+    *frame = (OpenClosure){.outer = b->frame, .depth = depth, .closure.graph = graph};
     b->frame = frame;
     b->ir = graph;
 }

@@ -7,10 +7,10 @@
 struct xj_graph {
     Traced traced;
     Arena *arena;
-    Graph *ir;           /* the innermost open graph: set its `at` and `policy` as tracing goes */
-    struct Frame *frame; /* NULL where no sub-graph is open */
-    Items values;        /* what each xj_value stands for */
-    VEC(Policy) scopes;  /* the policies that xj_pop_policy goes back to */
+    Graph *ir;                 /* the innermost open graph: set its `at` and `policy` as tracing goes */
+    struct OpenClosure *frame; /* NULL where no sub-graph is open */
+    Items values;              /* what each xj_value stands for */
+    VEC(Policy) scopes;        /* the policies that xj_pop_policy goes back to */
     Map port_names;
     Map constants; /* the latest mark on each constant that the C API made */
     Text scratch;

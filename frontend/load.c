@@ -119,29 +119,18 @@ static bool is_stablehlo(const Load *load) {
     return false;
 }
 
-typedef struct {
-    Load *load;
-    xj_status status;
-    char message[2000]; /* errors belong to a thread */
-} Reading;
-
-static void *read_on_own_stack(void *argument) {
-    Reading *reading = argument;
-    Load *load = reading->load;
+static void read_on_own_stack(void *argument) {
+    Load *load = argument;
     load->stack_floor = (const char *)__builtin_frame_address(0) - (STACK_BYTES - STACK_RESERVE);
-
-    TRY(reading->status) {
-        (is_stablehlo(load) ? stablehlo_read : xir_read)(load);
-    }
-    if (reading->status) snprintf(reading->message, sizeof reading->message, "%s", xj_last_error());
-    return NULL;
+    (is_stablehlo(load) ? stablehlo_read : xir_read)(load);
 }
 
-static _Noreturn void report(const Load *load, const Reading *reading) {
-    if (reading->status == XJ_OUT_OF_MEMORY)
-        fail(reading->status, "%s:%d: error: %s", load->source.name, load->at.line, reading->message);
+/* Adds the place and the trail of calls to the reader's failure. */
+static _Noreturn void report(const Load *load, xj_status status) {
+    if (status == XJ_OUT_OF_MEMORY)
+        fail(status, "%s:%d: error: %s", load->source.name, load->at.line, xj_last_error());
     Text text = {.arena = load->scratch};
-    source_report(&text, &load->source, load->at, reading->message);
+    source_report(&text, &load->source, load->at, xj_last_error());
     for (int i = load->depth - 1; i >= 0; i--) {
         if (!load->trail[i].caller) continue;
         if (i <= TRAIL_END || i >= load->depth - TRAIL_END)
@@ -150,13 +139,12 @@ static _Noreturn void report(const Load *load, const Reading *reading) {
         else if (i == TRAIL_END + 1)
             text_printf(&text, "\n  ... %d more", load->depth - 2 * TRAIL_END - 1);
     }
-    fail(reading->status, "%s", text.at);
+    fail(status, "%s", text.at);
 }
 
 static void run_reader(Load *load) {
-    Reading reading = {.load = load};
-    call_on_new_stack(STACK_BYTES, read_on_own_stack, &reading);
-    if (reading.status) report(load, &reading);
+    xj_status status = call_on_new_stack(STACK_BYTES, read_on_own_stack, load);
+    if (status) report(load, status);
 }
 
 /* ---- Getting the source ---- */

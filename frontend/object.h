@@ -139,7 +139,6 @@ Span slice_span(const Object bounds[3], int64_t extent);
 
 /* By its short name or NumPy's; XJ_DTYPE_DEFAULT if there is none. */
 DType dtype_named(const char *name);
-extern const char *const long_dtype_names[]; /* NumPy's, by xj_dtype */
 
 /* A dtype argument that may be None. */
 static inline DType dtype_or(Object x, DType fallback) { return is_none(x) ? fallback : x.dtype; }

@@ -587,7 +587,7 @@ xj_status xj_device_release_cached(xj_device *device);
 /* Waits for all the work that has been started. */
 xj_status xj_device_wait(xj_device *device);
 
-/* Ends the runs in progress with XJ_INTERRUPTED, between steps or loop turns. Their outputs are then
+/* Ends the runs in progress with XJ_INTERRUPTED, between steps or loop iterations. Their outputs are then
  * unspecified. Later runs are not affected. Safe in a signal handler. */
 void xj_device_interrupt(xj_device *device);
 

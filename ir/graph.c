@@ -66,7 +66,7 @@ static const Attrs *keep_attrs(Graph *g, Op op, const Attrs *attrs) {
     key.length = 0;
     key_append(&key, &(int){-(int)op}, sizeof(int));
     for (Attr attr = 0; attr < ATTR_COUNT; attr++) {
-        if (!op_takes_attr(op, attr) || attr_info[attr].kind >= HOLDS_Subgraph) continue;
+        if (!op_takes_attr(op, attr) || !attr_is_plain(attr)) continue;
         if (attr_info[attr].kind == HOLDS_Shape)
             key_append_shape(&key, attr_field(attrs, attr));
         else
@@ -128,24 +128,24 @@ static bool same_node(const Node *a, const Node *b) {
            (!a->arg_count || memcmp(a->args, b->args, a->arg_count * sizeof(Id)) == 0);
 }
 
-/* The slot that holds the node's twin, or the empty one where it belongs. */
-static Id *twin_slot(const Graph *g, const Node *node) {
+/* The slot that holds an equal node, or the empty one where it belongs. */
+static Id *table_slot(const Graph *g, const Node *node) {
     for (uint32_t at = node_hash(node);; at++) {
-        Id *slot = &g->twins[at & (g->twin_slots - 1)];
+        Id *slot = &g->table[at & (g->table_slots - 1)];
         if (!*slot || same_node(node_at(g, *slot), node)) return slot;
     }
 }
 
-static void grow_twins(Graph *g) {
-    uint32_t slots = MAX(32, 4 * g->twin_slots);
-    g->twins = NEW(g->arena, Id, slots);
-    g->twin_slots = slots;
-    FOR_NODES(id, g) *twin_slot(g, node_at(g, id)) = id;
+static void grow_table(Graph *g) {
+    uint32_t slots = MAX(32, 4 * g->table_slots);
+    g->table = NEW(g->arena, Id, slots);
+    g->table_slots = slots;
+    FOR_NODES(id, g) *table_slot(g, node_at(g, id)) = id;
 }
 
-static Id share_node(Graph *g, Node node) {
-    if (2 * (uint32_t)g->nodes.count > g->twin_slots) grow_twins(g);
-    Id *slot = twin_slot(g, &node);
+static Id hash_cons(Graph *g, Node node) {
+    if (2 * (uint32_t)g->nodes.count > g->table_slots) grow_table(g);
+    Id *slot = table_slot(g, &node);
     if (*slot) return *slot;
     if (g->nodes.count > MAX_NODES)
         fail(XJ_LIMIT_EXCEEDED, "the program passes the limit of %d nodes; write long loops with scan",
@@ -216,7 +216,7 @@ Id graph_add(Graph *g, Op op, const Id *args, int count, const Attrs *attrs) {
     }
     node.attrs = keep_attrs(g, op, node.attrs);
     node.policy = policy_of(g, &node);
-    return share_node(g, node);
+    return hash_cons(g, node);
 }
 
 /* ---- Graphs ---- */

@@ -22,6 +22,11 @@ static inline Policy policy_inherit(Policy own, Policy outer) {
                     own.compute ? own.compute : outer.compute};
 }
 
+/* Whether a dot's policy names a narrower format for its f32 operands. */
+static inline bool rounds_operands(xj_precision p) {
+    return p && p != XJ_PRECISION_FULL && p != XJ_PRECISION_IEEE && p != XJ_PRECISION_F64;
+}
+
 /* In the user's source; line 0 where there is none. */
 typedef struct {
     int line, column;
@@ -56,10 +61,10 @@ typedef struct Graph {
      * body: so a gradient can ask a loop for more without running it again. */
     const struct Graph *extends;
 
-    /* For sharing. */
+    /* For hash-consing: equal nodes are one node. */
     Map known; /* shapes and attributes, by value */
-    Id *twins; /* a hash table of the nodes */
-    uint32_t twin_slots;
+    Id *table; /* a hash table of the nodes */
+    uint32_t table_slots;
 } Graph;
 
 #define FOR_NODES(id, g) for (Id id = 1; id < (Id)(g)->nodes.count; id++)
@@ -76,9 +81,9 @@ Graph *graph_new_inside(const Graph *g); /* a sub-graph, that starts with g's po
 Id graph_input(Graph *g, const char *name, Type type);
 void graph_output(Graph *g, const char *name, Id id);
 
-/* Adds a node, or finds its twin. Fails if the operands or attributes (NULL for none) break the op's rule.
- * An op that changes nothing, such as a reshape to the same shape, gives its operand. The attributes are
- * copied, all but the sub-graphs. */
+/* Adds a node, or finds an equal one. Fails if the operands or attributes (NULL for none) break the op's
+ * rule. An op that changes nothing, such as a reshape to the same shape, gives its operand. The attributes
+ * are copied, all but the sub-graphs. */
 Id graph_add(Graph *g, Op op, const Id *args, int count, const Attrs *attrs);
 
 /* Control ops, custom_call, all_reduce, lu, slogdet, qr, eigh and svd are read through OP_RESULT. */

@@ -10,14 +10,14 @@ typedef struct {
     Map frames; /* by graph */
 } Interpreter;
 
-/* A graph's arrays. A sub-graph keeps its frame from one turn to the next. */
+/* A graph's arrays. A sub-graph keeps its frame from one iteration to the next. */
 typedef struct {
     const Graph *g;
     Id *last_use;          /* 0 for a dead node; past the end for an output */
     int *first_array;      /* each node's place in `arrays`, where it has one for each result */
     void **arrays;         /* on the heap, or NULL; but inputs and constants are borrowed */
     const void **operands; /* of the node in hand */
-} Frame;
+} Activation;
 
 static bool is_borrowed(const Node *node) { return node->op == OP_INPUT || node->op == OP_CONSTANT; }
 static int64_t bytes_of(Type type) { return type_bytes(type.dtype, &type.shape); }
@@ -26,7 +26,7 @@ static void copy_bytes(void *to, const void *from, int64_t bytes) {
     if (bytes) memmove(to, from, bytes);
 }
 
-static void release_node(Frame *frame, Id id) {
+static void release_node(Activation *frame, Id id) {
     for (int i = frame->first_array[id]; i < frame->first_array[id + 1]; i++) {
         if (!is_borrowed(node_at(frame->g, id))) free(frame->arrays[i]);
         frame->arrays[i] = NULL;
@@ -34,13 +34,13 @@ static void release_node(Frame *frame, Id id) {
 }
 
 static void release_frame(void *frame) {
-    FOR_NODES(id, ((Frame *)frame)->g) release_node(frame, id);
+    FOR_NODES(id, ((Activation *)frame)->g) release_node(frame, id);
 }
 
-static Frame *frame_for(Interpreter *in, const Graph *g) {
+static Activation *frame_for(Interpreter *in, const Graph *g) {
     void **slot = (void **)map_slot(in->arena, &in->frames, &g, sizeof(Subgraph));
     if (*slot) return *slot;
-    Frame *frame = *slot = NEW(in->arena, Frame, 1);
+    Activation *frame = *slot = NEW(in->arena, Activation, 1);
     const bool *live = graph_live(in->arena, g);
     int most_operands = 0;
     frame->g = g;
@@ -64,7 +64,7 @@ static Frame *frame_for(Interpreter *in, const Graph *g) {
 static void run_graph(Interpreter *in, const Graph *g, const void *const *inputs, void *const *outputs);
 
 /* The carries live in the node's results. */
-static void run_loop(Interpreter *in, const Frame *frame, Id id, void *const *results) {
+static void run_loop(Interpreter *in, const Activation *frame, Id id, void *const *results) {
     const Node *node = node_at(frame->g, id);
     const Attrs *attrs = node->attrs;
     const Graph *body = attrs->body;
@@ -76,11 +76,11 @@ static void run_loop(Interpreter *in, const Frame *frame, Id id, void *const *re
         copy_bytes(results[i], inputs[i], bytes_of(type_of(frame->g, node->args[i])));
         inputs[i] = outputs[i] = results[i];
     }
-    for (int64_t turn = 0;; turn++) {
-        bool again = turn < attrs->length;
+    for (int64_t iteration = 0;; iteration++) {
+        bool again = iteration < attrs->length;
         if (attrs->test) run_graph(in, attrs->test, inputs, (void *[]){&again});
         if (!again) break;
-        int64_t row = attrs->reverse ? attrs->length - 1 - turn : turn;
+        int64_t row = attrs->reverse ? attrs->length - 1 - iteration : iteration;
         for (int i = attrs->carries; i < attrs->carries + attrs->scanned; i++)
             inputs[i] =
                 (const char *)frame->operands[i] + row * bytes_of(type_of(body, body->inputs.at[i].id));
@@ -91,7 +91,7 @@ static void run_loop(Interpreter *in, const Frame *frame, Id id, void *const *re
     arena_free(scratch);
 }
 
-static void run_call(Interpreter *in, const Frame *frame, Id id, void *const *results) {
+static void run_call(Interpreter *in, const Activation *frame, Id id, void *const *results) {
     const Graph *g = frame->g;
     const Node *node = node_at(g, id);
     if (!in->outside || !in->outside->call)
@@ -112,7 +112,7 @@ static void *allocate(int64_t bytes) {
     return array;
 }
 
-static void run_node(Interpreter *in, Frame *frame, Id id) {
+static void run_node(Interpreter *in, Activation *frame, Id id) {
     const Graph *g = frame->g;
     const Node *node = node_at(g, id);
     void **results = &frame->arrays[frame->first_array[id]];
@@ -141,7 +141,7 @@ static void check_interrupt(const Outside *outside) {
 }
 
 /* An input that is also an output is set aside first, as another output may be written over it. */
-static void write_outputs(Interpreter *in, Frame *frame, void *const *outputs) {
+static void write_outputs(Interpreter *in, Activation *frame, void *const *outputs) {
     const Graph *g = frame->g;
     Arena *scratch = NULL;
     FOR_EACH(input, g->inputs) {
@@ -160,7 +160,7 @@ static void write_outputs(Interpreter *in, Frame *frame, void *const *outputs) {
 }
 
 static void run_graph(Interpreter *in, const Graph *g, const void *const *inputs, void *const *outputs) {
-    Frame *frame = frame_for(in, g);
+    Activation *frame = frame_for(in, g);
     check_interrupt(in->outside);
     FOR_NODES(id, g) {
         const Node *node = node_at(g, id);

@@ -3,6 +3,12 @@
 
 #include "ir/build.h"
 
+/* Whether it is a library's routine, which only lower_linalg makes. */
+static inline bool is_routine(Op op) {
+    return op == OP_GETRF || op == OP_GESV || op == OP_TRSM || op == OP_POTRF || op == OP_GEQRF ||
+           op == OP_SYEVD || op == OP_GESVD;
+}
+
 enum { MAX_LINALG_RESULTS = 5 };
 
 /* ---- Rules ---- */
@@ -26,10 +32,10 @@ static inline Shape batch_shape(const Shape *shape) { return shape_range(shape, 
 /* The type of `like`'s batch of matrices, with other extents. */
 Type matrix_type(Type like, int64_t rows, int64_t columns);
 
-typedef enum { DIAGONAL, LOWER, STRICTLY_LOWER, UPPER, STRICTLY_UPPER } Region;
+typedef enum { DIAGONAL, LOWER, STRICTLY_LOWER, UPPER, STRICTLY_UPPER } MatrixPart;
 
-Id matrix_select(Graph *g, Region region, Id inside, Id outside);
-Id matrix_keep(Graph *g, Region region, Id x); /* zero outside it */
+Id matrix_select(Graph *g, MatrixPart region, Id inside, Id outside);
+Id matrix_keep(Graph *g, MatrixPart region, Id x); /* zero outside it */
 Id matrix_eye(Graph *g, Type type);
 Id matrix_diagonal(Graph *g, Id x);
 Id matrix_corner(Graph *g, Id x, int64_t rows, int64_t columns); /* the top left one */

@@ -21,7 +21,7 @@ static Id divide_by_upper(Graph *g, Id x, Id u) {
 }
 
 /* A region of `x`, in an identity matrix that is as large as x's longer side. */
-static Id extend_with_eye(Graph *g, Region region, Id x) {
+static Id extend_with_eye(Graph *g, MatrixPart region, Id x) {
     const Shape *shape = shape_of(g, x);
     int axis = shape->rank - (row_count(shape) < column_count(shape) ? 2 : 1);
     int64_t size = MAX(row_count(shape), column_count(shape)), given = shape->dims[axis];

@@ -18,7 +18,7 @@ Id reduce_last_axes(Graph *g, Id x, Combine combine, int count) {
     return ir_reduce(g, x, combine, axes_between(rank - count, rank));
 }
 
-static Id region_mask(Graph *g, Region region, Shape shape) {
+static Id region_mask(Graph *g, MatrixPart region, Shape shape) {
     Id row = ir_iota(g, (Type){XJ_I32, shape}, shape.rank - 2);
     Id column = ir_iota(g, (Type){XJ_I32, shape}, shape.rank - 1);
     switch (region) {
@@ -30,11 +30,13 @@ static Id region_mask(Graph *g, Region region, Shape shape) {
     }
 }
 
-Id matrix_select(Graph *g, Region region, Id inside, Id outside) {
+Id matrix_select(Graph *g, MatrixPart region, Id inside, Id outside) {
     return ir_op(g, OP_SELECT, region_mask(g, region, *shape_of(g, inside)), inside, outside);
 }
 
-Id matrix_keep(Graph *g, Region region, Id x) { return matrix_select(g, region, x, ir_full_like(g, x, 0)); }
+Id matrix_keep(Graph *g, MatrixPart region, Id x) {
+    return matrix_select(g, region, x, ir_full_like(g, x, 0));
+}
 Id matrix_eye(Graph *g, Type type) { return matrix_keep(g, DIAGONAL, ir_full(g, type, 1)); }
 Id matrix_mirror(Graph *g, Id x) { return matrix_select(g, LOWER, x, ir_swap_last(g, x)); }
 

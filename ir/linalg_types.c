@@ -1,8 +1,6 @@
 /* The type rules of linear algebra. */
 #include "ir/linalg.h"
 
-static bool is_routine(Op op) { return op >= OP_GETRF && op <= OP_GESVD; }
-
 bool linalg_has_several_results(Op op) {
     return op == OP_LU || op == OP_SLOGDET || op == OP_QR || op == OP_EIGH || op == OP_SVD || is_routine(op);
 }

@@ -172,6 +172,13 @@ Op op_named(const char *name); /* OP_NONE if there is none */
 static inline OpClass op_class(Op op) { return op_info[op].class; }
 static inline bool is_elementwise(Op op) { return op_class(op) == CLASS_EXACT || op_class(op) == CLASS_MATH; }
 
+/* Whether a fused kernel can compute it. */
+static inline bool is_fusible_op(Op op) {
+    OpClass class = op_class(op);
+    return is_elementwise(op) || class == CLASS_LEAF || class == CLASS_VIEW || class == CLASS_REDUCE ||
+           class == CLASS_DOT;
+}
+
 /* How a reduce, cumulative, scatter or all_reduce joins elements. Sums and products of f16 and bf16 are
  * accumulated in f32 by the first two. */
 typedef enum {
@@ -192,6 +199,8 @@ const char *combine_name(Combine combine);
 Combine combine_named(const char *name);             /* COMBINE_NONE if there is none */
 Op combine_op(Combine combine);                      /* OP_ADD for a sum, OP_MIN for min and argmin, ... */
 Bits combine_identity(Combine combine, DType dtype); /* of that op; a float sum's is +0 */
+
+static inline bool is_arg_reduce(Combine c) { return c == COMBINE_ARGMIN || c == COMBINE_ARGMAX; }
 
 typedef const struct Graph *Subgraph;
 typedef const void *Data; /* a constant's elements, row-major */
@@ -238,6 +247,12 @@ extern const AttrInfo attr_info[ATTR_COUNT];
 int attr_named(const char *name); /* an Attr, or -1 */
 bool op_takes_attr(Op op, Attr attr);
 bool op_has_attrs(Op op);
+
+/* Whether the field is a value, which tells nodes apart by its bytes; else it is a pointer. */
+static inline bool attr_is_plain(Attr attr) {
+    AttrKind kind = attr_info[attr].kind;
+    return kind != HOLDS_Subgraph && kind != HOLDS_Data && kind != HOLDS_Custom;
+}
 
 static inline const void *attr_field(const Attrs *attrs, Attr attr) {
     return (const char *)attrs + attr_info[attr].offset;

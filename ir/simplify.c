@@ -231,7 +231,7 @@ static Id simplify_view(Simplifier *s, const Node *node) {
 
 static Id simplify_node(Graph *to, const Graph *from, Id id, const Id *args, void *context);
 
-/* A result of a scan that never turns, or of a cond whose condition is known. */
+/* A result of a scan that never runs, or of a cond whose condition is known. */
 static Id simplify_result(Simplifier *s, const Node *node) {
     Graph *g = s->g;
     const Node *source = node_at(g, node->args[0]);

@@ -6,10 +6,6 @@
 #include <stdio.h>
 #include <string.h>
 
-DType unsigned_like(DType t) { return XJ_U8 + __builtin_ctz(dtype_bytes(t)); }
-DType signed_like(DType t) { return XJ_I8 + __builtin_ctz(dtype_bytes(t)); }
-DType accumulator_dtype(DType t) { return is_half(t) ? XJ_F32 : t; }
-
 /* ---- Shapes ---- */
 
 int64_t shape_size(const Shape *shape) {
@@ -104,8 +100,7 @@ Shape shape_pick(const Shape *shape, const Shape *axes) {
 /* ---- Types ---- */
 
 xj_status type_check(DType dtype, const Shape *shape) {
-    if (dtype < XJ_BOOL || dtype > XJ_F64)
-        return set_error(XJ_INVALID_ARGUMENT, "%d is not an element type", (int)dtype);
+    if (!is_dtype(dtype)) return set_error(XJ_INVALID_ARGUMENT, "%d is not an element type", (int)dtype);
     if (shape->rank < 0) return set_error(XJ_INVALID_ARGUMENT, "a rank of %d is negative", shape->rank);
     if (shape->rank > XJ_MAX_RANK)
         return set_error(XJ_LIMIT_EXCEEDED, "a rank of %d passes the limit of %d axes", shape->rank,
@@ -182,32 +177,23 @@ typedef union {
     uint64_t bits;
 } Double;
 
-/* f16 and bf16: a sign bit, then an exponent with this bias, then this many bits of fraction. */
-typedef struct {
-    int fraction_bits, bias;
-} HalfFormat;
-
-static HalfFormat half_format(DType dtype) {
-    return dtype == XJ_F16 ? (HalfFormat){10, 15} : (HalfFormat){7, 127};
-}
-
-static Bits half_of_real(HalfFormat format, double value) {
+static Bits half_of_real(DType dtype, double value) {
     Bits sign = signbit(value) ? 0x8000 : 0;
-    Bits infinity = (Bits)(2 * format.bias + 1) << format.fraction_bits;
-    if (isnan(value)) return sign | infinity | (Bits)1 << (format.fraction_bits - 1);
-    int exponent = MAX(ilogb(value), 1 - format.bias);
-    if (exponent > format.bias) return sign | infinity;
+    Bits infinity = (Bits)(2 * exponent_bias(dtype) + 1) << fraction_bits(dtype);
+    if (isnan(value)) return sign | infinity | (Bits)1 << (fraction_bits(dtype) - 1);
+    int exponent = MAX(ilogb(value), 1 - exponent_bias(dtype));
+    if (exponent > exponent_bias(dtype)) return sign | infinity;
     /* The significand's leading one, and any carry from its rounding, add into the exponent's field. */
-    Bits significand = (Bits)roundeven(ldexp(fabs(value), format.fraction_bits - exponent));
-    return sign | (((Bits)(exponent + format.bias - 1) << format.fraction_bits) + significand);
+    Bits significand = (Bits)roundeven(ldexp(fabs(value), fraction_bits(dtype) - exponent));
+    return sign | (((Bits)(exponent + exponent_bias(dtype) - 1) << fraction_bits(dtype)) + significand);
 }
 
-static double half_as_real(HalfFormat format, Bits bits) {
-    int field = (int)(bits & 0x7fff) >> format.fraction_bits, one = 1 << format.fraction_bits;
+static double half_as_real(DType dtype, Bits bits) {
+    int field = (int)(bits & 0x7fff) >> fraction_bits(dtype), one = 1 << fraction_bits(dtype);
     int fraction = (int)bits & (one - 1);
     double size =
-        ldexp(field ? one + fraction : fraction, MAX(field, 1) - format.bias - format.fraction_bits);
-    if (field == 2 * format.bias + 1) size = fraction ? NAN : INFINITY;
+        ldexp(field ? one + fraction : fraction, MAX(field, 1) - exponent_bias(dtype) - fraction_bits(dtype));
+    if (field == 2 * exponent_bias(dtype) + 1) size = fraction ? NAN : INFINITY;
     return bits & 0x8000 ? -size : size;
 }
 
@@ -228,7 +214,7 @@ Bits bits_of_real(DType dtype, double value) {
     case XJ_F64: return (Double){.real = value}.bits;
     case XJ_F32: return (Single){.real = (float)value}.bits;
     case XJ_F16:
-    case XJ_BF16: return half_of_real(half_format(dtype), value);
+    case XJ_BF16: return half_of_real(dtype, value);
     case XJ_BOOL: return value != 0;
     default: return saturate(dtype, value);
     }
@@ -252,7 +238,7 @@ double bits_as_real(DType dtype, Bits bits) {
     case XJ_F64: return (Double){.bits = bits}.real;
     case XJ_F32: return (Single){.bits = (uint32_t)bits}.real;
     case XJ_F16:
-    case XJ_BF16: return half_as_real(half_format(dtype), bits);
+    case XJ_BF16: return half_as_real(dtype, bits);
     default: return is_signed(dtype) ? (double)bits_as_int(dtype, bits) : (double)bits;
     }
 }

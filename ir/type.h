@@ -1,9 +1,9 @@
 /* Element types, shapes, and single elements. */
 #pragma once
 
+#include "base/dtypes.h"
 #include "base/text.h"
 
-typedef xj_dtype DType;
 typedef xj_shape Shape;
 
 typedef struct {
@@ -12,17 +12,6 @@ typedef struct {
 } Type;
 
 #define MAX_ARRAY_BYTES (INT64_C(1) << 47)
-
-static inline bool is_float(DType t) { return t >= XJ_F16; }
-static inline bool is_half(DType t) { return t == XJ_F16 || t == XJ_BF16; }
-static inline bool is_signed(DType t) { return t >= XJ_I8 && t <= XJ_I64; }
-static inline bool is_unsigned(DType t) { return t >= XJ_U8 && t <= XJ_U64; }
-static inline bool is_integer(DType t) { return is_signed(t) || is_unsigned(t); }
-static inline int dtype_bytes(DType t) { return (int)xj_dtype_bytes(t); }
-
-DType unsigned_like(DType t);     /* of the same width */
-DType signed_like(DType t);       /* of the same width */
-DType accumulator_dtype(DType t); /* f32 for f16 and bf16, else `t` */
 
 int64_t shape_size(const Shape *shape);
 bool shape_equal(const Shape *a, const Shape *b);

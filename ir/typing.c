@@ -13,20 +13,20 @@ typedef struct {
     const Id *args;
     int count;
     const Attrs *attrs;
-} Draft;
+} NewNode;
 
 #define NEED(draft, truth, format, ...) \
     ((truth) ? (void)0 : fail(XJ_INVALID_PROGRAM, "%s " format, op_info[(draft)->op].name, ##__VA_ARGS__))
 
-static Type operand(const Draft *d, int i) { return type_of(d->g, d->args[i]); }
+static Type operand(const NewNode *d, int i) { return type_of(d->g, d->args[i]); }
 static Phrase text_of(Type type) { return type_text(type.dtype, &type.shape); }
-static Phrase operand_text(const Draft *d, int i) { return text_of(operand(d, i)); }
+static Phrase operand_text(const NewNode *d, int i) { return text_of(operand(d, i)); }
 
 static Type stacked(int64_t length, Type type) {
     return checked_type(type.dtype, shape_join(XJ_SHAPE(length), type.shape));
 }
 
-static void need_kind(const Draft *d, int takes, DType dtype) {
+static void need_kind(const NewNode *d, int takes, DType dtype) {
     static const char *const names[] = {[INTS] = "integers",
                                         [FLOATS] = "floats",
                                         [LOGICAL] = "bools or integers",
@@ -35,17 +35,17 @@ static void need_kind(const Draft *d, int takes, DType dtype) {
     NEED(d, takes & kind, "takes %s, not %s", names[takes], xj_dtype_name(dtype));
 }
 
-static void need_same_dtype(const Draft *d, int i, int j) {
+static void need_same_dtype(const NewNode *d, int i, int j) {
     NEED(d, dtype_of(d->g, d->args[i]) == dtype_of(d->g, d->args[j]),
          "needs operands of one element type, not %s and %s", operand_text(d, i).at, operand_text(d, j).at);
 }
 
-static void need_axis(const Draft *d, int64_t axis, Type of) {
+static void need_axis(const NewNode *d, int64_t axis, Type of) {
     NEED(d, axis >= 0 && axis < of.shape.rank, "names axis %" PRId64 ", which %s lacks", axis,
          text_of(of).at);
 }
 
-static void need_ascending(const Draft *d, const Shape *axes, Type of) {
+static void need_ascending(const NewNode *d, const Shape *axes, Type of) {
     for (int i = 0; i < axes->rank; i++) {
         need_axis(d, axes->dims[i], of);
         NEED(d, i == 0 || axes->dims[i - 1] < axes->dims[i], "needs ascending axes, not %s",
@@ -60,7 +60,7 @@ static bool starts_with(const Shape *shape, const Shape *prefix) {
 
 void check_operands(const Graph *g, Op op, const Id *args, int count) {
     REQUIRE(op > OP_NONE && op < OP_COUNT);
-    const Draft *d = &(Draft){g, op, args, count, NULL};
+    const NewNode *d = &(NewNode){g, op, args, count, NULL};
     int arity = op_info[op].arity;
     NEED(d, arity < 0 || count == arity, "takes %d operand%s, not %d", arity, arity == 1 ? "" : "s", count);
     for (int i = 0; i < count; i++) {
@@ -78,7 +78,7 @@ void check_operands(const Graph *g, Op op, const Id *args, int count) {
 }
 
 DType elementwise_dtype(const Graph *g, Op op, const Id *args, int count, const Attrs *attrs) {
-    const Draft *d = &(Draft){g, op, args, count, attrs};
+    const NewNode *d = &(NewNode){g, op, args, count, attrs};
     const Node *last = node_at(g, args[count - 1]);
     for (int i = 0; i < count - 1; i++) {
         NEED(d, shape_of(g, args[i]) == last->shape, "needs operands of one shape, not %s and %s",
@@ -110,7 +110,7 @@ DType elementwise_dtype(const Graph *g, Op op, const Id *args, int count, const 
 
 /* ---- Leaves and views ---- */
 
-static Type leaf_type(const Draft *d) {
+static Type leaf_type(const NewNode *d) {
     Type type = checked_type(d->attrs->dtype, d->attrs->shape);
     need_kind(d, op_info[d->op].takes, type.dtype);
     if (d->op == OP_IOTA) need_axis(d, d->attrs->axis, type);
@@ -119,7 +119,7 @@ static Type leaf_type(const Draft *d) {
     return type;
 }
 
-static Type broadcast_type(const Draft *d) {
+static Type broadcast_type(const NewNode *d) {
     Type x = operand(d, 0), type = checked_type(x.dtype, d->attrs->shape);
     need_ascending(d, &d->attrs->axes, type);
     Shape kept = shape_pick(&type.shape, &d->attrs->axes);
@@ -128,7 +128,7 @@ static Type broadcast_type(const Draft *d) {
     return type;
 }
 
-static Type reshape_type(const Draft *d) {
+static Type reshape_type(const NewNode *d) {
     Type x = operand(d, 0), type = checked_type(x.dtype, d->attrs->shape);
     NEED(d, shape_size(&x.shape) == shape_size(&type.shape),
          "cannot turn %s into %s: %" PRId64 " elements are not %" PRId64, text_of(x).at, text_of(type).at,
@@ -136,7 +136,7 @@ static Type reshape_type(const Draft *d) {
     return type;
 }
 
-static Type transpose_type(const Draft *d) {
+static Type transpose_type(const NewNode *d) {
     Type x = operand(d, 0);
     const Shape *axes = &d->attrs->axes;
     NEED(d, axes->rank == x.shape.rank && axes_other_than(axes, axes->rank).rank == 0,
@@ -145,7 +145,7 @@ static Type transpose_type(const Draft *d) {
 }
 
 /* A slice and a pad both lay a strided grid of `part`'s shape inside `whole`. */
-static void need_grid(const Draft *d, Type part, Type whole) {
+static void need_grid(const NewNode *d, Type part, Type whole) {
     const Shape *starts = &d->attrs->starts, *steps = &d->attrs->steps;
     int rank = whole.shape.rank;
     bool fits = part.shape.rank == rank && starts->rank == rank && steps->rank == rank;
@@ -158,13 +158,13 @@ static void need_grid(const Draft *d, Type part, Type whole) {
          tuple_text(starts).at, tuple_text(steps).at);
 }
 
-static Type slice_type(const Draft *d) {
+static Type slice_type(const NewNode *d) {
     Type x = operand(d, 0), type = checked_type(x.dtype, d->attrs->shape);
     need_grid(d, type, x);
     return type;
 }
 
-static Type pad_type(const Draft *d) {
+static Type pad_type(const NewNode *d) {
     Type x = operand(d, 0), type = checked_type(x.dtype, d->attrs->shape);
     need_same_dtype(d, 0, 1);
     NEED(d, operand(d, 1).shape.rank == 0, "fills with a scalar, not %s", operand_text(d, 1).at);
@@ -172,7 +172,7 @@ static Type pad_type(const Draft *d) {
     return type;
 }
 
-static Type concatenate_type(const Draft *d) {
+static Type concatenate_type(const NewNode *d) {
     NEED(d, d->count > 0, "needs at least one array");
     Type type = operand(d, 0);
     int axis = d->attrs->axis;
@@ -192,7 +192,7 @@ static Type concatenate_type(const Draft *d) {
 }
 
 /* Checks the index operands, from `first` on, and the windows; gives the shape [B.., I.., W..]. */
-static Shape windows_shape(const Draft *d, int first, const Shape *sizes) {
+static Shape windows_shape(const NewNode *d, int first, const Shape *sizes) {
     Type x = operand(d, 0), index = operand(d, first);
     int batch = d->attrs->batch, indexed = d->count - first;
     NEED(d, batch >= 0 && batch <= x.shape.rank - indexed, "cannot index %d axes of %s after %d batch axes",
@@ -214,14 +214,14 @@ static Shape windows_shape(const Draft *d, int first, const Shape *sizes) {
     return shape_join(index.shape, *sizes);
 }
 
-static Type gather_type(const Draft *d) {
+static Type gather_type(const NewNode *d) {
     NEED(d, d->count >= 2, "needs an array and indices");
     return checked_type(operand(d, 0).dtype, windows_shape(d, 1, &d->attrs->sizes));
 }
 
 /* ---- Ops that combine elements ---- */
 
-static void need_combine(const Draft *d, DType dtype) {
+static void need_combine(const NewNode *d, DType dtype) {
     Combine combine = d->attrs->combine;
     bool allowed = combine > COMBINE_NONE && combine < COMBINE_COUNT;
     NEED(d, allowed, "needs a way to combine elements, such as \"sum\"");
@@ -231,7 +231,7 @@ static void need_combine(const Draft *d, DType dtype) {
     if (combine != COMBINE_SET) need_kind(d, op_info[combine_op(combine)].takes, dtype);
 }
 
-static Type scatter_type(const Draft *d) {
+static Type scatter_type(const NewNode *d) {
     NEED(d, d->count >= 3, "needs an array, updates and indices");
     Type x = operand(d, 0), updates = operand(d, 1), index = operand(d, 2);
     need_same_dtype(d, 0, 1);
@@ -243,14 +243,14 @@ static Type scatter_type(const Draft *d) {
     return x;
 }
 
-static void need_i32_positions(const Draft *d, int64_t extent) {
+static void need_i32_positions(const NewNode *d, int64_t extent) {
     if (extent > INT64_C(1) << 31)
         fail(XJ_LIMIT_EXCEEDED,
              "%s gives i32 positions, and an axis of %" PRId64 " passes their limit of 2^31",
              d->op == OP_REDUCE ? combine_name(d->attrs->combine) : "argsort", extent);
 }
 
-static Type reduce_type(const Draft *d) {
+static Type reduce_type(const NewNode *d) {
     Type x = operand(d, 0);
     const Shape *axes = &d->attrs->axes;
     need_combine(d, x.dtype);
@@ -265,14 +265,14 @@ static Type reduce_type(const Draft *d) {
     return checked_type(x.dtype, without_axes(&x.shape, *axes));
 }
 
-static Type cumulative_type(const Draft *d) {
+static Type cumulative_type(const NewNode *d) {
     Type x = operand(d, 0);
     need_combine(d, x.dtype);
     need_axis(d, d->attrs->axis, x);
     return x;
 }
 
-static Type argsort_type(const Draft *d) {
+static Type argsort_type(const NewNode *d) {
     Shape shape = operand(d, 0).shape;
     int64_t length = d->attrs->length;
     NEED(d, shape.rank > 0 && length >= 0 && length <= shape.dims[shape.rank - 1],
@@ -282,7 +282,7 @@ static Type argsort_type(const Draft *d) {
     return checked_type(XJ_I32, shape);
 }
 
-static Type dot_type(const Draft *d) {
+static Type dot_type(const NewNode *d) {
     Type a = operand(d, 0), b = operand(d, 1);
     int rank = a.shape.rank;
     need_same_dtype(d, 0, 1);
@@ -303,7 +303,7 @@ static Type dot_type(const Draft *d) {
 static Type port_type(const Graph *g, Port port) { return type_of(g, port.id); }
 
 /* The sub-graph takes the operands from `first` on: rows of those that are scanned. */
-static void need_parameters(const Draft *d, Subgraph sub, const char *role, int first) {
+static void need_parameters(const NewNode *d, Subgraph sub, const char *role, int first) {
     NEED(d, sub, "needs a %s", role);
     NEED(d, sub->inputs.count == d->count - first, "has %d operands for a %s that takes %d", d->count - first,
          role, sub->inputs.count);
@@ -316,11 +316,11 @@ static void need_parameters(const Draft *d, Subgraph sub, const char *role, int 
     }
 }
 
-static void check_loop(const Draft *d) {
+static void check_loop(const NewNode *d) {
     const Attrs *attrs = d->attrs;
     NEED(d, attrs->carries >= 0 && attrs->scanned >= 0 && attrs->scanned <= d->count - attrs->carries,
          "cannot carry %d and scan %d of %d operands", attrs->carries, attrs->scanned, d->count);
-    NEED(d, attrs->length >= 0, "cannot turn %" PRId64 " times", attrs->length);
+    NEED(d, attrs->length >= 0, "cannot run %" PRId64 " times", attrs->length);
     need_parameters(d, attrs->body, "body", 0);
     int given = attrs->body->outputs.count;
     NEED(d, d->op == OP_SCAN ? given >= attrs->carries : given == attrs->carries,
@@ -341,7 +341,7 @@ static void check_loop(const Draft *d) {
          text_of(answer).at);
 }
 
-static void check_cond(const Draft *d) {
+static void check_cond(const NewNode *d) {
     NEED(d, d->count > 0, "needs a condition");
     NEED(d, type_equal(operand(d, 0), (Type){.dtype = XJ_BOOL}), "needs a bool scalar, not %s",
          operand_text(d, 0).at);
@@ -356,7 +356,7 @@ static void check_cond(const Draft *d) {
     }
 }
 
-static void check_call(const Draft *d) {
+static void check_call(const NewNode *d) {
     if (d->op == OP_ALL_REDUCE) {
         for (int i = 0; i < d->count; i++) need_combine(d, operand(d, i).dtype);
         return;
@@ -374,7 +374,7 @@ static int linalg_types(const Graph *g, Op op, const Id *args, const Attrs *attr
 }
 
 Type node_type(const Graph *g, Op op, const Id *args, int count, const Attrs *attrs) {
-    const Draft *d = &(Draft){g, op, args, count, attrs};
+    const NewNode *d = &(NewNode){g, op, args, count, attrs};
     switch (op) {
     case OP_INPUT:
     case OP_CONSTANT:

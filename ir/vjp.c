@@ -40,7 +40,7 @@ static void cond_vjp(const Control *c, Id *cotangents) {
         if (c->wanted[i]) cotangents[i] = ir_result(c->g, backward, next++);
 }
 
-/* The same scan, which after its own results stacks the carries that each turn began with. */
+/* The same scan, which after its own results stacks the carries that each iteration began with. */
 static Id recording_scan(const Control *c) {
     Attrs attrs = *c->node->attrs;
     Graph *body = graph_new_inside(c->g);
@@ -58,10 +58,10 @@ typedef struct {
     const Control *c;
     Graph *body;
     Ids args;
-} Loop;
+} BackwardScan;
 
 /* Adds an operand, and returns what the body sees of it. */
-static Id pass_in(Loop *loop, Id operand, bool by_rows) {
+static Id pass_in(BackwardScan *loop, Id operand, bool by_rows) {
     Type type = type_of(loop->c->g, operand);
     if (by_rows) type = row_of(type);
     PUSH(loop->c->scratch, loop->args, operand);
@@ -78,7 +78,7 @@ static void scan_vjp(const Control *c, Id *cotangents) {
     Id *inputs = NEW(c->scratch, Id, count), *totals = NEW(c->scratch, Id, count);
     Id *given = NEW(c->scratch, Id, results), *found = NEW(c->scratch, Id, count);
     Id recorded = recording_scan(c);
-    Loop loop = {.c = c, .body = graph_new_inside(g)};
+    BackwardScan loop = {.c = c, .body = graph_new_inside(g)};
     Attrs backward = {.body = loop.body, .length = attrs->length, .reverse = !attrs->reverse};
 
     for (int i = 0; i < first_row; i++)
@@ -134,7 +134,7 @@ static void backward_node(Backward *b, Id id) {
     }
     if (node->op == OP_WHILE)
         fail(XJ_INVALID_PROGRAM,
-             "a gradient cannot pass through while_loop, whose number of turns is not known: "
+             "a gradient cannot pass through while_loop, whose number of iterations is not known: "
              "use scan, or fori_loop with static bounds; or use jvp or jacfwd");
     const Id *given = b->result_cotangents[id] ? b->result_cotangents[id] : &b->cotangents[id];
     Id *found = NEW(b->scratch, Id, node->arg_count);

@@ -12,7 +12,7 @@ typedef struct {
     xj_graph *graph;
     xj_device *device;
     const xj_bench_options *options;
-} Request;
+} BenchArgs;
 
 static void report_compiling(xj_report *report, Table *table, CompileTimes times, double trace_ms,
                              double compile_ms) {
@@ -134,7 +134,7 @@ static void report_kernels(xj_report *report, const Trial *trial, double seconds
 }
 
 static void write_bench(xj_report *report, Arena *arena, const void *asked) {
-    const Request *request = asked;
+    const BenchArgs *request = asked;
     xj_device *device = request->device;
     REQUIRE_ARGUMENT(device);
     xj_bench_options options;
@@ -184,5 +184,5 @@ static void write_bench(xj_report *report, Arena *arena, const void *asked) {
 }
 
 xj_status xj_bench(xj_graph *graph, xj_device *device, const xj_bench_options *options, xj_report **report) {
-    return report_make(report, write_bench, &(Request){graph, device, options});
+    return report_make(report, write_bench, &(BenchArgs){graph, device, options});
 }

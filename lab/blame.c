@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { MOST_LINES_SHOWN = 10 };
+enum { MAX_LINES_SHOWN = 10 };
 
 typedef struct {
     const Site *site;
@@ -44,15 +44,15 @@ static void report_lines(xj_report *report, const Study *study, const Row *row) 
         const char *source = site_describe(study, report, charges[i].site);
         json_number(report, "rel_error", charges[i].error);
         json_end(report);
-        if (i < MOST_LINES_SHOWN)
+        if (i < MAX_LINES_SHOWN)
             table_row(&table, "\t%s\t%d\t%s", error_text(charges[i].error).at, charges[i].site->at.line,
                       source);
     }
     json_end(report);
     text_printf(&report->text, "\nerror under %s, given to one line at a time:\n", row->label);
     table_print(&table, &report->text);
-    if (sites.count > MOST_LINES_SHOWN)
-        text_printf(&report->text, "   and %d lines with less\n", sites.count - MOST_LINES_SHOWN);
+    if (sites.count > MAX_LINES_SHOWN)
+        text_printf(&report->text, "   and %d lines with less\n", sites.count - MAX_LINES_SHOWN);
 }
 
 void report_blame(xj_report *report, const Study *study, const Row *row, int index) {

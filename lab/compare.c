@@ -6,7 +6,7 @@
 #include <string.h>
 
 static const double default_seconds = 0.1;
-enum { MOST_ROWS = 4096 };
+enum { MAX_ROWS = 4096 };
 
 /* The columns that say what a row is. */
 enum { CHOICE_DEVICE, CHOICE_PRECISION, CHOICE_MATH, CHOICE_COMPUTE, CHOICE_FUSION, CHOICE_COUNT };
@@ -25,12 +25,12 @@ typedef struct {
     xj_device *const *devices;
     int device_count;
     const xj_compare_options *options;
-} Request;
+} CompareArgs;
 
 /* ---- Choosing the rows ---- */
 
 static void add_row(const Study *study, Rows *rows, xj_device *device, Policy policy, xj_fusion fusion) {
-    if (rows->count == MOST_ROWS) fail(XJ_LIMIT_EXCEEDED, "a comparison may have %d rows at most", MOST_ROWS);
+    if (rows->count == MAX_ROWS) fail(XJ_LIMIT_EXCEEDED, "a comparison may have %d rows at most", MAX_ROWS);
     policy = (Policy){policy.precision ?: XJ_PRECISION_FULL, policy.math ?: XJ_MATH_STRICT,
                       policy.compute ?: XJ_F32};
     PUSH(study->arena, *rows, (Row){device, policy, fusion ?: XJ_FUSION_FULL});
@@ -148,7 +148,7 @@ static void report_rows(xj_report *report, Study *study, Rows rows) {
 }
 
 static void write_comparison(xj_report *report, Arena *arena, const void *asked) {
-    const Request *request = asked;
+    const CompareArgs *request = asked;
     if (!request->devices || request->device_count < 1)
         fail(XJ_INVALID_ARGUMENT, "xj_compare needs a device");
     Study study = {arena, .graph = builder_graph(request->graph)};
@@ -184,5 +184,5 @@ static void write_comparison(xj_report *report, Arena *arena, const void *asked)
 
 xj_status xj_compare(xj_graph *graph, xj_device *const *devices, int device_count,
                      const xj_compare_options *options, xj_report **report) {
-    return report_make(report, write_comparison, &(Request){graph, devices, device_count, options});
+    return report_make(report, write_comparison, &(CompareArgs){graph, devices, device_count, options});
 }

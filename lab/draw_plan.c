@@ -9,7 +9,7 @@
 enum { PORT_LETTERS = 28, BOX_LETTERS = 76, PADDING = 8, ARROW = 30, GAP = 34, LANE_WIDTH = 14 };
 enum { PORT_WIDTH = PORT_LETTERS * SVG_LETTER_WIDTH + 2 * PADDING, PORT_HEIGHT = 22, PORT_PITCH = 27 };
 enum { BOX_X = SVG_MARGIN + PORT_WIDTH + ARROW, BOX_WIDTH = BOX_LETTERS * SVG_LETTER_WIDTH + 2 * PADDING };
-enum { MOST_SOURCE_LINES = 6, MOST_LANES = 24, BASELINE = 13 };
+enum { MAX_SOURCE_LINES = 6, MAX_LANES = 24, BASELINE = 13 };
 
 typedef struct {
     int top, bottom;
@@ -76,12 +76,12 @@ static void draw_stage(Drawing *d, int index, int top) {
     write_line(&words, &y, "bold", stage->title);
     if (launch->method) write_line(&words, &y, "faint", launch->method);
     if (*stage->ops) write_line(&words, &y, "faint", stage->ops);
-    for (int i = 0; i < MIN(lines->count, MOST_SOURCE_LINES); i++)
+    for (int i = 0; i < MIN(lines->count, MAX_SOURCE_LINES); i++)
         write_line(&words, &y, "",
                    phrase_printf("%3d | %s", lines->at[i], listing_line(&d->e->listing, lines->at[i])).at);
-    if (lines->count > MOST_SOURCE_LINES)
+    if (lines->count > MAX_SOURCE_LINES)
         write_line(&words, &y, "faint",
-                   phrase_printf("    | and %d more lines", lines->count - MOST_SOURCE_LINES).at);
+                   phrase_printf("    | and %d more lines", lines->count - MAX_SOURCE_LINES).at);
 
     int ports_end = connect(d, index, top + PADDING / 2), bottom = MAX(y + PADDING, ports_end);
     d->boxes[index].top = top;
@@ -95,11 +95,11 @@ static void draw_stage(Drawing *d, int index, int top) {
 
 /* Returns how many lanes the edges took. */
 static int draw_edges(Drawing *d) {
-    int busy_until[MOST_LANES] = {0}, lanes = 0, right = BOX_X + BOX_WIDTH;
+    int busy_until[MAX_LANES] = {0}, lanes = 0, right = BOX_X + BOX_WIDTH;
     for (int index = 0; index < d->e->stages.count; index++) {
         const Box *from = &d->boxes[index];
         int lane = 0;
-        while (lane + 1 < MOST_LANES && busy_until[lane] > index) lane++;
+        while (lane + 1 < MAX_LANES && busy_until[lane] > index) lane++;
         FOR_EACH(reader, from->readers) {
             const Box *to = &d->boxes[*reader];
             if (*reader == index + 1) {

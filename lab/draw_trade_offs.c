@@ -7,12 +7,12 @@
 #include <string.h>
 
 enum { LEFT = 90, TOP = 56, WIDTH = 660, HEIGHT = 400, RIGHT = LEFT + WIDTH, BOTTOM = TOP + HEIGHT };
-enum { INSET = 18, RADIUS = 5, LABEL_GAP = 12, TEXT_DROP = 5, MOST_LETTERS = 84, MOST_ERROR_TICKS = 12 };
+enum { INSET = 18, RADIUS = 5, LABEL_GAP = 12, TEXT_DROP = 5, MAX_LETTERS = 84, MAX_ERROR_TICKS = 12 };
 
 /* The logarithms at an axis's two ends. */
 typedef struct {
     double low, high;
-} Span;
+} LogRange;
 
 typedef struct {
     int left, right, y;
@@ -21,28 +21,28 @@ typedef struct {
 typedef struct {
     Arena *arena;
     Text shapes;
-    Span time, error;
+    LogRange time, error;
     bool has_exact, has_not_finite; /* each takes a decade of its own, at an end of the error's axis */
     VEC(Spot) taken;
 } Plot;
 
 static void choose_spans(Plot *plot, Rows rows) {
-    Span time = {INFINITY, -INFINITY}, error = time;
+    LogRange time = {INFINITY, -INFINITY}, error = time;
     FOR_EACH(row, rows) {
         double digits = log10(row->error.relative);
-        time = (Span){fmin(time.low, log10(row->median_ms)), fmax(time.high, log10(row->median_ms))};
+        time = (LogRange){fmin(time.low, log10(row->median_ms)), fmax(time.high, log10(row->median_ms))};
         if (isfinite(digits))
-            error = (Span){fmin(error.low, floor(digits)), fmax(error.high, floor(digits) + 1)};
+            error = (LogRange){fmin(error.low, floor(digits)), fmax(error.high, floor(digits) + 1)};
         plot->has_exact |= row->error.relative == 0;
         plot->has_not_finite |= !isfinite(row->error.relative);
     }
-    if (error.low > error.high) error = (Span){-8, -7};
+    if (error.low > error.high) error = (LogRange){-8, -7};
     double room = fmax((time.high - time.low) / 5, 0.21); /* enough for a tick to fall inside */
-    plot->time = (Span){time.low - room, time.high + room};
-    plot->error = (Span){error.low - plot->has_exact, error.high + plot->has_not_finite};
+    plot->time = (LogRange){time.low - room, time.high + room};
+    plot->error = (LogRange){error.low - plot->has_exact, error.high + plot->has_not_finite};
 }
 
-static int scale(Span span, double value, int length) {
+static int scale(LogRange span, double value, int length) {
     return (int)lround(length * (fmin(fmax(log10(value), span.low), span.high) - span.low) /
                        (span.high - span.low));
 }
@@ -61,17 +61,16 @@ static void draw_time_axis(Plot *plot) {
             double ms = steps[i] * pow(10, decade);
             if (log10(ms) < plot->time.low || log10(ms) > plot->time.high) continue;
             svg_line(&plot->shapes, x_of(plot, ms), TOP, x_of(plot, ms), BOTTOM, "grid");
-            svg_label(&plot->shapes, x_of(plot, ms), BOTTOM + SVG_MARGIN, "faint middle", MOST_LETTERS,
+            svg_label(&plot->shapes, x_of(plot, ms), BOTTOM + SVG_MARGIN, "faint middle", MAX_LETTERS,
                       time_text(ms).at);
         }
     }
-    svg_label(&plot->shapes, LEFT + WIDTH / 2, BOTTOM + 2 * SVG_MARGIN + TEXT_DROP, "middle", MOST_LETTERS,
+    svg_label(&plot->shapes, LEFT + WIDTH / 2, BOTTOM + 2 * SVG_MARGIN + TEXT_DROP, "middle", MAX_LETTERS,
               "time of a call (filled: no other is both as fast and as accurate)");
 }
 
 static void draw_error_axis(Plot *plot) {
-    int low = (int)plot->error.low, high = (int)plot->error.high,
-        stride = (high - low) / MOST_ERROR_TICKS + 1;
+    int low = (int)plot->error.low, high = (int)plot->error.high, stride = (high - low) / MAX_ERROR_TICKS + 1;
     for (int decade = low; decade <= high; decade++) {
         const char *name = decade == low && plot->has_exact         ? "exact"
                            : decade == high && plot->has_not_finite ? "NaN, inf"
@@ -79,7 +78,7 @@ static void draw_error_axis(Plot *plot) {
         if (!name && (decade - low) % stride) continue;
         int y = y_of(plot, pow(10, decade));
         svg_line(&plot->shapes, LEFT, y, RIGHT, y, "grid");
-        svg_label(&plot->shapes, LEFT - LABEL_GAP, y + TEXT_DROP, "faint end", MOST_LETTERS,
+        svg_label(&plot->shapes, LEFT - LABEL_GAP, y + TEXT_DROP, "faint end", MAX_LETTERS,
                   name ?: phrase_printf("1e%d", decade).at);
     }
 }
@@ -104,7 +103,7 @@ static void draw_label(Plot *plot, int x, int y, const char *label) {
         if (!is_free(plot, spot)) continue;
         PUSH(plot->arena, plot->taken, spot);
         if (rise) svg_line(&plot->shapes, x, y, near - side * TEXT_DROP, spot.y, "");
-        svg_label(&plot->shapes, near, spot.y + TEXT_DROP, side > 0 ? "halo" : "halo end", MOST_LETTERS,
+        svg_label(&plot->shapes, near, spot.y + TEXT_DROP, side > 0 ? "halo" : "halo end", MAX_LETTERS,
                   label);
         return;
     }
@@ -127,7 +126,7 @@ static void draw_front(Plot *plot, Rows rows) {
 void draw_trade_offs(const Study *study, Rows rows, Text *svg) {
     Plot plot = {study->arena, {study->arena}};
     choose_spans(&plot, rows);
-    svg_label(&plot.shapes, LEFT, SVG_MARGIN + LABEL_GAP, "bold", MOST_LETTERS,
+    svg_label(&plot.shapes, LEFT, SVG_MARGIN + LABEL_GAP, "bold", MAX_LETTERS,
               arena_printf(plot.arena, "%s: relative error against f64", basename(study->listing.name)));
     draw_time_axis(&plot);
     draw_error_axis(&plot);

@@ -27,7 +27,7 @@ static void print_kernels(const Plan *plan, const Target *target, Form form, Tex
     bool ptx = form == FORM_ASSEMBLY && target_is_ptx(target);
     for (int i = 0; i < plan->kernels.count; i++) {
         Bytes code =
-            module_compile(text->arena, target, plan->kernels.at[i].ir, plan_kernel_name(i).at, form);
+            module_compile(text->arena, target, plan->kernels.at[i].bitcode, plan_kernel_name(i).at, form);
         if (ptx)
             append_ptx(text, &seen, code.at);
         else
@@ -40,8 +40,8 @@ static void print_kernels(const Plan *plan, const Target *target, Form form, Tex
 
 static void print_stage(const Graph *g, const Target *target, const xj_compile_options *options,
                         xj_stage stage, Text *text) {
-    if (stage > XJ_STAGE_GRAPH) g = plan_optimize(text->arena, g, options, target);
-    if (stage <= XJ_STAGE_OPTIMIZED) {
+    if (stage != XJ_STAGE_GRAPH) g = plan_optimize(text->arena, g, options, target);
+    if (stage == XJ_STAGE_GRAPH || stage == XJ_STAGE_OPTIMIZED) {
         graph_print(g, text);
         return;
     }

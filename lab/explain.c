@@ -4,14 +4,14 @@
 
 #include <string.h>
 
-enum { MOST_LINES_SHOWN = 12 };
+enum { MAX_LINES_SHOWN = 12 };
 
 typedef struct {
     xj_graph *graph;
     xj_device *device;
     const char *target;
     const xj_compile_options *options;
-} Request;
+} ExplainArgs;
 
 /* ---- From steps to stages ---- */
 
@@ -35,12 +35,12 @@ static const char *ops_text(Arena *arena, const Step *step) {
 
 static const char **repeats_of_steps(Arena *arena, const Plan *plan) {
     const char **repeats = NEW(arena, const char *, plan->steps.count);
-    const double *turns = plan_step_turns(arena, plan);
+    const double *runs = plan_trip_counts(arena, plan);
     for (int i = 0; i < plan->steps.count; i++) {
         const Step *step = &plan->steps.at[i];
         for (int inner = i + 1; inner < step->end && step->kind != STEP_REPEAT; inner++)
             repeats[inner] = repeats[inner] ?: step->kind == STEP_WHILE ? "in a loop" : "in a branch";
-        if (!repeats[i]) repeats[i] = turns[i] == 1 ? "" : arena_printf(arena, "%.0f times", turns[i]);
+        if (!repeats[i]) repeats[i] = runs[i] == 1 ? "" : arena_printf(arena, "%.0f times", runs[i]);
     }
     return repeats;
 }
@@ -59,7 +59,7 @@ static void collect_stages(Explanation *e) {
             Phrase key =
                 phrase_printf("%d %s", step->kernel, lines_text(step->lines.at, step->lines.count).at);
             int64_t *first = map_slot(e->arena, &first_kernels, key.at, strlen(key.at));
-            stage.twin = (int)*first;
+            stage.same_as = (int)*first;
             *first = *first ?: stage.kernel;
         }
         PUSH(e->arena, e->stages, stage);
@@ -103,16 +103,16 @@ static int print_stage(Text *text, const Explanation *e, const Stage *stage) {
     if (step->launch.flops) text_printf(text, ", %s", amount_text((double)step->launch.flops, "FLOP").at);
     if (*stage->repeats) text_printf(text, ", %s", stage->repeats);
     text_printf(text, "\n");
-    if (stage->twin) {
-        text_printf(text, "  the same code as kernel %d\n", stage->twin);
+    if (stage->same_as) {
+        text_printf(text, "  the same code as kernel %d\n", stage->same_as);
         return count;
     }
     if (step->launch.method) text_printf(text, "  method: %s\n", step->launch.method);
     if (*stage->ops) print_ops(text, e, stage);
-    for (int i = 0; i < MIN(step->lines.count, MOST_LINES_SHOWN); i++)
+    for (int i = 0; i < MIN(step->lines.count, MAX_LINES_SHOWN); i++)
         text_printf(text, "  %4d | %s\n", step->lines.at[i], listing_line(&e->listing, step->lines.at[i]));
-    if (step->lines.count > MOST_LINES_SHOWN)
-        text_printf(text, "       | and %d more lines\n", step->lines.count - MOST_LINES_SHOWN);
+    if (step->lines.count > MAX_LINES_SHOWN)
+        text_printf(text, "       | and %d more lines\n", step->lines.count - MAX_LINES_SHOWN);
     return count;
 }
 
@@ -195,7 +195,7 @@ static void report_cuts(xj_report *report, Explanation *e) {
 }
 
 static void write_explanation(xj_report *report, Arena *arena, const void *asked) {
-    const Request *request = asked;
+    const ExplainArgs *request = asked;
     Target target = {0};
     if (request->target)
         fail_unless_ok(target_named(request->target, &target));
@@ -240,10 +240,10 @@ static void write_explanation(xj_report *report, Arena *arena, const void *asked
 
 xj_status xj_explain(xj_graph *graph, xj_device *device, const xj_compile_options *options,
                      xj_report **report) {
-    return report_make(report, write_explanation, &(Request){graph, device, NULL, options});
+    return report_make(report, write_explanation, &(ExplainArgs){graph, device, NULL, options});
 }
 
 xj_status xj_explain_for_target(xj_graph *graph, const char *target, const xj_compile_options *options,
                                 xj_report **report) {
-    return report_make(report, write_explanation, &(Request){graph, NULL, target, options});
+    return report_make(report, write_explanation, &(ExplainArgs){graph, NULL, target, options});
 }

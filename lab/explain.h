@@ -7,7 +7,7 @@
 typedef struct {
     const Step *step;
     int kernel;          /* counting launches from 1; 0 for another kind of step */
-    int twin;            /* an earlier kernel with the same code and lines, or 0 */
+    int same_as;         /* an earlier kernel with the same code and lines, or 0 */
     const char *title;   /* "kernel 2: reduce" */
     const char *repeats; /* "100 times", "in a loop", "in a branch" or "" */
     const char *ops;     /* "add x2, exp, reduce sum" */

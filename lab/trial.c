@@ -9,7 +9,7 @@
 
 /* Calls are timed in batches that last long enough for reading the clock not to count. */
 static const double least_batch_ms = 0.02;
-enum { LEAST_SAMPLES = 3, MOST_SAMPLES = 1 << 16, FIRST_SM_WITH_ALL_POLICIES = 80 };
+enum { MIN_SAMPLES = 3, MAX_SAMPLES = 1 << 16, FIRST_SM_WITH_ALL_POLICIES = 80 };
 
 const char estimated_note[] = "The totals count a while loop's body, and each branch, once.";
 const char emulated_note[] = "An emulated policy has its true error here, but not its speed: that needs "
@@ -76,7 +76,7 @@ Timing trial_time(const Trial *trial, double seconds) {
 
     VEC(double) samples = {0};
     for (double left = 1000 * seconds;
-         samples.count < LEAST_SAMPLES || (left > 0 && samples.count < MOST_SAMPLES);) {
+         samples.count < MIN_SAMPLES || (left > 0 && samples.count < MAX_SAMPLES);) {
         double ms = time_batch(trial, batch);
         PUSH(trial->arena, samples, ms / batch);
         left -= ms;
@@ -101,32 +101,32 @@ Phrase device_text(xj_device *device) {
 }
 
 bool policy_is_emulated(const Target *target, Policy policy) {
-    bool reduced = policy.precision >= XJ_PRECISION_TF32 || is_half(policy.compute);
+    bool reduced = rounds_operands(policy.precision) || is_half(policy.compute);
     return reduced && (!target->gpu || target->emulated || target->sm < FIRST_SM_WITH_ALL_POLICIES);
 }
 
-double *plan_step_turns(Arena *arena, const Plan *plan) {
-    double *turns = NEW(arena, double, plan->steps.count);
-    for (int i = 0; i < plan->steps.count; i++) turns[i] = 1;
+double *plan_trip_counts(Arena *arena, const Plan *plan) {
+    double *runs = NEW(arena, double, plan->steps.count);
+    for (int i = 0; i < plan->steps.count; i++) runs[i] = 1;
     for (int i = 0; i < plan->steps.count; i++) {
         const Step *step = &plan->steps.at[i];
         for (int inner = i + 1; step->kind == STEP_REPEAT && inner < step->end; inner++)
-            turns[inner] *= (double)step->turns;
+            runs[inner] *= (double)step->trip_count;
     }
-    return turns;
+    return runs;
 }
 
 PlanTotals plan_totals(Arena *arena, const Plan *plan) {
     PlanTotals totals = {0};
-    const double *turns = plan_step_turns(arena, plan);
+    const double *runs = plan_trip_counts(arena, plan);
     for (int i = 0; i < plan->steps.count; i++) {
         const Step *step = &plan->steps.at[i];
         totals.estimated |= step->kind == STEP_WHILE || step->kind == STEP_BRANCH;
         if (!step_does_work(step)) continue;
         totals.kernels += step->kind == STEP_LAUNCH;
         totals.calls += step->kind == STEP_CALL;
-        totals.bytes += turns[i] * (double)step->launch.bytes;
-        totals.flops += turns[i] * (double)step->launch.flops;
+        totals.bytes += runs[i] * (double)step->launch.bytes;
+        totals.flops += runs[i] * (double)step->launch.flops;
     }
     return totals;
 }

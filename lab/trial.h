@@ -40,8 +40,8 @@ xj_device_info device_info(xj_device *device);
 /* Whether the target runs a policy by rounding and then doing ordinary arithmetic, so gaining no speed. */
 bool policy_is_emulated(const Target *target, Policy policy);
 
-/* How many times each step runs in a call, taking a while loop to turn once and both branches to be taken. */
-double *plan_step_turns(Arena *arena, const Plan *plan);
+/* How many times each step runs in a call, taking a while loop to run once and both branches to be taken. */
+double *plan_trip_counts(Arena *arena, const Plan *plan);
 
 typedef struct {
     int kernels, calls;
@@ -50,7 +50,9 @@ typedef struct {
 } PlanTotals;
 
 PlanTotals plan_totals(Arena *arena, const Plan *plan);
-static inline bool step_does_work(const Step *step) { return step->kind <= STEP_CALL; }
+static inline bool step_does_work(const Step *step) {
+    return step->kind != STEP_REPEAT && step->kind != STEP_WHILE && step->kind != STEP_BRANCH;
+}
 
 #define RANDOM_INPUTS_NOTE "These inputs were not given, and are random: %s."
 extern const char emulated_note[], estimated_note[];

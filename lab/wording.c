@@ -78,14 +78,13 @@ Phrase op_text(const Node *node) {
 }
 
 Listing listing_of(Arena *arena, const xj_graph *graph) {
-    enum { LONGEST_LINE = 100 };
+    enum { MAX_LINE = 100 };
     const Traced *traced = traced_of(graph);
     Listing listing = {.name = traced->source_name ?: "graph"};
     for (const char *at = traced->source_text ?: ""; *at;) {
         at += strspn(at, " \t");
         int length = (int)strcspn(at, "\r\n");
-        char *line =
-            arena_printf(arena, "%.*s%s", MIN(length, LONGEST_LINE), at, length > LONGEST_LINE ? "..." : "");
+        char *line = arena_printf(arena, "%.*s%s", MIN(length, MAX_LINE), at, length > MAX_LINE ? "..." : "");
         for (char *letter = line; *letter; letter++)
             if ((uint8_t)*letter < ' ') *letter = ' ';
         PUSH(arena, listing.lines, line);

@@ -10,8 +10,8 @@ enum {
     SLACK_BYTES = 16 << 20, /* what may stay cached while new memory is taken, and so add to the peak */
 };
 
-static Block take_cached(xj_device *device, int index) {
-    Block block = device->cached[index];
+static Allocation take_cached(xj_device *device, int index) {
+    Allocation block = device->cached[index];
     memmove(&device->cached[index], &device->cached[index + 1],
             (--device->cached_count - index) * sizeof block);
     device->info.cached_bytes -= block.bytes;
@@ -22,7 +22,7 @@ static Block take_cached(xj_device *device, int index) {
 static void trim(xj_device *device, int64_t bytes) {
     for (;;) {
         runtime_lock();
-        Block block = device->info.cached_bytes > bytes ? take_cached(device, 0) : (Block){0};
+        Allocation block = device->info.cached_bytes > bytes ? take_cached(device, 0) : (Allocation){0};
         runtime_unlock();
         if (!block.memory) return;
         device->backend->release(device, block.memory, block.bytes);
@@ -88,9 +88,9 @@ xj_status device_allocate(xj_device *device, int64_t bytes, const char *purpose,
 
 void device_release(xj_device *device, void *memory, int64_t bytes) {
     if (!memory) return;
-    Block block = {memory, round_up(bytes, GRANULE)};
+    Allocation block = {memory, round_up(bytes, GRANULE)};
     runtime_lock();
-    Block oldest = device->cached_count == MAX_CACHED_BLOCKS ? take_cached(device, 0) : (Block){0};
+    Allocation oldest = device->cached_count == MAX_CACHED_BLOCKS ? take_cached(device, 0) : (Allocation){0};
     device->cached[device->cached_count++] = block;
     device->info.allocated_bytes -= block.bytes;
     device->info.cached_bytes += block.bytes;

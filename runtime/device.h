@@ -12,7 +12,7 @@ enum { MAX_CACHED_BLOCKS = 256 };
 typedef struct {
     void *memory;
     int64_t bytes;
-} Block;
+} Allocation;
 
 struct xj_device {
     const Backend *backend;
@@ -29,7 +29,7 @@ struct xj_device {
 
     /* Under runtime_lock. */
     Link arrays, programs;
-    Block cached[MAX_CACHED_BLOCKS]; /* oldest first */
+    Allocation cached[MAX_CACHED_BLOCKS]; /* oldest first */
     int cached_count;
 };
 

@@ -5,13 +5,6 @@
 
 #include "runtime/device.h"
 
-static int code_of(DType dtype) {
-    if (dtype == XJ_BOOL) return DLPACK_BOOL;
-    if (dtype == XJ_BF16) return DLPACK_BFLOAT;
-    if (is_float(dtype)) return DLPACK_FLOAT;
-    return is_signed(dtype) ? DLPACK_INT : DLPACK_UINT;
-}
-
 /* ---- Out ---- */
 
 typedef struct {
@@ -44,7 +37,7 @@ static xj_status export_array(xj_array *array, Export **result) {
                            .device_type = on_host ? DLPACK_CPU : DLPACK_CUDA,
                            .device_id = on_host ? 0 : array->device->id,
                            .rank = export->shape.rank,
-                           .code = code_of(array->type.dtype),
+                           .code = dtype_info[array->type.dtype].dlpack_code,
                            .bits = 8 * dtype_bytes(array->type.dtype),
                            .lanes = 1,
                            .shape = export->shape.dims,
@@ -90,8 +83,9 @@ static xj_status check_place(const xj_device *device, const DlpackTensor *tensor
 
 static xj_status read_type(const DlpackTensor *tensor, Type *type) {
     *type = (Type){XJ_DTYPE_DEFAULT, {.rank = tensor->rank}};
-    for (DType dtype = XJ_BOOL; dtype <= XJ_F64; dtype++)
-        if (tensor->code == code_of(dtype) && tensor->bits == 8 * dtype_bytes(dtype)) type->dtype = dtype;
+    FOR_DTYPES(dtype)
+        if (tensor->code == dtype_info[dtype].dlpack_code && tensor->bits == 8 * dtype_bytes(dtype))
+            type->dtype = dtype;
     if (!type->dtype || tensor->lanes != 1)
         return set_error(XJ_UNSUPPORTED,
                          "xjit has no type for the tensor's (DLPack code %d, %d bits, %d lanes): convert it",

@@ -5,7 +5,7 @@
 
 enum {
     MIN_RECORDED_STEPS = 3,    /* fewer start as soon when launched one by one */
-    RECORDED_LOOP_STEPS = 128, /* a short body is recorded for several turns, up to this many steps */
+    RECORDED_LOOP_STEPS = 128, /* a short body is recorded for several iterations, up to this many steps */
 };
 
 typedef struct {
@@ -16,11 +16,11 @@ typedef struct {
     StepTime *times;
 } Run;
 
-/* The steps [from, to), `turns` times over. None of them holds others. */
+/* The steps [from, to), `trip_count` times over. None of them holds others. */
 typedef struct {
     const Run *run;
     int from, to;
-    int64_t turns;
+    int64_t trip_count;
 } Stretch;
 
 static bool is_interrupted(void *context) {
@@ -63,7 +63,7 @@ static xj_status issue_step(const Run *run, Queue queue, int at) {
 
 static xj_status issue_stretch(Queue queue, void *context) {
     const Stretch *stretch = context;
-    for (int64_t turn = 0; turn < stretch->turns; turn++) {
+    for (int64_t i = 0; i < stretch->trip_count; i++) {
         for (int at = stretch->from; at < stretch->to; at++) {
             xj_status status = check_interrupts(stretch->run);
             if (!status) status = issue_step(stretch->run, queue, at);
@@ -90,7 +90,7 @@ static xj_status time_step(const Run *run, int at) {
 static xj_status run_stretch(Stretch stretch, int key) {
     Queue queue = device_queue(stretch.run->program->device);
     Recording *recordings = stretch.run->binding->recordings;
-    if (!recordings || (stretch.to - stretch.from) * stretch.turns < MIN_RECORDED_STEPS)
+    if (!recordings || (stretch.to - stretch.from) * stretch.trip_count < MIN_RECORDED_STEPS)
         return issue_stretch(queue, &stretch);
 
     const Backend *backend = queue.device->backend;
@@ -116,11 +116,11 @@ static xj_status run_repeat(const Run *run, int at, const Step *loop) {
     bool straight = !run->times && run->program->index[at + 1].straight_end >= loop->end;
     Stretch batch = {run, at + 1, loop->end, RECORDED_LOOP_STEPS / length};
     xj_status status = XJ_OK;
-    for (int64_t left = loop->turns; left > 0 && !status;) {
-        bool batched = straight && batch.turns > 1 && left >= batch.turns;
+    for (int64_t left = loop->trip_count; left > 0 && !status;) {
+        bool batched = straight && batch.trip_count > 1 && left >= batch.trip_count;
         status = check_interrupts(run);
         if (!status) status = batched ? run_stretch(batch, at) : run_steps(run, at + 1, loop->end);
-        left -= batched ? batch.turns : 1;
+        left -= batched ? batch.trip_count : 1;
     }
     return status;
 }

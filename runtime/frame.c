@@ -12,7 +12,7 @@ static Frame *frame_new(Arena *arena, const xj_program *program) {
     frame->device = program->device;
     frame->port_count = plan->inputs.count + plan->outputs.count;
     frame->step_count = plan->steps.count;
-    frame->copies = NEW(arena, Block, frame->port_count);
+    frame->copies = NEW(arena, Allocation, frame->port_count);
     frame->given = NEW(arena, void *, frame->port_count);
     frame->made = NEW(arena, bool, plan->outputs.count);
     frame->extents = NEW(arena, Extent, plan->outputs.count);
@@ -25,7 +25,7 @@ static Frame *frame_new(Arena *arena, const xj_program *program) {
     return frame;
 }
 
-static xj_status allocate_block(xj_device *device, Block *block, int64_t bytes, const char *purpose) {
+static xj_status allocate_block(xj_device *device, Allocation *block, int64_t bytes, const char *purpose) {
     block->bytes = bytes;
     return device_allocate(device, bytes, purpose, &block->memory);
 }
@@ -151,7 +151,7 @@ static xj_status bind_ports(const Plan *plan, Frame *frame, Binding *binding) {
         bool misaligned = (uintptr_t)frame->given[port] % BUFFER_ALIGNMENT != 0;
         bool at_risk = port < plan->inputs.count && is_overwritten_too_soon(plan, frame, port, extent_count);
         if (!bytes || !(misaligned || at_risk)) continue;
-        Block *copy = &frame->copies[port];
+        Allocation *copy = &frame->copies[port];
         if (!copy->memory) status = allocate_block(frame->device, copy, bytes, "a copy of an array");
         binding->ports[port] = copy->memory;
         binding->staged = true;

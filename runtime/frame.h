@@ -31,9 +31,10 @@ typedef struct Frame {
     Arena *arena;
     xj_device *device;
     int port_count, step_count;
-    Block scratch, worker_memory;
+    Allocation scratch, worker_memory;
     char *worker_scratch; /* aligned, within worker_memory */
-    Block *copies; /* by port: where it is staged if it is misaligned, or would be overwritten too soon */
+    Allocation
+        *copies; /* by port: where it is staged if it is misaligned, or would be overwritten too soon */
     Binding bindings[BINDINGS_PER_FRAME];
     int oldest;
 

@@ -15,7 +15,7 @@ xj_status compile_options_read(const xj_compile_options *given, xj_compile_optio
     if ((unsigned)options->precision > XJ_PRECISION_F16X3) wrong = "precision must be an xj_precision";
     if ((unsigned)options->math > XJ_MATH_FAST) wrong = "math must be an xj_math";
     if ((unsigned)options->fusion > XJ_FUSION_FULL) wrong = "fusion must be an xj_fusion";
-    if (options->compute && (!is_float(options->compute) || options->compute > XJ_F64))
+    if (options->compute && !(is_dtype(options->compute) && is_float(options->compute)))
         wrong = "compute must be f16, bf16, f32 or f64";
     return wrong ? set_error(XJ_INVALID_ARGUMENT, "the compile option %s", wrong) : XJ_OK;
 }
@@ -37,14 +37,14 @@ typedef struct {
     atomic_int taken;
     _Atomic xj_status status;
     char message[4096]; /* of the first failure: each thread has its own last error */
-} Batch;
+} CompileBatch;
 
-static xj_status compile_kernel(const Batch *batch, PlanKernel *kernel) {
+static xj_status compile_kernel(const CompileBatch *batch, PlanKernel *kernel) {
     xj_device *device = batch->program->device;
     int index = (int)(kernel - batch->plan->kernels.at);
     xj_status status;
     TRY(status) {
-        kernel->code = module_compile(batch->arenas[index], &device->target, kernel->ir,
+        kernel->code = module_compile(batch->arenas[index], &device->target, kernel->bitcode,
                                       plan_kernel_name(index).at, FORM_CODE);
     }
     if (status || !device->backend->link) return status;
@@ -58,7 +58,7 @@ static xj_status compile_kernel(const Batch *batch, PlanKernel *kernel) {
 /* A task past the last kernel prepares the back end. */
 static void compile_some(void *context, int64_t begin, int64_t end, int worker) {
     (void)worker;
-    Batch *batch = context;
+    CompileBatch *batch = context;
     xj_program *program = batch->program;
     for (int64_t left = end - begin; left && !batch->status; left--) {
         int task = batch->taken++;
@@ -73,15 +73,14 @@ static void compile_some(void *context, int64_t begin, int64_t end, int worker) 
 }
 
 static int compare_lengths(const void *left, const void *right) {
-    size_t a = (*(PlanKernel *const *)left)->ir.bitcode.count,
-           b = (*(PlanKernel *const *)right)->ir.bitcode.count;
+    size_t a = (*(PlanKernel *const *)left)->bitcode.count, b = (*(PlanKernel *const *)right)->bitcode.count;
     return (a < b) - (a > b);
 }
 
 static void compile_kernels(Arena *arena, xj_program *program, Plan *plan) {
     xj_device *device = program->device;
     int count = plan->kernels.count;
-    Batch batch = {program, plan, NEW(arena, Arena *, count), NEW(arena, PlanKernel *, count)};
+    CompileBatch batch = {program, plan, NEW(arena, Arena *, count), NEW(arena, PlanKernel *, count)};
     for (int i = 0; i < count; i++) {
         batch.arenas[i] = arena_new(arena);
         batch.order[i] = &plan->kernels.at[i];

@@ -25,7 +25,7 @@ struct xj_program {
     const Graph *graph; /* for the interpreter */
     CompileTimes times;
     void **kernels, *code;
-    Block constants;
+    Allocation constants;
     StepIndex *index; /* with an entry past the last step */
     int64_t worker_scratch_bytes;
     struct Frame *idle; /* under runtime_lock */

@@ -8,7 +8,7 @@ typedef struct {
     unsigned interrupts;
     xj_run_options options;
     StepTime *times;
-} Request;
+} RunArgs;
 
 static bool has_type(const xj_array *array, const Type *type) {
     return array->type.dtype == type->dtype && shape_equal(&array->type.shape, &type->shape);
@@ -28,7 +28,7 @@ static xj_status check_array(const xj_device *device, const xj_array *array, con
                      type_text(array->type.dtype, &array->type.shape).at);
 }
 
-static xj_status check_arrays(const Request *request) {
+static xj_status check_arrays(const RunArgs *request) {
     const xj_program *program = request->program;
     const Plan *plan = program->plan;
     xj_status status = XJ_OK;
@@ -45,7 +45,7 @@ static xj_status check_arrays(const Request *request) {
 }
 
 /* Fills in frame->given. */
-static xj_status gather_addresses(const Request *request, Frame *frame) {
+static xj_status gather_addresses(const RunArgs *request, Frame *frame) {
     const Plan *plan = request->program->plan;
     for (int i = 0; i < plan->inputs.count; i++) frame->given[i] = request->inputs[i]->data;
     for (int i = 0; i < plan->outputs.count; i++) frame->made[i] = !request->outputs[i];
@@ -75,7 +75,7 @@ static xj_status copy_staged(const xj_program *program, const Binding *binding, 
 }
 
 /* The work itself stays on the device's stream, so that one order holds for all of its memory. */
-static xj_status run_bound(const Request *request, Frame *frame, Binding *binding) {
+static xj_status run_bound(const RunArgs *request, Frame *frame, Binding *binding) {
     const xj_program *program = request->program;
     xj_device *device = program->device;
     Queue callers = {device, request->options.stream};
@@ -89,7 +89,7 @@ static xj_status run_bound(const Request *request, Frame *frame, Binding *bindin
     return status;
 }
 
-static xj_status run_in_frame(const Request *request) {
+static xj_status run_in_frame(const RunArgs *request) {
     Frame *frame;
     Binding *binding = NULL;
     xj_status status = frame_take(request->program, &frame);
@@ -106,7 +106,7 @@ static xj_status run_in_frame(const Request *request) {
     return status;
 }
 
-static xj_status run_request(Request *request) {
+static xj_status run_request(RunArgs *request) {
     xj_device *device = request->program->device;
     request->interrupts = device->interrupts;
     xj_status status = check_arrays(request);
@@ -129,7 +129,7 @@ xj_status xj_run_with(xj_program *program, xj_array *const *inputs, int input_co
                          "the program has %d inputs and %d outputs, but was given %d and %d",
                          plan->inputs.count, plan->outputs.count, input_count, output_count);
 
-    Request request = {.program = program, .inputs = inputs, .outputs = outputs};
+    RunArgs request = {.program = program, .inputs = inputs, .outputs = outputs};
     xj_status status = options ? SIZED_READ(xj_run_options, &request.options, options) : XJ_OK;
     if (!status && request.options.stream && !program->device->backend->order)
         status = set_error(XJ_INVALID_ARGUMENT, "%s has no streams: leave `stream` NULL",
@@ -144,5 +144,5 @@ xj_status xj_run(xj_program *program, xj_array *const *inputs, int input_count, 
 
 xj_status program_time_steps(xj_program *program, xj_array *const *inputs, xj_array **outputs,
                              StepTime *times) {
-    return run_request(&(Request){program, inputs, outputs, .options.wait = true, .times = times});
+    return run_request(&(RunArgs){program, inputs, outputs, .options.wait = true, .times = times});
 }

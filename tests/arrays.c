@@ -168,7 +168,7 @@ TEST(wrapped_memory_is_released_once_and_kept_read_only) {
 }
 
 TEST_ON_DEVICES(every_type_passes_through_dlpack_without_a_copy) {
-    for (xj_dtype dtype = XJ_BOOL; dtype <= XJ_F64; dtype++) {
+    FOR_DTYPES(dtype) {
         xj_array *first, *second, *third;
         struct DLManagedTensorVersioned *versioned;
         struct DLManagedTensor *unversioned;
@@ -192,7 +192,7 @@ TEST(a_tensor_that_cannot_be_wrapped_is_refused) {
     xj_device *cpu = test_device("cpu");
     float values[7];
     DlpackVersioned good = {
-        .major = 1, .tensor = {values, DLPACK_CPU, 0, 2, DLPACK_FLOAT, 32, 1, (int64_t[]){2, 3}, NULL, 4}};
+        .major = 1, .tensor = {values, DLPACK_CPU, 0, 2, 2 /* a float */, 32, 1, (int64_t[]){2, 3}, NULL, 4}};
     xj_array *array;
     assert_ok(xj_array_from_dlpack(cpu, (void *)&good, &array));
     assert_ptr_equal(xj_array_data(array), values + 1);

@@ -28,7 +28,7 @@ static Uses uses_of(DType type, OpClass class) {
         if (op_class(op) != class || !(op_info[op].takes & kind) || op == OP_SELECT || op == OP_BITCAST)
             continue;
         if (op_info[op].arity == OPERANDS && type != XJ_U32) continue;
-        for (DType result = XJ_BOOL; result <= XJ_F64; result++)
+        FOR_DTYPES(result)
             if ((result == type) != (op == OP_CONVERT)) PUSH(test_arena(), uses, (Use){op, result});
     }
     return uses;
@@ -145,13 +145,13 @@ static void skip_the_interpreter(const xj_device *device) {
 
 TEST_ON_DEVICES(exact_ops_have_the_interpreters_bits) {
     skip_the_interpreter(device);
-    for (DType type = XJ_BOOL; type <= XJ_F64; type++) check_ops(device, type, CLASS_EXACT, 4096);
+    FOR_DTYPES(type) check_ops(device, type, CLASS_EXACT, 4096);
 }
 
 TEST_ON_DEVICES(math_functions_keep_within_their_ulps) {
     skip_the_interpreter(device);
-    for (DType type = XJ_F16; type <= XJ_F64; type++)
-        check_ops(device, type, CLASS_MATH, is_half(type) ? 4096 : 16384);
+    FOR_DTYPES(type)
+        if (is_float(type)) check_ops(device, type, CLASS_MATH, is_half(type) ? 4096 : 16384);
 }
 
 TEST(each_x86_level_that_this_host_runs_agrees_with_the_interpreter) {
@@ -190,14 +190,14 @@ static Bytes compile_all_ops(const Target *target, DType type, xj_math math, For
             }
         }
     }
-    return module_compile(test_arena(), target, builder_finish(b, 128, 0).ir, "all_ops", form);
+    return module_compile(test_arena(), target, builder_finish(b, 128, 0).bitcode, "all_ops", form);
 }
 
 TEST(every_op_compiles_for_every_x86_level_with_no_compiler_runtime) {
     for (int i = 0; i < COUNT_OF(x86_levels); i++) {
         Target target;
         assert_ok(target_named(x86_levels[i], &target));
-        for (DType type = XJ_BOOL; type <= XJ_F64; type++) {
+        FOR_DTYPES(type) {
             const char *text = compile_all_ops(&target, type, XJ_MATH_STRICT, FORM_ASSEMBLY).at;
             assert_null(strstr(text, target.fma ? "callq" : "callq\t__"));
             if (target.vector_bytes == 64 && type == XJ_F32) assert_contains(text, "%zmm");
@@ -219,8 +219,7 @@ TEST(every_op_compiles_for_every_gpu) {
                               target_gpu(80, 11000, 108, 163 << 10), target_gpu(90, 13000, 132, 227 << 10)};
     bool has_ptxas = run_command("ptxas --version").status == 0;
     for (const Target *target = targets; target < targets + COUNT_OF(targets); target++) {
-        for (DType type = XJ_BOOL; type <= XJ_F64; type++)
-            check_assembles(target, type, XJ_MATH_STRICT, has_ptxas);
+        FOR_DTYPES(type) check_assembles(target, type, XJ_MATH_STRICT, has_ptxas);
         check_assembles(target, XJ_F32, XJ_MATH_FAST, has_ptxas);
     }
 }
@@ -235,7 +234,8 @@ TEST(a_gpu_gets_the_nearest_target_that_llvm_and_its_driver_know) {
 
 TEST(squares_of_vectors_are_transposed) {
     Target target = target_host();
-    for (DType type = XJ_I8; type <= XJ_I64; type++) {
+    FOR_DTYPES(type) {
+        if (!is_signed(type)) continue;
         for (int lanes = 1; lanes <= 16; lanes *= 2) {
             Builder *b = builder_new(test_arena(), &target);
             Val rows[16];

@@ -57,7 +57,7 @@ static void write_safetensors(const char *header, size_t data_bytes) {
 
 TEST_ON_DEVICES(every_type_and_shape_comes_back_from_every_format) {
     Shape shapes[] = {XJ_SCALAR_SHAPE, XJ_SHAPE(0, 3), XJ_SHAPE(2, 3, 4), XJ_SHAPE(20000)};
-    for (DType dtype = XJ_BOOL; dtype <= XJ_F64; dtype++) {
+    FOR_DTYPES(dtype) {
         for (int i = 0; i < COUNT_OF(shapes) * COUNT_OF(suffixes); i++) {
             const char *suffix = suffixes[i / COUNT_OF(shapes)];
             Shape shape = shapes[i % COUNT_OF(shapes)];

@@ -17,7 +17,8 @@ static const char *dump(const Graph *g) {
 }
 
 TEST(every_half_float_is_its_own_nearest_and_ties_go_to_even) {
-    for (DType dtype = XJ_F16; dtype <= XJ_BF16; dtype++) {
+    FOR_DTYPES(dtype) {
+        if (!is_half(dtype)) continue;
         Bits infinity = bits_of_real(dtype, INFINITY);
         for (Bits bits = 0; bits + 1 < infinity; bits++) {
             double value = bits_as_real(dtype, bits), middle = (value + bits_as_real(dtype, bits + 1)) / 2;

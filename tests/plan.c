@@ -124,7 +124,7 @@ TEST(scratch_is_reused_once_a_value_is_dead) {
     assert_int_equal(plan->scratch_bytes, 2 * 4096);
 }
 
-TEST_ON_DEVICES(kernels_compile_alike_from_their_builders_and_from_bitcode) {
+TEST_ON_DEVICES(kernels_that_differ_only_in_a_size_stay_apart) {
     const char *source = "def main(x: f32[64]):\n"
                          "    return [barrier(exp(x[:n])) for n in range(20, 60)]\n";
     assert_int_equal(plan_of(source, NULL)->kernels.count, 40);

@@ -57,7 +57,8 @@ static void assert_typed_like(const Graph *g, Id got, const Graph *f, Port expec
 TEST(a_random_graph_keeps_its_port_types_under_every_compute_type) {
     for (int seed = 0; seed < 600; seed++) {
         const Graph *f = random_sample(test_arena(), seed, 50).graph;
-        const Graph *g = apply_policies(test_arena(), f, (Policy){.compute = XJ_F16 + seed % 4});
+        const Graph *g = apply_policies(
+            test_arena(), f, (Policy){.compute = (DType[]){XJ_F16, XJ_BF16, XJ_F32, XJ_F64}[seed % 4]});
         graph_verify(g);
         for (int i = 0; i < f->outputs.count; i++)
             assert_typed_like(g, g->outputs.at[i].id, f, f->outputs.at[i]);

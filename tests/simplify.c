@@ -124,9 +124,10 @@ TEST_ON_DEVICES(compute_leaves_draws_and_explicit_f32_alone) {
                          "        y = x / 3 + x\n"
                          "    key = random.key(1)\n"
                          "    return y, random.normal(key, (100,)), random.bernoulli(key, 0.3, (1000,))\n";
-    for (DType compute = XJ_F16; compute <= XJ_F64; compute++)
-        assert_outputs_match(run_xir(device, source, OPTIONS(.compute = compute)),
-                             run_xir(device, source, NULL), 0);
+    FOR_DTYPES(compute)
+        if (is_float(compute))
+            assert_outputs_match(run_xir(device, source, OPTIONS(.compute = compute)),
+                                 run_xir(device, source, NULL), 0);
 }
 
 TEST(a_gradient_inherits_compute) {

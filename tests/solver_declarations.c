@@ -70,7 +70,7 @@ TEST(open_mpi_is_declared_as_its_header_has_it) {
 #define EXISTS(name) _Static_assert(sizeof(&name) > 0, #name);
     MPI_FUNCTIONS(RETURNS_INT)
     MPI_OBJECTS(EXISTS)
-    assert_int_equal(MPI_CALLS_TAKE_TURNS, MPI_THREAD_SERIALIZED);
+    assert_int_equal(MPI_SERIALIZED, MPI_THREAD_SERIALIZED);
     assert_ptr_equal(MPI_SAME_BUFFER, MPI_IN_PLACE);
 #else
     skip_because("Open MPI's header is not installed");

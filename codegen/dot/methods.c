@@ -6,9 +6,9 @@
 #include "codegen/dot/gpu/tensor.h"
 
 enum {
-    LEAST_LENGTH = 32,  /* of the queries and the keys: fewer scores stay in cache anyway */
-    WIDEST_HEAD = 256,  /* past this the products dwarf the scores' traffic */
-    DEAREST_SCORE = 64, /* in simple instructions; a GPU unrolls it */
+    MIN_LENGTH = 32, /* of the queries and the keys: fewer scores stay in cache anyway */
+    MAX_HEAD = 256,  /* past this the products dwarf the scores' traffic */
+    MAX_SCORE = 64,  /* in simple instructions; a GPU unrolls it */
 };
 
 bool dot_is_thin(const Target *target, int64_t m, int64_t n, int64_t k) {
@@ -27,8 +27,8 @@ void plan_dot(Planner *p, const Kernel *k) {
 }
 
 bool attention_streams(const Target *target, const Dot *scores, const Dot *values) {
-    if (MIN(scores->m, scores->n) < LEAST_LENGTH || MAX(scores->k, values->n) > WIDEST_HEAD) return false;
-    if (scores->accumulator != values->accumulator || scores->epilogue_cost > DEAREST_SCORE) return false;
+    if (MIN(scores->m, scores->n) < MIN_LENGTH || MAX(scores->k, values->n) > MAX_HEAD) return false;
+    if (scores->accumulator != values->accumulator || scores->epilogue_cost > MAX_SCORE) return false;
     return !target->gpu || gpu_attention_streams(target, scores, values);
 }
 

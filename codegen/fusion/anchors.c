@@ -6,10 +6,10 @@
  * of them, and there must be rows enough for all; or else so little work that it does not matter. */
 enum {
     LITTLE_WORK = 1 << 16,
-    LONGEST_ROW = 1 << 18,
-    LONGEST_COLUMN = 256,
-    FEWEST_CPU_ROWS = 8,
-    FEWEST_GPU_ROWS = 64,
+    MAX_ROW = 1 << 18,
+    MAX_COLUMN = 256,
+    MIN_CPU_ROWS = 8,
+    MIN_GPU_ROWS = 64,
 };
 
 typedef struct {
@@ -60,10 +60,10 @@ static AxisSet loop_of_length(const Draft *d, int64_t length) {
 }
 
 static bool row_suits_one_worker(const Fuser *f, int64_t rows, int64_t length, bool along_last_axis) {
-    if (length > LONGEST_ROW) return false;
+    if (length > MAX_ROW) return false;
     if (rows * length <= LITTLE_WORK) return true;
-    if (!along_last_axis) return length <= LONGEST_COLUMN;
-    return rows >= (f->target->gpu ? FEWEST_GPU_ROWS : FEWEST_CPU_ROWS);
+    if (!along_last_axis) return length <= MAX_COLUMN;
+    return rows >= (f->target->gpu ? MIN_GPU_ROWS : MIN_CPU_ROWS);
 }
 
 bool rows_allow(const Fuser *f, const Request *r, Id reduction) {
@@ -72,15 +72,21 @@ bool rows_allow(const Fuser *f, const Request *r, Id reduction) {
     AxisSet rows = request_axes(r);
     int64_t length = reduction_length(f->graph, reduction), row_count = kernel_size(k, rows);
     bool along_last_axis = runs_along_last_axis(f->graph, reduction);
-    if (d->dot_axes || length < 2 || row_count > shape_size(shape_of(f->graph, reduction))) return false;
+    /* A dot's generator has no place for another loop, and a single element needs none. */
+    if (d->dot_axes || length < 2) return false;
+    /* With more rows than the reduction has results, some result would be computed twice. */
+    if (row_count > shape_size(shape_of(f->graph, reduction))) return false;
+    /* A nest has one set of rows, outside all its loops: reductions follow each other, and never nest. */
     if (d->has_rows ? rows != k->rows : (rows & ~d->outer) != 0) return false;
+    /* Lanes run one way for the whole kernel, so one of the two operands would be read across its lines. */
     if (d->has_rows && along_last_axis != d->along_last_axis && row_count * length > LITTLE_WORK)
         return false;
-
+    /* Reductions of one length share a loop; a nest has room for only a few. */
     bool shares_loop = loop_of_length(d, length) != 0;
     if (!shares_loop && d->loop_count == MAX_LOOPS) return false;
-    if (r->context == rows && (shares_loop || !d->loop_count)) return true; /* one pass, which can be split */
-
+    /* A result that no loop reads leaves the kernel one pass, which can be split among workers. */
+    if (r->context == rows && (shares_loop || !d->loop_count)) return true;
+    /* Otherwise a later pass waits for this one, and one worker must take the whole row. */
     int64_t longest = MAX(length, kernel_size(k, d->outer & ~rows));
     for (int i = 0; i < d->loop_count; i++) longest = MAX(longest, kernel_size(k, d->loops[i]));
     return row_suits_one_worker(f, row_count, longest, along_last_axis);
@@ -112,11 +118,17 @@ static void dot_coordinates(const Request *r, const DotShape *dot, Index *place)
 
 bool dot_allows(const Fuser *f, const Request *r, Id id) {
     const Draft *d = r->draft;
-    if (d->dot_axes || d->has_rows || request_axes(r) != d->outer) return false;
+    /* A generator has loops for one product, and none for reductions beside it. */
+    if (d->dot_axes || d->has_rows) return false;
+    /* It hands each sum to the epilogue once, so the kernel must want each once: no broadcast, and no slice.
+     */
+    if (request_axes(r) != d->outer) return false;
     if (kernel_size(d->kernel, d->outer) != shape_size(shape_of(f->graph, id))) return false;
     DotShape dot = dot_shape(f->graph, id);
     Index place[DOT_K];
     dot_coordinates(r, &dot, place);
+    /* draft_finish solves for the kernel's axes in terms of batch, m and n: they must be its digits,
+     * unflipped. */
     for (int i = 0; i < DOT_K; i++)
         if (!index_enumerates(d->kernel, place[i], dot.extents[i]) || value_at(d->kernel, place[i])->number)
             return false;

@@ -6,7 +6,7 @@
 
 typedef struct {
     Group group;
-    int turn; /* the higher, the sooner it runs */
+    int priority; /* the higher, the sooner it runs */
 
     /* Of a GROUP_KERNEL. Until it is planned, its buffers are the ids of nodes. */
     Kernel *kernel;
@@ -42,9 +42,9 @@ typedef struct {
     /* Known from its users. */
     Request *requests;
     int request_count;
-    bool needed;       /* it must be stored, or if it is a node of its own, run */
-    Id needed_by;      /* 0 for an output */
-    int first_reading; /* the highest turn of a group that reads it whole */
+    bool needed;         /* it must be stored, or if it is a node of its own, run */
+    Id needed_by;        /* 0 for an output */
+    int reader_priority; /* the highest priority of a group that reads it whole */
 } Facts;
 
 typedef struct {
@@ -53,7 +53,7 @@ typedef struct {
     const Target *target;
     xj_fusion level;
     Facts *facts; /* by node */
-    Map requests; /* by turn and value */
+    Map requests; /* by priority and value */
     VEC(Draft *) drafts;
     Fusion fusion;
 } Fuser;

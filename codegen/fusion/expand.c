@@ -20,7 +20,7 @@ static Ref request(Fuser *f, const Request *by, Id id, const Coordinates *at) {
     Ref value = kernel_add(d->kernel,
                            (Value){VALUE_REQUEST, n->dtype, .number = id, .count = own.rank, .args = own.at});
 
-    int64_t *known = map_slot(f->arena, &f->requests, (int[]){d->turn, value}, 2 * sizeof(int));
+    int64_t *known = map_slot(f->arena, &f->requests, (int[]){d->priority, value}, 2 * sizeof(int));
     if (!*known) {
         Request *r = NEW(f->arena, Request, 1);
         *r = (Request){f->facts[id].requests, d, value, 0, by->user};
@@ -96,7 +96,7 @@ static Index as_index(Kernel *k, const Graph *g, Id id, const Coordinates *at, i
     } else if (op_class(n->op) == CLASS_VIEW && n->arg_count == 1 && n->op != OP_CONCATENATE) {
         Coordinates inner = through_view(k, g, n, at);
         index = as_index(k, g, n->args[0], &inner, depth + 1);
-    } else if (n->op >= OP_ADD && n->op <= OP_REM) {
+    } else if (n->op == OP_ADD || n->op == OP_SUB || n->op == OP_MUL || n->op == OP_DIV || n->op == OP_REM) {
         Index x = as_index(k, g, n->args[0], at, depth + 1),
               y = x ? as_index(k, g, n->args[1], at, depth + 1) : 0;
         if (y) index = affine_op(k, n->op, x, y);
@@ -177,7 +177,7 @@ static Shape reduced_shape(const Graph *g, Id id) {
 /* The type in which a reduction combines its elements. */
 static DType working_dtype(const Graph *g, const Node *n) {
     DType dtype = accumulator_dtype(n->op == OP_DOT ? n->dtype : dtype_of(g, n->args[0]));
-    return dtype == XJ_BOOL && is_position(n->attrs->combine) ? XJ_U8 : dtype;
+    return dtype == XJ_BOOL && is_arg_reduce(n->attrs->combine) ? XJ_U8 : dtype;
 }
 
 /* The element of operand `side` that the result at `at` takes at `position` along its reduction. */
@@ -199,7 +199,7 @@ static Ref request_term(Fuser *f, const Request *r, Id id, const Coordinates *at
 static Ref expand_short_reduction(Fuser *f, const Request *r, Id id, const Coordinates *at) {
     Kernel *k = r->draft->kernel;
     const Node *n = node_at(f->graph, id);
-    if (is_position(n->attrs->combine)) return value_constant(k, XJ_I32, 0); /* of one element */
+    if (is_arg_reduce(n->attrs->combine)) return value_constant(k, XJ_I32, 0); /* of one element */
     DType dtype = working_dtype(f->graph, n);
     Combine combine = n->op == OP_DOT ? COMBINE_SUM : n->attrs->combine;
     Ref total = value_constant(k, dtype, combine_identity(combine, dtype));
@@ -232,7 +232,7 @@ static Ref expand_reduction(Fuser *f, const Request *r, Id id, const Coordinates
     for (int side = 0; side < n->arg_count; side++)
         terms[side] =
             value_convert(k, request_term(f, &inside, id, at, side, position), working_dtype(f->graph, n));
-    if (is_position(n->attrs->combine)) terms[1] = value_number(k, XJ_I32, position);
+    if (is_arg_reduce(n->attrs->combine)) terms[1] = value_number(k, XJ_I32, position);
     return value_reduce(k, n->op == OP_DOT ? COMBINE_SUM : n->attrs->combine, loop, terms[0], terms[1]);
 }
 

@@ -44,7 +44,7 @@ static bool is_plain_view(Op op) {
 static bool is_fusible(const Fuser *f, Id id) {
     Op op = node_at(f->graph, id)->op;
     if (op == OP_CONSTANT) return size_of(f, id) == 1;
-    return op != OP_INPUT && op_class(op) <= CLASS_DOT;
+    return op != OP_INPUT && is_fusible_op(op);
 }
 
 static bool computes(Op op) { return op_class(op) != CLASS_LEAF && op_class(op) != CLASS_VIEW; }
@@ -53,7 +53,7 @@ static bool computes(Op op) { return op_class(op) != CLASS_LEAF && op_class(op) 
 static bool is_anchor(const Fuser *f, Id id) {
     if (!is_reduction(f, id)) return is_tiled_dot(f, id);
     return reduction_length(f->graph, id) >
-           (is_position(node_at(f->graph, id)->attrs->combine) ? 1 : SHORT_AXIS);
+           (is_arg_reduce(node_at(f->graph, id)->attrs->combine) ? 1 : SHORT_AXIS);
 }
 
 /* Whether the fusion level gives the node a kernel to itself. */
@@ -106,12 +106,17 @@ static const CutRule *rule_on_repeating(const Fuser *f, const Request *r, Id id)
     const Facts *facts = &f->facts[id];
     const Draft *d = r->draft;
     double distinct = (double)MIN(size_of(f, id), kernel_size(d->kernel, request_axes(r)));
+    /* A few repeats cost less than a trip through memory. */
     if (evaluations(r) <= SHORT_AXIS * distinct) return NULL;
     const CutRule *rule = d->dot_axes && !(r->context & d->outer) ? &PACKED : &REPEATED;
+    /* What follows a reduction is computed once in each row, if the kernel can take that reduction's rows. */
     if (facts->anchor && is_reduction(f, facts->anchor) && rule != &PACKED)
         return rows_allow(f, r, facts->anchor) ? NULL : &REDUCE_SHAPE;
+    /* A reduction or dot further back is stored anyway, and this is free as its epilogue. */
     if (facts->anchored) return rule;
-    if (!f->target->gpu && !request_axes(r)) return NULL; /* it is computed before the loops */
+    /* A CPU computes a scalar before its loops, where each thread of a GPU would repeat it. */
+    if (!f->target->gpu && !request_axes(r)) return NULL;
+    /* Otherwise the repeats must outweigh a load, and in all a launch. */
     return facts->cost > LIGHT && facts->cost * evaluations(r) > LAUNCH_WORK ? rule : NULL;
 }
 
@@ -119,11 +124,12 @@ static const CutRule *rule_on_repeating(const Fuser *f, const Request *r, Id id)
 static const CutRule *rule_on_request(const Fuser *f, const Request *r, Id id) {
     const Draft *d = r->draft;
     Op op = node_at(f->graph, id)->op;
+    /* Reshapes between transposes nest divisions, which only a stored array starts afresh. */
     if (value_at(d->kernel, r->value)->cost > MAX_INDEX_COST) return &KERNEL_SIZE;
-    if (is_plain_view(op)) return NULL;
+    if (is_plain_view(op)) return NULL;            /* it adds no instruction and no buffer */
     int room = f->facts[id].cost <= LIGHT ? 2 : 1; /* to finish what it has begun */
     if (d->weight > room * MAX_WEIGHT || d->pending > room * MAX_PENDING) return &KERNEL_SIZE;
-    if (!computes(op)) return NULL;
+    if (!computes(op)) return NULL; /* a pad or a gather only chooses what to load */
     if (is_isolated(f, id) || is_isolated(f, d->group.node)) return &POLICY;
     if (is_tiled_dot(f, id)) return dot_allows(f, r, id) ? NULL : &ONE_ANCHOR;
     if (is_anchor(f, id)) return rows_allow(f, r, id) ? NULL : &REDUCE_SHAPE;
@@ -134,9 +140,11 @@ static const CutRule *rule_on_request(const Fuser *f, const Request *r, Id id) {
 static const CutRule *rule_on_sharing(const Fuser *f, Id id) {
     const Facts *facts = &f->facts[id];
     Op op = node_at(f->graph, id)->op;
+    /* A view passes its requests on, for its operand to be judged by; but not along an endless chain. */
     if (facts->request_count < 2 || (is_plain_view(op) && facts->view_run <= MAX_VIEW_RUN)) return NULL;
     if (facts->request_count > (facts->cost <= LIGHT ? MAX_LIGHT_REQUESTS : MAX_REQUESTS)) return &FAN_OUT;
-    if (is_anchor(f, id)) return &REPEATED;
+    if (is_anchor(f, id)) return &REPEATED; /* each request would run the whole loop */
+    /* Requests for separate slices repeat nothing, and cheap work is quicker redone than stored. */
     double elements = 0;
     for (const Request *r = facts->requests; r; r = r->next)
         elements += (double)kernel_size(r->draft->kernel, request_axes(r));
@@ -179,15 +187,20 @@ static bool can_store(const Fuser *f, const Request *r, Id id) {
     const Shape *shape = shape_of(f->graph, id);
     Coordinates at = coordinates_of(r);
     AxisSet axes = request_axes(r);
+    /* Under a pad or a concatenate the coordinates stray, and a store cannot be clamped as a load is. */
     for (int i = 0; i < at.rank; i++)
         if (value_at(d->kernel, at.at[i])->min < 0 || value_at(d->kernel, at.at[i])->max >= shape->dims[i])
             return false;
+    /* A slice would leave elements unwritten, and overlapping windows would write some twice. */
     if (kernel_size(d->kernel, axes) != shape_size(shape)) return false;
     Index position = index_flatten(d->kernel, at.at, shape);
     if (!index_enumerates(d->kernel, position, shape_size(shape))) return false;
+    /* A large transposed store would scatter every vector. */
     if (axes && index_factor(d->kernel, position, last_axis(axes)) != 1 && shape_size(shape) > SMALL_ARRAY)
         return false;
 
+    /* A nest stores at each position, in each row, or along one of its loops; or in the rows that this node's
+     * own reduction is about to give it. */
     Id anchor = f->facts[id].anchor;
     if (axes == d->outer || (d->has_rows && axes == d->kernel->rows)) return true;
     for (int i = 0; i < d->loop_count; i++)
@@ -202,11 +215,12 @@ static const Request *hosting_request(const Fuser *f, Id id) {
     const Request *first = NULL;
     int in_first = 0;
     for (const Request *r = facts->requests; r; r = r->next) {
-        if (first && r->draft->turn < first->draft->turn) continue;
+        if (first && r->draft->priority < first->draft->priority) continue;
         in_first = first && r->draft == first->draft ? in_first + 1 : 1;
         first = r;
     }
-    if (in_first != 1 || first->draft->turn < facts->first_reading || rule_on_request(f, first, id))
+    /* A kernel cannot load what it stores, so it may ask only once; and no other reader may run before it. */
+    if (in_first != 1 || first->draft->priority < facts->reader_priority || rule_on_request(f, first, id))
         return NULL;
     bool is_epilogue = facts->anchor && is_tiled_dot(f, facts->anchor);
     if (is_epilogue && (first->draft->has_rows || first->draft->dot_axes))
@@ -217,7 +231,7 @@ static const Request *hosting_request(const Fuser *f, Id id) {
 static Draft *open_group(Fuser *f, GroupKind kind, Id id) {
     Draft *d = NEW(f->arena, Draft, 1);
     d->group = (Group){.kind = kind, .node = id};
-    d->turn = f->drafts.count + 1;
+    d->priority = f->drafts.count + 1;
     PUSH(f->arena, f->drafts, d);
     return d;
 }
@@ -235,15 +249,19 @@ static Request whole_request(const Fuser *f, Draft *d, Id id) {
 /* Whether an unrelated node is worth storing from the kernel that is next to run: the two share a pass over
  * one array, or are so small that they share a launch. */
 static bool suits_as_sibling(const Fuser *f, const Draft *d, Id id) {
+    /* It takes the kernel's own axes. */
     if (d->group.kind != GROUP_KERNEL ||
         !shape_equal(shape_of(f->graph, id), shape_of(f->graph, d->group.node)))
         return false;
     const Facts *own = &f->facts[id], *other = &f->facts[d->group.node];
+    /* A kernel cannot load what it stores. */
     for (const Request *r = own->requests; r; r = r->next)
         if (r->draft == d) return false;
+    /* A map and a reduction want different nests, and a dot wants its registers. */
     if (d->dot_axes || f->level == XJ_FUSION_NONE || !own->anchor != !other->anchor) return false;
     if (own->anchor)
         return own->source == other->source && is_reduction(f, own->anchor) && is_reduction(f, other->anchor);
+    /* What follows a reduction or a dot is better kept for that kernel. */
     return size_of(f, id) <= SMALL_ARRAY ||
            (own->source == other->source && !own->anchored && !other->anchored);
 }
@@ -281,7 +299,7 @@ static void read_whole(Fuser *f, GroupKind kind, Id id) {
         PUSH(f->arena, d->group.reads, n->args[i]);
         arg->needed_by = n->op == OP_RESHAPE && f->facts[id].needed ? f->facts[id].needed_by : id;
         arg->needed = true;
-        arg->first_reading = d->turn;
+        arg->reader_priority = d->priority;
     }
 }
 

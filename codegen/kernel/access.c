@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 enum {
-    MOST_SHUFFLED_STRIDE = 4, /* up to this, a CPU loads the whole span and picks from it */
-    SHORT_RUN = 4,            /* lanes that are worth moving together, when a whole vector cannot be */
+    MAX_SHUFFLED_STRIDE = 4, /* up to this, a CPU loads the whole span and picks from it */
+    SHORT_RUN = 4,           /* lanes that are worth moving together, when a whole vector cannot be */
 };
 
 /* Some of a scope's lanes. */
@@ -112,7 +112,7 @@ static bool is_contiguous_in_runs(Scope *s, Index index) {
 }
 
 static Val load_in_runs(Scope *s, Val array, Index index) {
-    Val runs[MOST_LANES / SHORT_RUN];
+    Val runs[MAX_LANES / SHORT_RUN];
     for (int i = 0; i < s->lanes / SHORT_RUN; i++) {
         Offsets at = offsets_of((Lanes){s, i * SHORT_RUN, SHORT_RUN}, index);
         runs[i] = v_load_masked(v_at(array, at.base), SHORT_RUN, alignment(at, SHORT_RUN), NO_VAL);
@@ -122,7 +122,7 @@ static Val load_in_runs(Scope *s, Val array, Index index) {
 
 /* Where it can, it loads whole groups of `stride` elements, as will the loads of its neighbours. */
 static Val load_and_shuffle(Val array, Offsets at, int lanes, const Value *index, int64_t size) {
-    int picks[MOST_LANES], stride = (int)at.stride, reach = stride * (lanes - 1);
+    int picks[MAX_LANES], stride = (int)at.stride, reach = stride * (lanes - 1);
     int low = MIN(reach, 0), count = abs(reach) + 1;
     if (stride > 0 && index->max - index->min % stride + stride <= size) {
         low = -(int)(index->min % stride);
@@ -176,7 +176,7 @@ Val scope_load(Scope *s, const Value *load) {
         return v_load_masked(v_at(array, at.base), s->lanes, alignment(at, s->lanes), mask);
     if (val_exists(mask)) return v_gather(array, v_select(mask, offsets_value(s, at), 0));
     if (is_contiguous_in_runs(s, load->args[0])) return load_in_runs(s, array, load->args[0]);
-    if (!val_exists(at.rest) && llabs(at.stride) <= MOST_SHUFFLED_STRIDE && !builder_target(s->b)->gpu)
+    if (!val_exists(at.rest) && llabs(at.stride) <= MAX_SHUFFLED_STRIDE && !builder_target(s->b)->gpu)
         return load_and_shuffle(array, at, s->lanes, index, load->number);
     return gather(s, array, load->args[0], offsets_value(s, at));
 }
@@ -218,15 +218,15 @@ void scope_store(Scope *s, const Store *store, Val only) {
 /* Finds the stores that fill the gaps between the lanes of `first`, and gives all their
  * values interleaved. */
 static Val interleave(Scope *s, const Store *first, const Store *end, int stride, bool *done) {
-    const Store *members[MOST_SHUFFLED_STRIDE];
+    const Store *members[MAX_SHUFFLED_STRIDE];
     int found = 0;
     for (const Store *store = first; store < end && found < stride; store++)
         if (store->buffer == first->buffer && index_follows(s->kernel, store->index, first->index, found))
             members[found++] = store;
     if (found < stride) return NO_VAL;
-    Val parts[MOST_SHUFFLED_STRIDE];
-    int picks[MOST_SHUFFLED_STRIDE * MOST_LANES];
-    for (int i = 0; i < MOST_SHUFFLED_STRIDE; i++) {
+    Val parts[MAX_SHUFFLED_STRIDE];
+    int picks[MAX_SHUFFLED_STRIDE * MAX_LANES];
+    for (int i = 0; i < MAX_SHUFFLED_STRIDE; i++) {
         parts[i] = v_splat(scope_value(s, members[i % stride]->value), s->lanes);
         done[members[i % stride] - first] = true;
     }
@@ -242,7 +242,7 @@ void scope_store_all(Scope *s, const Store *stores, int count, Val only) {
         if (done[i]) continue;
         Offsets at = scope_offsets(s, stores[i].index);
         Val all = NO_VAL;
-        if (may_interleave && at.stride > 1 && at.stride <= MOST_SHUFFLED_STRIDE && !val_exists(at.rest))
+        if (may_interleave && at.stride > 1 && at.stride <= MAX_SHUFFLED_STRIDE && !val_exists(at.rest))
             all = interleave(s, &stores[i], stores + count, (int)at.stride, &done[i]);
         if (val_exists(all))
             v_store_masked(v_at(v_buffer(s->b, stores[i].buffer, all.type, ACCESS_WRITE), at.base), all, 1,

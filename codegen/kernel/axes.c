@@ -21,20 +21,20 @@ AxisList axis_list_with(AxisSet axes, const AxisList *last) {
     return list;
 }
 
-Touches kernel_touches(const Kernel *k) {
-    Touches touches = {0};
+Accesses kernel_accesses(const Kernel *k) {
+    Accesses accesses = {0};
     FOR_VALUES(ref, k) {
         const Value *v = value_at(k, ref);
-        if (v->kind == VALUE_LOAD) PUSH(k->arena, touches, (Touch){v->buffer, v->args[0], v->dtype, ref});
+        if (v->kind == VALUE_LOAD) PUSH(k->arena, accesses, (Access){v->buffer, v->args[0], v->dtype, ref});
     }
     FOR_EACH(store, k->stores)
-        PUSH(k->arena, touches, (Touch){store->buffer, store->index, value_at(k, store->value)->dtype, 0});
-    return touches;
+        PUSH(k->arena, accesses, (Access){store->buffer, store->index, value_at(k, store->value)->dtype, 0});
+    return accesses;
 }
 
-bool seeks_position(const Kernel *k) {
+bool has_arg_reduce(const Kernel *k) {
     FOR_EACH(v, k->values)
-        if (is_position(v->combine)) return true;
+        if (is_arg_reduce(v->combine)) return true;
     return false;
 }
 

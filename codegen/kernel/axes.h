@@ -19,13 +19,13 @@ typedef struct {
     Index index;
     DType dtype;
     Ref load; /* 0 for a store */
-} Touch;
-typedef VEC(Touch) Touches;
+} Access;
+typedef VEC(Access) Accesses;
 
-Touches kernel_touches(const Kernel *k);
+Accesses kernel_accesses(const Kernel *k);
 
 /* Whether it has an argmin or an argmax. */
-bool seeks_position(const Kernel *k);
+bool has_arg_reduce(const Kernel *k);
 
 /* The sets of axes that are looped over within a row. Returns how many. */
 int kernel_loops(const Kernel *k, AxisSet loops[MAX_LOOPS]);

@@ -3,6 +3,8 @@
 
 #include "codegen/kernel/index.h"
 
+#include <string.h>
+
 enum { COST_CEILING = 1 << 20 };
 
 Kernel *kernel_new(Arena *arena) {
@@ -85,12 +87,10 @@ static void derive(const Kernel *k, Value *v) {
 }
 
 Ref kernel_add(Kernel *k, Value v) {
-    enum { HEAD = 3 };
-    int64_t key[HEAD + 2 * MAX_TERMS];
-    key[0] = v.kind | v.dtype << 4 | v.math << 8 | v.combine << 12 | v.op << 16 | (int64_t)v.buffer << 32;
-    key[1] = v.number;
-    key[2] = (int64_t)v.over;
-    int length = HEAD;
+    int64_t head[] = {v.kind, v.dtype, v.op, v.math, v.combine, v.buffer, v.number, (int64_t)v.over};
+    int64_t key[COUNT_OF(head) + 2 * MAX_TERMS];
+    memcpy(key, head, sizeof head);
+    int length = COUNT_OF(head);
     for (int i = 0; i < v.count; i++) {
         key[length++] = v.args[i];
         if (v.factors) key[length++] = v.factors[i];
@@ -149,7 +149,7 @@ Ref value_choice(Kernel *k, Ref test, Ref yes, Ref no) {
 }
 
 Ref value_reduce(Kernel *k, Combine combine, AxisSet over, Ref x, Ref second) {
-    DType dtype = is_position(combine) ? XJ_I32 : value_at(k, x)->dtype;
+    DType dtype = is_arg_reduce(combine) ? XJ_I32 : value_at(k, x)->dtype;
     return kernel_add(k, (Value){VALUE_REDUCE, dtype, .combine = combine, .over = over,
                                  .count = second ? 2 : 1, .args = (Ref[]){x, second}});
 }

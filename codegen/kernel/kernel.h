@@ -92,7 +92,9 @@ typedef struct Kernel {
 /* The pointer stays readable as the kernel grows. */
 static inline const Value *value_at(const Kernel *k, Ref ref) { return &k->values.at[ref]; }
 static inline AxisSet axes_of(const Kernel *k, Ref ref) { return value_at(k, ref)->axes; }
-static inline bool is_position(Combine c) { return c == COMBINE_ARGMIN || c == COMBINE_ARGMAX; }
+
+/* Whether it is an element, and not an index or an atom of one. */
+static inline bool is_element(const Value *v) { return v->dtype != XJ_DTYPE_DEFAULT; }
 
 Kernel *kernel_new(Arena *arena);
 int kernel_add_axis(Kernel *k, int64_t extent);
@@ -100,7 +102,7 @@ int64_t kernel_size(const Kernel *k, AxisSet axes); /* the product of their exte
 int kernel_cost(const Kernel *k, AxisSet axes);     /* of all the values that change along any of these */
 Ref kernel_find(const Kernel *k, ValueKind kind);   /* the first such value, or 0 */
 
-/* Adds a value as it is, or finds its twin. */
+/* Adds a value as it is, or finds an equal one (hash-consing). */
 Ref kernel_add(Kernel *k, Value value);
 
 /* These fold what the ranges of indices decide. */

@@ -4,7 +4,7 @@
 
 /* A choice between arms cheaper than this computes both. One dearer than that does too, since each arm has
  * its own copy of what the two share. */
-enum { LEAST_BRANCH = 12, MOST_BRANCH = 400 };
+enum { MIN_BRANCH = 12, MAX_BRANCH = 400 };
 
 /* Leaves room for positions past the end of an axis. */
 #define NARROW_LIMIT (INT32_MAX - (1 << 24))
@@ -81,7 +81,7 @@ static Val emit_within(Scope *s, const Value *v) {
 }
 
 static bool branches(const Value *v) {
-    return v->kind == VALUE_CHOICE && v->cost >= LEAST_BRANCH && v->cost <= MOST_BRANCH;
+    return v->kind == VALUE_CHOICE && v->cost >= MIN_BRANCH && v->cost <= MAX_BRANCH;
 }
 
 static Val emit_choice(Scope *s, const Value *v) {
@@ -131,7 +131,7 @@ static void emit_early(Scope *s, Ref ref, bool only_loads, bool *seen) {
     seen[ref] = true;
     if (only_loads ? v->kind != VALUE_LOAD : (v->axes & ~s->bound) != 0) {
         for (int i = 0; i < v->count; i++) emit_early(s, v->args[i], only_loads, seen);
-    } else if (v->kind >= VALUE_CONSTANT) {
+    } else if (is_element(v)) {
         scope_value(s, ref);
     } else {
         scope_offsets(s, ref); /* later copies of this are merged with it */

@@ -4,7 +4,7 @@
 
 #include "codegen/kernel/index.h"
 
-enum { MOST_LANES = 64 };
+enum { MAX_LANES = 64 };
 
 /* An index in each lane: base + stride * lane + rest[lane]. */
 typedef struct {

@@ -51,7 +51,7 @@ static void copy_lanes(Val to, Val from, Val mask) {
 }
 
 static Val load_native(Val pointer, int lanes, Val mask) {
-    static const uint64_t nothing[MAX_LANES];
+    static const uint64_t nothing[MAX_VECTOR_LANES];
     Builder *b = pointer.builder;
     if (mask.lanes == 1) {
         Val zeros = v_table(b, pointer.type, nothing, lanes);
@@ -172,7 +172,7 @@ static Val mask_lane(Val mask, int lane) { return val_exists(mask) ? v_lane(mask
 
 Val v_load_masked(Val pointer, int lanes, int alignment, Val mask) {
     Builder *b = pointer.builder;
-    REQUIRE(val_is_pointer(pointer) && lanes <= MAX_LANES && (mask.lanes <= 1 || mask.lanes == lanes));
+    REQUIRE(val_is_pointer(pointer) && lanes <= MAX_VECTOR_LANES && (mask.lanes <= 1 || mask.lanes == lanes));
     if (pointer.type == XJ_BOOL)
         return v_ne(v_load_masked(v_pointer_to(pointer, XJ_U8), lanes, alignment, mask), 0);
     if (!b->target.gpu) return load_native(pointer, lanes, mask);

@@ -90,11 +90,11 @@ Val v_any(Val mask);         /* a scalar bool */
 typedef int32_t BufferId;
 enum { BUFFER_ALIGNMENT = 16, MAX_KERNEL_BUFFERS = 500 };
 
-typedef enum { ACCESS_READ = 1, ACCESS_WRITE = 2, ACCESS_UPDATE = ACCESS_READ | ACCESS_WRITE } Access;
+typedef enum { ACCESS_READ = 1, ACCESS_WRITE = 2, ACCESS_UPDATE = ACCESS_READ | ACCESS_WRITE } AccessMode;
 
 /* A pointer to the buffer, good anywhere in the kernel. The first use makes it a parameter. A GPU loads
  * what is only ever ACCESS_READ through its read-only cache. */
-Val v_buffer(Builder *b, BufferId buffer, DType type, Access access);
+Val v_buffer(Builder *b, BufferId buffer, DType type, AccessMode access);
 
 /* Uninitialised, 64-byte aligned (1024 on request of a GPU tile) memory, good anywhere in the kernel: on a
  * CPU the worker's own, on a GPU the block's shared memory. Each call gives new memory. */

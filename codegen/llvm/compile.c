@@ -91,18 +91,6 @@ LLVMTargetMachineRef llvm_machine(const Target *target) {
     return machine;
 }
 
-/* Their first look-ups sort the tables, for over a millisecond. LLVM-C has no way to them, and they are NULL
- * where LLVM hides them. */
-const void *unfold_entry(unsigned opcode) __asm__("_ZN4llvm17lookupUnfoldTableEj") __attribute__((weak));
-const void *broadcast_entry(unsigned opcode,
-                            unsigned bits) __asm__("_ZN4llvm30lookupBroadcastFoldTableBySizeEjj")
-    __attribute__((weak));
-
-void llvm_prepare(const Target *target) {
-    if (unfold_entry) unfold_entry(0);
-    if (broadcast_entry && target->vector_bytes == 64) broadcast_entry(0, 32);
-}
-
 /* Takes a message of LLVM's, if there is one. */
 static void note_error(Compilation *c, char *message, void (*dispose)(char *)) {
     if (!message) return;
@@ -171,19 +159,16 @@ static LLVMMemoryBufferRef write_output(Compilation *c, const Target *target, Fo
     return output;
 }
 
-Bytes module_compile(Arena *arena, const Target *target, KernelIR ir, const char *name, Form form) {
-    Compilation c = {ir.builder ? ir.builder->context : LLVMContextCreate(), llvm_machine(target)};
+Bytes module_compile(Arena *arena, const Target *target, Bytes bitcode, const char *name, Form form) {
+    Compilation c = {LLVMContextCreate(), llvm_machine(target)};
     LLVMContextSetDiagnosticHandler(c.context, on_diagnostic, &c);
-    if (ir.builder)
-        c.module = ir.builder->module;
-    else
-        read_module(&c, ir.bitcode);
+    read_module(&c, bitcode);
     if (!c.error[0]) name_symbols(c.module, name);
     if (!c.error[0]) aim_module(&c, target);
     if (!c.error[0]) run_passes(&c, target_is_ptx(target) ? ptx_passes : x86_passes);
     if (!c.error[0] && target_is_ptx(target) && form != FORM_LLVM) leave_to_driver(&c, name);
     LLVMMemoryBufferRef output = c.error[0] ? NULL : write_output(&c, target, form);
-    if (!ir.builder) LLVMContextDispose(c.context);
+    LLVMContextDispose(c.context);
     LLVMDisposeTargetMachine(c.machine);
 
     Bytes bytes = output ? llvm_bytes(arena, output) : (Bytes){0};

@@ -92,7 +92,7 @@ static DType index_type(Builder *b, const Val *bounds, int count) {
     return b->target.gpu ? XJ_I32 : XJ_I64;
 }
 
-/* The test comes once before the loop, and then at the end of each turn. */
+/* The test comes once before the loop, and then at the end of each iteration. */
 Val loop_begin(Builder *b, Val from, Val to, Val step) {
     DType type = index_type(b, (Val[]){from, to, step}, 3);
     from = val_as(b, from, type, 1);

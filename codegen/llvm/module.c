@@ -105,7 +105,6 @@ Module builder_finish(Builder *b, int threads, int resident_blocks) {
 
     Parameter *parameters = NEW(b->arena, Parameter, b->bindings.count);
     for (int i = 0; i < b->bindings.count; i++) parameters[i] = b->bindings.at[i].parameter;
-    return (Module){{.builder = b}, parameters, b->bindings.count, b->scratch_bytes};
+    Bytes bitcode = llvm_bytes(b->arena, LLVMWriteBitcodeToMemoryBuffer(b->module));
+    return (Module){bitcode, parameters, b->bindings.count, b->scratch_bytes};
 }
-
-Bytes builder_bitcode(Builder *b) { return llvm_bytes(b->arena, LLVMWriteBitcodeToMemoryBuffer(b->module)); }

@@ -15,17 +15,12 @@ typedef struct {
 
 typedef struct {
     BufferId buffer;
-    Access access;
+    AccessMode access;
 } Parameter;
 
 /* A finished kernel. */
 typedef struct {
-    Bytes bitcode;    /* empty until builder_bitcode has been asked for it */
-    Builder *builder; /* NULL once freed. Until then it spares one compilation from reading the bitcode. */
-} KernelIR;
-
-typedef struct {
-    KernelIR ir;
+    Bytes bitcode; /* the same for kernels that differ only in their buffers */
     const Parameter *parameters;
     int parameter_count;
     int64_t scratch_bytes;
@@ -33,9 +28,6 @@ typedef struct {
 
 /* A new LLVMTargetMachineRef, which the caller disposes of. */
 struct LLVMOpaqueTargetMachine *llvm_machine(const Target *target);
-
-/* Has LLVM build now, on this thread, the tables that it would first stop to build in mid-compilation. */
-void llvm_prepare(const Target *target);
 
 /* The builder is freed with `arena`. */
 Builder *builder_new(Arena *arena, const Target *target);
@@ -45,11 +37,8 @@ Builder *builder_new(Arena *arena, const Target *target);
  * bound). */
 Module builder_finish(Builder *b, int threads, int resident_blocks);
 
-/* Of a finished kernel: the same for kernels that differ only in their buffers. */
-Bytes builder_bitcode(Builder *b);
-
 typedef enum { FORM_CODE, FORM_ASSEMBLY, FORM_LLVM } Form;
 
 /* Compiles to an ELF object or to PTX (with a NUL after it), or to text, with the kernel named `name`.
  * Threads may do so at once, each with its own arena. */
-Bytes module_compile(Arena *arena, const Target *target, KernelIR ir, const char *name, Form form);
+Bytes module_compile(Arena *arena, const Target *target, Bytes bitcode, const char *name, Form form);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 enum { SCRATCH_ALIGNMENT = 64, SHARED_ALIGNMENT = 1024 };
-enum { SPLIT_DEPTH = 6, MOST_IMMEDIATE = 1 << 22 };
+enum { SPLIT_DEPTH = 6, MAX_IMMEDIATE = 1 << 22 };
 
 static LLVMTypeRef stored_type(Builder *b, DType type) {
     return llvm_type(b, type == XJ_BOOL ? XJ_U8 : type, 1);
@@ -18,7 +18,7 @@ static LLVMValueRef new_parameter(Builder *b, int index) {
     return LLVMBuildLoad2(b->entry, pointer, LLVMBuildGEP2(b->entry, pointer, buffers, &offset, 1, ""), "");
 }
 
-Val v_buffer(Builder *b, BufferId buffer, DType type, Access access) {
+Val v_buffer(Builder *b, BufferId buffer, DType type, AccessMode access) {
     FOR_EACH(binding, b->bindings) {
         if (binding->parameter.buffer != buffer) continue;
         binding->parameter.access |= access;
@@ -82,7 +82,7 @@ static Offset split_offset(Val x, int depth) {
     Offset left = split_offset(val_like(x, LLVMGetOperand(x.ref, 0)), depth - 1);
     Offset right = split_offset(val_like(x, LLVMGetOperand(x.ref, 1)), depth - 1);
     int64_t constant = opcode == LLVMAdd ? left.constant + right.constant : left.constant * right.constant;
-    if (constant == 0 || llabs(constant) > MOST_IMMEDIATE) return (Offset){x, 0};
+    if (constant == 0 || llabs(constant) > MAX_IMMEDIATE) return (Offset){x, 0};
     return (Offset){opcode == LLVMAdd ? v_add(left.rest, right.rest) : v_mul(left.rest, right.constant),
                     constant};
 }

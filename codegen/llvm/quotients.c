@@ -54,7 +54,7 @@ static Val exactly(Val x, Val divisor) {
 
 /* Drops the first lane, and puts `last` after the others. */
 static void shift_in(Var var, Val last) {
-    int picks[MAX_LANES];
+    int picks[MAX_VECTOR_LANES];
     for (int i = 0; i < var.lanes; i++) picks[i] = i + 1;
     var_set(var, v_shuffle(var_get(var), last, picks, var.lanes));
 }

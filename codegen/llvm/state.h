@@ -8,7 +8,7 @@
 
 enum { GLOBAL_SPACE = 1, SHARED_SPACE = 3 }; /* PTX's address spaces; x86 has only 0 */
 enum { BUFFERS_ARGUMENT, BEGIN_ARGUMENT, END_ARGUMENT, SCRATCH_ARGUMENT }; /* of a CpuKernel */
-enum { MAX_LANES = 512 };
+enum { MAX_VECTOR_LANES = 512 };
 
 #define KERNEL_NAME "kernel"
 

@@ -7,7 +7,7 @@ const Target *builder_target(const Builder *b) { return &b->target; }
 Arena *builder_arena(const Builder *b) { return b->arena; }
 
 LLVMTypeRef llvm_lanes(LLVMTypeRef element, int lanes) {
-    REQUIRE(lanes >= 1 && lanes <= MAX_LANES);
+    REQUIRE(lanes >= 1 && lanes <= MAX_VECTOR_LANES);
     return lanes == 1 ? element : LLVMVectorType(element, lanes);
 }
 
@@ -133,8 +133,8 @@ static Val poison(Builder *b, DType type, int lanes) {
 
 /* Folding an insertion into each lane would take the square of the time. */
 static Val constant_vector(const Val *scalars, int step, int lanes) {
-    LLVMValueRef refs[MAX_LANES];
-    REQUIRE(lanes <= MAX_LANES);
+    LLVMValueRef refs[MAX_VECTOR_LANES];
+    REQUIRE(lanes <= MAX_VECTOR_LANES);
     for (int i = 0; i < lanes; i++) refs[i] = scalars[i * step].ref;
     return val_of(scalars->builder, LLVMConstVector(refs, lanes), scalars->type, lanes);
 }
@@ -175,16 +175,16 @@ Val v_shuffle(Val x, Val y, const int *picks, int count) {
             scalars[i] = picks[i] < x.lanes ? v_lane(x, picks[i]) : v_lane(y, picks[i] - x.lanes);
         return v_vector(scalars, count);
     }
-    LLVMValueRef mask[MAX_LANES];
-    REQUIRE(count <= MAX_LANES);
+    LLVMValueRef mask[MAX_VECTOR_LANES];
+    REQUIRE(count <= MAX_VECTOR_LANES);
     for (int i = 0; i < count; i++) mask[i] = llvm_i32(b, picks[i]);
     LLVMValueRef picked = LLVMBuildShuffleVector(b->code, x.ref, y.ref, LLVMConstVector(mask, count), "");
     return val_of(b, picked, x.type, count);
 }
 
 static Val consecutive_lanes(Val x, Val y, int first, int count) {
-    int picks[MAX_LANES];
-    REQUIRE(count >= 1 && count <= MAX_LANES && first + count <= x.lanes + y.lanes);
+    int picks[MAX_VECTOR_LANES];
+    REQUIRE(count >= 1 && count <= MAX_VECTOR_LANES && first + count <= x.lanes + y.lanes);
     for (int i = 0; i < count; i++) picks[i] = first + i;
     return v_shuffle(x, y, picks, count);
 }
@@ -204,7 +204,7 @@ Val v_join(const Val *parts, int count) {
  * off-diagonal blocks are swapped down to that size, and each small square is then interleaved
  * with itself. */
 void v_transpose(Val *rows) {
-    int lanes = rows[0].lanes, small = MIN(lanes, 16 / dtype_bytes(rows[0].type)), picks[MAX_LANES];
+    int lanes = rows[0].lanes, small = MIN(lanes, 16 / dtype_bytes(rows[0].type)), picks[MAX_VECTOR_LANES];
     Val *old = NEW(rows[0].builder->arena, Val, lanes);
     for (int half = lanes / 2; half >= 1; half /= 2) {
         memcpy(old, rows, lanes * sizeof *rows);

@@ -7,9 +7,9 @@
 #include <stdlib.h>
 
 enum {
-    MOST_UNROLLED_MAP = 300, /* costs, after unrolling */
-    MOST_UNROLLED_LOOP = 600,
-    LONGEST_LOOP = 1 << 16,  /* steps of one thread */
+    MAX_UNROLLED_MAP = 300, /* costs, after unrolling */
+    MAX_UNROLLED_LOOP = 600,
+    MAX_LOOP = 1 << 16,      /* steps of one thread */
     WORTH_STAGING = 1 << 15, /* elements */
     WORTH_JOINING = 1 << 20, /* elements: fewer would leave a GPU short of threads */
 
@@ -24,7 +24,7 @@ typedef struct {
     AxisList runs[MAX_LOOPS]; /* of each loop */
     int loop_count;
     AxisList row_run; /* empty unless the lanes run down */
-} Direction;
+} LaneDirection;
 
 /* A rough time for the part of a kernel inside `loop`, with lanes along `run`. */
 static double estimate(const Target *t, const Kernel *k, AxisSet loop, const AxisList *run) {
@@ -32,10 +32,10 @@ static double estimate(const Target *t, const Kernel *k, AxisSet loop, const Axi
     double full = t->gpu ? WARP : cpu_register_lanes(t, k, lanes);
     double width = MIN(full, (double)kernel_size(k, lanes));
     double each = kernel_cost(k, loop) / (t->gpu ? full : width);
-    Touches touches = kernel_touches(k);
-    FOR_EACH(touch, touches) {
-        if (!(axes_of(k, touch->index) & loop)) continue;
-        int64_t stride = llabs(index_stride(k, touch->index, run->at[run->count - 1]));
+    Accesses accesses = kernel_accesses(k);
+    FOR_EACH(access, accesses) {
+        if (!(axes_of(k, access->index) & loop)) continue;
+        int64_t stride = llabs(index_stride(k, access->index, run->at[run->count - 1]));
         each += stride <= 1 ? 1 / width : stride <= SHORT_AXIS ? (double)stride / width : GATHERED_ELEMENT;
     }
     double folding = lanes & loop ? FOLDING_LANES : 0;
@@ -44,7 +44,7 @@ static double estimate(const Target *t, const Kernel *k, AxisSet loop, const Axi
 
 /* Lanes meet the elements of an argmin or argmax in order, so its loop keeps the order of its axes. */
 static double best_run(const Target *t, const Kernel *k, AxisSet loop, AxisList *best) {
-    if (seeks_position(k)) {
+    if (has_arg_reduce(k)) {
         *best = axis_list(loop);
         return estimate(t, k, loop, best);
     }
@@ -59,8 +59,8 @@ static double best_run(const Target *t, const Kernel *k, AxisSet loop, AxisList 
     return least;
 }
 
-static Direction choose_direction(const Target *t, const Kernel *k) {
-    Direction d = {0};
+static LaneDirection choose_direction(const Target *t, const Kernel *k) {
+    LaneDirection d = {0};
     d.loop_count = kernel_loops(k, d.loops);
     double least = 0;
     for (int i = 0; i < d.loop_count; i++) least += best_run(t, k, d.loops[i], &d.runs[i]);
@@ -77,12 +77,12 @@ static Direction choose_direction(const Target *t, const Kernel *k) {
 
 /* Whether the positions along a short row axis share work or cache lines in the loops. */
 static bool is_worth_unrolling(const Kernel *k, int axis) {
-    if (k->extents[axis] > SHORT_AXIS || k->extents[axis] * kernel_cost(k, ~k->rows) > MOST_UNROLLED_LOOP)
+    if (k->extents[axis] > SHORT_AXIS || k->extents[axis] * kernel_cost(k, ~k->rows) > MAX_UNROLLED_LOOP)
         return false;
-    Touches touches = kernel_touches(k);
-    FOR_EACH(touch, touches)
-        if (axes_of(k, touch->index) & ~k->rows && touch->load &&
-            llabs(index_stride(k, touch->index, axis)) <= 1)
+    Accesses accesses = kernel_accesses(k);
+    FOR_EACH(access, accesses)
+        if (axes_of(k, access->index) & ~k->rows && access->load &&
+            llabs(index_stride(k, access->index, axis)) <= 1)
             return true;
     return false;
 }
@@ -98,12 +98,13 @@ static AxisList row_axes(const Target *t, const Kernel *k, AxisList run) {
     return run;
 }
 
-static Gait gait_along(const Target *t, const Kernel *old, const AxisList *run, const Nest *n, int axis) {
+static AxisTiling tiling_along(const Target *t, const Kernel *old, const AxisList *run, const Nest *n,
+                               int axis) {
     int lanes = (t->gpu ? gpu_lanes : cpu_lanes)(t, n->kernel, axis, kernel_size(old, axis_set(run)));
-    return (Gait){axis, lanes, 1, 1};
+    return (AxisTiling){axis, lanes, 1, 1};
 }
 
-static Nest arrange(const Target *t, const Kernel *k, const Direction *d) {
+static Nest arrange(const Target *t, const Kernel *k, const LaneDirection *d) {
     Nest n = {.loop_count = d->loop_count, .down = d->row_run.count > 0 || !d->loop_count};
     AxisList lists[AXIS_LOOP + MAX_LOOPS] = {0};
     lists[AXIS_ROW] = n.down ? row_axes(t, k, d->row_run) : axis_list(k->rows);
@@ -111,25 +112,25 @@ static Nest arrange(const Target *t, const Kernel *k, const Direction *d) {
     for (int i = 0; i < d->loop_count; i++) lists[AXIS_LOOP + i] = axis_list_with(d->loops[i], &d->runs[i]);
     n.kernel = join_axes(k, lists, AXIS_LOOP + d->loop_count);
 
-    n.rows = n.down ? gait_along(t, k, &d->row_run, &n, AXIS_ROW) : (Gait){AXIS_ROW, 1, 1, 1};
+    n.rows = n.down ? tiling_along(t, k, &d->row_run, &n, AXIS_ROW) : (AxisTiling){AXIS_ROW, 1, 1, 1};
     for (int i = 0; i < d->loop_count; i++)
-        n.loops[i] =
-            n.down ? (Gait){AXIS_LOOP + i, 1, 1, 1} : gait_along(t, k, &d->runs[i], &n, AXIS_LOOP + i);
+        n.loops[i] = n.down ? (AxisTiling){AXIS_LOOP + i, 1, 1, 1}
+                            : tiling_along(t, k, &d->runs[i], &n, AXIS_LOOP + i);
     return n;
 }
 
 /* How much of the loop each part takes, or 0 if it stays whole. */
 static int64_t part_length(const Nest *n, int64_t parts) {
     if (!is_one_pass(n->kernel)) return 0;
-    int64_t step = gait_step(n->loops[0]), steps = ceil_div(n->kernel->extents[AXIS_LOOP], step);
-    int64_t part_steps = MIN(LONGEST_LOOP, power_of_two_at_least(steps / MAX(parts, 1)));
+    int64_t step = tiling_step(n->loops[0]), steps = ceil_div(n->kernel->extents[AXIS_LOOP], step);
+    int64_t part_steps = MIN(MAX_LOOP, power_of_two_at_least(steps / MAX(parts, 1)));
     return part_steps < steps && part_steps * step > 1 ? part_steps * step : 0;
 }
 
-static void plan_nest(Planner *p, const Kernel *k, const Direction *d) {
+static void plan_nest(Planner *p, const Kernel *k, const LaneDirection *d) {
     const Target *t = planner_target(p);
     Nest n = arrange(t, k, d);
-    int64_t parts = t->gpu ? gpu_pace(t, &n) : cpu_pace(&n);
+    int64_t parts = t->gpu ? gpu_tile_nest(t, &n) : cpu_tile_nest(&n);
     n.part_length = part_length(&n, parts);
     if (n.part_length)
         plan_in_parts(p, n);
@@ -139,7 +140,7 @@ static void plan_nest(Planner *p, const Kernel *k, const Direction *d) {
 
 /* A CPU cannot fill its vectors from a loop made of short separate runs, as in a batch norm. Returns the axes
  * to leave for a second stage, so that each stage has one run; or none. */
-static AxisSet second_stage(const Target *t, const Kernel *k, const Direction *d) {
+static AxisSet second_stage(const Target *t, const Kernel *k, const LaneDirection *d) {
     AxisSet run = axis_set(&d->runs[0]), rest = d->loops[0] & ~run;
     if (t->gpu || d->row_run.count || !rest || kernel_size(k, run) % cpu_register_lanes(t, k, run) == 0)
         return 0;
@@ -154,7 +155,7 @@ void plan_reduce(Planner *p, Kernel *k) {
             k = unroll_axis(k, axis);
             break;
         }
-    Direction direction = choose_direction(t, k);
+    LaneDirection direction = choose_direction(t, k);
     AxisSet later = second_stage(t, k, &direction);
     if (later)
         plan_in_stages(p, k, later);
@@ -169,16 +170,16 @@ static AxisList last_run(const Kernel *k) {
 /* Whether a map is over many points or colours, so that a CPU's lanes should take one each. */
 static bool is_over_points(const Kernel *k, const AxisList *run) {
     int64_t length = kernel_size(k, axis_set(run));
-    return run->count == 1 && length <= SHORT_AXIS && kernel_size(k, k->rows) >= MOST_LANES * length &&
-           length * kernel_cost(k, k->rows) <= MOST_UNROLLED_MAP;
+    return run->count == 1 && length <= SHORT_AXIS && kernel_size(k, k->rows) >= MAX_LANES * length &&
+           length * kernel_cost(k, k->rows) <= MAX_UNROLLED_MAP;
 }
 
 /* Whether a position along `axis` loads what one of the next few loads too, as in a stencil. */
 static bool shares_loads(const Kernel *k, int axis) {
-    Touches touches = kernel_touches(k);
-    FOR_EACH(first, touches) {
+    Accesses accesses = kernel_accesses(k);
+    FOR_EACH(first, accesses) {
         int64_t step = first->load ? index_factor(k, first->index, axis) : 0;
-        FOR_EACH(later, touches)
+        FOR_EACH(later, accesses)
             for (int distance = 1; step && later->buffer == first->buffer && distance <= 2; distance++)
                 if (index_follows(k, later->index, first->index, distance * step)) return true;
     }
@@ -189,7 +190,7 @@ static bool shares_loads(const Kernel *k, int axis) {
 static Kernel *join_neighbouring_rows(Kernel *k, const AxisList *run) {
     AxisSet others = k->rows & ~axis_set(run);
     if (!others || k->axis_count == MAX_AXES || kernel_size(k, k->rows) < WORTH_JOINING) return k;
-    int axis = last_axis(others), rows = MIN(SHORT_AXIS, MOST_UNROLLED_MAP / kernel_cost(k, k->rows));
+    int axis = last_axis(others), rows = MIN(SHORT_AXIS, MAX_UNROLLED_MAP / kernel_cost(k, k->rows));
     while (rows > 1 && k->extents[axis] % rows) rows--;
     return rows > 1 && shares_loads(k, axis) ? unroll_axis(split_axis(k, axis, rows), axis + 1) : k;
 }
@@ -203,7 +204,7 @@ static void plan_map(Planner *p, Kernel *k) {
     }
     if (plan_transposing_map(p, k, &run)) return;
     if (gpu) k = join_neighbouring_rows(k, &run);
-    plan_nest(p, k, &(Direction){.row_run = last_run(k)});
+    plan_nest(p, k, &(LaneDirection){.row_run = last_run(k)});
 }
 
 static bool is_map(const Kernel *k) {

@@ -7,14 +7,14 @@
 #include <math.h>
 
 enum {
-    LONGEST_RUN = 128,         /* of additions into one accumulator, before the sum is taken in blocks */
-    WORTH_KEEPING = 8,         /* the cost of a value that a CPU saves for a later pass, and does not redo */
-    MOST_KEPT_BYTES = 1 << 20, /* for each such value */
+    MAX_RUN = 128,            /* of additions into one accumulator, before the sum is taken in blocks */
+    WORTH_KEEPING = 8,        /* the cost of a value that a CPU saves for a later pass, and does not redo */
+    MAX_KEPT_BYTES = 1 << 20, /* for each such value */
 };
 
 /* One trip along a loop: the reductions that need no later ones, and the stores that are ready. */
 typedef struct {
-    Gait gait;
+    AxisTiling tiling;
     VEC(Ref) reduces, roots; /* the roots are all that it computes */
     VEC(const Store *) stores;
 } Pass;
@@ -34,25 +34,25 @@ typedef struct {
 } Emitter;
 
 bool nest_streams_a_matrix(const Nest *n) {
-    Touches touches = kernel_touches(n->kernel);
-    FOR_EACH(touch, touches) {
-        AxisSet axes = axes_of(n->kernel, touch->index);
+    Accesses accesses = kernel_accesses(n->kernel);
+    FOR_EACH(access, accesses) {
+        AxisSet axes = axes_of(n->kernel, access->index);
         if (axes & axis_bit(AXIS_ROW) && axes >> AXIS_LOOP) return true;
     }
     return false;
 }
 
-static void add_pass(Emitter *e, Gait gait, int level) {
+static void add_pass(Emitter *e, AxisTiling tiling, int level) {
     const Kernel *k = e->k;
-    Pass pass = {gait};
+    Pass pass = {tiling};
     FOR_VALUES(ref, k) {
         const Value *v = value_at(k, ref);
-        if (v->over != axis_bit(gait.axis) || v->level != level + 1) continue;
+        if (v->over != axis_bit(tiling.axis) || v->level != level + 1) continue;
         PUSH(e->arena, pass.reduces, ref);
         for (int i = 0; i < v->count; i++) PUSH(e->arena, pass.roots, v->args[i]);
     }
     FOR_EACH(store, k->stores) {
-        if (!(axes_of(k, store->index) & axis_bit(gait.axis)) || value_at(k, store->value)->level != level)
+        if (!(axes_of(k, store->index) & axis_bit(tiling.axis)) || value_at(k, store->value)->level != level)
             continue;
         PUSH(e->arena, pass.stores, store);
         PUSH(e->arena, pass.roots, store->value);
@@ -64,14 +64,14 @@ static void add_pass(Emitter *e, Gait gait, int level) {
  * earlier one. */
 static void note_values(Emitter *e, int number, Ref ref, bool *seen) {
     const Value *v = value_at(e->k, ref);
-    Gait gait = e->passes.at[number - 1].gait;
-    if (seen[ref] || !(v->axes & axis_bit(gait.axis))) return;
+    AxisTiling tiling = e->passes.at[number - 1].tiling;
+    if (seen[ref] || !(v->axes & axis_bit(tiling.axis))) return;
     seen[ref] = true;
-    int64_t length = round_up(e->k->extents[gait.axis], gait.lanes);
+    int64_t length = round_up(e->k->extents[tiling.axis], tiling.lanes);
     if (!e->first_pass[ref]) {
         e->first_pass[ref] = number;
-    } else if (v->kind >= VALUE_CONSTANT && v->cost >= WORTH_KEEPING &&
-               length * dtype_bytes(v->dtype) <= MOST_KEPT_BYTES) {
+    } else if (is_element(v) && v->cost >= WORTH_KEEPING &&
+               length * dtype_bytes(v->dtype) <= MAX_KEPT_BYTES) {
         if (!val_exists(e->kept[ref])) e->kept[ref] = v_scratch(e->b, v->dtype, length, 64);
         return;
     }
@@ -108,16 +108,16 @@ static void use_row_buffers(const Emitter *e, const Pass *pass, Scope *s) {
 
 /* While a CPU's second pass works from cache, it fetches where this row is stored, and the next row. */
 static void prefetch_rows(const Emitter *e, Scope *s) {
-    Touches touches = kernel_touches(e->k);
-    FOR_EACH(touch, touches) {
-        const Value *index = value_at(e->k, touch->index);
-        int64_t next_row = index_factor(e->k, touch->index, AXIS_ROW);
+    Accesses accesses = kernel_accesses(e->k);
+    FOR_EACH(access, accesses) {
+        const Value *index = value_at(e->k, access->index);
+        int64_t next_row = index_factor(e->k, access->index, AXIS_ROW);
         if (index->cost || !next_row || index->axes & ~s->bound ||
-            index_factor(e->k, touch->index, s->axis) != 1)
+            index_factor(e->k, access->index, s->axis) != 1)
             continue;
-        Val array = v_buffer(e->b, touch->buffer, touch->dtype, touch->load ? ACCESS_READ : ACCESS_WRITE);
-        Val first = v_add(scope_offsets(s, touch->index).base, touch->load ? next_row : 0);
-        for (int lane = 0; lane < s->lanes; lane += CACHE_LINE / dtype_bytes(touch->dtype))
+        Val array = v_buffer(e->b, access->buffer, access->dtype, access->load ? ACCESS_READ : ACCESS_WRITE);
+        Val first = v_add(scope_offsets(s, access->index).base, access->load ? next_row : 0);
+        for (int lane = 0; lane < s->lanes; lane += CACHE_LINE / dtype_bytes(access->dtype))
             v_prefetch(v_at(array, v_add(first, lane)));
     }
 }
@@ -139,18 +139,18 @@ static Accumulator *new_accumulators(const Emitter *e, const Pass *pass, const S
     Accumulator *accumulators = NEW(e->arena, Accumulator, pass->reduces.count);
     for (int i = 0; i < pass->reduces.count; i++)
         accumulators[i] =
-            accumulator_new(row, value_at(e->k, pass->reduces.at[i]), MAX(row->lanes, pass->gait.lanes));
+            accumulator_new(row, value_at(e->k, pass->reduces.at[i]), MAX(row->lanes, pass->tiling.lanes));
     return accumulators;
 }
 
 static Accumulator *emit_span(Emitter *e, const Pass *pass, Scope *row, Val from, int64_t span) {
     Accumulator *accumulators = new_accumulators(e, pass, row);
-    Sweep *resident = &e->resident[pass->gait.axis - AXIS_LOOP];
+    Sweep *resident = &e->resident[pass->tiling.axis - AXIS_LOOP];
     if (resident->outer == row) {
         emit_step(e, pass, accumulators, resident);
         return accumulators;
     }
-    SWEEP(sweep, row, pass->gait, e->loop_thread, from, span) {
+    SWEEP(sweep, row, pass->tiling, e->loop_thread, from, span) {
         emit_step(e, pass, accumulators, &sweep);
         if (sweep.state == SWEEP_ONCE && builder_target(e->b)->gpu) *resident = sweep;
     }
@@ -166,9 +166,9 @@ static bool sums_floats(const Emitter *e, const Pass *pass) {
 
 /* A long sum is taken in about as many blocks as each has steps, which keeps its error small. */
 static Accumulator *emit_loop(Emitter *e, const Pass *pass, Scope *row) {
-    int64_t extent = e->k->extents[pass->gait.axis], step = gait_step(pass->gait);
+    int64_t extent = e->k->extents[pass->tiling.axis], step = tiling_step(pass->tiling);
     int64_t length = e->nest->strip ?: e->nest->part_length ?: extent, steps = ceil_div(length, step);
-    if (steps * pass->gait.copies <= LONGEST_RUN || !sums_floats(e, pass))
+    if (steps * pass->tiling.copies <= MAX_RUN || !sums_floats(e, pass))
         return emit_span(e, pass, row, e->part_start, length);
 
     int64_t block = step * power_of_two_at_least((int64_t)sqrt((double)steps));
@@ -193,7 +193,7 @@ static void emit_pass(Emitter *e, const Pass *pass, Scope *row) {
         if (!n->down) partials[i] = fold_lanes(accumulators[i].reduce, partials[i]);
     }
     if (count)
-        fold_threads(e->b, (Team){pass->gait.threads, n->down ? n->rows.threads : 1, nest_threads(n)},
+        fold_threads(e->b, (Team){pass->tiling.threads, n->down ? n->rows.threads : 1, nest_threads(n)},
                      accumulators, partials, count);
     for (int i = 0; i < count; i++)
         scope_define(row, pass->reduces.at[i],

@@ -5,14 +5,19 @@
 #include "codegen/loops/sweep.h"
 #include "codegen/plan/launch.h"
 
-/* The axes of a nest's kernel. A task has one position along the first two, and a span of the third. */
+/* The axes of a nest's kernel, outermost first:
+ *
+ *     for outer, part, span of rows:     one task: a call on a CPU, a block on a GPU
+ *         for row in the span:           AXIS_ROW
+ *             for each pass along a loop:    AXIS_LOOP and on; a split loop covers only this part
+ */
 enum { AXIS_OUTER, AXIS_PART, AXIS_ROW, AXIS_LOOP };
 
 typedef struct {
     Kernel *kernel;
-    Gait rows;
+    AxisTiling rows;
     int64_t span; /* of rows, for one task */
-    Gait loops[MAX_LOOPS];
+    AxisTiling loops[MAX_LOOPS];
     int loop_count;
     bool down;           /* lanes and neighbouring threads take rows, not positions along a loop */
     int64_t part_length; /* of the one loop, if each position along AXIS_PART takes a part of it; else 0 */
@@ -60,6 +65,7 @@ int cpu_register_lanes(const Target *t, const Kernel *k, AxisSet axes);
 int cpu_lanes(const Target *t, const Kernel *k, int axis, int64_t run);
 int gpu_lanes(const Target *t, const Kernel *k, int axis, int64_t run);
 
-/* These finish the gaits and the span, given the lanes, and return into how many parts the loop should go. */
-int64_t cpu_pace(Nest *n);
-int64_t gpu_pace(const Target *t, Nest *n);
+/* These finish the tilings and the span, given the lanes, and return into how many parts the loop should go.
+ */
+int64_t cpu_tile_nest(Nest *n);
+int64_t gpu_tile_nest(const Target *t, Nest *n);

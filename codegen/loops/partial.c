@@ -19,7 +19,7 @@ static Partial choose(Val test, Partial yes, Partial no) {
 }
 
 Partial partial_merge(const Value *reduce, Partial x, Partial y) {
-    if (!is_position(reduce->combine))
+    if (!is_arg_reduce(reduce->combine))
         return (Partial){apply(combine_op(reduce->combine), x.value, y.value), NO_VAL};
     Val ties_and_is_first = v_and(v_not(beats(reduce, y.value, x.value)), v_lt(x.position, y.position));
     return choose(v_or(beats(reduce, x.value, y.value), ties_and_is_first), x, y);
@@ -30,12 +30,12 @@ Accumulator accumulator_new(const Scope *s, const Value *reduce, int lanes) {
     DType dtype = value_at(s->kernel, reduce->args[0])->dtype;
     Accumulator a = {reduce,
                      var_new(v_splat(v_bits(s->b, dtype, combine_identity(reduce->combine, dtype)), lanes))};
-    if (is_position(reduce->combine)) a.position = var_new(v_splat(v_int(s->b, XJ_I32, 0), lanes));
+    if (is_arg_reduce(reduce->combine)) a.position = var_new(v_splat(v_int(s->b, XJ_I32, 0), lanes));
     return a;
 }
 
 Partial accumulator_get(const Accumulator *a) {
-    return (Partial){var_get(a->value), is_position(a->reduce->combine) ? var_get(a->position) : NO_VAL};
+    return (Partial){var_get(a->value), is_arg_reduce(a->reduce->combine) ? var_get(a->position) : NO_VAL};
 }
 
 static Partial some_lanes(Partial p, int first, int count) {
@@ -45,7 +45,7 @@ static Partial some_lanes(Partial p, int first, int count) {
 }
 
 static void set_first_lanes(Var var, Val x) {
-    Val parts[MOST_LANES] = {x};
+    Val parts[MAX_LANES] = {x};
     for (int i = 1; i < var.lanes / x.lanes; i++) parts[i] = v_lanes(var_get(var), i * x.lanes, x.lanes);
     var_set(var, v_join(parts, var.lanes / x.lanes));
 }
@@ -60,7 +60,7 @@ void accumulate(const Accumulator *a, Scope *s) {
     Val x = v_splat(scope_value(s, reduce->args[0]), s->lanes);
     Val second = reduce->count > 1 ? v_splat(scope_value(s, reduce->args[1]), s->lanes) : NO_VAL;
     Partial old = some_lanes(accumulator_get(a), 0, s->lanes), next = {x, NO_VAL};
-    if (is_position(reduce->combine))
+    if (is_arg_reduce(reduce->combine))
         next = choose(beats(reduce, x, old.value), (Partial){x, second}, old);
     else if (val_exists(second))
         next.value = v_fma(x, second, old.value);

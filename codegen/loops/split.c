@@ -23,7 +23,7 @@ bool is_one_pass(const Kernel *k) {
 }
 
 /* Has the first kernel store a reduction, and gives the second's load of it. */
-static Ref hand_over(const Halves *h, Combine combine, Ref x, Ref second) {
+static Ref through_buffer(const Halves *h, Combine combine, Ref x, Ref second) {
     Kernel *first = h->first.copier.to;
     Ref partial = value_reduce(first, combine, h->first.over, x, second);
     DType dtype = value_at(first, partial)->dtype;
@@ -35,11 +35,12 @@ static Ref hand_over(const Halves *h, Combine combine, Ref x, Ref second) {
 
 static Ref split_reduce(Halves *h, const Value *v) {
     Ref x = copy_value(&h->first.copier, v->args[0]);
-    Ref handed = hand_over(h, v->combine, x, v->count > 1 ? copy_value(&h->first.copier, v->args[1]) : 0);
-    if (!is_position(v->combine))
-        return value_reduce(h->second.copier.to, v->combine, h->second.over, handed, 0);
-    Ref extreme = hand_over(h, v->combine == COMBINE_ARGMAX ? COMBINE_MAX : COMBINE_MIN, x, 0);
-    return value_reduce(h->second.copier.to, v->combine, h->second.over, extreme, handed);
+    Ref partials =
+        through_buffer(h, v->combine, x, v->count > 1 ? copy_value(&h->first.copier, v->args[1]) : 0);
+    if (!is_arg_reduce(v->combine))
+        return value_reduce(h->second.copier.to, v->combine, h->second.over, partials, 0);
+    Ref extreme = through_buffer(h, v->combine == COMBINE_ARGMAX ? COMBINE_MAX : COMBINE_MIN, x, 0);
+    return value_reduce(h->second.copier.to, v->combine, h->second.over, extreme, partials);
 }
 
 /* The same axes, but for the extent of one. */

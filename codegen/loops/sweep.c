@@ -2,13 +2,13 @@
 #include "codegen/loops/sweep.h"
 
 static void bind_step(Sweep *s, Val start, bool is_only_step) {
-    Gait g = s->gait;
+    AxisTiling g = s->tiling;
     int64_t extent = s->outer->kernel->extents[g.axis], copy_step = (int64_t)g.lanes * g.threads;
     bool gpu = builder_target(s->outer->b)->gpu;
     if (val_exists(s->thread)) start = v_add(start, v_mul(s->thread, g.lanes));
     s->count = g.copies;
     for (int i = 0; i < g.copies; i++) {
-        bool ragged = is_only_step ? (i + 1) * copy_step > extent : gpu && extent % gait_step(g);
+        bool ragged = is_only_step ? (i + 1) * copy_step > extent : gpu && extent % tiling_step(g);
         s->scopes[i] = scope_at(s->outer, g.axis, v_add(start, i * copy_step), g.lanes,
                                 ragged ? EDGE_MAYBE : EDGE_NEVER);
     }
@@ -17,12 +17,12 @@ static void bind_step(Sweep *s, Val start, bool is_only_step) {
 static bool begin_loop(Sweep *s, int64_t end) {
     Builder *b = s->outer->b;
     DType type = s->outer->wide;
-    int64_t step = gait_step(s->gait);
+    int64_t step = tiling_step(s->tiling);
     bool whole = !val_exists(s->from);
     Val from = whole ? v_int(b, type, 0) : v_convert(s->from, type);
-    if (whole
-            ? end <= step
-            : s->span == step && (builder_target(b)->gpu || end == s->outer->kernel->extents[s->gait.axis])) {
+    if (whole ? end <= step
+              : s->span == step &&
+                    (builder_target(b)->gpu || end == s->outer->kernel->extents[s->tiling.axis])) {
         s->state = SWEEP_ONCE;
         if (end) bind_step(s, from, whole);
         return end != 0;
@@ -37,14 +37,14 @@ static void begin_tail(Sweep *s, int64_t first, int64_t count) {
     if (val_exists(s->from)) if_begin(v_gt(v_add(s->from, s->span), first));
     s->state = SWEEP_TAIL;
     s->count = 1;
-    s->scopes[0] = scope_at(s->outer, s->gait.axis, v_int(s->outer->b, XJ_I64, first), lanes,
+    s->scopes[0] = scope_at(s->outer, s->tiling.axis, v_int(s->outer->b, XJ_I64, first), lanes,
                             lanes == count ? EDGE_NEVER : EDGE_HERE);
 }
 
 bool sweep_next(Sweep *s) {
     Builder *b = s->outer->b;
-    int64_t extent = s->outer->kernel->extents[s->gait.axis];
-    int64_t tail = builder_target(b)->gpu ? 0 : extent % s->gait.lanes;
+    int64_t extent = s->outer->kernel->extents[s->tiling.axis];
+    int64_t tail = builder_target(b)->gpu ? 0 : extent % s->tiling.lanes;
     if (s->state == SWEEP_NEW && s->span >= extent) s->from = NO_VAL;
     if (s->state == SWEEP_NEW && begin_loop(s, extent - tail)) return true;
     if (s->state == SWEEP_LOOP) loop_end(b);

@@ -8,14 +8,14 @@ enum { MAX_COPIES = 32 };
 /* In each step, neighbouring threads take neighbouring vectors, and then the next copy follows. */
 typedef struct {
     int axis, lanes, copies, threads;
-} Gait;
+} AxisTiling;
 
-static inline int64_t gait_step(Gait g) { return (int64_t)g.lanes * g.copies * g.threads; }
+static inline int64_t tiling_step(AxisTiling g) { return (int64_t)g.lanes * g.copies * g.threads; }
 
 typedef struct {
     Scope *outer;
-    Gait gait;
-    Val thread;   /* among the gait's threads; NO_VAL if there is one */
+    AxisTiling tiling;
+    Val thread;   /* among the tiling's threads; NO_VAL if there is one */
     Val from;     /* a multiple of `span`; NO_VAL for the whole axis */
     int64_t span; /* a multiple of the step */
 

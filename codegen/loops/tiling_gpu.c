@@ -1,5 +1,5 @@
-/* How a GPU takes a nest: how many lanes and copies for a thread, how many threads for a row, and in how
- * many parts. */
+/* The tiling and launch configuration of a nest on a GPU: how many lanes and copies for a thread, how many
+ * threads for a row, and in how many parts. */
 #include "codegen/llvm/gpu.h"
 #include "codegen/loops/nest.h"
 
@@ -12,27 +12,27 @@ enum {
     HEAVY_COST = 500,  /* past this it takes one */
 
     BLOCK = 256,
-    WIDEST_BLOCK = 1024,
-    BUSY_THREADS = 1024,    /* that keep a multiprocessor busy */
-    WAVES = 8,              /* of a split kernel's threads, so that the last matters little */
-    ROW_ELEMENTS = 16,      /* of a row, in one thread's registers */
-    MOST_ROW_ELEMENTS = 32, /* if that spares it a loop */
-    STEP_COST = 800,        /* of all that a thread does in one step */
-    FEWEST_NEIGHBOURS = 8,  /* their vectors make up a cache line */
-    UNSPLIT_STEPS = 4,      /* take less time than a second kernel */
+    MAX_BLOCK = 1024,
+    BUSY_THREADS = 1024,   /* that keep a multiprocessor busy */
+    WAVES = 8,             /* of a split kernel's threads, so that the last matters little */
+    ROW_ELEMENTS = 16,     /* of a row, in one thread's registers */
+    MAX_ROW_ELEMENTS = 32, /* if that spares it a loop */
+    STEP_COST = 800,       /* of all that a thread does in one step */
+    MIN_NEIGHBOURS = 8,    /* their vectors make up a cache line */
+    UNSPLIT_STEPS = 4,     /* take less time than a second kernel */
 };
 
 int gpu_lanes(const Target *t, const Kernel *k, int axis, int64_t run) {
     if (kernel_cost(k, axis_bit(axis)) > HEAVY_COST) return 1;
     int widest = 0;
-    Touches touches = kernel_touches(k);
-    FOR_EACH(touch, touches)
-        if (axes_of(k, touch->index) & axis_bit(axis))
-            widest = MAX(widest, MAX(2, dtype_bytes(touch->dtype)));
+    Accesses accesses = kernel_accesses(k);
+    FOR_EACH(access, accesses)
+        if (axes_of(k, access->index) & axis_bit(axis))
+            widest = MAX(widest, MAX(2, dtype_bytes(access->dtype)));
     return (int)common_divisor(run, t->vector_bytes / (widest ? widest : 4));
 }
 
-static void pace_map(const Target *t, Nest *n) {
+static void tile_map(const Target *t, Nest *n) {
     int64_t size = n->kernel->extents[AXIS_ROW], filling = (int64_t)t->multiprocessors * MAP_FILLING;
     int cost = kernel_cost(n->kernel, axis_bit(AXIS_ROW));
     int elements = cost > HEAVY_COST ? 1 : MAX(n->rows.lanes, MAP_ELEMENTS);
@@ -47,7 +47,7 @@ static void pace_map(const Target *t, Nest *n) {
 static bool waits_for_loads(const Nest *n) { return !n->down || nest_streams_a_matrix(n); }
 
 /* The most copies that give a thread no more than `elements`, nor too much code. */
-static int most_copies(const Nest *n, const Gait *loop, int elements) {
+static int most_copies(const Nest *n, const AxisTiling *loop, int elements) {
     int budget = !n->down ? STEP_COST : waits_for_loads(n) ? STEP_COST / 2 : STEP_COST / 4;
     int affordable = budget / kernel_cost(n->kernel, axis_bit(loop->axis));
     return MAX(1, MIN(elements, affordable) / (loop->lanes * n->rows.lanes));
@@ -57,15 +57,15 @@ static int most_copies(const Nest *n, const Gait *loop, int elements) {
 static int share_along(Nest *n, int64_t wanted) {
     const int64_t *extents = n->kernel->extents;
     int64_t threads = 1, rows = extents[AXIS_ROW];
-    for (const Gait *loop = n->loops; loop < n->loops + n->loop_count; loop++) {
+    for (const AxisTiling *loop = n->loops; loop < n->loops + n->loop_count; loop++) {
         int64_t vectors = extents[loop->axis] / loop->lanes;
         int64_t to_hold_it = vectors / most_copies(n, loop, ROW_ELEMENTS);
-        int64_t to_fill_gpu = MIN(vectors, MAX(FEWEST_NEIGHBOURS, wanted / rows));
+        int64_t to_fill_gpu = MIN(vectors, MAX(MIN_NEIGHBOURS, wanted / rows));
         threads = MAX(threads, power_of_two_at_most(MAX(to_hold_it, to_fill_gpu) * 3 / 2));
     }
-    bool will_split = extents[AXIS_LOOP] > UNSPLIT_STEPS * ROW_ELEMENTS * WIDEST_BLOCK;
+    bool will_split = extents[AXIS_LOOP] > UNSPLIT_STEPS * ROW_ELEMENTS * MAX_BLOCK;
     bool has_blocks_enough = is_one_pass(n->kernel) && (will_split || rows * BLOCK >= wanted);
-    threads = MIN(threads, has_blocks_enough ? BLOCK : WIDEST_BLOCK);
+    threads = MIN(threads, has_blocks_enough ? BLOCK : MAX_BLOCK);
     n->rows.threads = (int)MAX(1, MIN(power_of_two_at_least(rows), BLOCK / threads));
     return (int)threads;
 }
@@ -77,7 +77,7 @@ static int share_down(const Target *t, Nest *n, int64_t wanted) {
         n->rows.lanes /= 2;
 
     int64_t vectors = extents[AXIS_ROW] / n->rows.lanes, all = power_of_two_at_least(vectors);
-    int64_t neighbours = streams ? MAX(FEWEST_NEIGHBOURS, WARP / n->rows.lanes) : FEWEST_NEIGHBOURS;
+    int64_t neighbours = streams ? MAX(MIN_NEIGHBOURS, WARP / n->rows.lanes) : MIN_NEIGHBOURS;
     if (vectors >= 2 * WARP * t->multiprocessors) neighbours = WARP;
     neighbours = MIN(neighbours, all);
     int64_t to_fill_gpu = MIN(ceil_div(2 * wanted, vectors), extents[AXIS_LOOP] / UNSPLIT_STEPS);
@@ -86,27 +86,27 @@ static int share_down(const Target *t, Nest *n, int64_t wanted) {
     return threads;
 }
 
-static void pace_loops(const Target *t, Nest *n, int64_t wanted) {
+static void tile_loops(const Target *t, Nest *n, int64_t wanted) {
     int threads = n->down ? share_down(t, n, wanted) : share_along(n, wanted);
     n->rows.threads = MAX(n->rows.threads, WARP / threads);
-    for (Gait *loop = n->loops; loop < n->loops + n->loop_count; loop++) {
+    for (AxisTiling *loop = n->loops; loop < n->loops + n->loop_count; loop++) {
         int64_t steps = ceil_div(n->kernel->extents[loop->axis], (int64_t)threads * loop->lanes);
-        bool needs_loop = steps > most_copies(n, loop, MOST_ROW_ELEMENTS);
+        bool needs_loop = steps > most_copies(n, loop, MAX_ROW_ELEMENTS);
         loop->threads = threads;
         loop->copies = (int)(needs_loop ? power_of_two_at_most(most_copies(n, loop, ROW_ELEMENTS)) : steps);
     }
 }
 
-int64_t gpu_pace(const Target *t, Nest *n) {
+int64_t gpu_tile_nest(const Target *t, Nest *n) {
     int64_t wanted = (int64_t)t->multiprocessors * BUSY_THREADS;
     if (n->loop_count)
-        pace_loops(t, n, wanted);
+        tile_loops(t, n, wanted);
     else
-        pace_map(t, n);
-    n->span = gait_step(n->rows);
+        tile_map(t, n);
+    n->span = tiling_step(n->rows);
     if (!n->loop_count) return 1;
 
-    int64_t steps = ceil_div(n->kernel->extents[AXIS_LOOP], gait_step(n->loops[0]));
+    int64_t steps = ceil_div(n->kernel->extents[AXIS_LOOP], tiling_step(n->loops[0]));
     int64_t running = nest_tasks(n) * nest_threads(n);
     if (steps <= UNSPLIT_STEPS || running >= wanted / (waits_for_loads(n) ? 2 : 4)) return 1;
     return MIN(ceil_div(WAVES * wanted, running), steps / 2);

@@ -10,32 +10,32 @@ enum { ACROSS = AXIS_PART, ALONG = AXIS_ROW };
 
 enum {
     TILE = 64,
-    LEAST_SIDE = 16,
-    LEAST_ELEMENTS = 1 << 12, /* a smaller array stays in the nearest cache */
-    MOST_STAGED = 4,
-    MOST_SCRATCH = 40 << 10,
+    MIN_SIDE = 16,
+    MIN_ELEMENTS = 1 << 12, /* a smaller array stays in the nearest cache */
+    MAX_STAGED = 4,
+    MAX_SCRATCH = 40 << 10,
     BLOCK = 256,
 };
 
 typedef struct {
     Builder *b;
     const Kernel *k;
-    Ref loads[MOST_STAGED];
-    Val scratch[MOST_STAGED]; /* [across][along] */
+    Ref loads[MAX_STAGED];
+    Val scratch[MAX_STAGED]; /* [across][along] */
     int count;
     int sides[ALONG + 1], pitch;
     Val origins[ALONG + 1];
     Scope *outer;
-} Tile;
+} TransposedTile;
 
-static bool reads_across(const Kernel *k, const Touch *touch, int along, int across) {
-    int64_t stride = index_stride(k, touch->index, along);
-    return touch->load && stride != IRREGULAR && llabs(stride) >= LEAST_SIDE &&
-           llabs(index_stride(k, touch->index, across)) == 1;
+static bool reads_across(const Kernel *k, const Access *access, int along, int across) {
+    int64_t stride = index_stride(k, access->index, along);
+    return access->load && stride != IRREGULAR && llabs(stride) >= MIN_SIDE &&
+           llabs(index_stride(k, access->index, across)) == 1;
 }
 
 /* The scope at a place in the tile, with lanes along one of its two axes. */
-static Scope *tile_scope(const Tile *t, int axis, Val first, int lanes, Val other_place) {
+static Scope *tile_scope(const TransposedTile *t, int axis, Val first, int lanes, Val other_place) {
     int other = ALONG + ACROSS - axis;
     Scope *line = scope_at(t->outer, other, v_add(t->origins[other], other_place), 1, EDGE_NEVER);
     Scope *s = scope_at(line, axis, v_add(t->origins[axis], first), lanes, EDGE_NEVER);
@@ -43,22 +43,22 @@ static Scope *tile_scope(const Tile *t, int axis, Val first, int lanes, Val othe
     return s;
 }
 
-static Val scratch_at(const Tile *t, int staged, Val across, Val along) {
+static Val scratch_at(const TransposedTile *t, int staged, Val across, Val along) {
     return v_at(t->scratch[staged], v_add(v_mul(across, t->pitch), along));
 }
 
-static void define_staged(const Tile *t, Scope *s, Val across, Val along) {
+static void define_staged(const TransposedTile *t, Scope *s, Val across, Val along) {
     for (int i = 0; i < t->count; i++)
         scope_define(s, t->loads[i], v_load_masked(scratch_at(t, i, across, along), s->lanes, 1, NO_VAL));
 }
 
-static void emit_cpu_tile(const Tile *t) {
+static void emit_cpu_tile(const TransposedTile *t) {
     Builder *b = t->b;
     for (int i = 0; i < t->count; i++) {
         int n = MIN(8, builder_target(b)->vector_bytes / dtype_bytes(value_at(t->k, t->loads[i])->dtype));
         FOR_RANGE(b, along, 0, t->sides[ALONG], n)
             FOR_RANGE(b, across, 0, t->sides[ACROSS], n) {
-                Val rows[MOST_LANES];
+                Val rows[MAX_LANES];
                 for (int j = 0; j < n; j++)
                     rows[j] = v_splat(
                         scope_value(tile_scope(t, ACROSS, across, n, v_add(along, j)), t->loads[i]), n);
@@ -83,7 +83,7 @@ typedef struct {
     int count;
 } Share;
 
-static Share gpu_share(const Tile *t, int axis) {
+static Share gpu_share(const TransposedTile *t, int axis) {
     int lanes = gpu_lanes(builder_target(t->b), t->k, axis, t->k->extents[axis]);
     lanes = MIN(lanes, t->sides[ALONG] * t->sides[ACROSS] / BLOCK);
     int in_line = t->sides[axis] / lanes, lines = BLOCK / in_line;
@@ -97,7 +97,7 @@ static Share gpu_share(const Tile *t, int axis) {
     return share;
 }
 
-static void emit_gpu_tile(const Tile *t) {
+static void emit_gpu_tile(const TransposedTile *t) {
     Share in = gpu_share(t, ACROSS), out = gpu_share(t, ALONG);
     for (int i = 0; i < t->count; i++)
         for (int j = 0; j < in.count; j++) scope_value(in.scopes[j], t->loads[i]);
@@ -117,7 +117,7 @@ static void emit_gpu_tile(const Tile *t) {
 
 /* In a square of tiles, each is followed by its mirror image, which reads the same lines if an array meets
  * its own transpose. Shell s holds the tiles whose larger coordinate is s. */
-static void place_tile(Tile *t, Val number, int64_t across_tiles, int64_t along_tiles) {
+static void place_tile(TransposedTile *t, Val number, int64_t across_tiles, int64_t along_tiles) {
     Val places[] = {[ACROSS] = v_div(number, along_tiles), [ALONG] = v_rem(number, along_tiles)};
     if (across_tiles == along_tiles && along_tiles <= 2048) { /* so the root is exact in f32 */
         Val shell = v_convert(v_sqrt(v_convert(number, XJ_F32)), number.type),
@@ -132,19 +132,19 @@ static void place_tile(Tile *t, Val number, int64_t across_tiles, int64_t along_
 
 static void plan_tiles(Planner *p, const Kernel *k) {
     bool gpu = planner_target(p)->gpu;
-    Tile t = {plan_begin_kernel(p), k};
+    TransposedTile t = {plan_begin_kernel(p), k};
     int bytes = 0;
-    Touches touches = kernel_touches(k);
-    FOR_EACH(touch, touches) {
-        if (t.count == MOST_STAGED || !reads_across(k, touch, ALONG, ACROSS)) continue;
-        t.loads[t.count++] = touch->load;
-        bytes += dtype_bytes(touch->dtype);
+    Accesses accesses = kernel_accesses(k);
+    FOR_EACH(access, accesses) {
+        if (t.count == MAX_STAGED || !reads_across(k, access, ALONG, ACROSS)) continue;
+        t.loads[t.count++] = access->load;
+        bytes += dtype_bytes(access->dtype);
     }
     for (int axis = ACROSS; axis <= ALONG; axis++)
         t.sides[axis] = (int)MIN(TILE, power_of_two_at_most(k->extents[axis]));
     t.pitch = t.sides[ALONG] + gpu; /* an odd pitch spreads a column over the banks */
     int weight = gpu ? kernel_cost(k, axis_bit(ALONG)) * t.sides[ALONG] : 0;
-    while (t.sides[ACROSS] > LEAST_SIDE && MAX(t.pitch * bytes, weight / 4) * t.sides[ACROSS] > MOST_SCRATCH)
+    while (t.sides[ACROSS] > MIN_SIDE && MAX(t.pitch * bytes, weight / 4) * t.sides[ACROSS] > MAX_SCRATCH)
         t.sides[ACROSS] /= 2;
     for (int i = 0; i < t.count; i++)
         t.scratch[i] = v_scratch(t.b, value_at(k, t.loads[i])->dtype, (int64_t)t.pitch * t.sides[ACROSS], 64);
@@ -166,15 +166,15 @@ static void plan_tiles(Planner *p, const Kernel *k) {
 
 bool plan_transposing_map(Planner *p, const Kernel *k, const AxisList *run) {
     AxisSet others = k->rows & ~axis_set(run);
-    if (kernel_size(k, axis_set(run)) < LEAST_SIDE) return false;
-    Touches touches = kernel_touches(k);
-    FOR_EACH(touch, touches)
+    if (kernel_size(k, axis_set(run)) < MIN_SIDE) return false;
+    Accesses accesses = kernel_accesses(k);
+    FOR_EACH(access, accesses)
         FOR_AXES(axis, others) {
-            if (kernel_size(k, axes_of(k, touch->index)) < LEAST_ELEMENTS ||
-                !reads_across(k, touch, run->at[run->count - 1], axis))
+            if (kernel_size(k, axes_of(k, access->index)) < MIN_ELEMENTS ||
+                !reads_across(k, access, run->at[run->count - 1], axis))
                 continue;
             AxisList across = run_ending_at(k, axis, others);
-            if (kernel_size(k, axis_set(&across)) < LEAST_SIDE) continue;
+            if (kernel_size(k, axis_set(&across)) < MIN_SIDE) continue;
             plan_tiles(p,
                        join_axes(k, (AxisList[]){axis_list(others & ~axis_set(&across)), across, *run}, 3));
             return true;

@@ -6,24 +6,24 @@ static const double SINH_SERIES_END = 1.5, TANH_SERIES_END = 0.6875;
 
 /* x * factor, rounded, with low bits that are the sum of two floats' exponent fields. */
 static Rounded round_for_scale(Val x, double factor) {
-    return round_product(x, factor, 2 * exponent_bias(x));
+    return round_product(x, factor, 2 * exponent_bias(x.type));
 }
 
 /* 2^(n + more), which must be normal. */
 static Val power_of_two(Rounded n, int more) {
-    return float_of(v_shl(v_add(n.low_bits, more - exponent_bias(n.real)), fraction_bits(n.real)));
+    return float_of(v_shl(v_add(n.low_bits, more - exponent_bias(n.real.type)), fraction_bits(n.real.type)));
 }
 
 /* x * 2^n in two steps, the first exact, so that it underflows and overflows as it should. */
 static Val scale(Val x, Rounded n) {
     Val half = v_shr(v_bitcast(n.low_bits, unsigned_like(x.type)), 1);
-    x = v_mul(x, float_of(v_shl(half, fraction_bits(x))));
-    return v_mul(x, float_of(v_shl(v_sub(n.low_bits, half), fraction_bits(x))));
+    x = v_mul(x, float_of(v_shl(half, fraction_bits(x.type))));
+    return v_mul(x, float_of(v_shl(v_sub(n.low_bits, half), fraction_bits(x.type))));
 }
 
 /* Keeps NaN, and keeps `x / unit` to where 2 to that power is only just 0 or infinite. */
 static Val clamp(Val x, double unit) {
-    double reach = unit * (exponent_bias(x) + fraction_bits(x) + 8);
+    double reach = unit * (exponent_bias(x.type) + fraction_bits(x.type) + 8);
     return v_min(reach, v_max(-reach, x));
 }
 
@@ -46,7 +46,7 @@ Val rough_exp2(Val x, double factor) {
     Rounded n = round_product(x, factor, 0);
     Val r = v_fma(x, factor, v_neg(n.real));
     Val near_one = v_fma(polynomial(r, rough_exp2_series), r, 1);
-    return float_of(v_add(bits_of(near_one), v_shl(n.low_bits, fraction_bits(x))));
+    return float_of(v_add(bits_of(near_one), v_shl(n.low_bits, fraction_bits(x.type))));
 }
 
 /* exp(x) = 2^n (1 + head + tail), with no rounding error in the head. */
@@ -72,7 +72,7 @@ Val scaled_exp(Pair x, Val factor) {
 }
 
 Val math_expm1(Val x) {
-    double least = -(fraction_bits(x) + 3) * M_LN2, most = (exponent_bias(x) + 1.25) * M_LN2;
+    double least = -(fraction_bits(x.type) + 3) * M_LN2, most = (exponent_bias(x.type) + 1.25) * M_LN2;
     Exponential e = precise_exp(as_pair(v_min(most, v_max(least, x))));
     Val half_power = power_of_two(e.n, -1); /* the whole might overflow */
     Val half = v_fma(half_power, e.tail, v_fma(half_power, e.head, v_sub(half_power, 0.5)));
@@ -81,7 +81,7 @@ Val math_expm1(Val x) {
 
 /* (exp(x) + sign * exp(-x)) / 2, for x that is not negative. */
 static Val hyperbolic(Val x, double sign) {
-    Exponential e = precise_exp(as_pair(v_min((exponent_bias(x) + 2.25) * M_LN2, x)));
+    Exponential e = precise_exp(as_pair(v_min((exponent_bias(x.type) + 2.25) * M_LN2, x)));
     Val quarter_power = power_of_two(e.n, -2), rest = v_add(e.head, e.tail);
     Val inverse = v_div(sign / 16, v_fma(quarter_power, rest, quarter_power));
     Val half = v_add(v_fma(quarter_power, rest, inverse), quarter_power);

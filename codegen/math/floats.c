@@ -7,7 +7,7 @@ Val flip_sign(Val x, Val by) {
 
 /* A sum with so large a number has no room for a fraction. */
 Rounded round_product(Val x, double factor, int offset) {
-    double shifter = ldexp(1.5, fraction_bits(x)) + offset;
+    double shifter = ldexp(1.5, fraction_bits(x.type)) + offset;
     Val shifted = factor == 1 ? v_add(x, shifter) : v_fma(x, factor, shifter);
     return (Rounded){v_sub(shifted, shifter), bits_of(shifted)};
 }

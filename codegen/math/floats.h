@@ -11,9 +11,8 @@
 static inline double by_type(Val x, double for_f32, double for_f64) {
     return x.type == XJ_F32 ? for_f32 : for_f64;
 }
-static inline int fraction_bits(Val x) { return x.type == XJ_F32 ? 23 : 52; }
-static inline int exponent_bias(Val x) { return x.type == XJ_F32 ? 127 : 1023; }
-static inline double least_normal(Val x) { return ldexp(1, 1 - exponent_bias(x)); }
+
+static inline double least_normal(Val x) { return ldexp(1, 1 - exponent_bias(x.type)); }
 
 static inline Val bits_of(Val x) { return v_bitcast(x, signed_like(x.type)); }
 static inline Val float_of(Val bits) {

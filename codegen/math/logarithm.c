@@ -8,18 +8,19 @@ typedef struct {
 } Split;
 
 static Split split_normal(Val x) {
-    Val exponent = v_shr(v_sub(bits_of(x), bits_of(number_like(x, M_SQRT1_2))), fraction_bits(x));
-    Val near_one = float_of(v_sub(bits_of(x), v_shl(exponent, fraction_bits(x))));
+    Val exponent = v_shr(v_sub(bits_of(x), bits_of(number_like(x, M_SQRT1_2))), fraction_bits(x.type));
+    Val near_one = float_of(v_sub(bits_of(x), v_shl(exponent, fraction_bits(x.type))));
     return (Split){v_convert(v_convert(exponent, XJ_I32), x.type), v_sub(near_one, 1)};
 }
 
 /* Where the logarithm is not finite, the exponent is that value, and the fraction is still small. */
 static Split split(Val x) {
-    int64_t step = INT64_C(1) << fraction_bits(x); /* of the exponent field, which wraps for an infinity */
+    int64_t step =
+        INT64_C(1) << fraction_bits(x.type); /* of the exponent field, which wraps for an infinity */
     Var normal = var_new(x), offset = var_new(number_like(x, 0));
     IF_RARE(x.builder, v_lt(v_add(bits_of(x), step), 2 * step)) {
         Val tiny = v_lt(x, least_normal(x));
-        Val positive = v_select(tiny, -fraction_bits(x), v_select(v_lt(x, INFINITY), 0, x));
+        Val positive = v_select(tiny, -fraction_bits(x.type), v_select(v_lt(x, INFINITY), 0, x));
         Val not_positive = v_select(v_eq(x, 0), number_like(x, -INFINITY), NAN);
         var_set(normal, v_select(tiny, v_mul(x, (double)step), x));
         var_set(offset, v_select(v_gt(x, 0), positive, not_positive));
@@ -68,7 +69,7 @@ static Val log_of_pair(Pair x, Val doublings) {
 
 /* For functions that are x + O(x^3). */
 static Val unless_tiny(Val x, Val result) {
-    return v_select(v_lt(v_abs(x), ldexp(1, -fraction_bits(x) / 2 - 1)), x, result);
+    return v_select(v_lt(v_abs(x), ldexp(1, -fraction_bits(x.type) / 2 - 1)), x, result);
 }
 
 Val math_log1p(Val x) {

@@ -12,13 +12,13 @@ static Val exponent_part(Val x) { return float_of(v_and(bits_of(x), bits_of(numb
 /* Long division, by the divisor times powers of two. */
 Val math_remainder(Val x, Val y) {
     Builder *b = x.builder;
-    int step_bits = fraction_bits(x) - 2;
+    int step_bits = fraction_bits(x.type) - 2;
     Val size = v_abs(x), divisor = v_abs(y);
     Var left = var_new(size);
     IF_RARE(b, v_gt(size, v_mul(divisor, ldexp(1, step_bits)))) {
-        Val normal = v_select(v_lt(divisor, 1), v_mul(divisor, ldexp(1, fraction_bits(x))), divisor);
+        Val normal = v_select(v_lt(divisor, 1), v_mul(divisor, ldexp(1, fraction_bits(x.type))), divisor);
         Val digits = v_mul(v_div(normal, exponent_part(normal)), ldexp(1, -step_bits));
-        FOR_RANGE(b, step, 0, (2 * exponent_bias(x) + fraction_bits(x)) / (step_bits - 1) + 1, 1) {
+        FOR_RANGE(b, step, 0, (2 * exponent_bias(x.type) + fraction_bits(x.type)) / (step_bits - 1) + 1, 1) {
             Val multiple = v_max(v_mul(digits, exponent_part(var_get(left))), divisor);
             var_set(left, short_remainder(var_get(left), multiple));
         }

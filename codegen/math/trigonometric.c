@@ -26,7 +26,7 @@ static Angle reduce_huge(Val x) {
         var_set(high, sum.high);
         var_set(low, sum.low);
         var_set(quadrant, v_add(var_get(quadrant), whole));
-        var_set(scaled, v_mul(var_get(scaled), ldexp(1, 3 - fraction_bits(x))));
+        var_set(scaled, v_mul(var_get(scaled), ldexp(1, 3 - fraction_bits(x.type))));
     }
     Pair rest = pair_multiply((Pair){var_get(high), var_get(low)}, pair_constant(x, half_pi_parts));
     return (Angle){round_product(var_get(quadrant), 1, 0).low_bits, v_add(rest.high, rest.low)};

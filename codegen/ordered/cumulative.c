@@ -6,8 +6,8 @@
 #include "codegen/ordered/ordered.h"
 
 enum {
-    MOST_STEPS = 1024,        /* in a block: bounds a sum's rounding errors */
-    LEAST_GPU_STEPS = 32,     /* fewer would not repay two more launches */
+    MAX_STEPS = 1024,         /* in a block: bounds a sum's rounding errors */
+    MIN_GPU_STEPS = 32,       /* fewer would not repay two more launches */
     ENOUGH_THREADS = 1 << 16, /* to keep a GPU's memory busy */
     CPU_COLUMN_REGISTERS = 4, /* so that a step across columns takes whole cache lines */
     SHORT_ROW = 16,           /* is walked an element at a time */
@@ -46,9 +46,9 @@ static Walk choose_walk(const Target *target, const Cumulative *c) {
         walk.vectors = vectors_for(&wider, wide, c->inner, c->inner);
         walk.spans = ceil_div(c->inner, walk.vectors.lanes);
     }
-    int64_t steps = ceil_div(c->length, walk.step), most = MOST_STEPS;
+    int64_t steps = ceil_div(c->length, walk.step), most = MAX_STEPS;
     if (target->gpu) most = MIN(most, steps / ceil_div(ENOUGH_THREADS, c->outer * walk.spans * walk.team));
-    walk.block = walk.step * MAX(most, LEAST_GPU_STEPS);
+    walk.block = walk.step * MAX(most, MIN_GPU_STEPS);
     walk.blocks = ceil_div(c->length, walk.block);
     return walk;
 }

@@ -9,7 +9,7 @@ enum {
     CPU_COLUMNS = 256,        /* for one task */
     FEW_UPDATES = 16,         /* which a GPU thread does in less time than a sort's launches take */
     ENOUGH_THREADS = 1 << 15, /* to keep a GPU busy */
-    LEAST_BUNDLE = 64,
+    MIN_BUNDLE = 64,
 };
 
 typedef struct {
@@ -97,14 +97,14 @@ static void plan_direct(Planner *p, const Scatter *s, Manner manner) {
     const Target *target = planner_target(p);
     Vectors v = vectors_for(target, s->node->dtype, s->width, manner == ATOMIC ? 1 : s->columns);
     int64_t span = target->gpu ? v.lanes : MIN(CPU_COLUMNS, s->width), spans = ceil_div(s->width, span);
-    int64_t in_turn = manner == IN_ORDER ? update_count(s) : 1, turns = update_count(s) / in_turn;
+    int64_t serial = manner == IN_ORDER ? update_count(s) : 1, parallel = update_count(s) / serial;
 
-    Workers w = workers_begin(p, s->batches * turns * spans);
+    Workers w = workers_begin(p, s->batches * parallel * spans);
     Builder *b = w.b;
     Val batch = w.index, from = v_mul(take_coordinate(&batch, spans), span),
-        first = take_coordinate(&batch, turns);
-    FOR_RANGE(b, turn, 0, in_turn, 1) {
-        Val update = v_add(first, turn), row = target_row(b, s, batch, update);
+        first = take_coordinate(&batch, parallel);
+    FOR_RANGE(b, i, 0, serial, 1) {
+        Val update = v_add(first, i), row = target_row(b, s, batch, update);
         IF(b, v_lt(row, s->rows)) {
             FOR_RANGE(b, step, 0, span, v.lanes) {
                 Val column = v_add(from, step), left = v_sub(s->width, column);
@@ -183,7 +183,7 @@ static void fold_run(const Scatter *s, const Sorted *sorted, Var total, Val batc
                      Val column) {
     Builder *b = first.builder;
     Var next = var_new(first);
-    FOR_RANGE(b, turn, 0, update_count(s), 1) {
+    FOR_RANGE(b, i, 0, update_count(s), 1) {
         Val place = var_get(next);
         Var from = var_new(sorted_update_at(b, s, sorted, batch, place, column));
         var_set(next, v_add(place, 1));
@@ -219,7 +219,7 @@ static void plan_runs(Planner *p, const Scatter *s, const Sorted *sorted) {
 static void plan_sorted(Planner *p, const Scatter *s, int lanes) {
     int64_t count = update_count(s);
     Sorted sorted = {
-        .row_type = s->rows <= UINT32_MAX ? XJ_U32 : XJ_U64, .bundle = LEAST_BUNDLE, .lanes = lanes};
+        .row_type = s->rows <= UINT32_MAX ? XJ_U32 : XJ_U64, .bundle = MIN_BUNDLE, .lanes = lanes};
     while (16 * sorted.bundle * sorted.bundle < count) sorted.bundle *= 2;
     sorted.bundles = count > 4 * sorted.bundle ? count / sorted.bundle : 0;
     sorted.rows = plan_temporary(p, s->batches * count * dtype_bytes(sorted.row_type));

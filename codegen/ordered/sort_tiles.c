@@ -3,11 +3,11 @@
 
 enum {
     CPU_TILE = 1 << 16, /* with its copy, about the size of a second-level cache */
-    MOST_INSERTED = 64, /* elements kept, for insertion to beat radix */
+    MAX_INSERTED = 64,  /* elements kept, for insertion to beat radix */
     DIGIT_BITS = 8,
     DIGITS = 1 << DIGIT_BITS,
     GPU_TILE = 2048,
-    LEAST_GPU_SLOTS = 512, /* short rows share a block */
+    MIN_GPU_SLOTS = 512, /* short rows share a block */
     GPU_THREADS = 256,
     FEW_BLOCKS = 128, /* then each has a thread for every pair, to end sooner */
 };
@@ -111,7 +111,7 @@ static Val radix_sort(const Sort *sort, Tiles tiles, Ranked slots, Val row, Val 
 
 static void plan_cpu_tiles(Planner *p, const Sort *sort, Tiles tiles, const Runs *runs) {
     Workers w = workers_begin(p, sort->rows * tiles.count);
-    bool inserts = tiles.keep <= MOST_INSERTED;
+    bool inserts = tiles.keep <= MAX_INSERTED;
     Val row = w.index, tile = take_coordinate(&row, tiles.count);
     Ranked slots = new_slots(w.b, sort, inserts ? tiles.keep + 1 : 2 * tiles.length);
     Val first = (inserts ? insertion_sort : radix_sort)(sort, tiles, slots, row, v_mul(tile, tiles.length));
@@ -163,7 +163,7 @@ static void bitonic_sort(Ranked slots, int slot_bits, int tile_bits, int kept, i
 }
 
 static void plan_gpu_tiles(Planner *p, const Sort *sort, Tiles tiles, const Runs *runs) {
-    int64_t count = MAX(tiles.length, LEAST_GPU_SLOTS), together = count / tiles.length;
+    int64_t count = MAX(tiles.length, MIN_GPU_SLOTS), together = count / tiles.length;
     int64_t blocks = ceil_div(sort->rows * tiles.count, together);
     int threads = blocks <= FEW_BLOCKS ? (int)count / 2 : GPU_THREADS;
     Builder *b = plan_begin_kernel(p);

@@ -49,14 +49,14 @@ typedef struct {
     Graph *g;
     Id call;
     Id not_finite, failed; /* for each matrix; `failed` includes the first */
-} Routine;
+} RoutineNode;
 
 static Id any_in_matrix(Graph *g, Id test) { return reduce_last_axes(g, test, COMBINE_OR, 2); }
 
 /* `b` is 0 for a routine of one operand. The identity stands in for a matrix that is not finite. */
-static Routine call_routine(Graph *g, Op op, Id a, Id b, Attrs attrs) {
+static RoutineNode call_routine(Graph *g, Op op, Id a, Id b, Attrs attrs) {
     Id finite = ir_op(g, OP_LT, ir_op(g, OP_ABS, a), ir_full_like(g, a, INFINITY));
-    Routine r = {.g = g, .not_finite = any_in_matrix(g, ir_op(g, OP_NOT, finite))};
+    RoutineNode r = {.g = g, .not_finite = any_in_matrix(g, ir_op(g, OP_NOT, finite))};
     Id screened = ir_op(g, OP_SELECT, spread_over(g, r.not_finite, a), matrix_eye(g, type_of(g, a)), a);
     Id args[] = {ir_swap_last(g, screened), b ? ir_swap_last(g, b) : 0};
     r.call = graph_add(g, op, args, b ? 2 : 1, &attrs);
@@ -65,13 +65,13 @@ static Routine call_routine(Graph *g, Op op, Id a, Id b, Attrs attrs) {
     return r;
 }
 
-static Id vector_result(Routine r, int index) {
+static Id vector_result(RoutineNode r, int index) {
     return nan_where(r.g, r.failed, ir_result(r.g, r.call, index));
 }
-static Id matrix_result(Routine r, int index) { return ir_swap_last(r.g, vector_result(r, index)); }
+static Id matrix_result(RoutineNode r, int index) { return ir_swap_last(r.g, vector_result(r, index)); }
 
 static void lower_lu(Graph *g, Op op, Id a, Id *results) {
-    Routine r = call_routine(g, OP_GETRF, a, 0, (Attrs){0});
+    RoutineNode r = call_routine(g, OP_GETRF, a, 0, (Attrs){0});
     Id factors = ir_swap_last(g, ir_result(g, r.call, 0)), swaps = ir_result(g, r.call, 1);
     results[1] = ir_op(g, OP_SUB, swaps, ir_full_like(g, swaps, 1));
     if (op == OP_LU) {
@@ -86,14 +86,14 @@ static void lower_lu(Graph *g, Op op, Id a, Id *results) {
 static Id lower_triangular_solve(Graph *g, Id a, Id b, const Attrs *attrs) {
     Id triangle = matrix_keep(g, attrs->lower ? LOWER : UPPER, a);
     if (attrs->unit_diagonal) triangle = matrix_select(g, DIAGONAL, ir_full_like(g, a, 1), triangle);
-    Routine r = call_routine(g, OP_TRSM, triangle, b, (Attrs){.lower = attrs->lower});
+    RoutineNode r = call_routine(g, OP_TRSM, triangle, b, (Attrs){.lower = attrs->lower});
     Id diagonal = matrix_diagonal(g, triangle);
     Id singular = reduce_last_axes(g, ir_op(g, OP_EQ, diagonal, ir_full_like(g, diagonal, 0)), COMBINE_OR, 1);
     return nan_where(g, singular, matrix_result(r, 1));
 }
 
 static void lower_qr(Graph *g, Id qr, Id a, Id *results) {
-    Routine r = call_routine(g, OP_GEQRF, a, 0, (Attrs){0});
+    RoutineNode r = call_routine(g, OP_GEQRF, a, 0, (Attrs){0});
     Id packed = ir_swap_last(g, ir_result(g, r.call, 0));
     Shape upper = result_type(g, qr, 1).shape;
     results[0] =
@@ -105,7 +105,7 @@ static void lower_qr(Graph *g, Id qr, Id a, Id *results) {
 /* ---- The SVD. Each method takes a matrix that is not wide, and sets s and perhaps u and v ---- */
 
 static void svd_by_routine(Graph *g, Id a, Attrs attrs, Id *results) {
-    Routine r = call_routine(g, OP_GESVD, a, 0, attrs);
+    RoutineNode r = call_routine(g, OP_GESVD, a, 0, attrs);
     results[0] = vector_result(r, 1);
     if (!attrs.vectors) return;
     results[1] = matrix_result(r, 2);
@@ -209,12 +209,12 @@ static void lower(Graph *g, Id id, const Target *target, Id *results) {
     } else if (node->op == OP_TRIANGULAR_SOLVE) {
         results[0] = lower_triangular_solve(g, a, b, node->attrs);
     } else if (node->op == OP_CHOLESKY) {
-        Routine r = call_routine(g, OP_POTRF, matrix_keep(g, LOWER, a), 0, (Attrs){0});
+        RoutineNode r = call_routine(g, OP_POTRF, matrix_keep(g, LOWER, a), 0, (Attrs){0});
         results[0] = matrix_keep(g, LOWER, matrix_result(r, 0));
     } else if (node->op == OP_QR) {
         lower_qr(g, id, a, results);
     } else if (node->op == OP_EIGH) {
-        Routine r = call_routine(g, OP_SYEVD, matrix_mirror(g, a), 0, *node->attrs);
+        RoutineNode r = call_routine(g, OP_SYEVD, matrix_mirror(g, a), 0, *node->attrs);
         results[0] = vector_result(r, 1);
         results[1] = matrix_result(r, 0);
     } else if (node->op == OP_SVD) {

@@ -13,7 +13,7 @@ typedef struct {
     Policy inherited;
     const bool *prepares_factoring; /* for each node */
     Ids args;
-} Pass;
+} PolicyPass;
 
 static Graph *apply_to_graph(Arena *arena, const Graph *g, Policy inherited, DType ports);
 
@@ -91,7 +91,7 @@ static bool *mark_symmetrizing(Arena *arena, const Graph *g) {
 }
 
 static Id apply_to_node(Graph *to, const Graph *from, Id id, const Id *args, void *context) {
-    Pass *pass = context;
+    PolicyPass *pass = context;
     const Node *node = node_at(from, id);
     Policy policy = policy_inherit(node->policy, pass->inherited);
     to->policy =
@@ -132,7 +132,8 @@ static Graph *apply_to_graph(Arena *arena, const Graph *g, Policy inherited, DTy
         inputs[i] = graph_input(to, g->inputs.at[i].name,
                                 (Type){input->dtype == XJ_F32 ? ports : input->dtype, *input->shape});
     }
-    replay(to, g, inputs, outputs, apply_to_node, &(Pass){arena, inherited, mark_symmetrizing(arena, g)});
+    replay(to, g, inputs, outputs, apply_to_node,
+           &(PolicyPass){arena, inherited, mark_symmetrizing(arena, g)});
     for (int i = 0; i < g->outputs.count; i++) {
         const Node *output = node_at(g, g->outputs.at[i].id);
         to->at = output->at;

@@ -7,7 +7,7 @@
 typedef struct {
     const Graph *body;
     const Graph *test; /* NULL for a counted loop */
-    int64_t turns;
+    int64_t trip_count;
     int carries;              /* the first of the body's inputs, and all its outputs */
     const BufferId *operands; /* a carry's is 0 if it starts unwritten */
     const BufferId *results;
@@ -17,9 +17,9 @@ static BufferId temporary_like(Planner *p, BufferId model) {
     return plan_temporary(p, p->values.at[model].buffer.bytes);
 }
 
-static void touch_all(Planner *p, const BufferId *buffers, int count) {
+static void use_all(Planner *p, const BufferId *buffers, int count) {
     p->time++;
-    for (int i = 0; i < count; i++) plan_touch(p, buffers[i]);
+    for (int i = 0; i < count; i++) plan_use(p, buffers[i]);
 }
 
 /* Gives the buffers of the body's inputs. Those of the carries are consecutive. */
@@ -29,7 +29,7 @@ static BufferId *enter_loop(Planner *p, const Loop *loop) {
     for (int i = 0; i < loop->carries; i++) {
         inputs[i] = temporary_like(p, loop->results[i]);
         p->values.at[inputs[i]].depth++;
-        PUSH(p->arena, p->ties, (Tie){inputs[i], loop->results[i]});
+        PUSH(p->arena, p->must_aliases, (MustAlias){inputs[i], loop->results[i]});
         if (loop->operands[i]) plan_copy(p, inputs[i], loop->operands[i]);
     }
     return inputs;
@@ -50,15 +50,15 @@ static void plan_loop(Planner *p, const Loop *loop) {
     BufferId *inputs = enter_loop(p, loop);
     int step = loop->test ? plan_step(p, STEP_WHILE, "while", NULL, 0)
                           : plan_step(p, STEP_REPEAT, "repeat", NULL, 0);
-    p->plan->steps.at[step].turns = loop->turns;
+    p->plan->steps.at[step].trip_count = loop->trip_count;
     PUSH(p->arena, p->loops, (OpenLoop){.step = step});
-    touch_all(p, inputs, loop->carries);
+    use_all(p, inputs, loop->carries);
 
     if (loop->test) {
         BufferId go_on;
         plan_graph(p, loop->test, 0, inputs, &go_on);
-        touch_all(p, inputs, loop->carries); /* the loop ends here, with these as its results */
-        plan_touch(p, go_on);
+        use_all(p, inputs, loop->carries); /* the loop ends here, with these as its results */
+        plan_use(p, go_on);
         PUSH(p->arena, p->plan->steps.at[step].buffers, (Parameter){go_on, ACCESS_READ});
         p->plan->steps.at[step].middle = p->plan->steps.count;
     }
@@ -68,7 +68,7 @@ static void plan_loop(Planner *p, const Loop *loop) {
 
     p->plan->steps.at[step].end = p->plan->steps.count;
     OpenLoop closed = p->loops.at[--p->loops.count];
-    touch_all(p, closed.held.at, closed.held.count);
+    use_all(p, closed.held.at, closed.held.count);
 }
 
 static Shape one_row(const Shape *stack) {
@@ -86,34 +86,34 @@ static Id write_row(Graph *g, Id stack, Id row, Id x) {
     return ir_scatter(g, stack, ir_reshape(g, x, one_row(shape_of(g, stack))), &row, 1, 0, COMBINE_SET);
 }
 
-/* One turn of a scan: (carries.., stacked ys.., row, xs.., constants..) -> (carries.., stacked ys.., row).
- * It has no row if `counter` is XJ_DTYPE_DEFAULT. */
-static Graph *scan_turn(Arena *arena, const Graph *g, Id id, DType counter) {
+/* One iteration of a scan: (carries.., stacked ys.., row, xs.., constants..) -> (carries.., stacked ys..,
+ * row). It has no row if `counter` is XJ_DTYPE_DEFAULT. */
+static Graph *scan_iteration(Arena *arena, const Graph *g, Id id, DType counter) {
     const Node *scan = node_at(g, id);
     const Attrs *attrs = scan->attrs;
     int results = result_count(g, id);
-    Graph *turn = graph_new(arena);
-    turn->at = scan->at;
+    Graph *body = graph_new(arena);
+    body->at = scan->at;
 
     Id *carried = NEW(arena, Id, results);
-    for (int i = 0; i < results; i++) carried[i] = graph_input(turn, NULL, result_type(g, id, i));
-    Id row = counter ? graph_input(turn, NULL, (Type){.dtype = counter}) : 0;
+    for (int i = 0; i < results; i++) carried[i] = graph_input(body, NULL, result_type(g, id, i));
+    Id row = counter ? graph_input(body, NULL, (Type){.dtype = counter}) : 0;
     Id *inputs = NEW(arena, Id, scan->arg_count);
     for (int i = 0; i < scan->arg_count; i++) {
-        inputs[i] = i < attrs->carries ? carried[i] : graph_input(turn, NULL, type_of(g, scan->args[i]));
+        inputs[i] = i < attrs->carries ? carried[i] : graph_input(body, NULL, type_of(g, scan->args[i]));
         if (i >= attrs->carries && i < attrs->carries + attrs->scanned)
-            inputs[i] = read_row(turn, inputs[i], row);
+            inputs[i] = read_row(body, inputs[i], row);
     }
 
     Id *outputs = NEW(arena, Id, results);
-    replay(turn, attrs->body, inputs, outputs, NULL, NULL);
-    turn->at = scan->at;
+    replay(body, attrs->body, inputs, outputs, NULL, NULL);
+    body->at = scan->at;
     for (int i = 0; i < results; i++)
-        graph_output(turn, NULL,
-                     i < attrs->carries ? outputs[i] : write_row(turn, carried[i], row, outputs[i]));
+        graph_output(body, NULL,
+                     i < attrs->carries ? outputs[i] : write_row(body, carried[i], row, outputs[i]));
     if (row)
-        graph_output(turn, NULL, ir_op(turn, OP_ADD, row, ir_full_like(turn, row, attrs->reverse ? -1 : 1)));
-    return simplify(arena, turn);
+        graph_output(body, NULL, ir_op(body, OP_ADD, row, ir_full_like(body, row, attrs->reverse ? -1 : 1)));
+    return simplify(arena, body);
 }
 
 static void plan_scan(Planner *p, const Stored *node) {
@@ -138,15 +138,15 @@ static void plan_scan(Planner *p, const Stored *node) {
     }
     memcpy(operands + carries, node->operands + attrs->carries,
            (scan->arg_count - attrs->carries) * sizeof *operands);
-    Graph *turn = scan_turn(p->arena, node->graph, node->id, counter);
-    plan_loop(p, &(Loop){turn, NULL, attrs->length, carries, operands, results});
+    Graph *body = scan_iteration(p->arena, node->graph, node->id, counter);
+    plan_loop(p, &(Loop){body, NULL, attrs->length, carries, operands, results});
 }
 
 static void plan_arm(Planner *p, const Graph *arm, const BufferId *operands, const BufferId *results) {
     BufferId *outputs = NEW(p->arena, BufferId, arm->outputs.count);
     plan_graph(p, arm, 0, operands, outputs);
     for (int i = 0; i < arm->outputs.count; i++) plan_copy(p, results[i], outputs[i]);
-    touch_all(p, results, arm->outputs.count);
+    use_all(p, results, arm->outputs.count);
 }
 
 static void plan_cond(Planner *p, const Stored *node) {
@@ -154,7 +154,7 @@ static void plan_cond(Planner *p, const Stored *node) {
     BufferId *if_true = NEW(p->arena, BufferId, attrs->body->outputs.count);
     for (int i = 0; i < attrs->body->outputs.count; i++) {
         if_true[i] = temporary_like(p, node->results[i]);
-        PUSH(p->arena, p->ties, (Tie){if_true[i], node->results[i]});
+        PUSH(p->arena, p->must_aliases, (MustAlias){if_true[i], node->results[i]});
     }
     int step = plan_step(p, STEP_BRANCH, "branch", &(Parameter){node->operands[0], ACCESS_READ}, 1);
     plan_arm(p, attrs->body, node->operands + 1, if_true);

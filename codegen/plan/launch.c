@@ -5,17 +5,17 @@ static double elements_of(const Kernel *k, AxisSet axes) {
     return (double)kernel_size(k, axes & ~k->rows ? axes | k->rows : axes);
 }
 
-/* Each buffer counts once, and only as far as it is touched: a gather reads little of its table. */
+/* Each buffer counts once, and only as far as it is accessed: a gather reads little of its table. */
 static int64_t bytes_moved(const Kernel *k) {
-    Map touched = {0};
+    Map counted = {0};
     int64_t bytes = 0;
-    Touches touches = kernel_touches(k);
-    FOR_EACH(touch, touches) {
-        int64_t *elements = map_slot(k->arena, &touched, &touch->buffer, sizeof touch->buffer);
-        int64_t size = touch->load ? value_at(k, touch->load)->number : INT64_MAX;
-        int64_t more = MIN(kernel_size(k, axes_of(k, touch->index)), size - *elements);
+    Accesses accesses = kernel_accesses(k);
+    FOR_EACH(access, accesses) {
+        int64_t *elements = map_slot(k->arena, &counted, &access->buffer, sizeof access->buffer);
+        int64_t size = access->load ? value_at(k, access->load)->number : INT64_MAX;
+        int64_t more = MIN(kernel_size(k, axes_of(k, access->index)), size - *elements);
         *elements += more;
-        bytes += more * dtype_bytes(touch->dtype);
+        bytes += more * dtype_bytes(access->dtype);
     }
     return bytes;
 }
@@ -23,7 +23,7 @@ static int64_t bytes_moved(const Kernel *k) {
 Launch launch_of(const Kernel *k, int64_t parts, const char *skeleton, const char *method) {
     double work = 0, flops = 0;
     FOR_EACH(v, k->values) {
-        if (v->kind < VALUE_CONSTANT) continue;
+        if (!is_element(v)) continue;
         double elements = elements_of(k, v->axes | v->over) / (double)parts;
         work += elements * (v->kind == VALUE_OP ? op_info[v->op].cost : 1);
         if (v->kind == VALUE_OP || v->kind == VALUE_REDUCE)

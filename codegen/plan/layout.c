@@ -1,4 +1,4 @@
-/* The memory plan. Values that hand over to each other are merged into one buffer if they are never in use at
+/* The memory plan. Values that may alias are merged into one buffer if they are never in use at
  * once; then the buffers are placed in the scratch, in one sweep through time. */
 #include <limits.h>
 #include <stdlib.h>
@@ -7,24 +7,24 @@
 #include "codegen/plan/draft.h"
 
 /* A time over which a buffer is in use, with the values that it holds at either end. */
-typedef struct Span {
+typedef struct Interval {
     int first, last;
     BufferId head, tail;
-    struct Span *next;
-} Span;
+    struct Interval *next;
+} Interval;
 
 /* A set of merged values. Only its root's entry counts. */
 typedef struct {
     BufferId parent;
     Buffer buffer;
-    Span *spans, *final; /* in order; there are gaps where a loop's carry is dead */
-    int index;           /* among the plan's buffers */
+    Interval *spans, *final; /* in order; there are gaps where a loop's carry is dead */
+    int index;               /* among the plan's buffers */
 } Merged;
 
 typedef struct {
     Planner *p;
     Merged *sets;
-    Map may_touch; /* (written, read), for values whose spans may share one step */
+    Map may_abut; /* (written, read), for values whose spans may share one step */
 } Layout;
 
 static Merged *set_of(const Layout *l, BufferId value) {
@@ -33,14 +33,14 @@ static Merged *set_of(const Layout *l, BufferId value) {
     return &sets[value];
 }
 
-static bool precedes(const Layout *l, const Span *a, const Span *b) {
+static bool precedes(const Layout *l, const Interval *a, const Interval *b) {
     if (a->last != b->first) return a->last < b->first;
-    return a->first < a->last && map_get(&l->may_touch, (BufferId[]){b->head, a->tail}, 2 * sizeof(BufferId));
+    return a->first < a->last && map_get(&l->may_abut, (BufferId[]){b->head, a->tail}, 2 * sizeof(BufferId));
 }
 
 static bool are_disjoint(const Layout *l, const Merged *a, const Merged *b) {
     if (precedes(l, a->final, b->spans) || precedes(l, b->final, a->spans)) return true;
-    for (const Span *x = a->spans, *y = b->spans; x && y;) {
+    for (const Interval *x = a->spans, *y = b->spans; x && y;) {
         if (precedes(l, x, y))
             x = x->next;
         else if (precedes(l, y, x))
@@ -51,12 +51,12 @@ static bool are_disjoint(const Layout *l, const Merged *a, const Merged *b) {
     return true;
 }
 
-/* Spans that touch are joined, so that a chain of updates stays one span. */
+/* Spans that abut are joined, so that a chain of updates stays one span. */
 static void merge(Merged *a, Merged *b) {
     Merged *root = a->spans->first <= b->spans->first ? a : b;
     Merged *other = root == a ? b : a;
-    Span *at = root->final->first <= other->spans->first ? root->final : root->spans;
-    for (Span *span = other->spans, *next; span; span = next) {
+    Interval *at = root->final->first <= other->spans->first ? root->final : root->spans;
+    for (Interval *span = other->spans, *next; span; span = next) {
         next = span->next;
         while (at->next && at->next->first < span->first) at = at->next;
         if (at->last == span->first) {
@@ -72,20 +72,21 @@ static void merge(Merged *a, Merged *b) {
     other->parent = root->parent;
 }
 
-/* Only a saved copy is worth an output's memory: writing that early would hinder updates in place. */
-static void try_handover(const Layout *l, const Handover *handover) {
-    Merged *written = set_of(l, handover->written);
-    Merged *read = set_of(l, handover->read);
+/* Inputs and constants are never written. A value moves into an output's memory only to save a copy: the
+ * sooner an output is written, the fewer inputs the caller can pass as that output too. */
+static void try_alias(const Layout *l, const MayAlias *alias) {
+    Merged *written = set_of(l, alias->written);
+    Merged *read = set_of(l, alias->read);
     Home to = written->buffer.home;
     Home from = read->buffer.home;
-    bool allowed = from == HOME_SCRATCH && (to == HOME_SCRATCH || (to == HOME_OUTPUT && handover->copy));
+    bool allowed = from == HOME_SCRATCH && (to == HOME_SCRATCH || (to == HOME_OUTPUT && alias->copy));
     if (allowed && written != read && are_disjoint(l, written, read)) merge(written, read);
 }
 
 /* Copies first, the innermost before the others, and then by time. */
-static int compare_handovers(const void *left, const void *right) {
-    const Handover *a = left;
-    const Handover *b = right;
+static int compare_aliases(const void *left, const void *right) {
+    const MayAlias *a = left;
+    const MayAlias *b = right;
     if (a->copy != b->copy) return b->copy - a->copy;
     if (a->depth != b->depth) return b->depth - a->depth;
     if (a->time != b->time) return a->time - b->time;
@@ -94,21 +95,22 @@ static int compare_handovers(const void *left, const void *right) {
 
 static void merge_values(Layout *l) {
     Planner *p = l->p;
-    Span *spans = NEW(p->arena, Span, p->values.count);
+    Interval *spans = NEW(p->arena, Interval, p->values.count);
     for (BufferId id = 0; id < p->values.count; id++) {
         const Lifetime *value = &p->values.at[id];
         spans[id] =
-            (Span){value->first, value->buffer.home == HOME_OUTPUT ? INT_MAX : value->last, id, id, NULL};
+            (Interval){value->first, value->buffer.home == HOME_OUTPUT ? INT_MAX : value->last, id, id, NULL};
         l->sets[id] = (Merged){id, value->buffer, &spans[id], &spans[id], -1};
     }
-    FOR_EACH(handover, p->handovers) {
-        BufferId pair[] = {handover->written, handover->read};
-        if (spans[handover->written].first == handover->time)
-            *map_slot(p->arena, &l->may_touch, pair, sizeof pair) = true;
+    FOR_EACH(alias, p->may_aliases) {
+        BufferId pair[] = {alias->written, alias->read};
+        if (spans[alias->written].first == alias->time)
+            *map_slot(p->arena, &l->may_abut, pair, sizeof pair) = true;
     }
-    FOR_EACH(tie, p->ties) merge(set_of(l, tie->earlier), set_of(l, tie->later));
-    if (p->handovers.count) qsort(p->handovers.at, p->handovers.count, sizeof(Handover), compare_handovers);
-    FOR_EACH(handover, p->handovers) try_handover(l, handover);
+    FOR_EACH(alias, p->must_aliases) merge(set_of(l, alias->earlier), set_of(l, alias->later));
+    if (p->may_aliases.count)
+        qsort(p->may_aliases.at, p->may_aliases.count, sizeof(MayAlias), compare_aliases);
+    FOR_EACH(alias, p->may_aliases) try_alias(l, alias);
 }
 
 /* ---- Placing ---- */
@@ -254,11 +256,11 @@ static void time_ports(const Layout *l) {
         if (buffer.home == HOME_INPUT) plan->inputs.at[buffer.at].time = p->values.at[id].last;
         if (buffer.home == HOME_OUTPUT) plan->outputs.at[buffer.at].time = set_of(l, id)->spans->first;
     }
-    FOR_EACH(handover, p->handovers) {
-        Buffer to = set_of(l, handover->written)->buffer;
-        Buffer from = p->values.at[handover->read].buffer;
+    FOR_EACH(alias, p->may_aliases) {
+        Buffer to = set_of(l, alias->written)->buffer;
+        Buffer from = p->values.at[alias->read].buffer;
         if (to.home == HOME_OUTPUT && from.home == HOME_INPUT &&
-            plan->outputs.at[to.at].time == handover->time && plan->inputs.at[from.at].time == handover->time)
+            plan->outputs.at[to.at].time == alias->time && plan->inputs.at[from.at].time == alias->time)
             PUSH(p->arena, plan->overwrites, (Overwrite){(int)to.at, (int)from.at});
     }
     if (plan->overwrites.count)

@@ -95,7 +95,7 @@ Plan *plan_unpack(Arena *arena, Bytes packed) {
     Archive archive = {{.arena = arena}, packed.at, (const char *)packed.at + packed.count};
     Plan any;
     Plan *plan = move_plan(&archive, &any);
-    FOR_EACH(kernel, plan->kernels) kernel->ir = (KernelIR){0};
+    FOR_EACH(kernel, plan->kernels) kernel->bitcode = (Bytes){0};
     memset(&plan->cuts, 0, sizeof plan->cuts);
     return plan;
 }

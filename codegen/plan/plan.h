@@ -19,7 +19,7 @@ typedef enum {
     STEP_COPY,   /* to, from */
     STEP_ZERO,
     STEP_CALL,   /* operands, results */
-    STEP_REPEAT, /* runs the steps up to `end`, `turns` times */
+    STEP_REPEAT, /* runs the steps up to `end`, `trip_count` times */
     STEP_WHILE, /* runs those up to `middle`; if its bool buffer is then true, those up to `end`, and again */
     STEP_BRANCH, /* runs those up to `middle` if its bool buffer is true, else those from there to `end` */
 } StepKind;
@@ -30,7 +30,7 @@ typedef struct {
     StepKind kind;
     VEC(Parameter) buffers; /* a value that it reads comes from the latest step that wrote that buffer */
     int middle, end;        /* a step that holds no others ends at the next */
-    int64_t turns;
+    int64_t trip_count;
     int kernel;
     Launch launch; /* its `skeleton` names a step of any kind; `bytes` is always filled in */
     Call call;
@@ -43,8 +43,8 @@ typedef struct {
 } Step;
 
 typedef struct {
-    KernelIR ir; /* does not outlast plan_pack */
-    Bytes code;  /* an object file or PTX; a device may link it into something that loads sooner */
+    Bytes bitcode; /* does not outlast plan_pack */
+    Bytes code;    /* an object file or PTX; a device may link it into something that loads sooner */
     int parameter_count;
     int64_t scratch_bytes;
     bool bounds_registers; /* it was launched with `resident_blocks`, as a GPU's products are */

@@ -25,7 +25,7 @@ BufferId plan_constant(Planner *p, const void *data, int64_t bytes) {
     return plan_buffer(p, (Buffer){HOME_CONSTANT, at, bytes});
 }
 
-void plan_touch(Planner *p, BufferId buffer) {
+void plan_use(Planner *p, BufferId buffer) {
     REQUIRE(buffer > 0 && buffer < p->values.count);
     Lifetime *value = &p->values.at[buffer];
     if (!value->first) value->first = p->time;
@@ -47,7 +47,7 @@ int plan_step(Planner *p, StepKind kind, const char *skeleton, const Parameter *
     step.buffers.count = count;
     p->time++;
     FOR_EACH(use, step.buffers) {
-        plan_touch(p, use->buffer);
+        plan_use(p, use->buffer);
         step.launch.bytes += bytes_of(p, use->buffer);
     }
     PUSH(p->arena, p->plan->steps, step);
@@ -58,7 +58,7 @@ void plan_copy(Planner *p, BufferId to, BufferId from) {
     REQUIRE(bytes_of(p, to) == bytes_of(p, from));
     if (to == from || !bytes_of(p, to)) return;
     plan_step(p, STEP_COPY, "copy", (Parameter[]){{to, ACCESS_WRITE}, {from, ACCESS_READ}}, 2);
-    PUSH(p->arena, p->handovers, (Handover){to, from, p->time, p->loops.count, .copy = true});
+    PUSH(p->arena, p->may_aliases, (MayAlias){to, from, p->time, p->loops.count, .copy = true});
 }
 
 void plan_zero(Planner *p, BufferId buffer) {
@@ -88,46 +88,32 @@ void plan_call(Planner *p, const Stored *stored) {
 Builder *plan_begin_kernel(Planner *p) {
     REQUIRE(!p->kernel_arena);
     p->kernel_arena = arena_new(p->arena);
-    p->kernel_handovers.count = 0;
+    p->kernel_may_aliases.count = 0;
     return builder_new(p->kernel_arena, p->target);
 }
 
 void plan_may_overwrite(Planner *p, BufferId written, BufferId read) {
     if (written != read && bytes_of(p, written) == bytes_of(p, read))
-        PUSH(p->arena, p->kernel_handovers, (Handover){.written = written, .read = read});
+        PUSH(p->arena, p->kernel_may_aliases, (MayAlias){.written = written, .read = read});
 }
 
-/* Writes a kernel's bitcode, and finds the number of the kernel that has the same, which is 0 for none. */
-static int64_t *kernel_number(Planner *p, PlanKernel *kernel) {
-    Bytes bitcode = kernel->ir.bitcode = builder_bitcode(kernel->ir.builder);
+/* A kernel waits to be compiled as bitcode, which is far smaller than its builder. */
+static int find_or_add_kernel(Planner *p, const Module *module, Launch launch) {
+    Bytes bitcode = module->bitcode;
     struct {
         Digest bitcode;
         int64_t scratch_bytes;
-    } key = {digest(bitcode.at, bitcode.count), kernel->scratch_bytes};
-    return map_slot(p->arena, &p->kernels, &key, sizeof key);
-}
-
-/* A lone kernel needs no bitcode. The first few keep their builders, which compile sooner; the rest wait as
- * bitcode, which is far smaller. */
-static int find_or_add_kernel(Planner *p, const Module *module, Launch launch) {
-    enum { KEPT_BUILDERS = 16 };
-    PlanKernel kernel = {module->ir, .parameter_count = module->parameter_count,
-                         .scratch_bytes = module->scratch_bytes,
-                         .bounds_registers = launch.resident_blocks > 0};
-    int count = p->plan->kernels.count;
-    if (count) {
-        if (!p->plan->kernels.at[0].ir.bitcode.at) *kernel_number(p, &p->plan->kernels.at[0]) = 1;
-        int64_t *number = kernel_number(p, &kernel);
-        if (*number) return (int)*number - 1;
-        *number = count + 1;
+    } key = {digest(bitcode.at, bitcode.count), module->scratch_bytes};
+    int64_t *number = map_slot(p->arena, &p->kernels, &key, sizeof key); /* from 1 */
+    if (!*number) {
+        PUSH(p->arena, p->plan->kernels,
+             (PlanKernel){{arena_copy(p->arena, bitcode.at, bitcode.count), bitcode.count},
+                          .parameter_count = module->parameter_count,
+                          .scratch_bytes = module->scratch_bytes,
+                          .bounds_registers = launch.resident_blocks > 0});
+        *number = p->plan->kernels.count;
     }
-    Bytes bitcode = kernel.ir.bitcode;
-    if (count < KEPT_BUILDERS)
-        p->kernel_arena = NULL;
-    else
-        kernel.ir = (KernelIR){{arena_copy(p->arena, bitcode.at, bitcode.count), bitcode.count}};
-    PUSH(p->arena, p->plan->kernels, kernel);
-    return count;
+    return (int)*number - 1;
 }
 
 static void add_launch(Planner *p, const Module *module, Launch launch) {
@@ -137,9 +123,9 @@ static void add_launch(Planner *p, const Module *module, Launch launch) {
     if (launch.method) launch.method = arena_copy(p->arena, launch.method, strlen(launch.method) + 1);
     step->launch = launch;
     step->kernel = find_or_add_kernel(p, module, launch);
-    FOR_EACH(allowed, p->kernel_handovers) {
-        PUSH(p->arena, p->handovers,
-             (Handover){allowed->written, allowed->read, p->time, p->loops.count, false});
+    FOR_EACH(allowed, p->kernel_may_aliases) {
+        PUSH(p->arena, p->may_aliases,
+             (MayAlias){allowed->written, allowed->read, p->time, p->loops.count, false});
     }
 }
 

@@ -14,7 +14,7 @@ static void print_buffer(const Plan *plan, int index, Text *text) {
     }
 }
 
-static void print_uses(const Step *step, Access access, const char *heading, Text *text) {
+static void print_uses(const Step *step, AccessMode access, const char *heading, Text *text) {
     FOR_EACH(use, step->buffers) {
         if (!(use->access & access)) continue;
         text_printf(text, "%s b%d", heading, use->buffer);
@@ -25,7 +25,7 @@ static void print_uses(const Step *step, Access access, const char *heading, Tex
 static void print_step(const Step *step, Text *text) {
     text_printf(text, "%s", step->launch.skeleton);
     if (step->kind == STEP_LAUNCH) text_printf(text, " %s", plan_kernel_name(step->kernel).at);
-    if (step->kind == STEP_REPEAT) text_printf(text, " %" PRId64 " times", step->turns);
+    if (step->kind == STEP_REPEAT) text_printf(text, " %" PRId64 " times", step->trip_count);
     print_uses(step, ACCESS_READ, "", text);
     print_uses(step, ACCESS_WRITE, " ->", text);
     if (step->kind == STEP_LAUNCH) text_printf(text, "; %" PRId64 " tasks", step->launch.tasks);

@@ -51,10 +51,10 @@ static Object call_lifted(GraphBuilder *b, const Callable *self, Arguments argum
 typedef struct {
     xj_values outputs, values, directions;
     enum { GRADIENT, BACKWARD, FORWARD } mode;
-} Request;
+} DerivativeArgs;
 
 static Object differentiate(GraphBuilder *b, const void *context) {
-    const Request *request = context;
+    const DerivativeArgs *request = context;
     Object outputs = api_tuple(b, request->outputs), values = api_tuple(b, request->values);
     FOR_EACH(x, *values.items)
         if (!is_array(*x) || !is_float(array_dtype(*x)))
@@ -78,19 +78,19 @@ static Object differentiate(GraphBuilder *b, const void *context) {
 }
 
 xj_status xj_grad(xj_value loss, xj_values values, xj_value *gradients) {
-    Request request = {{&loss, 1}, values, XJ_NO_VALUES, GRADIENT};
+    DerivativeArgs request = {{&loss, 1}, values, XJ_NO_VALUES, GRADIENT};
     return api_run(loss.graph, (ApiCall){"grad", request.outputs, differentiate, &request}, gradients,
                    values.count);
 }
 
 xj_status xj_vjp(xj_values outputs, xj_values cotangents, xj_values values, xj_value *results) {
-    Request request = {outputs, values, cotangents, BACKWARD};
+    DerivativeArgs request = {outputs, values, cotangents, BACKWARD};
     return api_run(api_graph(outputs), (ApiCall){"vjp", outputs, differentiate, &request}, results,
                    values.count);
 }
 
 xj_status xj_jvp(xj_values outputs, xj_values values, xj_values tangents, xj_value *results) {
-    Request request = {outputs, values, tangents, FORWARD};
+    DerivativeArgs request = {outputs, values, tangents, FORWARD};
     return api_run(api_graph(outputs), (ApiCall){"jvp", outputs, differentiate, &request}, results,
                    outputs.count);
 }

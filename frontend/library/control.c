@@ -74,14 +74,14 @@ typedef struct {
     Closure closure;
     Object ys;  /* what a scan's body gives besides the carry */
     Items next; /* the leaves of the body's carry */
-} Loop;
+} TracedLoop;
 
 /* A tree of new parameters of the open sub-graph. */
 static Object parameters(GraphBuilder *b, Object like, Items leaves) {
     return tree_rebuild(b, like, builder_parameters(b, leaves).at);
 }
 
-static Object call_body(GraphBuilder *b, Loop *loop) {
+static Object call_body(GraphBuilder *b, TracedLoop *loop) {
     Object carry = parameters(b, loop->init, loop->carries), row = parameters(b, loop->xs, loop->rows);
     if (loop->counts) {
         Object value = apply(b, loop->body, carry.items->at, 2);
@@ -96,7 +96,7 @@ static Object call_body(GraphBuilder *b, Loop *loop) {
 }
 
 /* Widens each weak carry to what the body made of it, as JAX does. Returns whether any changed. */
-static bool promote_carries(GraphBuilder *b, Loop *loop, Items given) {
+static bool promote_carries(GraphBuilder *b, TracedLoop *loop, Items given) {
     bool changed = false;
     for (int i = 0; i < given.count; i++) {
         Object carry = loop->carries.at[i], next = loop->next.at[i];
@@ -112,7 +112,7 @@ static bool promote_carries(GraphBuilder *b, Loop *loop, Items given) {
 }
 
 /* Traces the body, and gives its graph the carries as outputs. Returns the leaves of `ys`. */
-static Items trace_body(GraphBuilder *b, Loop *loop) {
+static Items trace_body(GraphBuilder *b, TracedLoop *loop) {
     loop->init = tree_copy(b, loop->init);
     Items given = tree_leaves(b, loop->init), ys;
     loop->carries = tree_leaves(b, loop->init);
@@ -130,7 +130,7 @@ static Items trace_body(GraphBuilder *b, Loop *loop) {
     return ys;
 }
 
-static Object final_carry(GraphBuilder *b, const Loop *loop, Id node) {
+static Object final_carry(GraphBuilder *b, const TracedLoop *loop, Id node) {
     Object *leaves = NEW(b->arena, Object, loop->carries.count);
     for (int i = 0; i < loop->carries.count; i++)
         leaves[i] = array_typed(b, ir_result(b->ir, node, i),
@@ -139,7 +139,7 @@ static Object final_carry(GraphBuilder *b, const Loop *loop, Id node) {
 }
 
 /* `test` is a function of the carry; or, in a loop that counts, the bound of its index. */
-static Object build_while(GraphBuilder *b, Loop *loop, Object test) {
+static Object build_while(GraphBuilder *b, TracedLoop *loop, Object test) {
     trace_body(b, loop);
     builder_open(b);
     Object carry = parameters(b, loop->init, loop->carries);
@@ -152,7 +152,7 @@ static Object build_while(GraphBuilder *b, Loop *loop, Object test) {
         builder_while(b, array_ids(b, loop->carries).at, loop->carries.count, tester, loop->closure));
 }
 
-static Object build_scan(GraphBuilder *b, Loop *loop, int64_t length, bool reverse) {
+static Object build_scan(GraphBuilder *b, TracedLoop *loop, int64_t length, bool reverse) {
     loop->xs = tree_copy(b, loop->xs);
     Items xs = tree_leaves(b, loop->xs);
     FOR_EACH(x, xs) PUSH(b->arena, loop->rows, array_like_row(b, *x));
@@ -175,7 +175,7 @@ static Object build_scan(GraphBuilder *b, Loop *loop, int64_t length, bool rever
 }
 
 static BODY(while_loop) {
-    return build_while(b, &(Loop){.name = "while_loop", .body = args[1], .init = args[2]}, args[0]);
+    return build_while(b, &(TracedLoop){.name = "while_loop", .body = args[1], .init = args[2]}, args[0]);
 }
 
 static BODY(scan) {
@@ -189,7 +189,7 @@ static BODY(scan) {
         if (array_shape(*x)->dims[0] != length)
             FAIL("a scan of length %" PRId64 " cannot walk %s", length, object_text(*x).at);
     }
-    Loop loop = {.name = "scan", .body = args[0], .scans = true, .init = args[1], .xs = args[2]};
+    TracedLoop loop = {.name = "scan", .body = args[0], .scans = true, .init = args[1], .xs = args[2]};
     return build_scan(b, &loop, length, args[4].integer);
 }
 
@@ -202,7 +202,8 @@ static BODY(fori_loop) {
     Promoted type = promote(args, 2);
     array_id_as(b, upper, type.dtype); /* fails if the index could not reach it */
     Object index = array_typed(b, array_id_as(b, lower, type.dtype), type.weak);
-    Loop loop = {.name = "fori_loop", .body = args[2], .counts = true, .init = TUPLE(b, index, args[3])};
+    TracedLoop loop = {
+        .name = "fori_loop", .body = args[2], .counts = true, .init = TUPLE(b, index, args[3])};
     if (is_array(lower) || is_array(upper)) return build_while(b, &loop, upper).items->at[1];
     return build_scan(b, &loop, (int64_t)MAX(upper.integer - lower.integer, 0), false)
         .items->at[0]

@@ -61,7 +61,7 @@ static int64_t bound_within(const Graph *g, Id id, int depth) {
         bound = bits_as_int(node->dtype, bits);
     else if (node->op == OP_IOTA)
         bound = node->shape->dims[node->attrs->axis];
-    else if (node->op == OP_REDUCE && node->attrs->combine >= COMBINE_ARGMIN)
+    else if (node->op == OP_REDUCE && is_arg_reduce(node->attrs->combine))
         bound = INT32_MAX;
     else if (node->arg_count == 1 && (op_class(node->op) == CLASS_VIEW || node->op == OP_CONVERT))
         bound = bound_within(g, node->args[0], depth - 1);

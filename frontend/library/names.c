@@ -21,10 +21,6 @@ static const struct {
     {"linalg", {.kind = KIND_MODULE, .string = "linalg"}},
 };
 
-const char *const long_dtype_names[] = {
-    [XJ_BOOL] = "bool", "int8",   "int16",   "int32",    "int64",   "uint8",  "uint16",
-    "uint32",           "uint64", "float16", "bfloat16", "float32", "float64"};
-
 /* The functions that are also methods. Those named "array.NAME" are methods alone. */
 static const char *const methods[] = {"sum",      "prod",   "mean",    "var",   "std",      "max",
                                       "min",      "argmax", "argmin",  "any",   "all",      "cumsum",
@@ -94,9 +90,7 @@ static Object bind_method(GraphBuilder *b, const Function *function, Object self
 }
 
 DType dtype_named(const char *name) {
-    for (DType t = XJ_BOOL; t <= XJ_F64; t++)
-        if (!strcmp(name, xj_dtype_name(t)) || !strcmp(name, long_dtype_names[t])) return t;
-    return XJ_DTYPE_DEFAULT;
+    return dtype_spelt(SPELT_XJIT, name) ?: dtype_spelt(SPELT_NUMPY, name);
 }
 
 bool library_find(GraphBuilder *b, const char *name, Object *found) {
@@ -112,9 +106,9 @@ bool library_find(GraphBuilder *b, const char *name, Object *found) {
 
 const char *const *library_names(GraphBuilder *b, int *count) {
     Names names = names_under(b, "");
-    for (DType t = XJ_BOOL; t <= XJ_F64; t++) {
+    FOR_DTYPES(t) {
         PUSH(b->arena, names, xj_dtype_name(t));
-        PUSH(b->arena, names, long_dtype_names[t]);
+        PUSH(b->arena, names, dtype_info[t].names[SPELT_NUMPY]);
     }
     for (int i = 0; i < COUNT_OF(constants); i++) PUSH(b->arena, names, constants[i].name);
     *count = names.count;

@@ -15,21 +15,23 @@ const Shape *array_shape(Object x) {
 
 static int category(DType t) { return is_float(t) ? 2 : is_integer(t); }
 
+static DType wider(DType a, DType b) { return dtype_bytes(a) < dtype_bytes(b) ? b : a; }
+
 /* A 64-bit type comes only of another, so u32 and i32 meet in i32, as they do in JAX by default. */
 static DType join_signs(DType signed_type, DType unsigned_type) {
     if (unsigned_type == XJ_U64) return XJ_F64;
     DType holder = unsigned_type == XJ_U8 ? XJ_I16 : XJ_I32;
-    return MAX(signed_type, holder);
+    return wider(signed_type, holder);
 }
 
 static Promoted join(Promoted x, Promoted y) {
     if (category(x.dtype) != category(y.dtype)) return category(x.dtype) > category(y.dtype) ? x : y;
     if (x.weak != y.weak) return x.weak ? y : x;
-    DType low = MIN(x.dtype, y.dtype), high = MAX(x.dtype, y.dtype);
-    if (low == XJ_F16 && high == XJ_BF16) return (Promoted){XJ_F32, x.weak};
-    if (is_signed(low) && is_unsigned(high))
-        return (Promoted){join_signs(low, high), x.weak || high == XJ_U64};
-    return (Promoted){high, x.weak};
+    DType a = x.dtype, b = y.dtype;
+    if (a != b && is_half(a) && is_half(b)) return (Promoted){XJ_F32, x.weak};
+    if (is_signed(a) == is_signed(b)) return (Promoted){wider(a, b), x.weak};
+    return (Promoted){is_signed(a) ? join_signs(a, b) : join_signs(b, a),
+                      x.weak || a == XJ_U64 || b == XJ_U64};
 }
 
 Promoted promote(const Object *operands, int count) {

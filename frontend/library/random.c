@@ -7,9 +7,6 @@ typedef struct {
     Object first, second;
 } Words;
 
-/* The bits of each float type that follow the exponent. */
-static int mantissa_bits(DType t) { return t == XJ_F16 ? 10 : t == XJ_BF16 ? 7 : t == XJ_F32 ? 23 : 52; }
-
 static Object shifted(GraphBuilder *b, Op op, Object x, int bits) {
     return array_binary(b, op, x, object_int(bits));
 }
@@ -101,7 +98,7 @@ static void check_broadcasts(Object parameter, const Shape *shape) {
 static Object draw_unit(GraphBuilder *b, Object key, Type type) {
     DType word = unsigned_like(type.dtype), drawn = type.dtype == XJ_BF16 ? XJ_U8 : word;
     Object bits = array_astype(b, draw_bits(b, key, type.shape, drawn), word);
-    Object mantissa = shifted(b, OP_SHR, bits, 8 * dtype_bytes(drawn) - mantissa_bits(type.dtype));
+    Object mantissa = shifted(b, OP_SHR, bits, 8 * dtype_bytes(drawn) - fraction_bits(type.dtype));
     Object above_one = array_binary(b, OP_OR, mantissa, object_int(bits_of_real(type.dtype, 1)));
     return array_sub(b, reinterpreted(b, above_one, type.dtype), object_int(1));
 }
@@ -124,7 +121,7 @@ static Object normal_of(GraphBuilder *b, Object uniform) {
 }
 
 static Object draw_gumbel(GraphBuilder *b, Object key, Type type) {
-    double least_normal = bits_as_real(type.dtype, (Bits)1 << mantissa_bits(type.dtype));
+    double least_normal = bits_as_real(type.dtype, (Bits)1 << fraction_bits(type.dtype));
     Object x = draw_uniform(b, key, type, object_float(least_normal), object_int(1));
     for (int i = 0; i < 2; i++) x = array_unary(b, OP_NEG, array_unary(b, OP_LOG, x));
     return x;
@@ -136,7 +133,7 @@ static Object uniform(GraphBuilder *b, const Object *args) {
 
 static Object normal(GraphBuilder *b, const Object *args) {
     Type type = float_type(args[1], args[2]);
-    double just_above_minus_one = ldexp(1, -mantissa_bits(type.dtype) - 1) - 1;
+    double just_above_minus_one = ldexp(1, -fraction_bits(type.dtype) - 1) - 1;
     return normal_of(b, draw_uniform(b, args[0], type, object_float(just_above_minus_one), object_int(1)));
 }
 

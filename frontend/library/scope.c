@@ -34,9 +34,9 @@ static Object mark(GraphBuilder *b, const Object *args, int op) {
 
 /* All the leaves of a tree travel in one call. */
 static BODY(all_reduce) {
-    Combine combine = COMBINE_SUM;
-    while (combine <= COMBINE_MAX && strcmp(args[1].string, combine_name(combine)) != 0) combine++;
-    if (combine > COMBINE_MAX) fail_argument(args[1], "all_reduce's op", "sum, prod, min or max");
+    Combine combine = combine_named(args[1].string);
+    if (combine != COMBINE_SUM && combine != COMBINE_PROD && combine != COMBINE_MIN && combine != COMBINE_MAX)
+        fail_argument(args[1], "all_reduce's op", "sum, prod, min or max");
     Items leaves = tree_leaves(b, args[0]);
     if (!leaves.count) return args[0];
     Id call =

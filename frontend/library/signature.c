@@ -10,11 +10,11 @@ enum { MAX_PARAMETERS = 10 };
 typedef struct {
     const char *name, *alias, *annotation, *fallback;
     bool keyword_only, gathers;
-} Parameter;
+} Formal;
 
 typedef struct {
     char text[200];
-    Parameter at[MAX_PARAMETERS];
+    Formal at[MAX_PARAMETERS];
     int count;
 } Signature;
 
@@ -33,7 +33,7 @@ static void parse_signature(const char *text, Signature *signature) {
     bool starred = false;
     for (char *word = signature->text, *next; word && *word; word = next) {
         next = cut_at(word, ", ");
-        Parameter p = {.keyword_only = starred, .gathers = *word == '*'};
+        Formal p = {.keyword_only = starred, .gathers = *word == '*'};
         starred |= p.gathers;
         p.fallback = cut_at(word, "=");
         p.annotation = cut_at(word, ": ");
@@ -53,7 +53,7 @@ static Object parse_default(GraphBuilder *b, const char *text) {
     return object_int(strtol(text, NULL, 10));
 }
 
-static Object coerce(GraphBuilder *b, const Function *function, const Parameter *p, Object x) {
+static Object coerce(GraphBuilder *b, const Function *function, const Formal *p, Object x) {
     const char *kind = p->annotation;
     if (!kind || (is_none(x) && p->fallback && !strcmp(p->fallback, "None"))) return x;
     if (!strcmp(kind, "array") && (is_array(x) || is_number(x))) return x;
@@ -73,7 +73,7 @@ static Object coerce(GraphBuilder *b, const Function *function, const Parameter 
 static int find_keyword(GraphBuilder *b, const Function *function, const Signature *signature,
                         const char *keyword) {
     for (int i = 0; i < signature->count; i++) {
-        const Parameter *p = &signature->at[i];
+        const Formal *p = &signature->at[i];
         if (!p->gathers && (!strcmp(p->name, keyword) || (p->alias && !strcmp(p->alias, keyword)))) return i;
     }
     Text names = {.arena = b->arena};
@@ -111,7 +111,7 @@ Object function_call(GraphBuilder *b, const Function *function, Arguments argume
         given[i] = true;
     }
     for (int i = 0; i < signature.count; i++) {
-        const Parameter *p = &signature.at[i];
+        const Formal *p = &signature.at[i];
         if (!given[i] && !p->fallback) FAIL("%s is missing its argument %s", name, p->name);
         args[i] = coerce(b, function, p, given[i] ? args[i] : parse_default(b, p->fallback));
     }

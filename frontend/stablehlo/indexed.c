@@ -26,7 +26,7 @@ typedef struct {
     Shape sizes;         /* W */
     int batch, index_count;
     Id indices[XJ_MAX_RANK];
-} Layout;
+} Indexing;
 
 /* The indices as [B.., I.., coordinates]. Sets where each of B and I stood among the other axes. */
 static Id arrange_indices(const Site *s, Id indices, Shape *order) {
@@ -41,7 +41,7 @@ static Id arrange_indices(const Site *s, Id indices, Shape *order) {
     return arranged;
 }
 
-static Layout find_layout(const Site *s, Id indices, const Shape *windows) {
+static Indexing find_layout(const Site *s, Id indices, const Shape *windows) {
     Graph *g = s->g;
     const Shape *operand = shape_of(g, s->in[0]);
     Shape batch = site_axes(s, "operand_batching_dims|input_batching_dims", operand->rank);
@@ -54,8 +54,8 @@ static Layout find_layout(const Site *s, Id indices, const Shape *windows) {
     if (places.rank != order.rank || offsets.rank + collapsed.rank != others.rank || !others.rank)
         FAIL("the dimension numbers of %s do not fit its operands", s->op->name);
 
-    Layout layout = {shape_join(batch, others), shape_join(shape_pick(&places, &order), offsets),
-                     .batch = batch.rank, .index_count = 1};
+    Indexing layout = {shape_join(batch, others), shape_join(shape_pick(&places, &order), offsets),
+                       .batch = batch.rank, .index_count = 1};
     Type index = {dtype_of(g, indices), shape_range(shape_of(g, indices), 0, order.rank)};
     for (int i = 0, offset = 0; i < others.rank; i++) {
         int64_t axis = others.dims[i];
@@ -74,37 +74,38 @@ static Id gather(Site *s) {
     Graph *g = s->g;
     Type result = site_result(s);
     if (!shape_size(&result.shape)) return ir_full(g, result, 0);
-    Layout l = find_layout(s, s->in[1], &result.shape);
+    Indexing l = find_layout(s, s->in[1], &result.shape);
     Id windows =
         ir_gather(g, ir_transpose(g, s->in[0], l.operand_order), l.indices, l.index_count, l.batch, l.sizes);
     return ir_transpose(g, ir_reshape(g, windows, shape_pick(&result.shape, &l.windows_order)),
                         axes_inverse(l.windows_order));
 }
 
-/* [B.., I.., W..] as [turns, B.., W..] */
-static Id by_turns(Graph *g, Id x, int batch, const Shape *places) {
+/* [B.., I.., W..] as [iterations, B.., W..] */
+static Id by_iteration(Graph *g, Id x, int batch, const Shape *places) {
     const Shape *shape = shape_of(g, x);
-    Shape turns = shape_range(places, batch, places->rank);
-    Shape flat = shape_join(shape_range(shape, 0, batch), XJ_SHAPE(shape_size(&turns)));
+    Shape iterated = shape_range(places, batch, places->rank);
+    Shape flat = shape_join(shape_range(shape, 0, batch), XJ_SHAPE(shape_size(&iterated)));
     return ir_move_axis(g, ir_reshape(g, x, shape_join(flat, shape_range(shape, places->rank, shape->rank))),
                         batch, 0);
 }
 
 /* For a body that is none of the IR's ways of combining: a loop that reads, applies and sets each window. */
-static Id scatter_in_turn(Site *s, const Layout *l, const Graph *body, Id x, Id updates) {
-    Graph *g = s->g, *turn = graph_new_inside(g);
-    Id outer[XJ_MAX_RANK + 2] = {x}, inner[XJ_MAX_RANK + 2] = {graph_input(turn, NULL, type_of(g, x))},
+static Id scatter_by_scan(Site *s, const Indexing *l, const Graph *body, Id x, Id updates) {
+    Graph *g = s->g, *step = graph_new_inside(g);
+    Id outer[XJ_MAX_RANK + 2] = {x}, inner[XJ_MAX_RANK + 2] = {graph_input(step, NULL, type_of(g, x))},
                            joined;
     int count = l->index_count + 2;
     for (int i = 1; i < count; i++) {
-        outer[i] = by_turns(g, i == 1 ? updates : l->indices[i - 2], l->batch, shape_of(g, l->indices[0]));
-        inner[i] = graph_input(turn, NULL, row_of(type_of(g, outer[i])));
+        outer[i] =
+            by_iteration(g, i == 1 ? updates : l->indices[i - 2], l->batch, shape_of(g, l->indices[0]));
+        inner[i] = graph_input(step, NULL, row_of(type_of(g, outer[i])));
     }
-    Id old = ir_gather(turn, inner[0], inner + 2, l->index_count, l->batch, l->sizes);
-    apply_to_elements(turn, body, (Id[]){old, inner[1]}, &joined);
-    graph_output(turn, NULL,
-                 ir_scatter(turn, inner[0], joined, inner + 2, l->index_count, l->batch, COMBINE_SET));
-    Attrs scan = {.carries = 1, .scanned = count - 1, .length = shape_of(g, outer[1])->dims[0], .body = turn};
+    Id old = ir_gather(step, inner[0], inner + 2, l->index_count, l->batch, l->sizes);
+    apply_to_elements(step, body, (Id[]){old, inner[1]}, &joined);
+    graph_output(step, NULL,
+                 ir_scatter(step, inner[0], joined, inner + 2, l->index_count, l->batch, COMBINE_SET));
+    Attrs scan = {.carries = 1, .scanned = count - 1, .length = shape_of(g, outer[1])->dims[0], .body = step};
     return ir_result(g, graph_add(g, OP_SCAN, outer, count, &scan), 0);
 }
 
@@ -114,7 +115,7 @@ static Id scatter(Site *s) {
     site_expect(s, 2 * n + 1, n);
     const Graph *body = site_scalar_body(s, 0, 2 * n, n);
     Shape windows = *shape_of(g, s->in[n + 1]);
-    Layout l = find_layout(s, s->in[n], &windows);
+    Indexing l = find_layout(s, s->in[n], &windows);
     const Node *last = node_at(body, body->outputs.at[0].id);
     bool subtracts = n == 1 && last->op == OP_SUB && last->args[0] == body->inputs.at[0].id &&
                      last->args[1] == body->inputs.at[1].id;
@@ -128,7 +129,7 @@ static Id scatter(Site *s) {
                              shape_join(*shape_of(g, l.indices[0]), l.sizes));
         if (shape_size(&windows) && shape_size(shape_of(g, x)))
             x = combine ? ir_scatter(g, x, updates, l.indices, l.index_count, l.batch, combine)
-                        : scatter_in_turn(s, &l, body, x, updates);
+                        : scatter_by_scan(s, &l, body, x, updates);
         s->out[i] = ir_transpose(g, x, axes_inverse(l.operand_order));
     }
     return s->out[0];

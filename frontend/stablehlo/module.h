@@ -17,7 +17,7 @@ typedef struct {
     Values parameters, returned;
     VEC(Type) types; /* of the parameters */
     VEC(struct Operation *) operations;
-} Block;
+} Region;
 
 typedef struct Operation {
     const char *name; /* without its dialect, if that is stablehlo or func */
@@ -26,7 +26,7 @@ typedef struct Operation {
     VEC(Word) words;
     const char *symbol; /* the first @name */
     Values operands;
-    VEC(Block) regions;
+    VEC(Region) regions;
     VEC(Type) types; /* of the results, which are numbered from `first_result` */
     int first_result;
 } Operation;
@@ -34,13 +34,13 @@ typedef struct Operation {
 typedef struct {
     const char *name;
     Location at;
-    Block body;
+    Region body;
     int value_count;
     const char *start, *end; /* its text */
-} Routine;
+} Func;
 
 typedef struct {
-    VEC(Routine) routines;
+    VEC(Func) routines;
     Map places; /* one more than each routine's position */
 } Module;
 

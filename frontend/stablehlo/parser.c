@@ -19,7 +19,7 @@ typedef struct {
     bool in_function;
 } Parser;
 
-static Block region(Parser *p, Block block);
+static Region region(Parser *p, Region block);
 
 /* ---- Characters ---- */
 
@@ -128,8 +128,6 @@ static _Noreturn void refuse_type(Parser *p) {
 }
 
 static Type tensor_type(Parser *p) {
-    static const char *const names[] = {"",     "i1",   "i8",   "i16", "i32",  "i64", "ui8",
-                                        "ui16", "ui32", "ui64", "f16", "bf16", "f32", "f64"};
     if (!accept(p, "tensor<")) refuse_type(p);
     p->load->at = here(p);
     Type type = {0};
@@ -138,8 +136,7 @@ static Type tensor_type(Parser *p) {
         if (*p->next != 'x') expected(p, "'x'");
         advance(p, 1);
     }
-    for (DType dtype = XJ_BOOL; dtype <= XJ_F64; dtype++)
-        if (strlen(names[dtype]) == word_length(p->next) && sees(p, names[dtype])) type.dtype = dtype;
+    type.dtype = dtype_spelt(SPELT_STABLEHLO, phrase_printf("%.*s", (int)word_length(p->next), p->next).at);
     if (!type.dtype) refuse_type(p);
     fail_unless_ok(type_check(type.dtype, &type.shape));
     skip(p);
@@ -171,7 +168,7 @@ static int use(Parser *p) {
 }
 
 /* (%a: type {attributes} loc(...), ...) */
-static void parameters(Parser *p, Block *block) {
+static void parameters(Parser *p, Region *block) {
     expect(p, "(");
     for (; !accept(p, ")"); accept(p, ",")) {
         PUSH(p->arena, block->parameters, define(p, value_name(p), 1));
@@ -212,7 +209,7 @@ static bool sees_regions(const Parser *p) {
 }
 
 /* Up to the signature. An operation with no results may have none, and then ends with its line. */
-static void head(Parser *p, Operation *op, bool has_results, Block *loop) {
+static void head(Parser *p, Operation *op, bool has_results, Region *loop) {
     for (int depth = 0; depth || !(sees(p, ":") || sees(p, "}") || sees(p, "loc"));) {
         if (!depth && !has_results && (p->line > p->last_line || !*p->next)) return;
         if (*p->next == '%' && loop) {
@@ -223,7 +220,7 @@ static void head(Parser *p, Operation *op, bool has_results, Block *loop) {
             PUSH(p->arena, op->operands, use(p));
         } else if (!depth && sees_regions(p)) {
             for (expect(p, "("); !accept(p, ")"); accept(p, ","))
-                PUSH(p->arena, op->regions, region(p, (Block){0}));
+                PUSH(p->arena, op->regions, region(p, (Region){0}));
         } else if (!op->symbol && accept(p, "@")) {
             op->symbol = name(p);
         } else if (isalpha((unsigned char)*p->next)) {
@@ -244,7 +241,7 @@ static void unzip(Parser *p, void *items, int count, size_t size) {
 }
 
 /* The body that "applies stablehlo.add" stands for. */
-static Block applied_body(Parser *p, const Operation *reduce) {
+static Region applied_body(Parser *p, const Operation *reduce) {
     const Word *applies = find_word(reduce, "applies");
     if (!applies || applies == &reduce->words.at[reduce->words.count - 1] || reduce->types.count != 1)
         expected(p, "'reducer'");
@@ -253,7 +250,7 @@ static Block applied_body(Parser *p, const Operation *reduce) {
     *op = (Operation){
         .name = strchr(applied, '.') ? strchr(applied, '.') + 1 : applied, .at = reduce->at, .head = ""};
     Type scalar = {.dtype = reduce->types.at[0].dtype};
-    Block body = {0};
+    Region body = {0};
     for (int i = 0; i < 2; i++) {
         PUSH(p->arena, body.parameters, p->value_count++);
         PUSH(p->arena, body.types, scalar);
@@ -272,14 +269,14 @@ static void short_reducer(Parser *p, Operation *op) {
         PUSH(p->arena, op->regions, applied_body(p, op));
         return;
     }
-    Block body = {0};
+    Region body = {0};
     while (sees(p, "(")) parameters(p, &body);
     unzip(p, body.parameters.at, body.parameters.count, sizeof(int));
     unzip(p, body.types.at, body.types.count, sizeof(Type));
     PUSH(p->arena, op->regions, region(p, body));
 }
 
-static void short_loop(Parser *p, Operation *op, Block loop) {
+static void short_loop(Parser *p, Operation *op, Region loop) {
     if (loop.parameters.count != op->types.count) expected(p, "a type for each value of the loop");
     FOR_EACH(type, op->types) PUSH(p->arena, loop.types, *type);
     if (accept(p, "attributes")) skip(p);
@@ -298,7 +295,7 @@ static void skip_to_body(Parser *p) {
 }
 
 static void function(Parser *p, Operation *op, bool generic) {
-    Routine routine = {.at = op->at, .start = p->next};
+    Func routine = {.at = op->at, .start = p->next};
     if (p->in_function) fail(XJ_INVALID_PROGRAM, "a function cannot be inside another: is a '}' missing?");
     p->in_function = true;
     p->names = (Map){0};
@@ -324,7 +321,7 @@ static void function(Parser *p, Operation *op, bool generic) {
 }
 
 static void computation(Parser *p, Operation *op, bool generic, int results) {
-    Block loop = {0};
+    Region loop = {0};
     bool is_short_loop = !generic && !strcmp(op->name, "while");
     head(p, op, results || generic, is_short_loop ? &loop : NULL);
     if (accept(p, ":")) signature(p, op, results);
@@ -367,7 +364,7 @@ static Operation *operation(Parser *p) {
         function(p, op, generic);
     } else if (!strcmp(op->name, "module") && !results) {
         skip_to_body(p);
-        region(p, (Block){0});
+        region(p, (Region){0});
     } else {
         computation(p, op, generic, results);
     }
@@ -377,7 +374,7 @@ static Operation *operation(Parser *p) {
     return op;
 }
 
-static Block region(Parser *p, Block block) {
+static Region region(Parser *p, Region block) {
     if (p->nesting++ == MAX_NESTING)
         fail(XJ_LIMIT_EXCEEDED, "nesting is deeper than the limit of %d", MAX_NESTING);
     expect(p, "{");

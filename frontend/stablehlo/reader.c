@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-static void run_block(const Run *run, const Block *block, const Id *arguments, int count);
+static void run_block(const Run *run, const Region *block, const Id *arguments, int count);
 
 void site_expect(const Site *s, int operands, int results) {
     if (s->in_count != operands || s->out_count != results)
@@ -24,13 +24,13 @@ static Id value_id(const Run *run, int value) {
 
 /* ---- Calls ---- */
 
-static const Routine *routine_named(const Module *module, const char *name) {
+static const Func *routine_named(const Module *module, const char *name) {
     int64_t place = map_get(&module->places, name, strlen(name));
     if (!place) FAIL("there is no function @%s", name);
     return &module->routines.at[place - 1];
 }
 
-static void run_routine(Run run, const Routine *routine, const Id *arguments, int count, Id *results,
+static void run_routine(Run run, const Func *routine, const Id *arguments, int count, Id *results,
                         int result_count) {
     if (routine->body.returned.count != result_count)
         FAIL("@%s returns %d values, not %d", routine->name, routine->body.returned.count, result_count);
@@ -54,19 +54,19 @@ static Id threefry(Site *s) {
     return graph_add(s->g, OP_THREEFRY0, words, 4, NULL);
 }
 
-static bool mentions(const Routine *routine, const char *text) {
+static bool mentions(const Func *routine, const char *text) {
     return memmem(routine->start, routine->end - routine->start, text, strlen(text));
 }
 
 /* JAX spells its generator out, as a loop or a hundred lines. It is known by its name and key schedule. */
-static bool is_threefry(const Site *s, const Routine *routine) {
+static bool is_threefry(const Site *s, const Func *routine) {
     static const char name[] = "threefry2x32";
     return !strncmp(routine->name, name, strlen(name)) && s->in_count == 4 && s->out_count == 2 &&
            mentions(routine, "dense<466688986>");
 }
 
 static Id call_named(Site *s, const char *name) {
-    const Routine *routine = routine_named(s->run->module, name);
+    const Func *routine = routine_named(s->run->module, name);
     if (is_threefry(s, routine)) return threefry(s);
     run_routine(*s->run, routine, s->in, s->in_count, s->out, s->out_count);
     return s->out[0];
@@ -76,18 +76,18 @@ static Id call(Site *s) { return call_named(s, s->op->symbol ? s->op->symbol : "
 
 /* ---- Regions ---- */
 
-static const Block *site_region(const Site *s, int index) {
+static const Region *site_region(const Site *s, int index) {
     if (index >= s->op->regions.count) FAIL("%s lacks a region", s->op->name);
     return &s->op->regions.at[index];
 }
 
-static Id *add_inputs(Site *s, const Block *block) {
+static Id *add_inputs(Site *s, const Region *block) {
     Id *inputs = NEW(s->arena, Id, block->types.count);
     for (int i = 0; i < block->types.count; i++) inputs[i] = graph_input(s->b->ir, NULL, block->types.at[i]);
     return inputs;
 }
 
-static Closure close_region(Site *s, const Block *block) {
+static Closure close_region(Site *s, const Region *block) {
     FOR_EACH(value, block->returned) graph_output(s->b->ir, NULL, value_id(s->run, *value));
     Closure closure = builder_close(s->b);
     load_point(s->run->load, s->op->at);
@@ -100,7 +100,7 @@ Graph *site_scalar_body(Site *s, int region, int inputs, int outputs) {
         run.routine = routine_named(run.module, attribute_name(s->arena, s->op, "called_computations"));
         run.values = NEW(s->arena, Object, run.routine->value_count);
     }
-    const Block *block = run.values == s->run->values ? site_region(s, region) : &run.routine->body;
+    const Region *block = run.values == s->run->values ? site_region(s, region) : &run.routine->body;
     if (block->types.count != inputs || block->returned.count != outputs)
         FAIL("the body of %s must take %d scalars and return %d", s->op->name, inputs, outputs);
     builder_open(s->b);
@@ -151,10 +151,10 @@ static Id branch(Site *s) {
 /* ---- Loops ---- */
 
 /* A value that the body hands on as it came is no carry. */
-static bool is_carried(const Block *body, int i) { return body->returned.at[i] != body->parameters.at[i]; }
+static bool is_carried(const Region *body, int i) { return body->returned.at[i] != body->parameters.at[i]; }
 
 static Closure loop_region(Site *s, int region) {
-    const Block *block = site_region(s, region), *body = site_region(s, 1);
+    const Region *block = site_region(s, region), *body = site_region(s, 1);
     GraphBuilder *b = s->b;
     Id *arguments = NEW(s->arena, Id, s->in_count);
     builder_open(b);
@@ -163,7 +163,7 @@ static Closure loop_region(Site *s, int region) {
     for (int i = 0; i < s->in_count; i++)
         if (!is_carried(body, i)) arguments[i] = value_id(s->run, s->op->operands.at[i]);
     run_block(s->run, block, arguments, s->in_count);
-    Block results = {0};
+    Region results = {0};
     for (int i = 0; i < block->returned.count; i++)
         if (region == 0 || is_carried(body, i)) PUSH(s->arena, results.returned, block->returned.at[i]);
     return close_region(s, &results);
@@ -176,25 +176,25 @@ static bool is_int_constant(const Graph *g, Id x, int64_t *value) {
     return true;
 }
 
-/* How often a loop of the form `for (i = constant; i < constant; i++)` turns, or -1 for any other. */
-static int64_t count_turns(const Graph *g, Ids carries, const Graph *test, const Graph *body) {
+/* How often a loop of the form `for (i = constant; i < constant; i++)` runs, or -1 for any other. */
+static int64_t trip_count(const Graph *g, Ids carries, const Graph *test, const Graph *body) {
     const Node *less = test->outputs.count == 1 ? node_at(test, test->outputs.at[0].id) : NULL;
     if (!less || less->op != OP_LT || less->shape->rank || node_at(test, less->args[0])->op != OP_INPUT)
         return -1;
     int counter = node_at(test, less->args[0])->attrs->index;
     if (counter >= carries.count) return -1;
     const Node *next = node_at(body, body->outputs.at[counter].id);
-    int64_t start, stop, step, turns;
+    int64_t start, stop, step, count;
     bool counts = next->op == OP_ADD && next->args[0] == body->inputs.at[counter].id &&
                   is_int_constant(body, next->args[1], &step) && step == 1 &&
                   is_int_constant(g, carries.at[counter], &start) &&
                   is_int_constant(test, less->args[1], &stop);
-    return counts && !__builtin_sub_overflow(stop, start, &turns) ? MAX(turns, 0) : -1;
+    return counts && !__builtin_sub_overflow(stop, start, &count) ? MAX(count, 0) : -1;
 }
 
-/* JAX writes scan and fori_loop as while. As scans again, they need no test on the host at each turn. */
+/* JAX writes scan and fori_loop as while. As scans again, they need no test on the host at each iteration. */
 static Id loop(Site *s) {
-    const Block *block = site_region(s, 1);
+    const Region *block = site_region(s, 1);
     if (block->parameters.count != s->in_count || block->returned.count != s->in_count ||
         s->out_count != s->in_count)
         FAIL("the body of while must take and return its %d values", s->in_count);
@@ -203,7 +203,7 @@ static Id loop(Site *s) {
         if (is_carried(block, i)) PUSH(s->arena, carries, s->in[i]);
     Closure test = loop_region(s, 0), body = loop_region(s, 1);
     Attrs scan = {.carries = carries.count,
-                  .length = count_turns(s->g, carries, test.graph, body.graph),
+                  .length = trip_count(s->g, carries, test.graph, body.graph),
                   .body = body.graph};
     FOR_EACH(captured, body.captured) PUSH(s->arena, carries, *captured);
     Id node = scan.length < 0 ? builder_while(s->b, carries.at, scan.carries, test, body)
@@ -315,7 +315,7 @@ static void run_operation(const Run *run, const Operation *op) {
     }
 }
 
-static void run_block(const Run *run, const Block *block, const Id *arguments, int count) {
+static void run_block(const Run *run, const Region *block, const Id *arguments, int count) {
     GraphBuilder *b = run->load->builder;
     if (count != block->parameters.count)
         FAIL("%d arguments are given for %d parameters", count, block->parameters.count);
@@ -327,7 +327,7 @@ static void run_block(const Run *run, const Block *block, const Id *arguments, i
 }
 
 /* An export for several platforms takes the number of one before its own arguments. Any will do. */
-static bool takes_platform(const Routine *main) {
+static bool takes_platform(const Func *main) {
     return main->body.types.count && mentions(main, "\"_platform_index\"");
 }
 
@@ -337,7 +337,7 @@ void stablehlo_read(Load *load) {
         fail(XJ_INVALID_ARGUMENT, "StableHLO has no constants or free dimensions to set");
     Module module = stablehlo_parse(load);
     load->at = (Location){0};
-    const Routine *main = module.routines.count == 1 ? module.routines.at : routine_named(&module, "main");
+    const Func *main = module.routines.count == 1 ? module.routines.at : routine_named(&module, "main");
     int count = main->body.types.count, result_count = main->body.returned.count;
     const char **names = NEW(load->scratch, const char *, count);
     Id *inputs = NEW(load->scratch, Id, count), *outputs = NEW(load->scratch, Id, result_count);

@@ -7,7 +7,7 @@
 typedef struct {
     Load *load;
     const Module *module;
-    const Routine *routine;
+    const Func *routine;
     Arena *arena;
     Object *values;
     int *steps; /* taken so far, by all runs */

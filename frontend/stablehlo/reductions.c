@@ -25,8 +25,9 @@ bool node_joins(const Node *node, Op op, Id x, Id y) {
 Combine body_combine(const Graph *body, int output) {
     Id old = body->inputs.at[output].id, new = body->inputs.at[output + body->outputs.count].id;
     Id result = body->outputs.at[output].id;
-    for (Combine combine = COMBINE_SUM; combine <= COMBINE_OR; combine++)
-        if (node_joins(node_at(body, result), combine_op(combine), old, new)) return combine;
+    for (Combine combine = 0; combine < COMBINE_COUNT; combine++)
+        if (!is_arg_reduce(combine) && node_joins(node_at(body, result), combine_op(combine), old, new))
+            return combine;
     return result == new ? COMBINE_SET : COMBINE_NONE;
 }
 
@@ -128,8 +129,10 @@ static Id reduce(Site *s) {
     Bits first;
     if (s->out_count == 2 && axes.rank == 1 && shape_size(positions->shape) && positions->op == OP_IOTA &&
         positions->attrs->axis == axes.dims[0] && ir_is_splat(g, s->in[3], &first) && !first)
-        for (Combine combine = COMBINE_ARGMIN; combine <= COMBINE_ARGMAX; combine++) {
-            if (!is_identity(g, s->in[2], combine) || !finds_extreme(body, combine)) continue;
+        for (Combine combine = 0; combine < COMBINE_COUNT; combine++) {
+            if (!is_arg_reduce(combine) || !is_identity(g, s->in[2], combine) ||
+                !finds_extreme(body, combine))
+                continue;
             s->out[1] = ir_convert(g, ir_reduce(g, s->in[0], combine, axes), positions->dtype);
             return ir_reduce(g, s->in[0], combine == COMBINE_ARGMIN ? COMBINE_MIN : COMBINE_MAX, axes);
         }
@@ -163,7 +166,7 @@ static int cumulative_axis(const Window *w, const Shape *shape) {
     return found;
 }
 
-/* Each turn joins what lies twice as far back as the turn before. */
+/* Each step joins what lies twice as far back as the step before. */
 static Id accumulate_by_doubling(Graph *g, const Graph *body, Id x, int axis) {
     int64_t length = shape_of(g, x)->dims[axis];
     for (int64_t far = 1; far < length; far *= 2) {

@@ -21,8 +21,7 @@ static int as_small_int(Object x, const char *what) {
 
 static Combine as_combine(Object x) {
     Combine combine = combine_named(as_text(x, "the way of combining"));
-    if ((int)combine <= COMBINE_NONE)
-        FAIL("'%s' is no way of combining, as \"sum\" and \"max\" are", x.string);
+    if (combine == COMBINE_NONE) FAIL("'%s' is no way of combining, as \"sum\" and \"max\" are", x.string);
     return combine;
 }
 
@@ -136,7 +135,7 @@ Object primitive_function(Tracer *t, const char *name) {
     static const Callable port = {"prim.port", call_port, NULL};
     if (!strcmp(name, "port")) return object_function(&port);
     Op op = op_named(name);
-    if ((int)op <= OP_INPUT) {
+    if (op == OP_NONE || op == OP_INPUT) {
         const char *names[OP_COUNT];
         for (int i = OP_INPUT + 1; i < OP_COUNT; i++) names[i] = op_info[i].name;
         FAIL("there is no prim.%s%s", name,

@@ -53,7 +53,7 @@ void static_print(Tracer *t, Text *text, Object x, bool quoted) {
     case KIND_INT: print_integer(text, x.integer); break;
     case KIND_FLOAT: print_real(text, x.real); break;
     case KIND_STRING: text_printf(text, quoted ? "'%s'" : "%s", x.string); break;
-    case KIND_DTYPE: text_printf(text, "%s", long_dtype_names[x.dtype]); break;
+    case KIND_DTYPE: text_printf(text, "%s", dtype_info[x.dtype].names[SPELT_NUMPY]); break;
     case KIND_TUPLE:
     case KIND_LIST:
     case KIND_DICT: print_container(t, text, x); break;

@@ -73,7 +73,7 @@ typedef struct {
     const Syntax *syntax;
     const xj_offer *offer;
     bool is_dict;
-} Parameter;
+} MainParameter;
 
 static bool is_free_name(Tracer *t, Syntax *dim) {
     Object name = object_string(dim->text);
@@ -86,7 +86,7 @@ static Syntax *dims_of(const Syntax *annotation) {
     return annotation->value->kind == SYNTAX_TUPLE ? annotation->value->items : annotation->value;
 }
 
-static void bind_dimensions(Tracer *t, const Parameter *p) {
+static void bind_dimensions(Tracer *t, const MainParameter *p) {
     int rank = 0, free = 0;
     FOR_LIST(dim, dims_of(p->syntax->annotation)) rank++, free += is_free_name(t, dim);
     if (!free) return;
@@ -102,7 +102,7 @@ static void bind_dimensions(Tracer *t, const Parameter *p) {
     }
 }
 
-static Object array_parameter(Tracer *t, const Definition *main, const Parameter *p) {
+static Object array_parameter(Tracer *t, const Definition *main, const MainParameter *p) {
     const char *name = p->syntax->text;
     Syntax *annotation = p->syntax->annotation;
     if (!annotation && !p->offer)
@@ -177,14 +177,14 @@ static Object dict_parameter(Tracer *t, const char *name, bool takes_loose, Dict
 /* Returns main's arguments by name, and sets how many of the graph's inputs are not members of a dict. */
 static Dict *make_inputs(Tracer *t, const Definition *main, int *declared) {
     GraphBuilder *b = t->builder;
-    VEC(Parameter) parameters = {0};
+    VEC(MainParameter) parameters = {0};
     int dicts = 0;
     FOR_LIST(syntax, main->syntax->items) {
         point_at(t, syntax);
         if (syntax->op != TOKEN_NAME) FAIL("main's parameters are its inputs, so none may be starred");
         const Syntax *annotation = syntax->annotation;
-        Parameter p = {syntax, NULL,
-                       annotation && annotation->kind == SYNTAX_NAME && !strcmp(annotation->text, "dict")};
+        MainParameter p = {
+            syntax, NULL, annotation && annotation->kind == SYNTAX_NAME && !strcmp(annotation->text, "dict")};
         if (!p.is_dict) p.offer = load_take_offer(t->load, syntax->text);
         if (p.offer) bind_dimensions(t, &p);
         dicts += p.is_dict;

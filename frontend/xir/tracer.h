@@ -47,7 +47,8 @@ static inline void point_at(Tracer *t, const Syntax *node) { load_point(t->load,
 
 /* ---- expressions.c ---- */
 
-/* Counts against the limit: a step is a statement, a comprehension's turn, or an element made or visited. */
+/* Counts against the limit: a step is a statement, a comprehension's iteration, or an element made or
+ * visited. */
 void tracer_spend(Tracer *t, Integer steps);
 Object tracer_evaluate(Tracer *t, Syntax *node);
 bool tracer_holds(Tracer *t, Syntax *condition);

@@ -64,7 +64,7 @@ static LLVMErrorRef new_jit(LLVMOrcLLJITRef *jit) {
 
 /* jit_load will meet any failure again, and report it. */
 void jit_prepare(xj_device *device, void **code) {
-    llvm_prepare(&device->target);
+    (void)device;
     LLVMOrcLLJITRef jit = NULL;
     LLVMConsumeError(new_jit(&jit));
     *code = jit;

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { RANDOM_INTEGERS = 10, MOST_NAMED = 8 };
+enum { RANDOM_INTEGERS = 10, MAX_NAMED = 8 };
 
 /* Where an offer's elements are: in a file's member, or else here. */
 typedef struct {
@@ -150,10 +150,10 @@ static int find_offer(const xj_inputs *inputs, const char *name) {
 
 const char *inputs_drawn(Arena *arena, const xj_inputs *inputs, const xj_program *program) {
     Text names = {.arena = arena};
-    for (int i = 0, count = 0; i < xj_program_input_count(program) && count <= MOST_NAMED; i++) {
+    for (int i = 0, count = 0; i < xj_program_input_count(program) && count <= MAX_NAMED; i++) {
         const char *name = xj_program_input_name(program, i);
         if (find_offer(inputs, name) >= 0) continue;
-        text_printf(&names, "%s%s", count ? ", " : "", count < MOST_NAMED ? name : "...");
+        text_printf(&names, "%s%s", count ? ", " : "", count < MAX_NAMED ? name : "...");
         count++;
     }
     return names.at;

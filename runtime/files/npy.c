@@ -5,12 +5,6 @@
 
 enum { VERSION_AT = 6, LENGTH_AT = 8, HEADER_ALIGNMENT = 64 };
 
-/* NumPy has no bf16; ml_dtypes saves it as two opaque bytes. */
-static const char *const type_codes[] = {
-    [XJ_BOOL] = "b1", [XJ_I8] = "i1",  [XJ_I16] = "i2", [XJ_I32] = "i4", [XJ_I64] = "i8",
-    [XJ_U8] = "u1",   [XJ_U16] = "u2", [XJ_U32] = "u4", [XJ_U64] = "u8", [XJ_F16] = "f2",
-    [XJ_BF16] = "V2", [XJ_F32] = "f4", [XJ_F64] = "f8"};
-
 static Phrase scan_quoted(Scanner *scanner) {
     if (!scan_accept(scanner, "'") && !scan_accept(scanner, "\"")) scan_fail(scanner, "string");
     const char *start = scanner->at, *close = memchr(start, start[-1], (size_t)(scanner->end - start));
@@ -34,8 +28,7 @@ static void scan_dtype(Scanner *scanner, Member *member) {
     Phrase descr = scan_quoted(scanner);
     const char *code = descr.at + strspn(descr.at, "<>|=");
     member->big_endian = descr.at[0] == '>';
-    for (DType dtype = XJ_BOOL; dtype <= XJ_F64; dtype++)
-        if (strcmp(code, type_codes[dtype]) == 0) member->type.dtype = dtype;
+    member->type.dtype = dtype_spelt(SPELT_NPY, code);
     if (!member->type.dtype) member->refusal = refusal_of(scanner->file->arena, code);
 }
 
@@ -95,7 +88,7 @@ void npy_read_header(const xj_file *file, const uint8_t *bytes, size_t count, Me
 static Text npy_header(Arena *arena, DType dtype, const Shape *shape) {
     Text dict = {.arena = arena}, header = {.arena = arena};
     text_printf(&dict, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
-                dtype_bytes(dtype) > 1 ? '<' : '|', type_codes[dtype]);
+                dtype_bytes(dtype) > 1 ? '<' : '|', dtype_info[dtype].names[SPELT_NPY]);
     for (int i = 0; i < shape->rank; i++) text_printf(&dict, "%s%ld", i ? ", " : "", shape->dims[i]);
     text_printf(&dict, "%s), }", shape->rank == 1 ? "," : "");
 

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 /* A smaller array is copied, as a process may hold only some 65,000 mappings. */
-enum { LEAST_MAPPED_BYTES = 1 << 16, MAPPED_ALIGNMENT = 16 };
+enum { MIN_MAPPED_BYTES = 1 << 16, MAPPED_ALIGNMENT = 16 };
 
 static void reverse_each(uint8_t *elements, size_t count, size_t size) {
     for (uint8_t *element = elements; element < elements + count * size; element += size) {
@@ -86,8 +86,8 @@ void member_read(Arena *arena, const xj_file *file, const Member *member, xj_dev
     Type type = member->type;
     const uint8_t *stored = member->stored + member->header_bytes;
     bool verbatim = !member->zipped && !member->fortran_order && !member->big_endian && type.dtype != XJ_BOOL;
-    bool mappable = file->mapped && (uintptr_t)stored % MAPPED_ALIGNMENT == 0 &&
-                    member->stored_bytes >= LEAST_MAPPED_BYTES;
+    bool mappable =
+        file->mapped && (uintptr_t)stored % MAPPED_ALIGNMENT == 0 && member->stored_bytes >= MIN_MAPPED_BYTES;
     if (verbatim && !device->backend->host_memory) {
         fail_unless_ok(xj_array_from_host(device, type.dtype, type.shape, stored, slot));
         file_done_with(file, member->stored, member->stored_bytes);

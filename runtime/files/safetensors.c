@@ -7,11 +7,6 @@
 
 enum { LENGTH_BYTES = 8, MAX_HEADER_BYTES = 100 * 1000 * 1000, MAX_DEPTH = 200, DATA_ALIGNMENT = 64 };
 
-static const char *const type_names[] = {
-    [XJ_BOOL] = "BOOL", [XJ_I8] = "I8",   [XJ_I16] = "I16", [XJ_I32] = "I32", [XJ_I64] = "I64",
-    [XJ_U8] = "U8",     [XJ_U16] = "U16", [XJ_U32] = "U32", [XJ_U64] = "U64", [XJ_F16] = "F16",
-    [XJ_BF16] = "BF16", [XJ_F32] = "F32", [XJ_F64] = "F64"};
-
 /* ---- JSON ---- */
 
 static uint32_t scan_hex4(Scanner *scanner) {
@@ -100,8 +95,7 @@ static void skip_value(Scanner *scanner, int depth) {
 
 static void scan_dtype(Scanner *scanner, Member *member) {
     const char *name = scan_string(scanner);
-    for (DType dtype = XJ_BOOL; dtype <= XJ_F64; dtype++)
-        if (strcmp(name, type_names[dtype]) == 0) member->type.dtype = dtype;
+    member->type.dtype = dtype_spelt(SPELT_SAFETENSORS, name);
     if (!member->type.dtype)
         member->refusal = arena_printf(scanner->file->arena, "has the type %.40s, which xjit lacks", name);
 }
@@ -188,7 +182,8 @@ void safetensors_save(Saving *saving) {
             fail(XJ_INVALID_ARGUMENT, "%s cannot hold an array named __metadata__: rename it", saving->path);
         if (i) text_printf(&header, ",");
         text_append_json(&header, saving->names[i]);
-        text_printf(&header, ":{\"dtype\":\"%s\",\"shape\":[", type_names[xj_array_dtype(array)]);
+        text_printf(&header, ":{\"dtype\":\"%s\",\"shape\":[",
+                    dtype_info[xj_array_dtype(array)].names[SPELT_SAFETENSORS]);
         for (int axis = 0; axis < shape.rank; axis++)
             text_printf(&header, "%s%ld", axis ? "," : "", shape.dims[axis]);
         text_printf(&header, "],\"data_offsets\":[%zu,%zu]}", offset, offset + xj_array_bytes(array));

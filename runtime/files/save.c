@@ -15,7 +15,7 @@ typedef void (*Format)(Saving *saving);
 typedef struct {
     const char *path; /* NULL once it is no longer ours to remove */
     FILE *stream;
-} Draft;
+} DraftFile;
 
 static _Noreturn void cannot_write(const Saving *saving) {
     fail(XJ_IO_ERROR, "cannot write %s: %s", saving->path, strerror(errno));
@@ -27,7 +27,7 @@ void save_bytes(Saving *saving, const void *bytes, size_t count) {
 }
 
 static void discard(void *object) {
-    Draft *draft = object;
+    DraftFile *draft = object;
     if (draft->stream) (void)fclose(draft->stream);
     if (draft->path) unlink(draft->path);
 }
@@ -56,7 +56,7 @@ static void save_through_draft(Saving *saving, Format format) {
     bool exists = stat(target, &old) == 0, direct = exists && !S_ISREG(old.st_mode);
     if (exists && access(target, W_OK)) cannot_write(saving);
 
-    Draft *draft = NEW(saving->arena, Draft, 1);
+    DraftFile *draft = NEW(saving->arena, DraftFile, 1);
     arena_defer(saving->arena, discard, draft);
     const char *path = direct ? target : draft_path(saving->arena, target);
     saving->stream = draft->stream = fopen(path, direct ? "we" : "wxe");

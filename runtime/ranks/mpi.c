@@ -118,7 +118,7 @@ static xj_status start_mpi(void) {
     int started = 0, threading = 0, key = 0;
     mpi.MPI_Initialized(&started);
     if (!started) {
-        mpi.MPI_Init_thread(NULL, NULL, MPI_CALLS_TAKE_TURNS, &threading);
+        mpi.MPI_Init_thread(NULL, NULL, MPI_SERIALIZED, &threading);
         world.process = getpid();
         on_exit(finalize_at_exit, NULL);
     }
@@ -207,7 +207,8 @@ static xj_status all_reduce(const Call *call, const void *const *operands, void 
     }
     char *packed = heap_alloc_aligned(pack(call, XJ_DTYPE_DEFAULT, NULL, NULL, NULL) + 1);
     xj_status status = packed ? meet(call, "") : XJ_OUT_OF_MEMORY;
-    for (DType dtype = XJ_BOOL; dtype <= XJ_F64 && !status; dtype++) {
+    FOR_DTYPES(dtype) {
+        if (status) break;
         int64_t bytes = pack(call, dtype, packed, operands, NULL);
         reduce_in_place(packed, bytes, dtype, call->attrs->combine);
         pack(call, dtype, packed, NULL, results);

@@ -9,7 +9,7 @@ typedef void MpiCombine(void *in, void *in_and_out, int *count, MpiType *type);
 typedef int MpiCopyHook(MpiWorld, int key, void *user, void *from, void *to, int *copied);
 typedef int MpiDeleteHook(MpiWorld, int key, void *value, void *user);
 
-enum { MPI_CALLS_TAKE_TURNS = 2 };
+enum { MPI_SERIALIZED = 2 };
 #define MPI_SAME_BUFFER ((void *)1)
 
 // clang-format off

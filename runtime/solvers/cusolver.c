@@ -52,7 +52,7 @@ typedef struct {
     Queue queue;
     Arena *arena;
     Routine r;
-    Block temporaries[MAX_TEMPORARIES];
+    Allocation temporaries[MAX_TEMPORARIES];
     int temporary_count;
 } Job;
 
@@ -109,7 +109,7 @@ void solver_close(GpuSolver *solver) {
 
 static void *temporary(Job *job, int64_t bytes) {
     REQUIRE(job->temporary_count < MAX_TEMPORARIES);
-    Block *block = &job->temporaries[job->temporary_count];
+    Allocation *block = &job->temporaries[job->temporary_count];
     block->bytes = MAX(bytes, 1);
     fail_unless_ok(device_allocate(job->queue.device, block->bytes, "cuSOLVER's workspace", &block->memory));
     job->temporary_count++;

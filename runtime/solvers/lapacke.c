@@ -1,6 +1,7 @@
 /* Library routines on the host, through LAPACKE. A batch is shared out among the pool's threads; a few large
  * matrices are left to the library's own. */
 #include "runtime/solvers/lapacke.h"
+#include "ir/linalg.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -18,7 +19,7 @@ enum {
     MIN_THREADED_SIZE = 384,      /* of a matrix that gains from the library's threads */
     OPENBLAS_BYTES = 48 << 20,
     OPENBLAS_THREAD_BYTES = 137 << 20, /* a buffer and a stack */
-    OPENBLAS_MOST_THREADS = 64,
+    OPENBLAS_MAX_THREADS = 64,
 };
 
 #define FIELD(name, parameters) int(*name[2]) parameters; // NOLINT(bugprone-macro-parentheses)
@@ -54,7 +55,7 @@ static xj_status open_lapacke(void) {
     static atomic_bool has_room;
     if (!has_room) {
         int64_t asked = strtol(getenv("OPENBLAS_NUM_THREADS") ?: getenv("OMP_NUM_THREADS") ?: "0", NULL, 10);
-        int64_t threads = MIN(allowed_processors(), asked > 0 ? asked : OPENBLAS_MOST_THREADS);
+        int64_t threads = MIN(allowed_processors(), asked > 0 ? asked : OPENBLAS_MAX_THREADS);
         int64_t bytes = OPENBLAS_BYTES + threads * OPENBLAS_THREAD_BYTES;
         if (!has_address_space(bytes))
             return set_error(
@@ -169,7 +170,7 @@ static void run_matrices(void *context, int64_t begin, int64_t end, int worker) 
 }
 
 xj_status solver_on_host(const Call *call, const void *const *operands, void *const *results, Pool *pool) {
-    if (call->op < OP_GETRF)
+    if (!is_routine(call->op))
         return set_error(XJ_INTERNAL, "internal error: %s was not lowered", op_info[call->op].name);
     Batch batch = {.call = call, .operands = operands, .routine = routine_of(call, results)};
     const Routine *r = &batch.routine;

@@ -77,7 +77,7 @@ static void report(Trial *trial) {
 }
 
 int main(int argc, char **argv) {
-    enum { MOST_REPORTS = 6 };
+    enum { MAX_REPORTS = 6 };
     if (argc < 4) {
         fprintf(stderr, "usage: random_graphs DEVICE FIRST_SEED COUNT [MAX_ELEMENTS]\n");
         return 2;
@@ -88,7 +88,7 @@ int main(int argc, char **argv) {
     if (count == 0) return run_here(trial, NULL) && puts(trial->fault);
     signal(SIGINT, SIG_IGN); /* Ctrl-C ends the child, and the tally is still printed */
     int failures = 0;
-    for (; failures < MOST_REPORTS && run_in_child(trial, NULL); failures++, trial->seed++) report(trial);
+    for (; failures < MAX_REPORTS && run_in_child(trial, NULL); failures++, trial->seed++) report(trial);
     printf("%d of %" PRIu64 " graphs failed\n", failures, trial->seed - first);
     return failures > 0;
 }

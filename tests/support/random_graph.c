@@ -235,7 +235,7 @@ static Id apply_select(Maker *m, Id x) {
 }
 
 static Id apply_convert(Maker *m, Id x) {
-    DType from = dtype_of(m->g, x), to = one_in(m, 4) ? XJ_BOOL + below(m, XJ_F64) : some_dtype(m);
+    DType from = dtype_of(m->g, x), to = one_in(m, 4) ? 1 + below(m, dtype_rows - 1) : some_dtype(m);
     if (from == XJ_BOOL || to == XJ_BOOL || dtype_bytes(from) != dtype_bytes(to) || !one_in(m, 3))
         return converted(m, x, to);
     return ir_bitcast(m->g, is_float(from) ? low_bits(m, x) : x, to); /* a NaN's bits are not promised */
@@ -532,7 +532,7 @@ Sample random_sample(Arena *arena, uint64_t seed, int64_t max_elements) {
     Maker maker = {.dice = &dice, .g = graph_new(arena)}, *m = &maker;
     for (int i = 0; i < COUNT_OF(dice.extents); i++) dice.extents[i] = awkward_extent(m);
     for (int i = 0; i < COUNT_OF(dice.dtypes); i++)
-        dice.dtypes[i] = one_in(m, 2) ? XJ_F32 : XJ_BOOL + below(m, XJ_F64);
+        dice.dtypes[i] = one_in(m, 2) ? XJ_F32 : 1 + below(m, dtype_rows - 1);
     Type first = {.dtype = some_dtype(m)};
     for (int tries = 0; tries < 3; tries++) {
         Shape shape = some_shape(m);

@@ -5,7 +5,7 @@
 
 #include "tests/support/emulator.h"
 
-enum { CHUNK = 16, LINE = 128, MOST_THREADS = 256, MOST_COPIES = 256 };
+enum { CHUNK = 16, LINE = 128, MAX_THREADS = 256, MAX_COPIES = 256 };
 
 static char *address(uint64_t word) { return (char *)(uintptr_t)word; } // NOLINT(performance-no-int-to-ptr)
 
@@ -16,11 +16,11 @@ typedef struct {
         char *to;
         const char *from;
         int group;
-    } copies[MOST_COPIES];
+    } copies[MAX_COPIES];
     int count, open_group;
 } CopyQueue;
 
-static CopyQueue queues[MOST_THREADS];
+static CopyQueue queues[MAX_THREADS];
 
 /* (to, offset, from, size) */
 EMULATE(copy_chunk) {
@@ -30,7 +30,7 @@ EMULATE(copy_chunk) {
     if ((uintptr_t)to % CHUNK || (inside && args[2] % CHUNK)) emulator_fault("a misaligned cp.async");
     memset(to, inside ? 0xff : 0, CHUNK);
     if (!inside) return;
-    if (queue->count == MOST_COPIES) {
+    if (queue->count == MAX_COPIES) {
         emulator_fault("too many copies in flight");
         return;
     }

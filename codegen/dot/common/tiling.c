@@ -3,10 +3,10 @@
 #include "codegen/llvm/gpu.h"
 
 enum {
-    LONGEST_PART = 1 << 15, /* of k: keeps a long sum blocked, at little cost in memory */
-    BAND_TILES = 8,         /* a wave of GPU blocks then covers a near square, which stays in L2 */
-    PARTS_AT_ONCE = 8,      /* loads in flight while parts are added */
-    FINISH_WIDTH = 128,     /* vectors in a task of the second kernel */
+    MAX_PART = 1 << 15, /* of k: keeps a long sum blocked, at little cost in memory */
+    BAND_TILES = 8,     /* a wave of GPU blocks then covers a near square, which stays in L2 */
+    PARTS_AT_ONCE = 8,  /* loads in flight while parts are added */
+    FINISH_WIDTH = 128, /* vectors in a task of the second kernel */
 };
 
 int fitting_size(int64_t extent, int least, int most) {
@@ -28,7 +28,7 @@ static int64_t part_size(const Tiling *t) {
 
 Tiling tiling_new(Planner *p, const Dot *dot, int64_t rows, int64_t columns, int64_t step, int64_t parts) {
     Tiling t = {.dot = dot, .rows = rows, .columns = columns};
-    t.depth = round_up(MIN(ceil_div(dot->k, MAX(parts, 1)), LONGEST_PART), step);
+    t.depth = round_up(MIN(ceil_div(dot->k, MAX(parts, 1)), MAX_PART), step);
     t.parts = ceil_div(dot->k, t.depth);
     if (t.parts > 1) t.partials = plan_temporary(p, t.parts * part_size(&t) * dtype_bytes(dot->accumulator));
     return t;
@@ -54,7 +54,7 @@ Task tiling_task(Builder *b, const Tiling *t, Val index) {
     return task;
 }
 
-static Val partial_at(Builder *b, const Tiling *t, Val part, Place at, Access access) {
+static Val partial_at(Builder *b, const Tiling *t, Val part, Place at, AccessMode access) {
     const Dot *dot = t->dot;
     Val matrix = v_add(v_mul(v_convert(part, XJ_I64), dot->batch), at.batch);
     Val row = v_add(v_mul(matrix, round_up(dot->m, t->rows)), at.row);

@@ -8,9 +8,9 @@
 
 enum {
     BLOCK_BYTES = 256 << 10, /* of packed keys and values */
-    MOST_KEYS = 512,
-    MOST_ROWS = 512,
-    LEAST_ROWS = 48, /* fewer would spend their time packing */
+    MAX_KEYS = 512,
+    MAX_ROWS = 512,
+    MIN_ROWS = 48, /* fewer would spend their time packing */
 };
 
 typedef struct {
@@ -131,10 +131,10 @@ void plan_cpu_attention(Planner *p, const Dot *scores, const Dot *values) {
 
     int64_t key_bytes = (scores->k + values->n) * dtype_bytes(s.first.type), key_step = s.first.columns;
     while (key_step % s.second.lanes) key_step += s.first.columns;
-    s.keys = even_piece(scores->n, MIN(BLOCK_BYTES / key_bytes, MOST_KEYS), key_step);
+    s.keys = even_piece(scores->n, MIN(BLOCK_BYTES / key_bytes, MAX_KEYS), key_step);
     int64_t row_step = row_multiple(scores, &s.first);
-    s.rows = even_piece(scores->m, MOST_ROWS, row_step);
-    while (scores->batch * ceil_div(scores->m, s.rows) < wanted_tasks(target) && s.rows >= 2 * LEAST_ROWS)
+    s.rows = even_piece(scores->m, MAX_ROWS, row_step);
+    while (scores->batch * ceil_div(scores->m, s.rows) < wanted_tasks(target) && s.rows >= 2 * MIN_ROWS)
         s.rows = round_up(ceil_div(s.rows, 2), row_step);
 
     int64_t row_tiles = ceil_div(scores->m, s.rows);

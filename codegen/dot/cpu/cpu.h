@@ -61,7 +61,7 @@ typedef struct {
     Val depth, columns;
     Val adds; /* whether to add to the sums that are there; NO_VAL for never */
 
-    /* If not NULL, each turn prefetches a line of this operand: that far from `ahead` along k and the
+    /* If not NULL, each iteration prefetches a line of this operand: that far from `ahead` along k and the
      * columns. */
     const DotOperand *prefetched;
     Val ahead;

@@ -4,19 +4,18 @@
 #include "codegen/dot/cpu/cpu.h"
 
 enum {
-    MOST_DEPTH = 512, /* of a block of k: a strip of the left side then stays in L1 */
-    MOST_ROWS = 768,  /* in a tile: packing is then 1% of the work */
-    LEAST_ROWS = 48,  /* fewer would spend their time packing */
-    MOST_COLUMNS = 256,
-    LEAST_TASK = 1 << 19, /* multiply-adds: about 10 microseconds */
-    LEAST_PART = 1024,    /* of k */
-    SPLITTING_TASKS = 32, /* that k is cut for, whatever the threads: its parts decide the bits */
-    PACKED_ROWS = 16,     /* in a task of the packing kernel */
-    MOST_PREFETCHING_ROWS =
-        256,                    /* of a tile: with more, waiting for the right side is under 3% of the time */
-    LEAST_PREFETCHED = 1 << 18, /* elements of a right side: fewer stay in L2 */
+    MAX_DEPTH = 512, /* of a block of k: a strip of the left side then stays in L1 */
+    MAX_ROWS = 768,  /* in a tile: packing is then 1% of the work */
+    MIN_ROWS = 48,   /* fewer would spend their time packing */
+    MAX_COLUMNS = 256,
+    MIN_TASK = 1 << 19,         /* multiply-adds: about 10 microseconds */
+    MIN_PART = 1024,            /* of k */
+    SPLITTING_TASKS = 32,       /* that k is cut for, whatever the threads: its parts decide the bits */
+    PACKED_ROWS = 16,           /* in a task of the packing kernel */
+    MAX_PREFETCHING_ROWS = 256, /* of a tile: with more, waiting for the right side is under 3% of the time */
+    MIN_PREFETCHED = 1 << 18,   /* elements of a right side: fewer stay in L2 */
     LONG_EPILOGUE = 16,         /* in cost: about an exponential */
-    MOST_EPILOGUE_LANES = 32,
+    MAX_EPILOGUE_LANES = 32,
 };
 
 typedef enum {
@@ -31,7 +30,7 @@ typedef struct {
     int64_t depth; /* of a block of k */
     LhsSource source;
     DotOperand lhs; /* where its rows lie, unless they are packed in the task */
-} Product;
+} CpuProduct;
 
 static bool has_plain_rows(const Dot *dot) {
     const DotOperand *lhs = &dot->sides[LHS];
@@ -45,15 +44,15 @@ typedef struct {
 /* Starts from the largest tile whose panels leave room in L2, and halves it until there are enough tasks.
  * Fewer rows mean more packing, which costs about four times as much as the rereading that fewer
  * columns do. */
-static TileSize choose_tile(const Target *target, const Dot *dot, const Product *g, int tasks) {
+static TileSize choose_tile(const Target *target, const Dot *dot, const CpuProduct *g, int tasks) {
     int64_t panels_bytes = target->vector_bytes == 64 ? 256 << 10 : 128 << 10;
     int64_t row_step = row_multiple(dot, &g->micro), column_step = g->micro.columns;
-    int64_t most_columns = MIN(panels_bytes / dtype_bytes(dot->accumulator) / g->depth, MOST_COLUMNS);
-    TileSize t = {even_piece(dot->m, MOST_ROWS, row_step), even_piece(dot->n, most_columns, column_step)};
-    while (tile_count(dot, t.rows, t.columns) < tasks && t.rows * t.columns * dot->k / 2 >= LEAST_TASK) {
+    int64_t most_columns = MIN(panels_bytes / dtype_bytes(dot->accumulator) / g->depth, MAX_COLUMNS);
+    TileSize t = {even_piece(dot->m, MAX_ROWS, row_step), even_piece(dot->n, most_columns, column_step)};
+    while (tile_count(dot, t.rows, t.columns) < tasks && t.rows * t.columns * dot->k / 2 >= MIN_TASK) {
         if (t.columns > column_step && 4 * t.columns >= t.rows)
             t.columns = round_up(ceil_div(t.columns, 2), column_step);
-        else if (t.rows > MAX(row_step, LEAST_ROWS))
+        else if (t.rows > MAX(row_step, MIN_ROWS))
             t.rows = round_up(ceil_div(t.rows, 2), row_step);
         else
             break;
@@ -61,13 +60,13 @@ static TileSize choose_tile(const Target *target, const Dot *dot, const Product 
     return t;
 }
 
-static Product choose_product(Planner *p, const Dot *dot) {
+static CpuProduct choose_product(Planner *p, const Dot *dot) {
     const Target *target = planner_target(p);
-    Product g = {.micro = microkernel_for(target, dot),
-                 .depth = even_piece(dot->k, MOST_DEPTH, 16),
-                 .lhs = dot->sides[LHS]};
+    CpuProduct g = {.micro = microkernel_for(target, dot),
+                    .depth = even_piece(dot->k, MAX_DEPTH, 16),
+                    .lhs = dot->sides[LHS]};
     TileSize fine = choose_tile(target, dot, &g, SPLITTING_TASKS);
-    int64_t parts = MIN(SPLITTING_TASKS / tile_count(dot, fine.rows, fine.columns), dot->k / LEAST_PART);
+    int64_t parts = MIN(SPLITTING_TASKS / tile_count(dot, fine.rows, fine.columns), dot->k / MIN_PART);
     TileSize tile = choose_tile(target, dot, &g, wanted_tasks(target) / (int)MAX(parts, 1));
     g.tiling = tiling_new(p, dot, tile.rows, tile.columns, g.depth, parts);
     if (has_plain_rows(dot))
@@ -99,7 +98,7 @@ static DotOperand plan_packed_lhs(Planner *p, const Dot *dot, int lanes) {
 }
 
 /* The task's rows of the left side, from column `k` on. */
-static Rows lhs_rows(Builder *b, const Product *g, const Task *task, Val rows, Val k, Val depth) {
+static Rows lhs_rows(Builder *b, const CpuProduct *g, const Task *task, Val rows, Val k, Val depth) {
     const Dot *dot = g->tiling.dot;
     if (g->source != LHS_PACKED_IN_TASK) {
         Val matrix = v_at(v_buffer(b, g->lhs.buffer, dot->accumulator, ACCESS_READ),
@@ -113,15 +112,16 @@ static Rows lhs_rows(Builder *b, const Product *g, const Task *task, Val rows, V
 }
 
 /* Several vectors at once hide an epilogue's latency, unless that would call for a mask. */
-static int epilogue_lanes(const Product *g) {
+static int epilogue_lanes(const CpuProduct *g) {
     const Dot *dot = g->tiling.dot;
     int lanes = g->micro.lanes;
-    int most = MIN((dot->epilogue_cost < LONG_EPILOGUE ? 2 : 4) * lanes, MOST_EPILOGUE_LANES);
+    int most = MIN((dot->epilogue_cost < LONG_EPILOGUE ? 2 : 4) * lanes, MAX_EPILOGUE_LANES);
     while (lanes < most && g->tiling.columns % (2 * lanes) == 0 && dot->n % (2 * lanes) != lanes) lanes *= 2;
     return lanes;
 }
 
-static void write_strip(Builder *b, const Product *g, const Task *task, Val first_row, const Strip *strip) {
+static void write_strip(Builder *b, const CpuProduct *g, const Task *task, Val first_row,
+                        const Strip *strip) {
     int lanes = epilogue_lanes(g);
     FOR_RANGE(b, row, 0, strip->rows, 1) {
         FOR_RANGE(b, column, 0, strip->columns, lanes) {
@@ -132,15 +132,16 @@ static void write_strip(Builder *b, const Product *g, const Task *task, Val firs
     }
 }
 
-static bool is_worth_prefetching(const Product *g) {
+static bool is_worth_prefetching(const CpuProduct *g) {
     const Dot *dot = g->tiling.dot;
-    return dot->sides[RHS].strided && g->tiling.rows <= MOST_PREFETCHING_ROWS &&
-           dot->batch * dot->k * dot->n >= LEAST_PREFETCHED;
+    return dot->sides[RHS].strided && g->tiling.rows <= MAX_PREFETCHING_ROWS &&
+           dot->batch * dot->k * dot->n >= MIN_PREFETCHED;
 }
 
 /* Where a strip starts to prefetch the block that is packed next: this task's, or the first of the following
- * task. A strip fetches one line in each turn of the microkernel, and so strips take turns at the lines. */
-static Place next_block(const Product *g, const Task *task, Val k, Val strip) {
+ * task. A strip fetches one line in each iteration of the microkernel, and so strips take turns at the lines.
+ */
+static Place next_block(const CpuProduct *g, const Task *task, Val k, Val strip) {
     const Dot *dot = g->tiling.dot;
     Val next = v_add(k, g->depth), is_last = v_ge(next, task->k_end);
     int line = dot->sides[RHS].along_k ? 1 : CACHE_LINE / dtype_bytes(dot->operand);
@@ -151,7 +152,7 @@ static Place next_block(const Product *g, const Task *task, Val k, Val strip) {
                    v_add(v_select(is_last, task->k_begin, next), down)};
 }
 
-static void emit_tile(Builder *b, const Product *g, const Task *task) {
+static void emit_tile(Builder *b, const CpuProduct *g, const Task *task) {
     const Tiling *t = &g->tiling;
     const Dot *dot = t->dot;
     const Microkernel *micro = &g->micro;
@@ -183,7 +184,7 @@ static void emit_tile(Builder *b, const Product *g, const Task *task) {
 }
 
 void plan_cpu_product(Planner *p, const Dot *dot) {
-    Product g = choose_product(p, dot);
+    CpuProduct g = choose_product(p, dot);
     if (g.source == LHS_PACKED_BEFORE) g.lhs = plan_packed_lhs(p, dot, g.micro.lanes);
 
     Builder *b = plan_begin_kernel(p);

@@ -10,19 +10,19 @@
 #include "codegen/llvm/gpu.h"
 
 enum { QUERIES, KEYS, VALUES, OPERANDS };
-enum { TILE = 64, THREADS = 128, WIDEST_HEAD = 128, LANES = 4, THREADS_PER_ROW = 4 };
+enum { TILE = 64, THREADS = 128, MAX_HEAD = 128, LANES = 4, THREADS_PER_ROW = 4 };
 
 typedef struct {
     Builder *b;
     const Dot *scores, *values;
     Pieces pieces;
-    Planes planes[OPERANDS];
+    Packed packed[OPERANDS];
     Tile tiles[OPERANDS];
     Val batch, first_row;
     Var greatest[2], total[2]; /* of this thread's two rows; the total, of its own columns */
-    Var spoilt;                /* whether pieces could not stand for some operand */
+    Var needs_fallback;        /* whether pieces could not stand for some operand */
     Sums *output;
-} Block;
+} AttentionEmitter;
 
 static int padded(int64_t width) { return (int)round_up(width, TILE); }
 
@@ -34,23 +34,23 @@ bool gpu_attention_streams(const Target *target, const Dot *scores, const Dot *v
     Pieces first = pieces_for(target, scores->operand, scores->precision);
     Pieces second = pieces_for(target, values->operand, values->precision);
     return is_half(first.type) && first.type == second.type && first.count == second.count &&
-           MAX(scores->k, values->n) <= WIDEST_HEAD &&
+           MAX(scores->k, values->n) <= MAX_HEAD &&
            tiles_bytes(scores, values, first) + TILE_ALIGNMENT <= target->shared_bytes;
 }
 
-static void copy_operand(const Block *c, int operand, Val first) {
+static void copy_operand(const AttentionEmitter *c, int operand, Val first) {
     Val zero = v_int(c->b, XJ_I32, 0);
     Place corner = {c->batch, operand == VALUES ? zero : first, .column = operand == VALUES ? first : zero};
     FOR_RANGE(c->b, piece, 0, c->pieces.count, 1)
-        tile_copy(c->b, c->tiles[operand], piece, &c->planes[operand], corner, THREADS);
+        tile_copy(c->b, c->tiles[operand], piece, &c->packed[operand], corner, THREADS);
     tile_copies_commit(c->b);
 }
 
-static Sums *multiply_keys(const Block *c) {
+static Sums *multiply_keys(const AttentionEmitter *c) {
     Sums *sums = sums_like(c->output, TILE);
-    FOR_RANGE(c->b, turn, 0, pieces_products(c->pieces), 1) {
+    FOR_RANGE(c->b, pair, 0, pieces_products(c->pieces), 1) {
         Val left, right;
-        pieces_of_product(c->pieces, turn, &left, &right);
+        pieces_of_product(c->pieces, pair, &left, &right);
         tensor_multiply(c->b, sums, tile_of_piece(c->tiles[QUERIES], left), NULL,
                         tile_of_piece(c->tiles[KEYS], right));
     }
@@ -59,20 +59,21 @@ static Sums *multiply_keys(const Block *c) {
 }
 
 /* Registers cannot be indexed, so these products go by the weights' pieces. */
-static Sums *multiply_values(const Block *c, Val (*weights)[TILE / 4]) {
+static Sums *multiply_values(const AttentionEmitter *c, Val (*weights)[TILE / 4]) {
     Sums *sums = sums_like(c->output, c->output->columns);
     for (int left = c->pieces.count - 1; left >= 0; left--) {
         int last = c->pieces.count - 1 - left;
-        FOR_RANGE(c->b, turn, 0, last + 1, 1)
+        FOR_RANGE(c->b, pair, 0, last + 1, 1)
             tensor_multiply(c->b, sums, c->tiles[QUERIES], weights[left],
-                            tile_of_piece(c->tiles[VALUES], v_sub(last, turn)));
+                            tile_of_piece(c->tiles[VALUES], v_sub(last, pair)));
     }
     tensor_wait(c->b, sums, 0);
     return sums;
 }
 
 /* Turns a tile's sums into pieces of weights, and sets what each row's earlier sums must be scaled by. */
-static void weigh(const Block *c, const Sums *sums, Val key, Val (*weights)[TILE / 4], Val scales[2]) {
+static void weigh(const AttentionEmitter *c, const Sums *sums, Val key, Val (*weights)[TILE / 4],
+                  Val scales[2]) {
     const Dot *dot = c->scores;
     for (int row = 0; row < 2; row++) {
         Val scores[TILE / 8], before = var_get(c->greatest[row]), greatest = before;
@@ -99,7 +100,7 @@ static void weigh(const Block *c, const Sums *sums, Val key, Val (*weights)[TILE
     }
 }
 
-static void stream_keys(const Block *c) {
+static void stream_keys(const AttentionEmitter *c) {
     Builder *b = c->b;
     copy_operand(c, QUERIES, c->first_row);
     copy_operand(c, KEYS, v_int(b, XJ_I32, 0));
@@ -107,7 +108,8 @@ static void stream_keys(const Block *c) {
         tile_copies_wait(b, c->pieces.type, 0);
         copy_operand(c, VALUES, key);
         Sums *sums = multiply_keys(c);
-        if (c->pieces.count > 1) var_set(c->spoilt, v_or(var_get(c->spoilt), sums_not_finite(sums)));
+        if (c->pieces.count > 1)
+            var_set(c->needs_fallback, v_or(var_get(c->needs_fallback), sums_not_finite(sums)));
         Val weights[MAX_PIECES][TILE / 4], scales[2];
         weigh(c, sums, key, weights, scales);
 
@@ -121,8 +123,9 @@ static void stream_keys(const Block *c) {
     tile_copies_wait(b, c->pieces.type, 0);
 }
 
-/* One vector of the output by ordinary multiply-adds. It is slow, and only for a block that is spoilt. */
-static Val attend_plainly(const Block *c, Place at) {
+/* One vector of the output by ordinary multiply-adds. It is slow, and only for a block that needs the
+ * fallback. */
+static Val attend_plainly(const AttentionEmitter *c, Place at) {
     Builder *b = c->b;
     Val zero = v_real(b, XJ_F32, 0);
     Var greatest = var_new(v_real(b, XJ_F32, -INFINITY)), total = var_new(zero),
@@ -146,13 +149,13 @@ static Val attend_plainly(const Block *c, Place at) {
     return v_div(var_get(output), var_get(total));
 }
 
-static void write_output(const Block *c, Val stored, Val spoilt) {
+static void write_output(const AttentionEmitter *c, Val stored, Val needs_fallback) {
     Builder *b = c->b;
     const Dot *dot = c->values;
     int columns = c->output->columns;
     if (c->pieces.count > 1) {
-        IF(b, v_or(var_get(c->spoilt), sums_not_finite(c->output)))
-            gpu_atomic(OP_OR, spoilt, v_int(b, XJ_I32, 1));
+        IF(b, v_or(var_get(c->needs_fallback), sums_not_finite(c->output)))
+            gpu_atomic(OP_OR, needs_fallback, v_int(b, XJ_I32, 1));
     }
     Val totals[] = {gpu_fold(OP_ADD, var_get(c->total[0]), THREADS_PER_ROW),
                     gpu_fold(OP_ADD, var_get(c->total[1]), THREADS_PER_ROW)};
@@ -170,19 +173,19 @@ static void write_output(const Block *c, Val stored, Val spoilt) {
         Val sums = v_div(v_load(v_at(line, column), LANES), v_load(v_at(line, columns), 1));
         Var output = var_new(pieces_unscale(c->pieces, sums, 1));
         if (c->pieces.count > 1) {
-            IF(b, v_ne(v_load(spoilt, 1), 0)) var_set(output, attend_plainly(c, at));
+            IF(b, v_ne(v_load(needs_fallback, 1), 0)) var_set(output, attend_plainly(c, at));
         }
         dot_write(b, dot, at, var_get(output));
     }
 }
 
-static void emit_block(Block *c, int shared_bytes) {
+static void emit_block(AttentionEmitter *c, int shared_bytes) {
     Builder *b = c->b;
-    Val shared = v_scratch(b, XJ_U8, shared_bytes, TILE_ALIGNMENT), spoilt = v_scratch(b, XJ_I32, 1, 64),
-        next = shared;
+    Val shared = v_scratch(b, XJ_U8, shared_bytes, TILE_ALIGNMENT),
+        needs_fallback = v_scratch(b, XJ_I32, 1, 64), next = shared;
     for (int i = 0; i < OPERANDS; i++) {
         c->tiles[i] =
-            (Tile){next, c->pieces.type, c->planes[i].along_k, i == VALUES ? padded(c->values->n) : TILE,
+            (Tile){next, c->pieces.type, c->packed[i].along_k, i == VALUES ? padded(c->values->n) : TILE,
                    i == VALUES ? TILE : padded(c->scores->k)};
         next = v_at(next, c->pieces.count * tile_bytes(c->tiles[i]));
     }
@@ -191,17 +194,17 @@ static void emit_block(Block *c, int shared_bytes) {
         c->total[row] = var_new(v_real(b, XJ_F32, 0));
     }
     c->output = sums_new(b, XJ_F32, c->tiles[VALUES].outer, true);
-    c->spoilt = var_new(v_int(b, XJ_BOOL, false));
-    IF(b, v_eq(gpu_thread(b), 0)) v_store(spoilt, v_int(b, XJ_I32, 0));
+    c->needs_fallback = var_new(v_int(b, XJ_BOOL, false));
+    IF(b, v_eq(gpu_thread(b), 0)) v_store(needs_fallback, v_int(b, XJ_I32, 0));
     stream_keys(c);
-    write_output(c, v_pointer_to(shared, XJ_F32), spoilt);
+    write_output(c, v_pointer_to(shared, XJ_F32), needs_fallback);
 }
 
 void plan_gpu_attention(Planner *p, const Dot *scores, const Dot *values) {
     const Target *target = planner_target(p);
-    Block c = {
+    AttentionEmitter c = {
         .scores = scores, .values = values, .pieces = pieces_for(target, scores->operand, scores->precision)};
-    plan_planes(p, c.pieces, (Operand[]){{scores, LHS}, {scores, RHS}, {values, RHS}}, OPERANDS, c.planes);
+    plan_packing(p, c.pieces, (Operand[]){{scores, LHS}, {scores, RHS}, {values, RHS}}, OPERANDS, c.packed);
 
     int output_bytes = TILE * (padded(values->n) + SUMS_PADDING) * dtype_bytes(XJ_F32);
     int shared_bytes = MAX(tiles_bytes(scores, values, c.pieces), output_bytes);

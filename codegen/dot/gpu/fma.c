@@ -9,7 +9,7 @@ enum {
     THREADS = 256,
     SHARED_BYTES = 48 << 10, /* what every card has */
     UNROLLED_STEPS = 8, /* of k: twice as many are under 2% faster, and take a quarter longer to compile */
-    LEAST_PART = 256,   /* of k */
+    MIN_PART = 256,     /* of k */
     SPLIT_FROM = 2048,  /* a shorter k takes less time than the launch that would add its parts */
     MAX_FETCHES = 16,
 };
@@ -18,32 +18,36 @@ typedef struct {
     int size[2]; /* rows and columns */
     int quads;   /* that a thread has along each side */
     int slices, depth, unroll;
-} Layout;
+} FmaConfig;
 
 typedef struct {
     Builder *b;
     const Tiling *tiling;
     const Task *task;
-    Layout layout;
+    FmaConfig layout;
     Val corner[2]; /* within the task's tile */
     Val shared;
     Val slice, position[2]; /* this thread's; its first row and column */
     Var sums[2 * QUAD][2];
-} Block;
+} FmaEmitter;
 
-static int threads_along(const Layout *l, Side side) { return l->size[side] / (l->quads * QUAD); }
-static int thread_count(const Layout *l) { return threads_along(l, LHS) * threads_along(l, RHS) * l->slices; }
+static int threads_along(const FmaConfig *l, Side side) { return l->size[side] / (l->quads * QUAD); }
+static int thread_count(const FmaConfig *l) {
+    return threads_along(l, LHS) * threads_along(l, RHS) * l->slices;
+}
 
 /* An operand is staged as [k, outer], padded so that transposing stores spread over the banks. */
-static int staged_stride(const Layout *l, Side side) { return l->size[side] + QUAD; }
-static int stage_size(const Layout *l) { return l->depth * (staged_stride(l, LHS) + staged_stride(l, RHS)); }
+static int staged_stride(const FmaConfig *l, Side side) { return l->size[side] + QUAD; }
+static int stage_size(const FmaConfig *l) {
+    return l->depth * (staged_stride(l, LHS) + staged_stride(l, RHS));
+}
 
-static int shared_size(const Layout *l) {
+static int shared_size(const FmaConfig *l) {
     return MAX(2 * stage_size(l), l->slices * l->size[LHS] / l->quads * l->size[RHS]);
 }
 
-static Val staged_at(const Block *c, Val stage, Side side, Val k, Val outer) {
-    const Layout *l = &c->layout;
+static Val staged_at(const FmaEmitter *c, Val stage, Side side, Val k, Val outer) {
+    const FmaConfig *l = &c->layout;
     Val operand =
         v_at(c->shared, v_add(v_mul(stage, stage_size(l)), side * l->depth * staged_stride(l, LHS)));
     return v_at(operand, v_add(v_mul(k, staged_stride(l, side)), outer));
@@ -58,8 +62,8 @@ typedef struct {
 } Fetch;
 
 /* Lists the quads that this thread moves in each step. Neighbours read neighbouring memory. */
-static int list_fetches(const Block *c, Fetch *fetches) {
-    const Layout *l = &c->layout;
+static int list_fetches(const FmaEmitter *c, Fetch *fetches) {
+    const FmaConfig *l = &c->layout;
     const Dot *dot = c->tiling->dot;
     int count = 0, threads = thread_count(l);
     for (Side side = LHS; side <= RHS; side++) {
@@ -84,7 +88,7 @@ static int list_fetches(const Block *c, Fetch *fetches) {
     return count;
 }
 
-static void fetch(const Block *c, const Fetch *f, Val k) {
+static void fetch(const FmaEmitter *c, const Fetch *f, Val k) {
     const Tiling *t = c->tiling;
     const Dot *dot = t->dot;
     Val first = v_add(f->side == LHS ? c->task->row : c->task->column, c->corner[f->side]);
@@ -94,7 +98,7 @@ static void fetch(const Block *c, const Fetch *f, Val k) {
     var_set(f->value, dot_read(c->b, dot, f->side, at, dot->sides[f->side].along_k, QUAD));
 }
 
-static void stage_fetched(const Block *c, const Fetch *f, Val stage) {
+static void stage_fetched(const FmaEmitter *c, const Fetch *f, Val stage) {
     const Dot *dot = c->tiling->dot;
     Val x = v_convert(var_get(f->value), dot->accumulator), to = staged_at(c, stage, f->side, f->k, f->outer);
     if (!dot->sides[f->side].along_k)
@@ -106,8 +110,8 @@ static void stage_fetched(const Block *c, const Fetch *f, Val stage) {
 
 /* ---- Multiplying ---- */
 
-static void multiply_stage(Block *c, Val stage) {
-    const Layout *l = &c->layout;
+static void multiply_stage(FmaEmitter *c, Val stage) {
+    const FmaConfig *l = &c->layout;
     int share = l->depth / l->slices;
     FOR_RANGE(c->b, first, 0, share, l->unroll) {
         Val k = v_add(v_mul(c->slice, share), first), at[2];
@@ -126,8 +130,8 @@ static void multiply_stage(Block *c, Val stage) {
     }
 }
 
-/* The first turn only fetches and the last only multiplies, so the prologues are emitted once. */
-static void multiply_all(Block *c) {
+/* The first iteration only fetches and the last only multiplies, so the prologues are emitted once. */
+static void multiply_all(FmaEmitter *c) {
     Builder *b = c->b;
     const Task *task = c->task;
     Fetch fetches[MAX_FETCHES];
@@ -144,9 +148,9 @@ static void multiply_all(Block *c) {
 }
 
 /* The sums pass through shared memory, a band of rows at a time, so that the epilogue is one rolled loop. */
-static void write_sums(Block *c) {
+static void write_sums(FmaEmitter *c) {
     Builder *b = c->b;
-    const Layout *l = &c->layout;
+    const FmaConfig *l = &c->layout;
     int rows = l->size[LHS] / l->quads, columns = l->size[RHS];
     Val mine = v_at(c->shared,
                     v_add(v_mul(v_add(v_mul(c->slice, rows), c->position[LHS]), columns), c->position[RHS]));
@@ -171,8 +175,8 @@ static void write_sums(Block *c) {
     }
 }
 
-static void emit_block(Block c) {
-    const Layout *l = &c.layout;
+static void emit_block(FmaEmitter c) {
+    const FmaConfig *l = &c.layout;
     c.slice = gpu_thread(c.b);
     c.position[RHS] = v_mul(take_coordinate(&c.slice, threads_along(l, RHS)), QUAD);
     c.position[LHS] = v_mul(take_coordinate(&c.slice, threads_along(l, LHS)), QUAD);
@@ -184,28 +188,28 @@ static void emit_block(Block c) {
 }
 
 void emit_fma_fallback(Builder *b, const Tiling *tiling, const Task *task, int threads, Val shared) {
-    Layout layout = {{threads / 4, 64}, .quads = 1, .slices = 1, .depth = 16, .unroll = 4};
+    FmaConfig layout = {{threads / 4, 64}, .quads = 1, .slices = 1, .depth = 16, .unroll = 4};
     REQUIRE(shared_size(&layout) * sizeof(float) <= FMA_FALLBACK_BYTES);
     FOR_RANGE(b, row, 0, tiling->rows, layout.size[LHS])
         FOR_RANGE(b, column, 0, tiling->columns, layout.size[RHS])
             emit_block(
-                (Block){b, tiling, task, layout, {row, column}, .shared = v_pointer_to(shared, XJ_F32)});
+                (FmaEmitter){b, tiling, task, layout, {row, column}, .shared = v_pointer_to(shared, XJ_F32)});
 }
 
 /* ---- Choosing the layout ---- */
 
-static int64_t most_parts(const Dot *dot) { return dot->k < SPLIT_FROM ? 1 : dot->k / LEAST_PART; }
+static int64_t most_parts(const Dot *dot) { return dot->k < SPLIT_FROM ? 1 : dot->k / MIN_PART; }
 
 /* The largest tile that gives each multiprocessor a block; a narrow product gets a narrow, longer one. */
-static Layout choose_layout(const Target *target, const Dot *dot) {
+static FmaConfig choose_layout(const Target *target, const Dot *dot) {
     int bytes = dtype_bytes(dot->accumulator);
     if (bytes <= 4 && MIN(dot->m, dot->n) > 96 && dot->k > 16 &&
         tile_count(dot, 128, 128) >= target->multiprocessors)
-        return (Layout){{128, 128}, .quads = 2, .slices = 1, .depth = 16, .unroll = UNROLLED_STEPS};
+        return (FmaConfig){{128, 128}, .quads = 2, .slices = 1, .depth = 16, .unroll = UNROLLED_STEPS};
 
     int side = tile_count(dot, 64, 64) * most_parts(dot) >= target->multiprocessors / 2 ? 64 : 32;
 
-    Layout l = {{fitting_size(dot->m, 8, side), fitting_size(dot->n, 8, side)}, .quads = 1, .slices = 1};
+    FmaConfig l = {{fitting_size(dot->m, 8, side), fitting_size(dot->n, 8, side)}, .quads = 1, .slices = 1};
     int least_slices = MAX(WARP / thread_count(&l), 1), most_slices = THREADS / thread_count(&l);
     l.depth = fitting_size(dot->k, 8, side == 64 ? 32 : 64);
     while (2 * stage_size(&l) * bytes > SHARED_BYTES) l.depth /= 2;
@@ -216,7 +220,7 @@ static Layout choose_layout(const Target *target, const Dot *dot) {
 
 void plan_fma_product(Planner *p, const Dot *dot) {
     const Target *target = planner_target(p);
-    Layout layout = choose_layout(target, dot);
+    FmaConfig layout = choose_layout(target, dot);
     int rows = layout.size[LHS], columns = layout.size[RHS];
     int64_t parts = MIN(4 * target->multiprocessors / tile_count(dot, rows, columns), most_parts(dot));
     Tiling tiling = tiling_new(p, dot, rows, columns, layout.depth, parts);
@@ -225,7 +229,7 @@ void plan_fma_product(Planner *p, const Dot *dot) {
     FOR_TASKS(b, index) {
         Task task = tiling_task(b, &tiling, index);
         Val zero = v_int(b, XJ_I32, 0), shared = v_scratch(b, dot->accumulator, shared_size(&layout), 64);
-        emit_block((Block){b, &tiling, &task, layout, {zero, zero}, .shared = shared});
+        emit_block((FmaEmitter){b, &tiling, &task, layout, {zero, zero}, .shared = shared});
     }
     const char *method = arena_printf(planner_arena(p), "%s multiply-adds in %dx%d tiles",
                                       xj_dtype_name(dot->accumulator), rows, columns);

@@ -40,9 +40,9 @@ int pieces_passes(Pieces pieces) {
     return pieces_products(pieces) * (pieces.type == XJ_F64 ? 16 : pieces.type == XJ_F32 ? 2 : 1);
 }
 
-void pieces_of_product(Pieces pieces, Val turn, Val *left, Val *right) {
+void pieces_of_product(Pieces pieces, Val pair, Val *left, Val *right) {
     enum { LEFTS = 0x210100, RIGHTS = 0x012010 }; /* a digit for each product; the largest is the last */
-    Val shift = v_mul(v_sub(pieces_products(pieces) - 1, turn), 4);
+    Val shift = v_mul(v_sub(pieces_products(pieces) - 1, pair), 4);
     *left = v_and(v_shr(LEFTS, shift), 3);
     *right = v_and(v_shr(RIGHTS, shift), 3);
 }
@@ -92,69 +92,69 @@ Val pieces_unscale(Pieces pieces, Val sums, int operands) {
 static int chunk_lanes(DType type) { return BUFFER_ALIGNMENT / dtype_bytes(type); }
 static int64_t batches(Operand x) { return x.dot->sides[x.side].batched ? x.dot->batch : 1; }
 
-static Planes outline(Pieces pieces, Operand x) {
+static Packed outline(Pieces pieces, Operand x) {
     /* Tensor cores transpose 16-bit types only. */
-    Planes planes = {.type = pieces.type, .along_k = x.dot->sides[x.side].along_k || !is_half(pieces.type)};
-    planes.lines = planes.along_k ? outer_extent(x.dot, x.side) : x.dot->k;
-    planes.length = planes.along_k ? x.dot->k : outer_extent(x.dot, x.side);
-    return planes;
+    Packed packed = {.type = pieces.type, .along_k = x.dot->sides[x.side].along_k || !is_half(pieces.type)};
+    packed.lines = packed.along_k ? outer_extent(x.dot, x.side) : x.dot->k;
+    packed.length = packed.along_k ? x.dot->k : outer_extent(x.dot, x.side);
+    return packed;
 }
 
-static bool find_in_place(Pieces pieces, Operand x, Planes *planes) {
+static bool find_in_place(Pieces pieces, Operand x, Packed *packed) {
     const DotOperand *operand = &x.dot->sides[x.side];
-    int64_t along = planes->along_k ? operand->k_stride : operand->outer_stride;
-    int64_t across = planes->along_k ? operand->outer_stride : operand->k_stride;
+    int64_t along = packed->along_k ? operand->k_stride : operand->outer_stride;
+    int64_t across = packed->along_k ? operand->outer_stride : operand->k_stride;
     if (!operand->strided || pieces.count > 1 || along != 1) return false;
-    if ((operand->offset | operand->batch_stride | across | planes->length) % chunk_lanes(pieces.type))
+    if ((operand->offset | operand->batch_stride | across | packed->length) % chunk_lanes(pieces.type))
         return false;
-    planes->buffer = operand->buffer;
-    planes->offset = operand->offset;
-    planes->batch_stride = operand->batch_stride;
-    planes->line_stride = across;
+    packed->buffer = operand->buffer;
+    packed->offset = operand->offset;
+    packed->batch_stride = operand->batch_stride;
+    packed->line_stride = across;
     return true;
 }
 
-static int64_t chunk_count(Operand x, const Planes *planes) {
-    return batches(x) * planes->lines * planes->length / chunk_lanes(planes->type);
+static int64_t chunk_count(Operand x, const Packed *packed) {
+    return batches(x) * packed->lines * packed->length / chunk_lanes(packed->type);
 }
 
 /* Each thread writes 16 bytes of each plane. Where that transposes, a warp takes a patch that reads
  * whole 32-byte sectors of the operand, and writes as long a run as that leaves. */
-static void pack_chunk(Builder *b, Pieces pieces, Operand x, const Planes *planes, Val index) {
+static void pack_chunk(Builder *b, Pieces pieces, Operand x, const Packed *packed, Val index) {
     int lanes = chunk_lanes(pieces.type);
-    bool transposes = planes->along_k != x.dot->sides[x.side].along_k;
-    int64_t chunks = planes->length / lanes,
+    bool transposes = packed->along_k != x.dot->sides[x.side].along_k;
+    int64_t chunks = packed->length / lanes,
             run = transposes ? WARP * dtype_bytes(pieces.type) / SECTOR_BYTES : chunks;
     Val in_run = take_coordinate(&index, run);
-    Val line = take_coordinate(&index, planes->lines);
+    Val line = take_coordinate(&index, packed->lines);
     Val position = v_mul(v_add(v_mul(take_coordinate(&index, chunks / run), run), in_run), lanes);
 
-    Place at = {index, planes->along_k ? line : position, planes->along_k ? position : line,
-                .inside = planes->length == outline(pieces, x).length};
-    Val parts[MAX_PIECES] = {dot_read(b, x.dot, x.side, at, planes->along_k, lanes)};
+    Place at = {index, packed->along_k ? line : position, packed->along_k ? position : line,
+                .inside = packed->length == outline(pieces, x).length};
+    Val parts[MAX_PIECES] = {dot_read(b, x.dot, x.side, at, packed->along_k, lanes)};
     if (pieces.count > 1) pieces_split(pieces, scale(pieces, parts[0], SCALE_BITS), parts);
-    Val offset = v_add(v_mul(v_convert(index, XJ_I64), planes->batch_stride),
-                       v_add(v_mul(v_convert(line, XJ_I64), planes->line_stride), position));
-    Val to = v_at(v_buffer(b, planes->buffer, pieces.type, ACCESS_WRITE), offset);
-    for (int i = 0; i < pieces.count; i++) v_store(v_at(to, i * planes->piece_stride), parts[i]);
+    Val offset = v_add(v_mul(v_convert(index, XJ_I64), packed->batch_stride),
+                       v_add(v_mul(v_convert(line, XJ_I64), packed->line_stride), position));
+    Val to = v_at(v_buffer(b, packed->buffer, pieces.type, ACCESS_WRITE), offset);
+    for (int i = 0; i < pieces.count; i++) v_store(v_at(to, i * packed->piece_stride), parts[i]);
 }
 
-static void allocate(Planner *p, Pieces pieces, Operand x, Planes *planes) {
+static void allocate(Planner *p, Pieces pieces, Operand x, Packed *packed) {
     int bytes = dtype_bytes(pieces.type);
-    planes->piece_stride = planes->length = round_up(planes->length, LINE_BYTES / bytes);
-    planes->line_stride = pieces.count * planes->length;
-    planes->batch_stride = batches(x) > 1 ? planes->lines * planes->line_stride : 0;
-    planes->buffer = plan_temporary(p, batches(x) * planes->lines * planes->line_stride * bytes);
+    packed->piece_stride = packed->length = round_up(packed->length, LINE_BYTES / bytes);
+    packed->line_stride = pieces.count * packed->length;
+    packed->batch_stride = batches(x) > 1 ? packed->lines * packed->line_stride : 0;
+    packed->buffer = plan_temporary(p, batches(x) * packed->lines * packed->line_stride * bytes);
 }
 
-void plan_planes(Planner *p, Pieces pieces, const Operand *operands, int count, Planes *planes) {
+void plan_packing(Planner *p, Pieces pieces, const Operand *operands, int count, Packed *packed) {
     int64_t *first_task = NEW(planner_arena(p), int64_t, count + 1);
     for (int i = 0; i < count; i++) {
-        planes[i] = outline(pieces, operands[i]);
+        packed[i] = outline(pieces, operands[i]);
         first_task[i + 1] = first_task[i];
-        if (find_in_place(pieces, operands[i], &planes[i])) continue;
-        allocate(p, pieces, operands[i], &planes[i]);
-        first_task[i + 1] += ceil_div(chunk_count(operands[i], &planes[i]), PACK_THREADS);
+        if (find_in_place(pieces, operands[i], &packed[i])) continue;
+        allocate(p, pieces, operands[i], &packed[i]);
+        first_task[i + 1] += ceil_div(chunk_count(operands[i], &packed[i]), PACK_THREADS);
     }
     if (!first_task[count]) return;
 
@@ -162,11 +162,11 @@ void plan_planes(Planner *p, Pieces pieces, const Operand *operands, int count, 
     FOR_TASKS(b, task) {
         for (int i = 0; i < count; i++) {
             if (first_task[i] == first_task[i + 1]) continue;
-            int64_t chunks = chunk_count(operands[i], &planes[i]);
+            int64_t chunks = chunk_count(operands[i], &packed[i]);
             IF(b, v_and(v_ge(task, first_task[i]), v_lt(task, first_task[i + 1]))) {
                 Val block = wide_enough(v_sub(task, first_task[i]), operands[i].dot, chunks);
                 Val index = v_add(v_mul(block, PACK_THREADS), gpu_thread(b));
-                IF(b, v_lt(index, chunks)) pack_chunk(b, pieces, operands[i], &planes[i], index);
+                IF(b, v_lt(index, chunks)) pack_chunk(b, pieces, operands[i], &packed[i], index);
             }
         }
     }

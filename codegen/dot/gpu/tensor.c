@@ -27,7 +27,7 @@ static void copy_chunk(Builder *b, Val to, int offset, Val from, Val inside) {
     gpu_asm(b, "copy_chunk", text, "r,n,l,r", (Val[]){to, v_int(b, XJ_I32, offset), from, size}, 4, NULL, 0);
 }
 
-void tile_copy(Builder *b, Tile first, Val piece, const Planes *from, Place corner, int threads) {
+void tile_copy(Builder *b, Tile first, Val piece, const Packed *from, Place corner, int threads) {
     int lanes = CHUNK / dtype_bytes(first.type), lines = tile_lines(first),
         length = first.outer * first.depth / lines;
     Val my_line = gpu_thread(b), my_chunk = take_coordinate(&my_line, LINE_CHUNKS);

@@ -24,7 +24,7 @@ static inline Tile tile_of_piece(Tile first, Val index) {
 }
 
 /* Starts a block's copy of one piece from `corner` (batch, outer, k). Elements past an edge are 0. */
-void tile_copy(Builder *b, Tile first, Val piece, const Planes *from, Place corner, int threads);
+void tile_copy(Builder *b, Tile first, Val piece, const Packed *from, Place corner, int threads);
 void tile_copies_commit(Builder *b); /* closes a group of copies */
 
 /* Waits until at most `pending` groups of this type are unfinished, and then for the rest of the block. */
