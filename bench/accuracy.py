@@ -61,6 +61,7 @@ def result(xjit: str, device: str, source: str) -> float:
 
 
 def main() -> None:
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     if len(sys.argv) != 3:
         sys.exit(__doc__)
     xjit, device = sys.argv[1:]

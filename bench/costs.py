@@ -72,21 +72,16 @@ def threads(xjit: str) -> None:
     }.items():
         path = HERE / "workloads" / f"{name}.xir"
         one, many = (
-            bench(xjit, path, "--set", f"N={size}", "--threads", str(n))["median_ms"]
-            for n in (1, cores)
+            bench(xjit, path, "--set", f"N={size}", "--threads", str(n))["median_ms"] for n in (1, cores)
         )
-        print(
-            f"{name}, N={size}: {one:.1f} ms; on {cores} {many:.1f} ms; {one / many:.1f}x"
-        )
+        print(f"{name}, N={size}: {one:.1f} ms; on {cores} {many:.1f} ms; {one / many:.1f}x")
 
 
 def growth(xjit: str) -> None:
     """Compiling 100,000 nodes, against 10,000."""
     for path in sorted((HERE / "growth").glob("*.xir")):
         small, large = (
-            bench(
-                xjit, path, "--no-cache", "--seconds", "0.01", "--set", f"NODES={nodes}"
-            )
+            bench(xjit, path, "--no-cache", "--seconds", "0.01", "--set", f"NODES={nodes}")
             for nodes in (10_000, 100_000)
         )
         slower, larger = (large[key] / small[key] for key in ("compile_ms", "resident"))
@@ -113,6 +108,7 @@ def cache(xjit: str) -> None:
 
 
 def main() -> None:
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     parts = {part.__name__: part for part in (process, threads, growth, memory, cache)}
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(parts):
         sys.exit(__doc__)

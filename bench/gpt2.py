@@ -47,9 +47,7 @@ def run(*command: object) -> "subprocess.CompletedProcess[str]":
     return done
 
 
-def run_driver(
-    args: argparse.Namespace, prompt: str, repeats: int
-) -> "subprocess.CompletedProcess[str]":
+def run_driver(args: argparse.Namespace, prompt: str, repeats: int) -> "subprocess.CompletedProcess[str]":
     options = ("-x", PROGRAM, "-d", args.device, "-n", NEW_TOKENS, "-r", repeats)
     return run(args.build / "examples" / "gpt2", *options, args.folder, prompt)
 
@@ -67,9 +65,7 @@ def read_weights(folder: Path) -> dict[str, Any]:
         header = json.loads(file.read(size))
     header.pop("__metadata__", None)
     return {
-        name: np.memmap(
-            path, "<f4", "r", 8 + size + at["data_offsets"][0], tuple(at["shape"])
-        )
+        name: np.memmap(path, "<f4", "r", 8 + size + at["data_offsets"][0], tuple(at["shape"]))
         for name, at in header.items()
     }
 
@@ -77,12 +73,9 @@ def read_weights(folder: Path) -> dict[str, Any]:
 def jax_model(jax: Any) -> Any:
     """gpt2.xir is Python, given the right names."""
     names = {
-        name: getattr(jax.numpy, name)
-        for name in ("square", "arange", "where", "swapaxes", "argmax", "inf")
+        name: getattr(jax.numpy, name) for name in ("square", "arange", "where", "swapaxes", "argmax", "inf")
     }
-    names |= {
-        name: getattr(jax.lax, name) for name in ("rsqrt", "dynamic_update_slice")
-    }
+    names |= {name: getattr(jax.lax, name) for name in ("rsqrt", "dynamic_update_slice")}
     names |= {name: getattr(jax.nn, name) for name in ("softmax", "gelu")}
     exec("from __future__ import annotations\n" + PROGRAM.read_text(), names)  # noqa: S102
 
@@ -99,15 +92,11 @@ def time_jax(args: argparse.Namespace) -> list[float]:
     jax = importlib.import_module("jax")
     jax.config.update("jax_default_matmul_precision", "highest")
     weights = jax.tree.map(jax.numpy.array, read_weights(args.folder))
-    cache = {
-        name: jax.numpy.zeros(shape) for name, shape in cache_shapes(weights).items()
-    }
+    cache = {name: jax.numpy.zeros(shape) for name, shape in cache_shapes(weights).items()}
     prompt, passes, compile_ms = np.full(PROMPT_TOKENS, THE, np.int32), [], []
     for tokens in (prompt, prompt[:1]):
         start = time.perf_counter()
-        passes.append(
-            jax_model(jax).lower(tokens, np.int32(0), weights, cache).compile()
-        )
+        passes.append(jax_model(jax).lower(tokens, np.int32(0), weights, cache).compile())
         compile_ms.append((time.perf_counter() - start) * 1e3)
 
     prompt_ms, token_ms = [], []
@@ -134,9 +123,7 @@ def race(args: argparse.Namespace) -> None:
 
 def xjit_logits(args: argparse.Namespace, tokens: Any) -> Any:
     shapes = cache_shapes(read_weights(args.folder))
-    cache: dict[str, Any] = {
-        name: np.zeros(shape, np.float32) for name, shape in shapes.items()
-    }
+    cache: dict[str, Any] = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
     with tempfile.TemporaryDirectory() as scratch:
         np.save(f"{scratch}/tokens.npy", tokens)
         np.savez(f"{scratch}/cache.npz", **cache)
@@ -158,9 +145,7 @@ def check(args: argparse.Namespace) -> None:
         tokens = model.generate(**given, max_new_tokens=NEW_TOKENS, do_sample=False)
         wanted = model(tokens).logits[0].detach().numpy()
         error = np.abs(xjit_logits(args, tokens[0].numpy()) - wanted).max()
-        text = tokenizer.decode(
-            tokens[0], skip_special_tokens=True, clean_up_tokenization_spaces=False
-        )
+        text = tokenizer.decode(tokens[0], skip_special_tokens=True, clean_up_tokenization_spaces=False)
         same = run_driver(args, prompt, 1).stdout == text + "\n"
         print(
             f"logits differ by at most {error:.1e}; the text {'is the same' if same else 'differs'}: {text!r}"
@@ -173,9 +158,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument(
-        "folder", type=Path, help="holds the files of openai-community/gpt2"
-    )
+    parser.add_argument("folder", type=Path, help="holds the files of openai-community/gpt2")
     parser.add_argument("--build", type=Path, default=PROGRAM.parent.parent / "build")
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--repeats", type=int, default=5)

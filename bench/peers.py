@@ -1,7 +1,7 @@
 """Runs a workload under JAX or torch.compile. A .xir file is Python, given the right names.
 
-race.py starts this as a process of its own for each peer: peers.py PEER DEVICE FILE...
-It prints a line of JSON for each file: its name, and the first and the median call in milliseconds.
+race.py starts this as a process of its own for each peer: peers.py PEER DEVICE
+For each file named on its input, it prints a line of JSON: the first and the steady call in milliseconds.
 """
 
 import __future__
@@ -10,15 +10,15 @@ import ast
 import importlib
 import json
 import re
-import statistics
 import sys
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+
+from timing import Start, Wait, milliseconds, steady_ms
 
 Names = dict[str, Any]
 
@@ -27,10 +27,14 @@ DTYPES = {
     "bf16": "bfloat16",
     "f32": "float32",
     "f64": "float64",
+    "i32": "int32",
     "u32": "uint32",
 }
 SHARED_NAMES = "exp log sqrt tanh sin cos abs einsum where cumsum"
-FEWEST_CALLS, MOST_CALLS, SECONDS = 8, 500, 0.7
+NUMPY_NAMES = (
+    "sum mean max min linalg zeros ones eye arange inf square maximum minimum sort stack concatenate pad"
+)
+LAX_NAMES = "rsqrt erf conv top_k cond scan while_loop fori_loop"
 
 
 @dataclass
@@ -42,9 +46,7 @@ class Workload:
 
     @property
     def setting_line(self) -> str:
-        line = re.search(
-            rf"^# {self.device}: (.*)$", self.path.read_text(), re.MULTILINE
-        )
+        line = re.search(rf"^# {self.device}: (.*)$", self.path.read_text(), re.MULTILINE)
         return line[1] if line else ""
 
     @property
@@ -53,37 +55,30 @@ class Workload:
 
     @property
     def sizes(self) -> dict[str, int]:
-        return {
-            name: int(size)
-            for name, size in re.findall(r"(\w+)=(\d+)", self.setting_line)
-        }
+        return {name: int(size) for name, size in re.findall(r"(\w+)=(\d+)", self.setting_line)}
 
     def load(self, names: Names) -> Names:
         """The program's globals."""
         tree, sizes = ast.parse(self.path.read_text()), self.sizes
         for node in tree.body:
-            if (
-                isinstance(node, ast.Assign)
-                and (name := ast.unparse(node.targets[0])) in sizes
-            ):
+            if isinstance(node, ast.Assign) and (name := ast.unparse(node.targets[0])) in sizes:
                 node.value = ast.copy_location(ast.Constant(sizes[name]), node.value)
         scope = dict(names)
         exec(
-            compile(
-                tree, self.path, "exec", flags=__future__.annotations.compiler_flag
-            ),
+            compile(tree, self.path, "exec", flags=__future__.annotations.compiler_flag),
             scope,
         )
         return scope
 
     def inputs(self) -> dict[str, tuple[Any, str]]:
-        """For each parameter, uniform f32 values and the type to convert them to."""
+        """For each parameter, uniform values as xjit draws them, and the type to convert them to."""
         generator = importlib.import_module("numpy.random").default_rng(0)
         scope, inputs = self.load({}), {}
         for name, annotation in scope["main"].__annotations__.items():
             dtype, _, dims = annotation.partition("[")
             shape = eval(f"({dims[:-1]},)", scope) if dims else ()
-            inputs[name] = generator.random(shape, "float32"), DTYPES[dtype]
+            values = generator.random(shape, "float32")
+            inputs[name] = values if "f" in dtype else 10 * values // 1, DTYPES[dtype]
         return inputs
 
 
@@ -91,34 +86,31 @@ def pick(module: Any, names: str) -> Names:
     return {name: getattr(module, name) for name in names.split()}
 
 
-def jax_call(workload: Workload) -> Callable[[], Any]:
-    """A call that waits for its result."""
+def jax_call(workload: Workload) -> tuple[Start, Wait]:
     jax = importlib.import_module("jax")
     drawn = workload.inputs().values()
     jax.config.update("jax_default_matmul_precision", "highest")
     jax.config.update("jax_enable_x64", any(dtype == "float64" for _, dtype in drawn))
     names = (
-        pick(jax.numpy, f"{SHARED_NAMES} sum mean max linalg")
-        | pick(jax.lax, "rsqrt erf")
+        pick(jax.numpy, f"{SHARED_NAMES} {NUMPY_NAMES}")
+        | pick(jax.lax, LAX_NAMES)
         | pick(jax.nn, "relu sigmoid gelu softmax log_softmax")
-        | pick(jax, "grad random")
+        | pick(jax, "grad vmap random")
+        | DTYPES
+        | {"sum": lambda x, *a, **k: (sum if isinstance(x, list) else jax.numpy.sum)(x, *a, **k)}
     )
-    inputs = jax.block_until_ready(
-        [jax.numpy.asarray(values, dtype) for values, dtype in drawn]
-    )
+    inputs = jax.block_until_ready([jax.numpy.asarray(values, dtype) for values, dtype in drawn])
     main = jax.jit(workload.load(names)["main"], keep_unused=True)
-    return lambda: jax.block_until_ready(main(*inputs))
+    return lambda: main(*inputs), jax.block_until_ready
 
 
-def torch_call(workload: Workload) -> Callable[[], Any]:
+def torch_call(workload: Workload) -> tuple[Start, Wait]:
     torch = importlib.import_module("torch")
     place = "cuda" if workload.device == "gpu" else "cpu"
     wait = torch.cuda.synchronize if place == "cuda" else lambda: None
 
     def reduction(f: Any) -> Callable[..., Any]:
-        return lambda x, axis=None, keepdims=False: (
-            f(x) if axis is None else f(x, axis, keepdim=keepdims)
-        )
+        return lambda x, axis=None, keepdims=False: (f(x) if axis is None else f(x, axis, keepdim=keepdims))
 
     def along_axis(f: Any) -> Callable[..., Any]:
         return lambda x, axis=-1: f(x, axis)
@@ -131,9 +123,7 @@ def torch_call(workload: Workload) -> Callable[[], Any]:
         "softmax": along_axis(torch.softmax),
         "log_softmax": along_axis(torch.log_softmax),
         "grad": torch.func.grad,
-        "random": SimpleNamespace(
-            normal=lambda key, shape: torch.randn(shape, device=place)
-        ),
+        "random": SimpleNamespace(normal=lambda key, shape: torch.randn(shape, device=place)),
     }
     torch.compiler.reset()
     inputs = [
@@ -142,27 +132,14 @@ def torch_call(workload: Workload) -> Callable[[], Any]:
     ]
     main = torch.compile(workload.load(names)["main"], dynamic=False)
     wait()
-    return lambda: (main(*inputs), wait())
+    return lambda: main(*inputs), lambda _: wait()
 
 
 PEERS = {"jax": jax_call, "torch": torch_call}
 
 
-def time_calls(call: Callable[[], Any]) -> tuple[float, float]:
-    seconds: list[float] = []
-    while len(seconds) < FEWEST_CALLS or (
-        len(seconds) < MOST_CALLS and sum(seconds[1:]) < SECONDS
-    ):
-        start = time.perf_counter()
-        call()
-        seconds.append(time.perf_counter() - start)
-    return seconds[0] * 1e3, statistics.median(seconds[2:]) * 1e3
-
-
 if __name__ == "__main__":
-    peer, device, *files = sys.argv[1:]
-    for path in map(Path, files):
-        print(
-            json.dumps([path.stem, *time_calls(PEERS[peer](Workload(path, device)))]),
-            flush=True,
-        )
+    peer, device = sys.argv[1:]
+    for line in sys.stdin:
+        call = PEERS[peer](Workload(Path(line.strip()), device))
+        print(json.dumps([milliseconds(*call), steady_ms(*call, device)]), flush=True)

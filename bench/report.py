@@ -1,9 +1,11 @@
 """A race's results as a Markdown table and as an SVG chart."""
 
+import argparse
 import math
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from html import escape
+from pathlib import Path
 
 
 @dataclass
@@ -20,42 +22,66 @@ class Timing:
 @dataclass
 class Result:
     name: str
-    xjit: Timing
-    peers: dict[str, Timing]
+    xjit: Timing | None = None
+    peers: dict[str, Timing] = field(default_factory=dict)
+    note: str = ""
+
+    @property
+    def raced(self) -> bool:
+        return bool(self.xjit and self.peers)
+
+    def lead(self, call: str) -> float:
+        """How many times as quick as the better peer's that call is: "steady" or "first"."""
+        return min(getattr(peer, call) for peer in self.peers.values()) / getattr(self.xjit, call)
 
     @property
     def faster(self) -> float:
-        return min(peer.steady for peer in self.peers.values()) / self.xjit.steady
-
-    @property
-    def sooner(self) -> float:
-        return min(peer.first for peer in self.peers.values()) / self.xjit.first
+        return self.lead("steady")
 
 
-def table(results: list[Result]) -> str:
-    peers = list(results[0].peers)
-    rows = [["workload", *peers, "xjit", "faster", "sooner"]]
-    for r in results:
-        times = [str(timing) for timing in [*r.peers.values(), r.xjit]]
-        rows.append([r.name, *times, f"{r.faster:.2f}", f"{r.sooner:.1f}"])
-    faster = statistics.geometric_mean(r.faster for r in results)
-    sooner = statistics.geometric_mean(r.sooner for r in results)
-    rows.append(
-        ["geometric mean", *[""] * (len(peers) + 1), f"{faster:.2f}", f"{sooner:.1f}"]
-    )
+class Table:
+    """Prints each row as soon as it has it."""
 
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(
-        1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
-    )
-    lines = (
-        [
-            row[0].ljust(widths[0]),
-            *(cell.rjust(w) for cell, w in zip(row[1:], widths[1:], strict=True)),
-        ]
-        for row in rows
-    )
-    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+    def __init__(self, peers: list[str]) -> None:
+        self.peers, self.text = peers, ""
+        self.results: list[Result] = []
+        self.widths = [23, *[15] * (len(peers) + 1), 6, 6]
+        self.print("name", *peers, "xjit", "faster", "sooner", note="note")
+        self.print("-" * 23, *("-" * (width - 1) + ":" for width in self.widths[1:]), note="----")
+
+    def print(self, name: str, *cells: str, note: str = "") -> None:
+        aligned = [name.ljust(self.widths[0]), *map(str.rjust, cells, self.widths[1:]), note]
+        line = f"| {' | '.join(aligned)} |"
+        self.text += line + "\n"
+        print(line, flush=True)
+
+    def add(self, r: Result) -> None:
+        self.results.append(r)
+        times = [str(timing or "") for timing in [*map(r.peers.get, self.peers), r.xjit]]
+        leads = [f"{r.faster:.2f}", f"{r.lead('first'):.1f}"] if r.raced else ["", ""]
+        self.print(r.name, *times, *leads, note=r.note)
+
+    def finish(self, options: argparse.Namespace) -> None:
+        """The means leave out `tiny`, which measures only the cost of a call."""
+        raced = [r for r in self.results if r.raced]
+        if counted := [r for r in raced if r.name != "tiny"]:
+            faster, sooner = (
+                statistics.geometric_mean(r.lead(call) for r in counted) for call in ("steady", "first")
+            )
+            blanks = [""] * (len(self.peers) + 1)
+            note = f"of {len(counted)}"
+            self.print("geometric mean", *blanks, f"{faster:.2f}", f"{sooner:.1f}", note=note)
+        if options.table:
+            options.table.write_text(self.text, encoding="utf-8")
+        if options.svg and raced:
+            options.svg.write_text(chart(raced, options.title), encoding="utf-8")
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--table", type=Path, metavar="FILE", help="write the table there too")
+    add("--svg", type=Path, metavar="FILE", help="write a chart")
+    add("--title", default="Speed against the faster peer", help="of the chart")
 
 
 WIDTH, LEFT, RIGHT, TOP, ROW = 720, 180, 60, 58, 22
@@ -84,17 +110,13 @@ def chart(results: list[Result], title: str) -> str:
     ]
     for power in range(low, high + 1):
         x = x_of(2**power)
-        parts.append(
-            f'<path d="M{x:.1f} {TOP - 4}V{bottom}" stroke="{GRID if power else INK}"/>'
-        )
+        parts.append(f'<path d="M{x:.1f} {TOP - 4}V{bottom}" stroke="{GRID if power else INK}"/>')
         parts.append(label(x, TOP - 10, f"{2**power:g}\u00d7", "middle"))
     for row, result in enumerate(results):
         y = TOP + ROW * row
         start, end = sorted([x_of(1), x_of(result.faster)])
         colour = AHEAD if result.faster >= 1 else BEHIND
-        parts.append(
-            f'<path d="M{start:.1f} {y + ROW / 2}H{end:.1f}" stroke="{colour}" stroke-width="14"/>'
-        )
+        parts.append(f'<path d="M{start:.1f} {y + ROW / 2}H{end:.1f}" stroke="{colour}" stroke-width="14"/>')
         parts.append(label(LEFT - 8, y + 15, result.name, "end"))
         parts.append(label(end + 6, y + 15, f"{result.faster:.2f}\u00d7", "start"))
     return "\n".join([*parts, "</svg>\n"])

@@ -39,9 +39,11 @@ static void report_compiling(xj_report *report, Table *table, CompileTimes times
               parts.at ?: "");
 }
 
-static void report_steady(xj_report *report, Table *table, Timing timing, PlanTotals totals) {
+static void report_steady(xj_report *report, Table *table, Timing timing, double queued_ms,
+                          PlanTotals totals) {
     double calls_a_second = 1000 / timing.median_ms;
     json_number(report, "median_ms", timing.median_ms);
+    json_number(report, "queued_ms", queued_ms);
     json_number(report, "min_ms", timing.least_ms);
     json_number(report, "p10_ms", timing.low_ms);
     json_number(report, "p90_ms", timing.high_ms);
@@ -52,6 +54,9 @@ static void report_steady(xj_report *report, Table *table, Timing timing, PlanTo
     table_row(table, "steady call\t%s\tmedian of %ld; least %s; eight in ten from %s to %s",
               time_text(timing.median_ms).at, timing.calls, time_text(timing.least_ms).at,
               time_text(timing.low_ms).at, time_text(timing.high_ms).at);
+    if (queued_ms != timing.median_ms)
+        table_row(table, "queued call\t%s\tone of many that are waited for together",
+                  time_text(queued_ms).at);
     if (totals.bytes == 0) return; /* the interpreter has no plan */
     table_row(table, "memory traffic\t%s", amount_text(totals.bytes * calls_a_second, "B/s").at);
     table_row(table, "arithmetic\t%s", amount_text(totals.flops * calls_a_second, "FLOP/s").at);
@@ -165,7 +170,7 @@ static void write_bench(xj_report *report, Arena *arena, const void *asked) {
     report_compiling(report, &table, trial.program->times, options.trace_ms, compile_ms);
     json_number(report, "first_ms", first_ms);
     table_row(&table, "first call\t%s\twith compiling", time_text(first_ms).at);
-    report_steady(report, &table, timing, totals);
+    report_steady(report, &table, timing, trial_time_queued(&trial, timing), totals);
     json_number(report, "peak_bytes", (double)info.peak_bytes);
     table_row(&table, "peak memory\t%s", bytes_text(info.peak_bytes).at);
     table_print(&table, &report->text);

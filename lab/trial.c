@@ -11,23 +11,15 @@
 static const double least_batch_ms = 0.02;
 enum { MIN_SAMPLES = 3, MAX_SAMPLES = 1 << 16, FIRST_SM_WITH_ALL_POLICIES = 80 };
 
+enum { QUEUED_ROUNDS = 5, MAX_QUEUED_CALLS = 30 }; /* as bench/timing.py has them for the peers */
+
 const char estimated_note[] = "The totals count a while loop's body, and each branch, once.";
 const char emulated_note[] = "An emulated policy has its true error here, but not its speed: that needs "
                              "a GPU of sm_80 or later.";
 
 static void free_program(void *program) { xj_program_free(program); }
 
-static bool has_collectives(const Graph *g) {
-    if (!g) return false;
-    FOR_NODES(id, g) {
-        const Node *node = node_at(g, id);
-        const Attrs *attrs = node->attrs;
-        if (node->op == OP_ALL_REDUCE || node->op == OP_ALL_GATHER) return true;
-        if (has_collectives(attrs->body) || has_collectives(attrs->test) || has_collectives(attrs->otherwise))
-            return true;
-    }
-    return false;
-}
+static bool is_collective(const Node *node) { return node->op == OP_ALL_REDUCE || node->op == OP_ALL_GATHER; }
 
 double trial_agree(const Trial *trial, double value) {
     if (!trial->collective) return value;
@@ -40,7 +32,7 @@ double trial_agree(const Trial *trial, double value) {
 
 Trial trial_compile(Arena *arena, const Graph *graph, xj_device *device, const xj_compile_options *options) {
     Trial trial = {arena, device, .input_count = graph->inputs.count, .output_count = graph->outputs.count};
-    trial.collective = has_collectives(graph);
+    trial.collective = graph_has(graph, is_collective);
     fail_unless_ok(program_compile(graph, device, options, &trial.program));
     arena_defer(arena, free_program, trial.program);
     trial.outputs = array_slots(arena, trial.output_count);
@@ -85,6 +77,23 @@ Timing trial_time(const Trial *trial, double seconds) {
     qsort(samples.at, (size_t)count, sizeof(double), ascending);
     return (Timing){samples.at[count / 2], samples.at[0], samples.at[count / 10],
                     samples.at[count - 1 - count / 10], (int64_t)count * batch};
+}
+
+double trial_time_queued(const Trial *trial, Timing waited) {
+    if (trial->device->backend->host_memory)
+        return waited.median_ms; /* a call there ends before it returns */
+    int64_t calls = MIN(MAX(waited.calls / QUEUED_ROUNDS, 2), MAX_QUEUED_CALLS);
+    double samples[QUEUED_ROUNDS];
+    for (int round = 0; round < QUEUED_ROUNDS; round++) {
+        double start = now_ms();
+        for (int64_t i = 1; i < calls; i++)
+            fail_unless_ok(xj_run(trial->program, trial->inputs, trial->input_count, trial->outputs,
+                                  trial->output_count));
+        trial_run(trial);
+        samples[round] = trial_agree(trial, now_ms() - start) / (double)calls;
+    }
+    qsort(samples, QUEUED_ROUNDS, sizeof *samples, ascending);
+    return samples[QUEUED_ROUNDS / 2];
 }
 
 xj_device_info device_info(xj_device *device) {

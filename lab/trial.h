@@ -33,6 +33,9 @@ typedef struct {
 
 Timing trial_time(const Trial *trial, double seconds);
 
+/* The time of one call among many that are waited for together. `waited` is that of a call alone. */
+double trial_time_queued(const Trial *trial, Timing waited);
+
 /* "cuda:0 (NVIDIA H200)" */
 Phrase device_text(xj_device *device);
 xj_device_info device_info(xj_device *device);
