@@ -1,5 +1,5 @@
-# Finds LLVM 19. Sets llvm_include_dir, llvm_libraries and llvm_link_options.
-find_program(LLVM_CONFIG NAMES llvm-config-19 llvm-config REQUIRED)
+# Finds LLVM 19 or later. Sets llvm_include_dir, llvm_libraries and llvm_link_options.
+find_program(LLVM_CONFIG NAMES llvm-config-19 llvm-config-20 llvm-config-21 llvm-config-22 llvm-config REQUIRED)
 
 function(ask_llvm result)
   execute_process(COMMAND ${LLVM_CONFIG} ${ARGN} OUTPUT_VARIABLE answer COMMAND_ERROR_IS_FATAL ANY)
@@ -8,8 +8,8 @@ function(ask_llvm result)
 endfunction()
 
 ask_llvm(llvm_version --version)
-if(NOT llvm_version MATCHES "^19\\.")
-  message(FATAL_ERROR "xjit needs LLVM 19, and ${LLVM_CONFIG} is ${llvm_version}: install llvm-19-dev, "
+if(llvm_version VERSION_LESS 19)
+  message(FATAL_ERROR "xjit needs LLVM 19 or later, and ${LLVM_CONFIG} is ${llvm_version}: install llvm-19-dev, "
                       "or pass -DLLVM_CONFIG=PATH")
 endif()
 ask_llvm(llvm_include_dir --includedir)

@@ -116,7 +116,7 @@ static Id prune_node(Pruner *p, Id id) {
     if (op_class(node->op) == CLASS_CONTROL) return prune_control(p, id);
     if (node->op == OP_RESULT && p->result_index[node->args[0]])
         return ir_result(p->to, p->args.at[0], p->result_index[node->args[0]][node->attrs->index]);
-    return copy_node(p->to, p->from, id, p->args.at);
+    return graph_add(p->to, node->op, p->args.at, p->args.count, node->attrs);
 }
 
 /* Keeps the marked ports; NULL marks all. */

@@ -1,4 +1,4 @@
-/* Matrix products: every method and tile edge against the interpreter, and what the policies promise. */
+/* Matrix products: every method and tile edge against the reference, and what the policies promise. */
 #include <math.h>
 #include <string.h>
 
@@ -31,7 +31,7 @@ static void check_product(xj_device *device, Product p) {
                      p.batch, p.transposed[0] ? p.k : p.m, p.transposed[0] ? p.m : p.k, p.batch,
                      p.transposed[1] ? p.n : p.k, p.transposed[1] ? p.k : p.n, p.n, p.type, p.type,
                      p.transposed[0] ? ".mT" : "", p.transposed[1] ? ".mT" : "", p.precision);
-    assert_matches_interpreter(device, source, NULL, 0);
+    assert_matches_reference(device, source, NULL, 0);
 }
 
 /* The methods of a program's kernels, a line each. */
@@ -104,7 +104,7 @@ TEST_ON_MACHINES(prologues_and_epilogues_join_the_product) {
     const char *source = "def main(a: f32[37, 50], b: f32[50, 9, 5], c: f32[37]):\n"
                          "    y = einsum('ik,kjp->jip', a * 2, b[::-1])\n"
                          "    return tanh(y / 50 + c[:, None])\n";
-    assert_matches_interpreter(device, source, NULL, 1e-6);
+    assert_matches_reference(device, source, NULL, 1e-6);
     assert_null(strstr(methods(device, source, NULL), "map"));
 }
 
@@ -118,7 +118,7 @@ TEST_ON_MACHINES(epilogues_divide_and_take_roots_exactly) {
         "    def one(k):\n"
         "        return matmul(barrier(ones((64, k))), barrier(full((k, 128), 1 / k)), precision='bf16')\n"
         "    return x[0] * one(16) / x[1], x[0] * one(32) / x[1, :, :1], sqrt(x[0] * one(64))\n";
-    assert_matches_interpreter(device, source, NULL, 0);
+    assert_matches_reference(device, source, NULL, 0);
 }
 
 TEST_ON_MACHINES(long_sums_stay_exact) {
@@ -148,9 +148,10 @@ TEST_ON_MACHINES(three_pieces_keep_every_bit_at_every_scale) {
 TEST_ON_MACHINES(infinities_reach_only_their_own_rows_and_columns) {
     const char *source =
         "def main(a: f32[70, 40], b: f32[40, 70]):\n"
+        "    a, b = a.astype(f16).astype(f32), b.astype(f16).astype(f32)  # which two pieces hold\n"
         "    a, b = a.at[3, 5].set(inf).at[9, 0].set(nan), b.at[5, 2].set(0.0).at[7, 8].set(-inf)\n"
         "    return [matmul(a, b, precision=p) for p in ['full', 'tf32', 'bf16x3', 'f16x3']]\n";
-    assert_matches_interpreter(device, source, NULL, 2e-6);
+    assert_matches_reference(device, source, NULL, 2e-6);
 }
 
 TEST_ON_MACHINES(each_policy_has_its_own_error_everywhere) {
@@ -212,7 +213,7 @@ static const char *attention_source(const char *type, int queries, int keys, int
                                     const char *body) {
     return arena_printf(test_arena(),
                         "def main(q: %s[2, %d, %d], k: %s[2, %d, %d], v: %s[2, %d, %d]):\n"
-                        "    s = (q - 0.5) @ k.mT\n"
+                        "    s = q @ k.mT / 8\n"
                         "    return %s\n",
                         type, queries, head, type, keys, head, type, keys, width, body);
 }
@@ -235,7 +236,7 @@ TEST_ON_MACHINES(attention_matches_the_three_kernels) {
         {attention_source("f64", 35, 45, 6, 7, "softmax(s) @ v"), 1e-14},
     };
     for (int i = 0; i < COUNT_OF(cases); i++)
-        assert_matches_interpreter(device, cases[i].source, NULL, cases[i].tolerance);
+        assert_matches_reference(device, cases[i].source, NULL, cases[i].tolerance);
 }
 
 TEST(attention_streams_unless_its_scores_are_wanted) {
@@ -258,6 +259,6 @@ TEST(attention_streams_unless_its_scores_are_wanted) {
             assert_int_equal(strstr(methods(machines[m], source, NULL), "attention") != NULL,
                              cases[i].streams);
         }
-        assert_matches_interpreter(machines[0], source, NULL, 2e-6);
+        assert_matches_reference(machines[0], source, NULL, 2e-6);
     }
 }

@@ -105,8 +105,8 @@ TEST(freed_memory_is_reused_given_back_under_pressure_and_not_held_when_idle) {
 TEST(work_is_ordered_on_the_callers_stream) { walk("", "stream"); }
 TEST(a_lost_gpu_refuses_work_but_frees) { walk("", "lost"); }
 TEST(a_forked_child_finds_its_gpu_lost) { walk("", "fork"); }
-TEST(each_driver_call_may_fail_in_turn) { walk("", "calls"); }
-TEST(each_allocation_for_a_gpu_may_fail_in_turn) { walk("", "allocations"); }
+TEST(each_driver_call_may_fail_in_iteration) { walk("", "calls"); }
+TEST(each_allocation_for_a_gpu_may_fail_in_iteration) { walk("", "allocations"); }
 
 #if __has_include(<cuda.h>)
 #include <cuda.h>

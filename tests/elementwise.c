@@ -143,7 +143,7 @@ static void skip_the_interpreter(const xj_device *device) {
     if (device->backend->interprets) skip_because("the interpreter is the reference");
 }
 
-TEST_ON_DEVICES(exact_ops_have_the_interpreters_bits) {
+TEST_ON_COMPILED(exact_ops_have_the_interpreters_bits) {
     skip_the_interpreter(device);
     FOR_DTYPES(type) check_ops(device, type, CLASS_EXACT, 4096);
 }

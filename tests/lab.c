@@ -70,7 +70,7 @@ TEST(explain_follows_the_fusion_level) {
     assert_int_equal(NUMBER(explain(source, "host", OPTIONS(.fusion = XJ_FUSION_NONE)), "kernels"), 4);
 }
 
-TEST(explain_names_a_dots_method_and_counts_a_loops_turns) {
+TEST(explain_names_a_dots_method_and_counts_a_loops_iterations) {
     xj_report *report =
         explain("def main(w: f32[256, 256]):\n    return fori_loop(0, 50, lambda i, x: x @ w, w)\n", "sm_80",
                 OPTIONS(.precision = XJ_PRECISION_TF32));

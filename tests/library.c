@@ -152,12 +152,11 @@ TEST(einsum_multiplies_the_cheap_pair_first) {
     assert_false(is_wasteful);
 }
 
-TEST_ON_DEVICES(windows_and_strided_updates_agree_with_the_interpreter) {
-    assert_matches_interpreter(
-        device,
-        "def main(x: f32[2, 3, 9, 8], w: f32[4, 3, 3, 2], y: f32[70, 80], i: i32[3]):\n"
-        "    loss = lambda x, w: sum(conv(x, w, (2, 1), 'SAME') ** 2)\n"
-        "    return (grad(loss, (0, 1))(x, w), pad(x[0, 0], 11, 'reflect'),\n"
-        "            y.at[::-9, i].add(y[:8, :3]), y.at[1:-1, 1:-1].set(y[2:, 2:]))\n",
-        NULL, 1e-5);
+TEST_ON_COMPILED(windows_and_strided_updates_agree_with_the_reference) {
+    assert_matches_reference(device,
+                             "def main(x: f32[2, 3, 9, 8], w: f32[4, 3, 3, 2], y: f32[70, 80], i: i32[3]):\n"
+                             "    loss = lambda x, w: sum(conv(x, w, (2, 1), 'SAME') ** 2)\n"
+                             "    return (grad(loss, (0, 1))(x, w), pad(x[0, 0], 11, 'reflect'),\n"
+                             "            y.at[::-9, i].add(y[:8, :3]), y.at[1:-1, 1:-1].set(y[2:, 2:]))\n",
+                             NULL, 1e-5);
 }

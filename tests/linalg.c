@@ -42,14 +42,14 @@ TEST_ON_DEVICES(lu_gives_the_same_swaps_and_factors_as_lapack) {
     const char *source =
         "def main(a: f32[21, 7, 7], b: f64[3, 18, 18], c: f64[1, 1], d: f32[2, 5, 3]):\n"
         "    return [prim.result(prim.lu(x), index=i) for x in (a, b, c, d) for i in (0, 1)]\n";
-    assert_matches_interpreter(device, source, NULL, 1e-4);
+    assert_matches_reference(device, source, NULL, 1e-4);
 }
 
 TEST_ON_DEVICES(determinants_match_lapack) {
     const char *source =
         "def main(a: f32[37, 10, 10], b: f64[5, 32, 32], c: f64[3, 3], d: f64[2, 70, 70]):\n"
         "    return [linalg.slogdet(x - 0.5) for x in (a, b, d)], linalg.det(b), linalg.det(c)\n";
-    assert_matches_interpreter(device, source, NULL, 1e-4);
+    assert_matches_reference(device, source, NULL, 1e-4);
 }
 
 TEST_ON_DEVICES(det_survives_partial_products_out_of_range) {

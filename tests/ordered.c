@@ -1,7 +1,5 @@
-/* Scatters, cumulative ops and sorts against the interpreter, at sizes on both sides of each choice. */
+/* Scatters, cumulative ops and sorts against the reference, at sizes on both sides of each choice. */
 #include "tests/harness/programs.h"
-
-#include <string.h>
 
 /* `draw` gives small whole numbers, whose sums are exact in any order. */
 static const char prelude[] = "def draw(shape, dtype=f32, count=9, seed=0):\n"
@@ -12,25 +10,24 @@ static const char prelude[] = "def draw(shape, dtype=f32, count=9, seed=0):\n"
                               "def main():\n";
 
 static void check(xj_device *device, const char *results) {
-    if (strcmp(test_device_name(), "interp") == 0) skip_because("the interpreter is the reference");
-    assert_matches_interpreter(device, arena_printf(test_arena(), "%s    return %s\n", prelude, results),
-                               NULL, 0);
+    assert_matches_reference(device, arena_printf(test_arena(), "%s    return %s\n", prelude, results), NULL,
+                             0);
 }
 
-TEST_ON_DEVICES(a_window_is_written_in_place) {
+TEST_ON_COMPILED(a_window_is_written_in_place) {
     check(device, "[dynamic_update_slice(draw((3, 20, n)), draw((2, 5, w), seed=2), (index((), 3), index((), "
                   "9), index((), 4)))"
                   " for n, w in [(64, 64), (7, 7), (700, 301)]]");
     check(device, "vmap(lambda x, i: x.at[i].add(1))(draw((50, 9, 3), f16), index((50,), 9))");
 }
 
-TEST_ON_DEVICES(repeated_indices_apply_in_order) {
+TEST_ON_COMPILED(repeated_indices_apply_in_order) {
     check(device, "[draw((11,) + row, t).at[index((n,), 11)].set(draw((n,) + row, t, 99))"
                   " for n, row, t in [(9, (), bool), (100, (300,), i8), (5000, (), f32), (700, (6,), f64)]]");
     check(device, "draw((40, 30)).at[index((900,), 40), index((900,), 30, 2)].add(draw((900,)) / 7)");
 }
 
-TEST_ON_DEVICES(many_updates_to_few_rows_all_count) {
+TEST_ON_COMPILED(many_updates_to_few_rows_all_count) {
     check(device,
           "[draw((5, 2), t).at[index((9001,), 5)].add(draw((9001, 2), t)) for t in (f32, i16, i32, u64)]");
     check(device,
@@ -38,13 +35,13 @@ TEST_ON_DEVICES(many_updates_to_few_rows_all_count) {
     check(device, "vmap(lambda x, i, u: x.at[i].add(u))(draw((3, 2)), index((3, 999), 2), draw((3, 999)))");
 }
 
-TEST_ON_DEVICES(overlapping_windows_add_up) {
+TEST_ON_COMPILED(overlapping_windows_add_up) {
     check(device, "[grad(lambda x: (vmap(lambda i: dynamic_slice(x, (i, i), (3, 4)))(index((n,), 9)) * "
                   "draw((n, 3, 4))).sum())"
                   "(draw((12, 10))) for n in (1, 4, 400)]");
 }
 
-TEST_ON_DEVICES(running_totals_cross_steps_and_blocks) {
+TEST_ON_COMPILED(running_totals_cross_steps_and_blocks) {
     check(device,
           "[cumsum(draw(s), axis=1) for s in [(300, 5), (7, 17), (3, 1000), (2, 4096), (1, 140001)]]");
     check(device, "[cumsum(draw(s), axis=1) for s in [(2, 9, 3), (1, 2500, 37), (2, 1100, 64)]]");
@@ -52,14 +49,14 @@ TEST_ON_DEVICES(running_totals_cross_steps_and_blocks) {
     check(device, "cumprod(2 * draw((3, 4999), i32) + 1, axis=1), cumsum(-zeros(40) * draw((40,)) ** 2)");
 }
 
-TEST_ON_DEVICES(running_totals_go_backwards) {
+TEST_ON_COMPILED(running_totals_go_backwards) {
     check(
         device,
         "[prim.cumulative(draw(s, count=n), c, axis=1, reverse=True) for c, n in [('sum', 9), ('max', 99999)]"
         " for s in [(9, 3), (3, 131), (2, 20001), (1, 2100, 5)]]");
 }
 
-TEST_ON_DEVICES(sorts_are_stable) {
+TEST_ON_COMPILED(sorts_are_stable) {
     check(device,
           "[argsort(draw((r, n), count=n // 2 + 1)) for r, n in [(700, 2), (30, 33), (3, 65), (2, 2049)]]");
     check(device, "[argsort(draw((2, 300), t, 500), descending=d) for t, d in [(bool, False), (i8, True), "
@@ -67,9 +64,9 @@ TEST_ON_DEVICES(sorts_are_stable) {
     check(device, "argsort(draw((2, 9001), f64) / draw((2, 9001), f64, seed=1))");
 }
 
-TEST_ON_DEVICES(long_rows_are_merged) { check(device, "argsort(draw((140001,), count=50000))"); }
+TEST_ON_COMPILED(long_rows_are_merged) { check(device, "argsort(draw((140001,), count=50000))"); }
 
-TEST_ON_DEVICES(top_k_keeps_the_first_of_equals) {
+TEST_ON_COMPILED(top_k_keeps_the_first_of_equals) {
     check(device, "[top_k(draw((r, n), count=999), k)[1] for r, n, k in [(40, 20, 1), (3, 5000, 50), (1, "
                   "70001, 5), (1, 9000, 2500)]]");
 }

@@ -46,12 +46,12 @@ static void check_in_place(xj_device *device, const char *source, const int *ont
     }
 }
 
-TEST_ON_DEVICES(outputs_may_be_inputs_constants_duplicates_or_empty) {
-    assert_matches_interpreter(device,
-                               "def main(x: f32[5], e: f32[0, 3]):\n"
-                               "    y = x + 1\n"
-                               "    return x, array([1, 2]), y, y, y.reshape(1, 5), e, e * 2, sum(e), x\n",
-                               NULL, 0);
+TEST_ON_COMPILED(outputs_may_be_inputs_constants_duplicates_or_empty) {
+    assert_matches_reference(device,
+                             "def main(x: f32[5], e: f32[0, 3]):\n"
+                             "    y = x + 1\n"
+                             "    return x, array([1, 2]), y, y, y.reshape(1, 5), e, e * 2, sum(e), x\n",
+                             NULL, 0);
 }
 
 TEST_ON_DEVICES(carries_may_trade_places) {
@@ -62,7 +62,7 @@ TEST_ON_DEVICES(carries_may_trade_places) {
         0, 55, 89, 7, 8);
 }
 
-TEST_ON_DEVICES(scans_run_in_either_direction_and_for_no_turns) {
+TEST_ON_DEVICES(scans_run_in_either_direction_and_for_no_iterations) {
     assert_xir_gives(device,
                      "def main():\n"
                      "    step = lambda c, x: (c + x, c)\n"
@@ -71,12 +71,12 @@ TEST_ON_DEVICES(scans_run_in_either_direction_and_for_no_turns) {
                      0, 6, 0, 1, 3, 6, 5, 3, 0, 9);
 }
 
-TEST_ON_DEVICES(a_long_loop_makes_every_turn) {
+TEST_ON_DEVICES(a_long_loop_makes_every_iteration) {
     assert_xir_gives(device, "def main():\n    return scan(lambda c, x: (c + x, c), 0, arange(301))[0]\n", 0,
                      45150);
 }
 
-TEST(a_loop_copies_nothing_as_it_turns) {
+TEST(a_loop_copies_nothing_as_it_iterations) {
     const Plan *plan = plan_of("def main(x: f32[100, 64], h: f32[64]):\n"
                                "    return scan(lambda h, x: (h * 0.5 + x, h), h, x)\n",
                                NULL);
@@ -124,11 +124,11 @@ TEST(scratch_is_reused_once_a_value_is_dead) {
     assert_int_equal(plan->scratch_bytes, 2 * 4096);
 }
 
-TEST_ON_DEVICES(kernels_that_differ_only_in_a_size_stay_apart) {
+TEST_ON_COMPILED(kernels_that_differ_only_in_a_size_stay_apart) {
     const char *source = "def main(x: f32[64]):\n"
                          "    return [barrier(exp(x[:n])) for n in range(20, 60)]\n";
     assert_int_equal(plan_of(source, NULL)->kernels.count, 40);
-    assert_matches_interpreter(device, source, NULL, 1e-6);
+    assert_matches_reference(device, source, NULL, 1e-6);
 }
 
 TEST_ON_DEVICES(an_output_may_be_any_input) {

@@ -258,7 +258,7 @@ TEST_ON_DEVICES(a_warm_run_allocates_nothing) {
     xj_array_free(array);
 }
 
-TEST(each_allocation_may_fail_in_turn) {
+TEST(each_allocation_may_fail_in_iteration) {
     xj_graph *graph = load_xir(SUMS);
     for (int round = 0; round < 3; round++) {
         long successes = 0;

@@ -1,6 +1,8 @@
 /* Loads and stores, with and without masks. */
 #include "codegen/llvm/state.h"
 
+#include <string.h>
+
 enum { GPU_ACCESS_BYTES = 16 };
 
 /* ---- Plain accesses ---- */
@@ -50,6 +52,15 @@ static void copy_lanes(Val to, Val from, Val mask) {
     }
 }
 
+/* A masked access, whose operand `alignment_at` is an alignment of 1. From LLVM 22 there is no such operand.
+ */
+static LLVMValueRef masked_intrinsic(Builder *b, const char *name, LLVMTypeRef *types, LLVMValueRef *args,
+                                     int alignment_at) {
+    int count = LLVM_VERSION_MAJOR < 22 ? 4 : 3;
+    if (count == 3) memmove(args + alignment_at, args + alignment_at + 1, (3 - alignment_at) * sizeof *args);
+    return llvm_intrinsic(b, name, types, 2, args, count);
+}
+
 static Val load_native(Val pointer, int lanes, Val mask) {
     static const uint64_t nothing[MAX_VECTOR_LANES];
     Builder *b = pointer.builder;
@@ -63,7 +74,7 @@ static Val load_native(Val pointer, int lanes, Val mask) {
     if (has_masked_moves(pointer)) {
         LLVMTypeRef types[] = {LLVMTypeOf(zero.ref), LLVMTypeOf(pointer.ref)};
         LLVMValueRef args[] = {pointer.ref, llvm_i32(b, 1), mask.ref, zero.ref};
-        return val_like(zero, llvm_intrinsic(b, "llvm.masked.load", types, 2, args, 4));
+        return val_like(zero, masked_intrinsic(b, "llvm.masked.load", types, args, 1));
     }
     Val staged = llvm_stack(b, pointer.type, lanes);
     store_plain(staged, zero);
@@ -82,7 +93,7 @@ static void store_native(Val pointer, Val x, Val mask) {
     } else if (has_masked_moves(pointer)) {
         LLVMTypeRef types[] = {LLVMTypeOf(x.ref), LLVMTypeOf(pointer.ref)};
         LLVMValueRef args[] = {x.ref, pointer.ref, llvm_i32(b, 1), mask.ref};
-        llvm_intrinsic(b, "llvm.masked.store", types, 2, args, 4);
+        masked_intrinsic(b, "llvm.masked.store", types, args, 2);
     } else {
         Val staged = llvm_stack(b, x.type, x.lanes);
         store_plain(staged, x);
@@ -221,7 +232,7 @@ Val v_gather(Val pointer, Val offsets) {
     Val zero = val_as(b, VAL(0), pointer.type, lanes), all = val_as(b, VAL(1), XJ_BOOL, lanes);
     LLVMValueRef args[] = {v_at(pointer, offsets).ref, llvm_i32(b, 1), all.ref, zero.ref};
     LLVMTypeRef types[] = {LLVMTypeOf(zero.ref), LLVMTypeOf(args[0])};
-    return val_like(zero, llvm_intrinsic(b, "llvm.masked.gather", types, 2, args, 4));
+    return val_like(zero, masked_intrinsic(b, "llvm.masked.gather", types, args, 1));
 }
 
 void v_scatter(Val pointer, Val offsets, Val x, Val mask) {
@@ -235,7 +246,7 @@ void v_scatter(Val pointer, Val offsets, Val x, Val mask) {
     LLVMValueRef args[] = {stored_value(pointer, x, offsets.lanes).ref, v_at(pointer, offsets).ref,
                            llvm_i32(b, 1), mask.ref};
     LLVMTypeRef types[] = {LLVMTypeOf(args[0]), LLVMTypeOf(args[1])};
-    llvm_intrinsic(b, "llvm.masked.scatter", types, 2, args, 4);
+    masked_intrinsic(b, "llvm.masked.scatter", types, args, 2);
 }
 
 void v_prefetch(Val pointer) {

@@ -5,6 +5,7 @@
 #include "codegen/llvm/native.h"
 
 #include <llvm-c/Core.h>
+#include <llvm/Config/llvm-config.h>
 
 enum { GLOBAL_SPACE = 1, SHARED_SPACE = 3 }; /* PTX's address spaces; x86 has only 0 */
 enum { BUFFERS_ARGUMENT, BEGIN_ARGUMENT, END_ARGUMENT, SCRATCH_ARGUMENT }; /* of a CpuKernel */

@@ -91,7 +91,8 @@ static BODY(pad) {
 /* ---- Windows ---- */
 
 /* Replaces an axis by two, [taps, places]. The axis is repeated end to end and cut into rows that are
- * `dilation` longer than it, so that each row starts one tap further on. */
+ * `dilation` longer than it, so that each row starts one tap further on. For three taps, abcde becomes
+ * abcdea, bcdeab and cdeabc, of which the first three places are kept: im2col, from views alone. */
 static Id slide_along(Graph *g, Id x, int axis, int64_t taps, int64_t stride, int64_t dilation) {
     Shape shape = *shape_of(g, x);
     int64_t extent = shape.dims[axis];

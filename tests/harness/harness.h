@@ -14,10 +14,13 @@ _Noreturn void test_fail_at(const char *file, int line, const char *format, ...)
 /* Ends the test, and reports it as skipped. */
 _Noreturn void skip_because(const char *reason);
 
-#define TEST(name) DECLARE_TEST(name, false)
+#define TEST(name) DECLARE_TEST(name, "")
 
 /* The body runs with a `device` for each of interp, cpu, emulated and cuda. */
-#define TEST_ON_DEVICES(name) DECLARE_TEST(name, true)
+#define TEST_ON_DEVICES(name) DECLARE_TEST(name, "interp,cpu,emulated,cuda")
+
+/* For a test of generated code, in which the interpreter would only meet itself. */
+#define TEST_ON_COMPILED(name) DECLARE_TEST(name, "cpu,emulated,cuda")
 
 #define DECLARE_TEST(name, on_devices)                               \
     static void test_##name(xj_device *device);                      \
@@ -26,7 +29,7 @@ _Noreturn void skip_because(const char *reason);
     }                                                                \
     static void test_##name(__attribute__((unused)) xj_device *device)
 
-void test_register(const char *file, const char *name, void (*body)(xj_device *), bool on_devices);
+void test_register(const char *file, const char *name, void (*body)(xj_device *), const char *on_devices);
 
 /* The name of the device that the body was given: "interp", "cpu", "emulated" or "cuda". */
 const char *test_device_name(void);

@@ -31,14 +31,15 @@ static struct {
 
 enum { USUAL_DEVICES = 4 }; /* those of TEST_ON_DEVICES */
 
-void test_register(const char *file, const char *name, void (*body)(xj_device *), bool on_devices) {
+void test_register(const char *file, const char *name, void (*body)(xj_device *), const char *on_devices) {
     const char *subject = basename(file);
-    for (int i = 0; i < (on_devices ? USUAL_DEVICES : 1); i++) {
+    for (int i = 0; i < (*on_devices ? USUAL_DEVICES : 1); i++) {
+        if (*on_devices && !strstr(on_devices, devices[i].name)) continue;
         if (test_count == MAX_TESTS) abort();
         Test *test = &tests[test_count++];
-        *test = (Test){.body = body, .device_name = on_devices ? devices[i].name : NULL};
+        *test = (Test){.body = body, .device_name = *on_devices ? devices[i].name : NULL};
         (void)snprintf(test->name, sizeof test->name, "%.*s/%s%s", (int)strcspn(subject, "."), subject, name,
-                       on_devices ? phrase_printf("[%s]", devices[i].name).at : "");
+                       *on_devices ? phrase_printf("[%s]", devices[i].name).at : "");
     }
 }
 

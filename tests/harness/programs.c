@@ -1,6 +1,8 @@
 /* Running .xir programs in tests, and comparing their outputs. */
 #include "tests/harness/programs.h"
 
+#include "base/map.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -22,11 +24,15 @@ xj_program *compile_graph(xj_device *device, xj_graph *graph, const xj_compile_o
     return program;
 }
 
-Outputs run_program(xj_device *device, xj_program *program) {
+/* `inputs` are on the host; without them, xjit draws its own. */
+static Outputs run_with(xj_device *device, xj_program *program, const void *const *inputs) {
     Arena *arena = test_arena();
     int input_count = xj_program_input_count(program), output_count = xj_program_output_count(program);
     xj_array **arrays = NEW(arena, xj_array *, input_count + output_count), **results = arrays + input_count;
-    assert_ok(xj_inputs_bind(NULL, program, arrays, input_count));
+    for (int i = 0; inputs && i < input_count; i++)
+        assert_ok(xj_array_from_host(device, xj_program_input_dtype(program, i),
+                                     xj_program_input_shape(program, i), inputs[i], &arrays[i]));
+    if (!inputs) assert_ok(xj_inputs_bind(NULL, program, arrays, input_count));
     assert_ok(xj_device_wait(device));
     xj_status status = xj_run(program, arrays, input_count, results, output_count);
     for (int i = 0; i < input_count + output_count; i++) arena_defer(arena, free_array, arrays[i]);
@@ -42,6 +48,8 @@ Outputs run_program(xj_device *device, xj_program *program) {
     }
     return outputs;
 }
+
+Outputs run_program(xj_device *device, xj_program *program) { return run_with(device, program, NULL); }
 
 Outputs run_xir(xj_device *device, const char *source, const xj_compile_options *options) {
     return run_program(device, compile_graph(device, load_xir(source), options));
@@ -69,6 +77,29 @@ void check_outputs_match(Outputs got, Outputs expected, double tolerance, const 
     if (got.count != expected.count)
         test_fail_at(file, line, "%d outputs, not %d", got.count, expected.count);
     for (int i = 0; i < got.count; i++) check_output(&got.at[i], &expected.at[i], tolerance, file, line);
+}
+
+static const void *signed_input(DType dtype, Shape shape, uint64_t seed) {
+    void *data = NEW(test_arena(), char, type_bytes(dtype, &shape));
+    for (int64_t i = 0; i < shape_size(&shape); i++) {
+        Digest bits = digest((uint64_t[]){seed, i}, 2 * sizeof(uint64_t));
+        double x = ldexp((double)(int64_t)bits.low, -62);
+        if (bits.high % 64 < 2) x *= bits.high % 64 ? 1e-3 : 0;
+        if (!is_float(dtype)) x = is_signed(dtype) ? 5 * x : dtype == XJ_BOOL ? x > 0 : 5 * fabs(x);
+        bits_store(dtype, data, i, bits_of_real(dtype, x));
+    }
+    return data;
+}
+
+void check_against_reference(xj_device *device, const char *source, const xj_compile_options *options,
+                             double tolerance, const char *file, int line) {
+    xj_graph *graph = load_xir(source);
+    xj_program *program = compile_graph(device, graph, options);
+    const void **inputs = NEW(test_arena(), const void *, xj_program_input_count(program));
+    for (int i = 0; i < xj_program_input_count(program); i++)
+        inputs[i] = signed_input(xj_program_input_dtype(program, i), xj_program_input_shape(program, i), i);
+    check_outputs_match(run_with(device, program, inputs), run_reference(graph, inputs, options), tolerance,
+                        file, line);
 }
 
 void check_values(Outputs got, const double *values, int count, double tolerance, const char *file,

@@ -23,6 +23,9 @@ typedef VEC(Output) Outputs;
 Outputs run_program(xj_device *device, xj_program *program);
 Outputs run_xir(xj_device *device, const char *source, const xj_compile_options *options);
 
+/* The graph as it was traced, with no pass of the compiler's. Inputs are on the host. */
+Outputs run_reference(xj_graph *graph, const void *const *inputs, const xj_compile_options *options);
+
 static inline double output_at(const Output *output, int64_t index) {
     return bits_as_real(output->type.dtype, bits_load(output->type.dtype, output->data, index));
 }
@@ -32,9 +35,10 @@ static inline double output_at(const Output *output, int64_t index) {
 #define assert_outputs_match(got, expected, tolerance) \
     check_outputs_match(got, expected, tolerance, __FILE__, __LINE__)
 
-#define assert_matches_interpreter(device, source, options, tolerance)                                      \
-    assert_outputs_match(run_xir(device, source, options), run_xir(test_device("interp"), source, options), \
-                         tolerance)
+/* Runs on the device and on the reference, with the same inputs of both signs: floats in (-2, 2), a few of
+ * them 0 or tiny, and integers from -9 (or 0) to 9. */
+#define assert_matches_reference(device, source, options, tolerance) \
+    check_against_reference(device, source, options, tolerance, __FILE__, __LINE__)
 
 /* The values are those of all the outputs, one after another; each is rounded to its output's type. */
 #define assert_xir_gives(device, source, tolerance, ...)                 \
@@ -42,4 +46,6 @@ static inline double output_at(const Output *output, int64_t index) {
                  COUNT_OF(((double[]){__VA_ARGS__})), tolerance, __FILE__, __LINE__)
 
 void check_outputs_match(Outputs got, Outputs expected, double tolerance, const char *file, int line);
+void check_against_reference(xj_device *device, const char *source, const xj_compile_options *options,
+                             double tolerance, const char *file, int line);
 void check_values(Outputs got, const double *values, int count, double tolerance, const char *file, int line);

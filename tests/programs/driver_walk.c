@@ -182,7 +182,7 @@ static xj_status use_everything(xj_graph *graph) {
     return status;
 }
 
-static void fail_in_turn(bool driver) {
+static void fail_in_iteration(bool driver) {
     xj_graph *graph = load(EVERY_STEP);
     long successes = 0;
     for (bool failed = true; failed; successes++) {
@@ -200,8 +200,8 @@ static void fail_in_turn(bool driver) {
     xj_graph_free(graph);
 }
 
-static void walk_calls(char **arguments) { (void)arguments, fail_in_turn(true); }
-static void walk_allocations(char **arguments) { (void)arguments, fail_in_turn(false); }
+static void walk_calls(char **arguments) { (void)arguments, fail_in_iteration(true); }
+static void walk_allocations(char **arguments) { (void)arguments, fail_in_iteration(false); }
 
 int main(int argc, char **argv) {
     static const struct {

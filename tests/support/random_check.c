@@ -1,4 +1,4 @@
-/* Checks a sample on a device against the interpreter, and shrinks one that fails. */
+/* Checks a sample on a device against the reference, and shrinks one that fails. */
 #include "ir/interpret.h"
 #include "ir/transform.h"
 #include "runtime/program.h"

@@ -10,6 +10,7 @@ typedef struct {
     uint64_t state;
     int64_t max_elements, extents[4];
     DType dtypes[3];
+    bool smooth; /* see smooth_sample */
     VEC(const void *) inputs;
 } Dice;
 
@@ -85,7 +86,7 @@ static Id low_bits(Maker *m, Id x) {
 
 /* Makes floats whole numbers within `limit`, which is at least 7. */
 static Id tamed(Maker *m, Id x, double limit) {
-    if (!is_float(dtype_of(m->g, x)) || bound_of(m, x) <= limit) return x;
+    if (m->dice->smooth || !is_float(dtype_of(m->g, x)) || bound_of(m, x) <= limit) return x;
     if (!one_in(m, 3)) return low_bits(m, x);
     return bounded(m, ir_op(m->g, OP_ROUND, with_number(m, OP_MAX, with_number(m, OP_MIN, x, 7), -7)), 7);
 }
@@ -236,6 +237,7 @@ static Id apply_select(Maker *m, Id x) {
 
 static Id apply_convert(Maker *m, Id x) {
     DType from = dtype_of(m->g, x), to = one_in(m, 4) ? 1 + below(m, dtype_rows - 1) : some_dtype(m);
+    if (m->dice->smooth) return converted(m, x, is_float(to) ? XJ_F64 : to);
     if (from == XJ_BOOL || to == XJ_BOOL || dtype_bytes(from) != dtype_bytes(to) || !one_in(m, 3))
         return converted(m, x, to);
     return ir_bitcast(m->g, is_float(from) ? low_bits(m, x) : x, to); /* a NaN's bits are not promised */
@@ -251,6 +253,7 @@ static Id apply_costly(Maker *m, Id x) {
     }
     if (one_in(m, 6) && !is_half(dtype)) return ir_op(g, OP_FMA, x, operand_of(m, type_of(g, x)), x);
     Op op = ANY_OF(m, Op, OP_EXP, OP_EXP, OP_TANH, OP_SIN, OP_COS, OP_ERF, OP_ATAN, OP_ASINH);
+    if (m->dice->smooth) return ir_op(g, op, ir_op(g, OP_ATAN, x)); /* a tower of exps would swamp all else */
     Id y = ir_op(g, op, with_number(m, OP_MUL, tamed(m, x, 7), 0.25));
     return bounded(m, ir_op(g, OP_ROUND, with_number(m, OP_MUL, y, 8)), 48);
 }
@@ -527,12 +530,12 @@ static int64_t awkward_extent(Maker *m) {
     return one_in(m, 5) ? power + below(m, power) : power + ANY_OF(m, int, -1, 0, 0, 0, 1, 3);
 }
 
-Sample random_sample(Arena *arena, uint64_t seed, int64_t max_elements) {
-    Dice dice = {.arena = arena, .state = seed, .max_elements = max_elements};
+static Sample roll(Dice dice) {
+    Arena *arena = dice.arena;
     Maker maker = {.dice = &dice, .g = graph_new(arena)}, *m = &maker;
     for (int i = 0; i < COUNT_OF(dice.extents); i++) dice.extents[i] = awkward_extent(m);
     for (int i = 0; i < COUNT_OF(dice.dtypes); i++)
-        dice.dtypes[i] = one_in(m, 2) ? XJ_F32 : 1 + below(m, dtype_rows - 1);
+        dice.dtypes[i] = dice.smooth ? XJ_F64 : one_in(m, 2) ? XJ_F32 : 1 + below(m, dtype_rows - 1);
     Type first = {.dtype = some_dtype(m)};
     for (int tries = 0; tries < 3; tries++) {
         Shape shape = some_shape(m);
@@ -551,4 +554,12 @@ Sample random_sample(Arena *arena, uint64_t seed, int64_t max_elements) {
         used = graph_live(arena, m->g);
     }
     return (Sample){m->g, dice.inputs.at};
+}
+
+Sample random_sample(Arena *arena, uint64_t seed, int64_t max_elements) {
+    return roll((Dice){arena, seed, max_elements});
+}
+
+Sample smooth_sample(Arena *arena, uint64_t seed, int64_t max_elements) {
+    return roll((Dice){arena, seed, max_elements, .smooth = true});
 }

@@ -15,6 +15,9 @@ typedef struct {
 /* No array in it has more than `max_elements`. */
 Sample random_sample(Arena *arena, uint64_t seed, int64_t max_elements);
 
+/* One for derivatives: its floats are f64, and nothing is rounded to keep it exact. */
+Sample smooth_sample(Arena *arena, uint64_t seed, int64_t max_elements);
+
 /* An array for each output, from the interpreter. */
 void **interpret_sample(Arena *arena, Sample sample);
 
