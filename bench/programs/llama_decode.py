@@ -42,7 +42,7 @@ def block(w: Any, keys: Array, values: Array, x: Array, position: Array) -> tupl
 def decode(table: Array, gain: Array, layers: Any, caches: Any, tokens: Array, position: Array) -> tuple:
     x, updated = table[tokens], []
     for weights, cache in zip(layers, caches):
-        x, cache = block(weights, *cache, x, position)
+        x, cache = block(weights, cache[0], cache[1], x, position)
         updated.append(cache)
     return (rms_norm(x, gain) @ table.T).astype(jnp.float32), updated
 
