@@ -261,14 +261,16 @@ bool has_effects(const Graph *g, Id id) {
            (attrs->test && attrs->test->has_effects) || (attrs->otherwise && attrs->otherwise->has_effects);
 }
 
+bool node_has(const Node *node, bool (*test)(const Node *)) {
+    const Attrs *attrs = node->attrs;
+    return test(node) || graph_has(attrs->body, test) || graph_has(attrs->test, test) ||
+           graph_has(attrs->otherwise, test);
+}
+
 bool graph_has(const Graph *g, bool (*test)(const Node *)) {
     if (!g) return false;
-    FOR_NODES(id, g) {
-        const Node *node = node_at(g, id);
-        if (test(node) || graph_has(node->attrs->body, test) || graph_has(node->attrs->test, test) ||
-            graph_has(node->attrs->otherwise, test))
-            return true;
-    }
+    FOR_NODES(id, g)
+        if (node_has(node_at(g, id), test)) return true;
     return false;
 }
 
@@ -338,4 +340,12 @@ Digest graph_digest(const Graph *g) {
     Digest result = digest(bytes.at, bytes.length);
     arena_free(bytes.arena);
     return result;
+}
+
+int *count_uses(Arena *arena, const Graph *g) {
+    int *uses = NEW(arena, int, g->nodes.count);
+    FOR_NODES(id, g)
+        for (int i = 0; i < node_at(g, id)->arg_count; i++) uses[node_at(g, id)->args[i]]++;
+    FOR_EACH(output, g->outputs) uses[output->id]++;
+    return uses;
 }

@@ -96,9 +96,13 @@ bool has_effects(const Graph *g, Id id);
 
 /* Whether `test` holds of some node, however deep. `g` may be NULL. */
 bool graph_has(const Graph *g, bool (*test)(const Node *));
+bool node_has(const Node *node, bool (*test)(const Node *)); /* of it, or of one inside it */
 
 /* For each node, whether an output or an effect needs it. */
 bool *graph_live(Arena *arena, const Graph *g);
+
+/* For each node, how many operands and outputs are it. */
+int *count_uses(Arena *arena, const Graph *g);
 
 /* Checks every node again, sub-graphs included. */
 void graph_verify(const Graph *g);

@@ -68,14 +68,15 @@ static Id pass_in(BackwardScan *loop, Id operand, bool by_rows) {
     return graph_input(loop->body, NULL, type);
 }
 
-/* Scans the other way. It carries the cotangents of the carries, and running totals for the constants. */
+/* Scans the other way. It carries the cotangents of the carries. Those of a constant are stacked and summed,
+ * which says how accurate the sum must be; the compiler makes a running total of it. */
 static void scan_vjp(const Control *c, Id *cotangents) {
     Graph *g = c->g;
     const Node *node = c->node;
     const Attrs *attrs = node->attrs;
     int count = node->arg_count, results = attrs->body->outputs.count;
     int first_row = attrs->carries, first_constant = first_row + attrs->scanned;
-    Id *inputs = NEW(c->scratch, Id, count), *totals = NEW(c->scratch, Id, count);
+    Id *inputs = NEW(c->scratch, Id, count);
     Id *given = NEW(c->scratch, Id, results), *found = NEW(c->scratch, Id, count);
     Id recorded = recording_scan(c);
     BackwardScan loop = {.c = c, .body = graph_new_inside(g)};
@@ -84,8 +85,6 @@ static void scan_vjp(const Control *c, Id *cotangents) {
     for (int i = 0; i < first_row; i++)
         if (c->wanted[i])
             given[i] = pass_in(&loop, or_zeros(g, c->result_cotangents[i], type_of(g, node->args[i])), false);
-    for (int i = first_constant; i < count; i++)
-        if (c->wanted[i]) totals[i] = pass_in(&loop, ir_full_like(g, node->args[i], 0), false);
     backward.carries = loop.args.count;
     for (int i = first_row; i < results; i++)
         if (c->result_cotangents[i]) given[i] = pass_in(&loop, c->result_cotangents[i], true);
@@ -95,16 +94,15 @@ static void scan_vjp(const Control *c, Id *cotangents) {
     for (int i = first_constant; i < count; i++) inputs[i] = pass_in(&loop, node->args[i], false);
 
     ir_vjp(loop.body, attrs->body, inputs, c->wanted, given, found);
-    Ids order = {0}; /* of the operands among the results: the carried, then the stacked */
-    for (int stacked = 0; stacked < 2; stacked++)
-        for (int i = 0; i < count; i++) {
-            if (!c->wanted[i] || (i >= first_row && i < first_constant) != stacked) continue;
-            Id sum = add_changes(loop.body, totals[i], found[i]);
-            graph_output(loop.body, NULL, or_zeros(loop.body, sum, type_of(loop.body, inputs[i])));
-            PUSH(c->scratch, order, i);
-        }
+    for (int i = 0; i < count; i++)
+        if (c->wanted[i])
+            graph_output(loop.body, NULL, or_zeros(loop.body, found[i], type_of(loop.body, inputs[i])));
     Id scan = graph_add(g, OP_SCAN, loop.args.at, loop.args.count, &backward);
-    for (int i = 0; i < order.count; i++) cotangents[order.at[i]] = ir_result(g, scan, i);
+    for (int i = 0, next = 0; i < count; i++) {
+        if (c->wanted[i]) cotangents[i] = ir_result(g, scan, next++);
+        if (c->wanted[i] && i >= first_constant)
+            cotangents[i] = ir_reduce(g, cotangents[i], COMBINE_SUM, XJ_SHAPE(0));
+    }
 }
 
 typedef struct {

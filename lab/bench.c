@@ -89,14 +89,14 @@ static void report_step(xj_report *report, Table *table, const Step *step, int k
     double share = fmax(memory_share, flop_share);
     table_row(table, "%s\t%s\t%s\t%ld\t%s\t%.0f%%\t%s\t%s\t%.0f%%\tof %s",
               kernel ? phrase_printf("%d", kernel).at : "", step->launch.skeleton,
-              lines_text(step->lines.at, step->lines.count).at, time.runs, time_text(time.ms).at,
-              total_ms > 0 ? 100 * time.ms / total_ms : 0, amount_text(bytes, "B/s").at,
-              amount_text(flops, "FLOP/s").at, 100 * share, bound);
+              lines_text(step->origin.lines.at, step->origin.lines.count).at, time.runs,
+              time_text(time.ms).at, total_ms > 0 ? 100 * time.ms / total_ms : 0,
+              amount_text(bytes, "B/s").at, amount_text(flops, "FLOP/s").at, 100 * share, bound);
 
     json_begin_object(report, NULL);
     if (kernel) json_number(report, "kernel", kernel);
     json_string(report, "kind", step->launch.skeleton);
-    json_integers(report, "lines", step->lines.at, step->lines.count);
+    json_integers(report, "lines", step->origin.lines.at, step->origin.lines.count);
     json_number(report, "runs", (double)time.runs);
     json_number(report, "ms", time.ms);
     json_number(report, "gb_per_s", bytes / 1e9);

@@ -66,7 +66,7 @@ static void write_line(Text *words, int *y, const char *class, const char *line)
 static void draw_stage(Drawing *d, int index, int top) {
     const Stage *stage = &d->e->stages.at[index];
     const Launch *launch = &stage->step->launch;
-    const Lines *lines = &stage->step->lines;
+    const Lines *lines = &stage->step->origin.lines;
     Text words = {.arena = d->e->arena};
     int y = top + PADDING;
     Phrase work = phrase_printf("%s, %s%s%s", amount_text((double)launch->bytes, "B").at,

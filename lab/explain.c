@@ -18,8 +18,8 @@ typedef struct {
 static const char *ops_text(Arena *arena, const Step *step) {
     Strings names = {0};
     Map counts = {0};
-    FOR_EACH(id, step->nodes) {
-        const Node *node = node_at(step->graph, *id);
+    FOR_EACH(id, step->origin.nodes) {
+        const Node *node = node_at(step->origin.graph, *id);
         if (!op_computes(node->op) || op_class(node->op) == CLASS_CONTROL) continue;
         const char *name = arena_printf(arena, "%s", op_text(node).at);
         if ((*map_slot(arena, &counts, name, strlen(name)))++ == 0) PUSH(arena, names, name);
@@ -56,8 +56,8 @@ static void collect_stages(Explanation *e) {
         if (step->kind == STEP_LAUNCH) {
             stage.kernel = ++kernels;
             stage.title = arena_printf(e->arena, "kernel %d: %s", stage.kernel, step->launch.skeleton);
-            Phrase key =
-                phrase_printf("%d %s", step->kernel, lines_text(step->lines.at, step->lines.count).at);
+            Phrase key = phrase_printf("%d %s", step->kernel,
+                                       lines_text(step->origin.lines.at, step->origin.lines.count).at);
             int64_t *first = map_slot(e->arena, &first_kernels, key.at, strlen(key.at));
             stage.same_as = (int)*first;
             *first = *first ?: stage.kernel;
@@ -73,12 +73,12 @@ static bool continues(const Stage *stage, const Stage *next) {
     const Step *a = stage->step, *b = next->step;
     return (a->kind == STEP_COPY || a->kind == STEP_ZERO) && a->kind == b->kind &&
            strcmp(stage->repeats, next->repeats) == 0 &&
-           strcmp(lines_text(a->lines.at, a->lines.count).at, lines_text(b->lines.at, b->lines.count).at) ==
-               0;
+           strcmp(lines_text(a->origin.lines.at, a->origin.lines.count).at,
+                  lines_text(b->origin.lines.at, b->origin.lines.count).at) == 0;
 }
 
 static bool shares_ops(const Stage *stage, const Stage *next) {
-    return stage->kernel && next->kernel && stage->step->nodes.at == next->step->nodes.at;
+    return stage->kernel && next->kernel && stage->step->origin.nodes.at == next->step->origin.nodes.at;
 }
 
 /* One fused group may take several kernels, such as a product and its packing. */
@@ -109,10 +109,11 @@ static int print_stage(Text *text, const Explanation *e, const Stage *stage) {
     }
     if (step->launch.method) text_printf(text, "  method: %s\n", step->launch.method);
     if (*stage->ops) print_ops(text, e, stage);
-    for (int i = 0; i < MIN(step->lines.count, MAX_LINES_SHOWN); i++)
-        text_printf(text, "  %4d | %s\n", step->lines.at[i], listing_line(&e->listing, step->lines.at[i]));
-    if (step->lines.count > MAX_LINES_SHOWN)
-        text_printf(text, "       | and %d more lines\n", step->lines.count - MAX_LINES_SHOWN);
+    for (int i = 0; i < MIN(step->origin.lines.count, MAX_LINES_SHOWN); i++)
+        text_printf(text, "  %4d | %s\n", step->origin.lines.at[i],
+                    listing_line(&e->listing, step->origin.lines.at[i]));
+    if (step->origin.lines.count > MAX_LINES_SHOWN)
+        text_printf(text, "       | and %d more lines\n", step->origin.lines.count - MAX_LINES_SHOWN);
     return count;
 }
 
@@ -126,7 +127,7 @@ static void list_stages(xj_report *report, const Explanation *e, const char *key
         json_string(report, "kind", step->launch.skeleton);
         json_string(report, "method", step->launch.method ?: "");
         json_string(report, "ops", stage->ops);
-        json_integers(report, "lines", step->lines.at, step->lines.count);
+        json_integers(report, "lines", step->origin.lines.at, step->origin.lines.count);
         json_number(report, "bytes", (double)step->launch.bytes);
         json_number(report, "flops", (double)step->launch.flops);
         json_end(report);
@@ -140,8 +141,8 @@ static void list_stages(xj_report *report, const Explanation *e, const char *key
 static Map stages_by_node(const Explanation *e) {
     Map stages = {0};
     FOR_EACH(stage, e->stages) {
-        FOR_EACH(id, stage->step->nodes) {
-            const Node *node = node_at(stage->step->graph, *id);
+        FOR_EACH(id, stage->step->origin.nodes) {
+            const Node *node = node_at(stage->step->origin.graph, *id);
             *map_slot(e->arena, &stages, &node, sizeof(Node *)) = stage - e->stages.at + 1;
         }
     }

@@ -83,19 +83,11 @@ static Id under_reshapes(const Graph *g, Id id) {
     return id;
 }
 
-static int *count_uses(const Fuser *f) {
-    int *uses = NEW(f->arena, int, f->graph->nodes.count);
-    FOR_NODES(id, f->graph)
-        for (int i = 0; i < node_at(f->graph, id)->arg_count; i++) uses[node_at(f->graph, id)->args[i]]++;
-    FOR_EACH(output, f->graph->outputs) uses[output->id]++;
-    return uses;
-}
-
 Attentions attention_mark(Fuser *f) {
     const Graph *g = f->graph;
     Attentions found = {0};
     if (f->level != XJ_FUSION_FULL && f->level != XJ_FUSION_DEFAULT) return found;
-    const int *uses = count_uses(f);
+    const int *uses = count_uses(f->arena, g);
     FOR_NODES(id, g) {
         if (!is_tiled_dot(f, id)) continue;
         Dot second = outline(g, id, 0);

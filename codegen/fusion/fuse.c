@@ -294,6 +294,7 @@ static void read_whole(Fuser *f, GroupKind kind, Id id) {
     const Node *n = node_at(f->graph, id);
     Draft *d = open_group(f, kind, id);
     PUSH(f->arena, d->group.nodes, id);
+    if (kind == GROUP_NODE) PUSH(f->arena, d->group.writes, id);
     for (int i = 0; i < n->arg_count; i++) {
         Facts *arg = &f->facts[n->args[i]];
         PUSH(f->arena, d->group.reads, n->args[i]);

@@ -14,7 +14,7 @@ typedef struct {
     GroupKind kind;
     Id node;    /* the one that opened it */
     Ids reads;  /* the stored nodes that it loads */
-    Ids writes; /* the nodes that a kernel stores */
+    Ids writes; /* the nodes that it stores */
     Ids nodes;  /* all that it computes, for reports */
     struct Kernel *kernel;
     struct Kernel *scores; /* for streaming attention: the dot whose softmax is the kernel's left operand */
@@ -27,3 +27,8 @@ typedef struct {
 
 /* Fuses one simplified graph; the planner calls it again for each sub-graph. Every output is stored. */
 Fusion fuse(Arena *arena, const Graph *g, xj_fusion level, const Target *target);
+
+/* Reorders the groups of a loop's body, whose first `carries` outputs replace its first inputs, so that an
+ * array's readers run before the group that would update it in place. Each one that ran later would cost a
+ * copy. */
+void schedule_for_updates(Arena *arena, const Graph *g, Fusion *fusion, int carries);

@@ -8,6 +8,12 @@
  * type. Ports keep their types. */
 Graph *apply_policies(Arena *arena, const Graph *g, Policy program);
 
+/* The passes over loops. Each takes a simplified graph, and gives one. */
+const Graph *find_rows(Arena *arena, const Graph *g);
+const Graph *hoist_invariants(Arena *arena, const Graph *g);
+const Graph *batch_products(Arena *arena, const Graph *g);
+const Graph *carry_totals(Arena *arena, const Graph *g);
+
 /* Leaves only such linear algebra as a generated kernel or a library routine does. `target` is NULL for the
  * interpreter, which takes library routines at every size. */
 const Graph *lower_linalg(Arena *arena, const Graph *g, const Target *target);

@@ -17,58 +17,59 @@ static BufferId temporary_like(Planner *p, BufferId model) {
     return plan_temporary(p, p->values.at[model].buffer.bytes);
 }
 
-static void use_all(Planner *p, const BufferId *buffers, int count) {
-    p->time++;
-    for (int i = 0; i < count; i++) plan_use(p, buffers[i]);
+static BufferId alias_of(Planner *p, BufferId buffer) {
+    BufferId alias = temporary_like(p, buffer);
+    PUSH(p->arena, p->must_aliases, (MustAlias){alias, buffer});
+    return alias;
 }
 
-/* Gives the buffers of the body's inputs. Those of the carries are consecutive. */
+/* Gives the buffers of the body's inputs. */
 static BufferId *enter_loop(Planner *p, const Loop *loop) {
     BufferId *inputs = NEW(p->arena, BufferId, loop->body->inputs.count);
     for (int i = 0; i < loop->body->inputs.count; i++) inputs[i] = loop->operands[i];
     for (int i = 0; i < loop->carries; i++) {
-        inputs[i] = temporary_like(p, loop->results[i]);
+        inputs[i] = alias_of(p, loop->results[i]);
         p->values.at[inputs[i]].depth++;
-        PUSH(p->arena, p->must_aliases, (MustAlias){inputs[i], loop->results[i]});
         if (loop->operands[i]) plan_copy(p, inputs[i], loop->operands[i]);
     }
     return inputs;
 }
 
-static void carry_over(Planner *p, const Loop *loop, const BufferId *inputs, BufferId *next) {
-    /* A carry that moves to another's place is saved before any is replaced. */
-    for (int i = 0; i < loop->carries; i++) {
-        if (next[i] == inputs[i] || next[i] < inputs[0] || next[i] >= inputs[0] + loop->carries) continue;
+/* Copies each of `next` to its result, which shares memory with its `present` value, if it has one. */
+static void hand_on(Planner *p, const BufferId *present, BufferId *next, const BufferId *results, int count) {
+    Map places = {0};
+    for (int i = 0; i < count; i++) *map_slot(p->arena, &places, &present[i], sizeof *present) = true;
+    /* A value that moves to another's place is saved before any is replaced. */
+    for (int i = 0; i < count; i++) {
+        if (next[i] == present[i] || !map_get(&places, &next[i], sizeof *next)) continue;
         BufferId saved = temporary_like(p, next[i]);
         plan_copy(p, saved, next[i]);
         next[i] = saved;
     }
-    for (int i = 0; i < loop->carries; i++) plan_copy(p, loop->results[i], next[i]);
+    for (int i = 0; i < count; i++) plan_copy(p, results[i], next[i]);
 }
 
 static void plan_loop(Planner *p, const Loop *loop) {
-    BufferId *inputs = enter_loop(p, loop);
-    int step = loop->test ? plan_step(p, STEP_WHILE, "while", NULL, 0)
-                          : plan_step(p, STEP_REPEAT, "repeat", NULL, 0);
-    p->plan->steps.at[step].trip_count = loop->trip_count;
-    PUSH(p->arena, p->loops, (OpenLoop){.step = step});
-    use_all(p, inputs, loop->carries);
-
+    BufferId *inputs = enter_loop(p, loop), *next = NEW(p->arena, BufferId, loop->carries);
+    Parameter go_on = {.access = ACCESS_READ};
+    Sequence *test = NULL;
     if (loop->test) {
-        BufferId go_on;
-        plan_graph(p, loop->test, 0, inputs, &go_on);
-        use_all(p, inputs, loop->carries); /* the loop ends here, with these as its results */
-        plan_use(p, go_on);
-        PUSH(p->arena, p->plan->steps.at[step].buffers, (Parameter){go_on, ACCESS_READ});
-        p->plan->steps.at[step].middle = p->plan->steps.count;
+        plan_open(p, true);
+        plan_graph(p, loop->test, 0, inputs, &go_on.buffer);
+        plan_mark(p, inputs, loop->carries); /* the loop ends here, with these as its results */
+        plan_mark(p, &go_on.buffer, 1);
+        test = plan_close(p);
     }
-    BufferId *next = NEW(p->arena, BufferId, loop->carries);
+    plan_open(p, true);
+    plan_mark(p, inputs, loop->carries);
     plan_graph(p, loop->body, loop->carries, inputs, next);
-    carry_over(p, loop, inputs, next);
-
-    p->plan->steps.at[step].end = p->plan->steps.count;
-    OpenLoop closed = p->loops.at[--p->loops.count];
-    use_all(p, closed.held.at, closed.held.count);
+    hand_on(p, inputs, next, loop->results, loop->carries);
+    Sequence *body = plan_close(p);
+    DraftStep *step =
+        test ? plan_step(p, STEP_WHILE, "while", &go_on, 1) : plan_step(p, STEP_REPEAT, "repeat", NULL, 0);
+    step->step.trip_count = loop->trip_count;
+    step->parts[0] = test;
+    step->parts[1] = body;
 }
 
 static Shape one_row(const Shape *stack) {
@@ -142,25 +143,75 @@ static void plan_scan(Planner *p, const Stored *node) {
     plan_loop(p, &(Loop){body, NULL, attrs->length, carries, operands, results});
 }
 
-static void plan_arm(Planner *p, const Graph *arm, const BufferId *operands, const BufferId *results) {
-    BufferId *outputs = NEW(p->arena, BufferId, arm->outputs.count);
-    plan_graph(p, arm, 0, operands, outputs);
-    for (int i = 0; i < arm->outputs.count; i++) plan_copy(p, results[i], outputs[i]);
-    use_all(p, results, arm->outputs.count);
+/* The input that a value is, but for updates in place; or -1. */
+static int updated_input(const Graph *g, Id id) {
+    for (const Node *node = node_at(g, id);; node = node_at(g, id)) {
+        if (node->op == OP_INPUT) return node->attrs->index;
+        if (node->op == OP_SCATTER || node->op == OP_RESHAPE) {
+            id = node->args[0];
+            continue;
+        }
+        const Node *control = node->op == OP_RESULT ? node_at(g, node->args[0]) : NULL;
+        if (!control) return -1;
+        int index = node->attrs->index;
+        if (control->op == OP_COND)
+            index = updated_input(control->attrs->body, control->attrs->body->outputs.at[index].id);
+        if (index < 0 || (control->op != OP_COND && index >= control->attrs->carries)) return -1;
+        id = control->args[index + (control->op == OP_COND)];
+    }
 }
 
+/* For each result of a cond, the operand that some arm updates to make it; or -1. No operand has two. */
+static int *find_updated(Arena *arena, const Attrs *attrs) {
+    int *updated = NEW(arena, int, attrs->body->outputs.count);
+    bool *taken = NEW(arena, bool, attrs->body->inputs.count);
+    for (int i = 0; i < attrs->body->outputs.count; i++) {
+        int input = updated_input(attrs->body, attrs->body->outputs.at[i].id);
+        if (input < 0) input = updated_input(attrs->otherwise, attrs->otherwise->outputs.at[i].id);
+        updated[i] = input >= 0 && !taken[input] ? input : -1;
+        if (input >= 0) taken[input] = true;
+    }
+    return updated;
+}
+
+/* `entries` are the values under which the arm finds the updated operands, already in its results' memory. */
+static Sequence *plan_arm(Planner *p, const Graph *arm, const BufferId *operands, const int *updated,
+                          const BufferId *entries, const BufferId *results) {
+    int count = arm->outputs.count;
+    BufferId *inputs = arena_copy(p->arena, operands, arm->inputs.count * sizeof *operands);
+    BufferId *outputs = NEW(p->arena, BufferId, count);
+    plan_open(p, false);
+    for (int i = 0; i < count; i++) {
+        if (updated[i] < 0) continue;
+        inputs[updated[i]] = entries[i];
+        plan_mark(p, &entries[i], 1);
+    }
+    plan_graph(p, arm, 0, inputs, outputs);
+    hand_on(p, entries, outputs, results, count);
+    plan_mark(p, results, count);
+    return plan_close(p);
+}
+
+/* An operand that becomes a result is moved to the result's memory beforehand, as a loop's carry is.
+ * Otherwise the first arm could not update it in place, since the second arm, which comes later in the plan,
+ * reads it. */
 static void plan_cond(Planner *p, const Stored *node) {
     const Attrs *attrs = node_at(node->graph, node->id)->attrs;
-    BufferId *if_true = NEW(p->arena, BufferId, attrs->body->outputs.count);
-    for (int i = 0; i < attrs->body->outputs.count; i++) {
-        if_true[i] = temporary_like(p, node->results[i]);
-        PUSH(p->arena, p->must_aliases, (MustAlias){if_true[i], node->results[i]});
+    int count = attrs->body->outputs.count;
+    const int *updated = find_updated(p->arena, attrs);
+    BufferId *entries = NEW(p->arena, BufferId, 2 * count), *if_true = NEW(p->arena, BufferId, count);
+    for (int i = 0; i < count; i++) {
+        if_true[i] = alias_of(p, node->results[i]);
+        if (updated[i] < 0) continue;
+        entries[i] = alias_of(p, node->results[i]);
+        entries[count + i] = alias_of(p, node->results[i]);
+        plan_copy(p, entries[i], node->operands[1 + updated[i]]);
     }
-    int step = plan_step(p, STEP_BRANCH, "branch", &(Parameter){node->operands[0], ACCESS_READ}, 1);
-    plan_arm(p, attrs->body, node->operands + 1, if_true);
-    p->plan->steps.at[step].middle = p->plan->steps.count;
-    plan_arm(p, attrs->otherwise, node->operands + 1, node->results);
-    p->plan->steps.at[step].end = p->plan->steps.count;
+    Sequence *yes = plan_arm(p, attrs->body, node->operands + 1, updated, entries, if_true);
+    Sequence *no = plan_arm(p, attrs->otherwise, node->operands + 1, updated, entries + count, node->results);
+    DraftStep *step = plan_step(p, STEP_BRANCH, "branch", &(Parameter){node->operands[0], ACCESS_READ}, 1);
+    step->parts[0] = yes;
+    step->parts[1] = no;
 }
 
 void plan_control(Planner *p, const Stored *stored) {

@@ -19,12 +19,26 @@ static const Graph *verified(const Graph *g) {
     return g;
 }
 
+static bool is_loop(const Node *node) { return node->op == OP_SCAN || node->op == OP_WHILE; }
+
+/* A gradient's forward loop may stack an invariant, which its backward loop can hoist only once that is
+ * known. */
+static const Graph *optimize_loops(Arena *arena, const Graph *g) {
+    g = verified(hoist_invariants(arena, simplify(arena, g)));
+    g = verified(find_rows(arena, g));
+    g = verified(hoist_invariants(arena, g));
+    g = verified(batch_products(arena, g));
+    return verified(carry_totals(arena, g));
+}
+
 const Graph *plan_optimize(Arena *arena, const Graph *g, const xj_compile_options *options,
                            const Target *target) {
     g = verified(apply_policies(arena, g, (Policy){options->precision, options->math, options->compute}));
+    if (graph_has(g, is_loop)) g = optimize_loops(arena, g);
     g = verified(lower_linalg(arena, g, target));
     g = verified(lower_precision(arena, g));
     g = verified(simplify(arena, g));
+    if (graph_has(g, is_loop)) g = verified(hoist_invariants(arena, g));
     return verified(merge_collectives(arena, g));
 }
 
@@ -74,8 +88,8 @@ static void plan_node(Planner *p, const Graph *g, Id id, BufferId *buffers) {
 
 static int compare_ints(const void *a, const void *b) { return *(const int *)a - *(const int *)b; }
 
-static Step origin_of(Arena *arena, const Graph *g, const Group *group) {
-    Step origin = {.graph = g, .node = group->node, .nodes = group->nodes};
+static Origin origin_of(Arena *arena, const Graph *g, const Group *group) {
+    Origin origin = {.graph = g, .node = group->node, .nodes = group->nodes};
     if (!origin.nodes.count) PUSH(arena, origin.nodes, group->node);
 
     int count = origin.nodes.count;
@@ -119,51 +133,15 @@ static void plan_group(Planner *p, const Graph *g, const Group *group, BufferId 
     }
 }
 
-typedef struct {
-    const Group *group;
-    int lateness;
-} Scheduled;
-
-static int compare_scheduled(const void *left, const void *right) {
-    const Scheduled *a = left;
-    const Scheduled *b = right;
-    return a->lateness != b->lateness ? a->lateness - b->lateness : (int)(a->group - b->group);
-}
-
-/* A carry needs no copy if its next value comes after the last use of the present one. So the kernels that
- * only give next values go last, and among them those that read the fewest carries, such as counters. */
-static Scheduled *schedule(Arena *arena, const Graph *g, const Fusion *fusion, int carries) {
-    enum { PRESENT = 1, NEXT = 2, READ = 4 };
-    int *roles = NEW(arena, int, g->nodes.count);
-    for (int i = 0; i < carries; i++) {
-        roles[g->inputs.at[i].id] |= PRESENT;
-        roles[g->outputs.at[i].id] |= NEXT;
-    }
-    Scheduled *order = NEW(arena, Scheduled, fusion->groups.count);
-    for (int i = fusion->groups.count - 1; i >= 0; i--) {
-        const Group *group = &fusion->groups.at[i];
-        int written = 0;
-        int lateness = carries + 1;
-        FOR_EACH(write, group->writes) written |= roles[*write];
-        FOR_EACH(read, group->reads) {
-            lateness -= roles[*read] & PRESENT;
-            roles[*read] |= READ;
-        }
-        order[i] = (Scheduled){group, group->kind == GROUP_KERNEL && written == NEXT ? lateness : 0};
-    }
-    qsort(order, fusion->groups.count, sizeof *order, compare_scheduled);
-    return order;
-}
-
 void plan_graph(Planner *p, const Graph *g, int carries, const BufferId *inputs, BufferId *outputs) {
-    Step outer = p->origin;
+    Origin outer = p->origin;
     BufferId *buffers = NEW(p->arena, BufferId, g->nodes.count);
     for (int i = 0; i < g->inputs.count; i++) buffers[g->inputs.at[i].id] = inputs[i];
 
     Fusion fusion = fuse(p->arena, g, p->fusion, p->target);
     FOR_EACH(cut, fusion.cuts) PUSH(p->arena, p->plan->cuts, (PlanCut){g, *cut});
-    const Scheduled *order = schedule(p->arena, g, &fusion, carries);
-    for (int i = 0; i < fusion.groups.count; i++) plan_group(p, g, order[i].group, buffers);
+    if (p->sequence->depth) schedule_for_updates(p->arena, g, &fusion, carries);
+    FOR_EACH(group, fusion.groups) plan_group(p, g, group, buffers);
 
     for (int i = 0; i < g->outputs.count; i++) outputs[i] = stored_buffer(p, g, buffers, g->outputs.at[i].id);
     p->origin = outer;
@@ -183,6 +161,7 @@ Plan *plan_make(Arena *arena, const Graph *g, xj_fusion fusion, const Target *ta
                  .plan = plan_of_ports(arena, g),
                  .constants.arena = arena};
     PUSH(arena, p.values, (Lifetime){0});
+    plan_open(&p, false);
 
     BufferId *inputs = NEW(arena, BufferId, g->inputs.count);
     BufferId *outputs = NEW(arena, BufferId, g->outputs.count);

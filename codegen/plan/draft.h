@@ -1,24 +1,16 @@
-/* A plan in the making: each value still has a buffer of its own, which lives over one span of time. */
+/* A plan in the making: a tree of steps, in which each value still has a buffer of its own. */
 #pragma once
 
 #include "codegen/plan/plan.h"
 
-/* Time ticks once for each step, in the order written, from 1. */
-typedef struct {
-    Buffer buffer;
-    int first, last; /* 0 if it is never used */
-    int depth;       /* how many loops were open when it was made */
-    /* A value from outside a loop is needed by every iteration, so it lives to the loop's end. This is the
-     * step of the latest loop that has it on its list. */
-    int held_by;
-} Lifetime;
-
-/* Two values that may share memory, though one is written while the other is read. */
+/* Two values that may share memory, though a step writes one while it reads the other. */
 typedef struct {
     BufferId written, read;
-    int time, depth;
-    bool copy; /* then sharing saves a step */
+    bool copy;       /* then sharing saves the step */
+    int time, depth; /* of the step; the layout fills them in */
 } MayAlias;
+
+typedef VEC(MayAlias) MayAliases;
 
 /* Two values that must share memory: a carry before and after an iteration, or a result in either branch. */
 typedef struct {
@@ -26,9 +18,27 @@ typedef struct {
 } MustAlias;
 
 typedef struct {
-    int step;
-    VEC(BufferId) held; /* values from outside it, which every iteration needs */
-} OpenLoop;
+    Step step;
+    MayAliases may_aliases;
+    struct Sequence *parts[2]; /* of a loop or a branch: its steps before `middle`, and after */
+    bool only_marks;           /* it is no step, and only says that its buffers are in use here */
+} DraftStep;
+
+/* Steps that run one after another: the whole plan, or a part of a loop or a branch. A loop joins its
+ * sequence only when it is complete, so until then, what is added there runs before the loop. */
+struct Sequence {
+    Sequence *outer;
+    int depth; /* how many loops it is in */
+    VEC(DraftStep) steps;
+    Map remembered; /* see plan_remember */
+};
+
+/* Time ticks once for each step, in the order written, from 1. */
+typedef struct {
+    Buffer buffer;
+    int depth;       /* how many loops it is local to */
+    int first, last; /* 0 if it is never used */
+} Lifetime;
 
 struct Planner {
     Arena *arena;
@@ -36,29 +46,35 @@ struct Planner {
     xj_fusion fusion;
     Plan *plan;
     Text constants;
-    int time;
+
+    Sequence *sequence;   /* to which steps are added */
     VEC(Lifetime) values; /* the first stands for none */
-    VEC(MayAlias) may_aliases;
     VEC(MustAlias) must_aliases;
-    VEC(OpenLoop) loops;
-    Map kernels; /* by the digest of their bitcode */
-    Step origin; /* its graph, nodes and lines go to each new step */
+    MayAliases may_aliases; /* of all the steps, once plan_flatten has run */
+    Map kernels;            /* by the digest of their bitcode */
+    Origin origin;          /* of each new step */
 
     Arena *kernel_arena; /* of the open kernel */
-    VEC(MayAlias) kernel_may_aliases;
+    MayAliases kernel_may_aliases;
 };
 
 /* Of offsets in the scratch and the constants: a GPU's cache line. */
 enum { OFFSET_ALIGNMENT = 128 };
 
 BufferId plan_buffer(Planner *p, Buffer buffer);
-BufferId plan_constant(Planner *p, const void *data, int64_t bytes);
 
-/* Says that a value is in use at the present time. */
-void plan_use(Planner *p, BufferId buffer);
+/* Adds a step. The pointer is good until the next. */
+DraftStep *plan_step(Planner *p, StepKind kind, const char *skeleton, const Parameter *buffers, int count);
 
-/* Adds a step at a new time, uses its buffers, and returns its index. */
-int plan_step(Planner *p, StepKind kind, const char *skeleton, const Parameter *buffers, int count);
+/* Says that these values are in use at this point. */
+void plan_mark(Planner *p, const BufferId *buffers, int count);
+
+/* Steps go to a new sequence inside the present one, until plan_close returns it. */
+void plan_open(Planner *p, bool repeats);
+Sequence *plan_close(Planner *p);
+
+/* The first part of plan_lay_out: lists the steps in the plan, and finds when each value is in use. */
+void plan_flatten(Planner *p);
 
 /* Merges the values into the plan's buffers, drops the copies that this saves, and places the buffers. */
 void plan_lay_out(Planner *p);

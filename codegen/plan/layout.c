@@ -274,6 +274,7 @@ bool plan_allows_in_place(const Plan *plan, int output, int input) {
 }
 
 void plan_lay_out(Planner *p) {
+    plan_flatten(p);
     Layout layout = {.p = p, .sets = NEW(p->arena, Merged, p->values.count)};
     merge_values(&layout);
     rewrite_steps(&layout);

@@ -60,13 +60,13 @@ static void move_call(Archive *a, Call *call) {
 
 static void move_step(Archive *a, Step *step) {
     MOVE_VEC(a, step->buffers);
-    MOVE_VEC(a, step->lines);
+    MOVE_VEC(a, step->origin.lines);
     move_string(a, &step->launch.skeleton);
     move_string(a, &step->launch.method);
     if (step->kind == STEP_CALL) move_call(a, &step->call);
     if (!a->next) return;
-    step->graph = NULL;
-    step->nodes = (Ids){0};
+    step->origin.graph = NULL;
+    step->origin.nodes = (Ids){0};
 }
 
 static Plan *move_plan(Archive *a, Plan *plan) {

@@ -24,8 +24,6 @@ typedef enum {
     STEP_BRANCH, /* runs those up to `middle` if its bool buffer is true, else those from there to `end` */
 } StepKind;
 
-typedef VEC(int) Lines;
-
 typedef struct {
     StepKind kind;
     VEC(Parameter) buffers; /* a value that it reads comes from the latest step that wrote that buffer */
@@ -34,12 +32,7 @@ typedef struct {
     int kernel;
     Launch launch; /* its `skeleton` names a step of any kind; `bytes` is always filled in */
     Call call;
-    Lines lines; /* of the source, ascending */
-
-    /* What it computes. These three do not outlast plan_pack. */
-    const Graph *graph;
-    Id node;
-    Ids nodes;
+    Origin origin;
 } Step;
 
 typedef struct {

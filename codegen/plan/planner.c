@@ -1,4 +1,4 @@
-/* Adding steps to a plan, while keeping track of when each value is in use. */
+/* Adding values, steps and kernels to a plan. */
 #include <string.h>
 
 #include "codegen/plan/draft.h"
@@ -9,7 +9,7 @@ Arena *planner_arena(const Planner *p) { return p->arena; }
 static int64_t bytes_of(const Planner *p, BufferId buffer) { return p->values.at[buffer].buffer.bytes; }
 
 BufferId plan_buffer(Planner *p, Buffer buffer) {
-    PUSH(p->arena, p->values, (Lifetime){.buffer = buffer, .depth = p->loops.count, .held_by = -1});
+    PUSH(p->arena, p->values, (Lifetime){.buffer = buffer, .depth = p->sequence->depth});
     return p->values.count - 1;
 }
 
@@ -25,40 +25,67 @@ BufferId plan_constant(Planner *p, const void *data, int64_t bytes) {
     return plan_buffer(p, (Buffer){HOME_CONSTANT, at, bytes});
 }
 
-void plan_use(Planner *p, BufferId buffer) {
-    REQUIRE(buffer > 0 && buffer < p->values.count);
-    Lifetime *value = &p->values.at[buffer];
-    if (!value->first) value->first = p->time;
-    value->last = p->time;
-    if (value->depth >= p->loops.count) return;
-
-    OpenLoop *outermost = &p->loops.at[value->depth];
-    if (value->held_by != outermost->step) PUSH(p->arena, outermost->held, buffer);
-    value->held_by = outermost->step;
-}
-
-int plan_step(Planner *p, StepKind kind, const char *skeleton, const Parameter *buffers, int count) {
-    int index = p->plan->steps.count;
-    Step step = p->origin;
-    step.kind = kind;
-    step.middle = step.end = index + 1;
-    step.launch.skeleton = skeleton;
+DraftStep *plan_step(Planner *p, StepKind kind, const char *skeleton, const Parameter *buffers, int count) {
+    Step step = {.kind = kind, .launch.skeleton = skeleton, .origin = p->origin};
     step.buffers.at = count ? arena_copy(p->arena, buffers, count * sizeof *buffers) : NULL;
     step.buffers.count = count;
-    p->time++;
     FOR_EACH(use, step.buffers) {
-        plan_use(p, use->buffer);
+        REQUIRE(use->buffer > 0 && use->buffer < p->values.count);
         step.launch.bytes += bytes_of(p, use->buffer);
     }
-    PUSH(p->arena, p->plan->steps, step);
-    return index;
+    PUSH(p->arena, p->sequence->steps, (DraftStep){step});
+    return &p->sequence->steps.at[p->sequence->steps.count - 1];
+}
+
+void plan_mark(Planner *p, const BufferId *buffers, int count) {
+    Parameter *uses = NEW(p->arena, Parameter, count);
+    for (int i = 0; i < count; i++) uses[i].buffer = buffers[i];
+    plan_step(p, STEP_COPY, NULL, uses, count)->only_marks = true;
+}
+
+void plan_open(Planner *p, bool repeats) {
+    Sequence *outer = p->sequence;
+    p->sequence = NEW(p->arena, Sequence, 1);
+    *p->sequence = (Sequence){outer, outer ? outer->depth + repeats : 0};
+}
+
+Sequence *plan_close(Planner *p) {
+    Sequence *closed = p->sequence;
+    p->sequence = closed->outer;
+    return closed;
+}
+
+bool plan_is_invariant(const Planner *p, BufferId buffer) {
+    return p->values.at[buffer].depth < p->sequence->depth;
+}
+
+Sequence *plan_hoist(Planner *p, const BufferId *reads, int count) {
+    Sequence *here = p->sequence;
+    int depth = 0;
+    for (int i = 0; i < count; i++) depth = MAX(depth, p->values.at[reads[i]].depth);
+    while (p->sequence->depth > depth) p->sequence = p->sequence->outer;
+    return here;
+}
+
+void plan_resume(Planner *p, Sequence *where) { p->sequence = where; }
+
+void plan_remember(Planner *p, const void *key, size_t bytes, const void *made) {
+    *map_slot(p->arena, &p->sequence->remembered, key, bytes) = (intptr_t)made;
+}
+
+const void *plan_recall(const Planner *p, const void *key, size_t bytes) {
+    intptr_t made = 0;
+    for (const Sequence *s = p->sequence; s && !made; s = s->outer)
+        made = map_get(&s->remembered, key, bytes);
+    return (const void *)made;
 }
 
 void plan_copy(Planner *p, BufferId to, BufferId from) {
     REQUIRE(bytes_of(p, to) == bytes_of(p, from));
     if (to == from || !bytes_of(p, to)) return;
-    plan_step(p, STEP_COPY, "copy", (Parameter[]){{to, ACCESS_WRITE}, {from, ACCESS_READ}}, 2);
-    PUSH(p->arena, p->may_aliases, (MayAlias){to, from, p->time, p->loops.count, .copy = true});
+    DraftStep *copy =
+        plan_step(p, STEP_COPY, "copy", (Parameter[]){{to, ACCESS_WRITE}, {from, ACCESS_READ}}, 2);
+    PUSH(p->arena, copy->may_aliases, (MayAlias){to, from, .copy = true});
 }
 
 void plan_zero(Planner *p, BufferId buffer) {
@@ -79,8 +106,7 @@ void plan_call(Planner *p, const Stored *stored) {
         types[operands + i] = result_type(stored->graph, stored->id, i);
         buffers[operands + i] = (Parameter){stored->results[i], ACCESS_WRITE};
     }
-    int index = plan_step(p, STEP_CALL, "call", buffers, operands + results);
-    Step *step = &p->plan->steps.at[index];
+    Step *step = &plan_step(p, STEP_CALL, "call", buffers, operands + results)->step;
     step->call = (Call){node->op, node->attrs, operands, results, types, types + operands};
     step->launch.method = node->attrs->custom ? node->attrs->custom->name : op_info[node->op].name;
 }
@@ -88,7 +114,7 @@ void plan_call(Planner *p, const Stored *stored) {
 Builder *plan_begin_kernel(Planner *p) {
     REQUIRE(!p->kernel_arena);
     p->kernel_arena = arena_new(p->arena);
-    p->kernel_may_aliases.count = 0;
+    p->kernel_may_aliases = (MayAliases){0};
     return builder_new(p->kernel_arena, p->target);
 }
 
@@ -117,16 +143,14 @@ static int find_or_add_kernel(Planner *p, const Module *module, Launch launch) {
 }
 
 static void add_launch(Planner *p, const Module *module, Launch launch) {
-    int index = plan_step(p, STEP_LAUNCH, launch.skeleton, module->parameters, module->parameter_count);
-    Step *step = &p->plan->steps.at[index];
+    DraftStep *draft =
+        plan_step(p, STEP_LAUNCH, launch.skeleton, module->parameters, module->parameter_count);
+    Step *step = &draft->step;
     if (!launch.bytes) launch.bytes = step->launch.bytes;
     if (launch.method) launch.method = arena_copy(p->arena, launch.method, strlen(launch.method) + 1);
     step->launch = launch;
     step->kernel = find_or_add_kernel(p, module, launch);
-    FOR_EACH(allowed, p->kernel_may_aliases) {
-        PUSH(p->arena, p->may_aliases,
-             (MayAlias){allowed->written, allowed->read, p->time, p->loops.count, false});
-    }
+    draft->may_aliases = p->kernel_may_aliases;
 }
 
 void plan_end_kernel(Planner *p, Builder *b, Launch launch) {

@@ -10,6 +10,7 @@ const Target *planner_target(const Planner *p);
 Arena *planner_arena(const Planner *p); /* lasts until the plan is made */
 
 BufferId plan_temporary(Planner *p, int64_t bytes);
+BufferId plan_constant(Planner *p, const void *data, int64_t bytes);
 
 /* Costs nothing where the two buffers can be one. */
 void plan_copy(Planner *p, BufferId to, BufferId from);
@@ -30,8 +31,36 @@ typedef struct {
 Builder *plan_begin_kernel(Planner *p);
 void plan_end_kernel(Planner *p, Builder *b, Launch launch);
 
+typedef VEC(int) Lines;
+
+/* What a step computes, for reports. Only the lines outlast plan_pack. */
+typedef struct {
+    const Graph *graph;
+    Id node;
+    Ids nodes;
+    Lines lines; /* of the source, ascending */
+} Origin;
+
 /* Says that the open kernel stays right if `written` is the same memory as `read`. */
 void plan_may_overwrite(Planner *p, BufferId written, BufferId read);
+
+/* ---- Work that need not be repeated ---- */
+
+typedef struct Sequence Sequence;
+
+/* Whether a buffer stays the same throughout the innermost loop. */
+bool plan_is_invariant(const Planner *p, BufferId buffer);
+
+/* Until plan_resume, steps go before the outermost loop in which none of these buffers changes. */
+Sequence *plan_hoist(Planner *p, const BufferId *reads, int count);
+void plan_resume(Planner *p, Sequence *where);
+
+/* What the steps so far have made, by a key of the emitter's. It is recalled wherever they are sure to have
+ * run. */
+void plan_remember(Planner *p, const void *key, size_t bytes, const void *made);
+const void *plan_recall(const Planner *p, const void *key, size_t bytes); /* or NULL */
+
+/* ---- Nodes ---- */
 
 /* A node that is not fused, with a dense buffer for each operand and result. */
 typedef struct {

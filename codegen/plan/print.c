@@ -31,8 +31,8 @@ static void print_step(const Step *step, Text *text) {
     if (step->kind == STEP_LAUNCH) text_printf(text, "; %" PRId64 " tasks", step->launch.tasks);
     if (step->launch.threads) text_printf(text, " of %d threads", step->launch.threads);
     if (step->launch.method) text_printf(text, "; %s", step->launch.method);
-    for (int i = 0; i < step->lines.count; i++)
-        text_printf(text, "%s %d", i ? "," : "; line", step->lines.at[i]);
+    for (int i = 0; i < step->origin.lines.count; i++)
+        text_printf(text, "%s %d", i ? "," : "; line", step->origin.lines.at[i]);
     text_printf(text, "\n");
 }
 

@@ -89,7 +89,7 @@ static void read_output(Einsum *e, const char *text) {
 
 /* ---- One term ---- */
 
-static void count_uses(Einsum *e, const Shape *labels, int change) {
+static void tally_labels(Einsum *e, const Shape *labels, int change) {
     for (int i = 0; i < labels->rank; i++) e->uses[labels->dims[i]] += change;
 }
 
@@ -167,9 +167,9 @@ static Term multiply(Einsum *e, Term x, Term y, DType dtype) {
     Shape labels = shape_join(shape_pick(&x.labels, &axes.batch[0]),
                               without_axes(&x.labels, shape_join(axes.batch[0], axes.contracted[0])));
     labels = shape_join(labels, without_axes(&y.labels, shape_join(axes.batch[1], axes.contracted[1])));
-    count_uses(e, &x.labels, -1);
-    count_uses(e, &y.labels, -1);
-    count_uses(e, &labels, 1);
+    tally_labels(e, &x.labels, -1);
+    tally_labels(e, &y.labels, -1);
+    tally_labels(e, &labels, 1);
     Graph *g = e->b->ir;
     DType common = promote(OBJECTS(array_of(e->b, x.id), array_of(e->b, y.id))).dtype;
     return (Term){dot_general(g, ir_convert(g, x.id, common), ir_convert(g, y.id, common), &axes), labels};
@@ -206,10 +206,10 @@ BODY(contract_einsum) {
     read_output(&e, text);
 
     memset(e.uses, 0, sizeof e.uses);
-    count_uses(&e, &e.output, 1);
+    tally_labels(&e, &e.output, 1);
     FOR_EACH(term, e.terms) {
         make_labels_distinct(&e, term);
-        count_uses(&e, &term->labels, 1);
+        tally_labels(&e, &term->labels, 1);
     }
     FOR_EACH(term, e.terms) sum_private_labels(&e, term);
     Policy outer = enter_precision(b, args[2]);
