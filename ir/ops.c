@@ -90,3 +90,7 @@ Bits combine_identity(Combine combine, DType dtype) {
     default: return 0;
     }
 }
+
+Bits combine_neutral(Combine combine, DType dtype) {
+    return combine == COMBINE_SUM ? bits_of_real(dtype, -0.0) : combine_identity(combine, dtype);
+}

@@ -200,6 +200,8 @@ Combine combine_named(const char *name);             /* COMBINE_NONE if there is
 Op combine_op(Combine combine);                      /* OP_ADD for a sum, OP_MIN for min and argmin, ... */
 Bits combine_identity(Combine combine, DType dtype); /* of that op; a float sum's is +0 */
 
+Bits combine_neutral(Combine combine, DType dtype); /* the same, but -0, which changes no float at all */
+
 static inline bool is_arg_reduce(Combine c) { return c == COMBINE_ARGMIN || c == COMBINE_ARGMAX; }
 
 typedef const struct Graph *Subgraph;

@@ -166,30 +166,43 @@ static void run_gather(const Work *w) {
     }
 }
 
-static void run_scatter(const Work *w) {
-    DType dtype = w->node->dtype;
-    Op op = combine_op(w->node->attrs->combine);
-    Windows windows = windows_of(w, 2, operand(w, 1)->shape);
-    memcpy(w->result, w->operands[0], type_bytes(dtype, w->node->shape));
-    for (int64_t window = 0; window < windows.count; window++) {
-        bool outside;
-        int64_t start = window_start(w, &windows, window, &outside);
-        for (int64_t i = window * windows.size; !outside && i < (window + 1) * windows.size; i++) {
-            int64_t at = start + next_offset(&windows.cursor);
-            Bits pair[2] = {bits_load(dtype, w->result, at), bits_load(dtype, w->operands[1], i)};
-            bits_store(dtype, w->result, at, op ? evaluate(op, dtype, dtype, pair) : pair[1]);
-        }
-    }
-}
-
-/* ---- Along an axis ---- */
-
 static DType wide_dtype(DType dtype) { return is_float(dtype) ? XJ_F64 : dtype; }
 
 static Bits load_wide(const Work *w, int64_t offset) {
     DType dtype = operand(w, 0)->dtype;
     return bits_convert(bits_load(dtype, w->operands[0], offset), dtype, wide_dtype(dtype));
 }
+
+/* Floats are summed or multiplied in long double, and rounded once. */
+static void run_scatter(Work *w) {
+    DType dtype = w->node->dtype;
+    Op op = combine_op(w->node->attrs->combine);
+    Windows windows = windows_of(w, 2, operand(w, 1)->shape);
+    memcpy(w->result, w->operands[0], type_bytes(dtype, w->node->shape));
+    bool rounds = is_float(dtype) && (op == OP_ADD || op == OP_MUL) && windows.per_batch > 1;
+    long double *wide = temporary(w, rounds ? shape_size(w->node->shape) : 0, sizeof *wide);
+    for (int64_t i = 0; rounds && i < shape_size(w->node->shape); i++)
+        wide[i] = bits_as_real(XJ_F64, load_wide(w, i));
+    for (int64_t window = 0; window < windows.count; window++) {
+        bool outside;
+        int64_t start = window_start(w, &windows, window, &outside);
+        for (int64_t i = window * windows.size; !outside && i < (window + 1) * windows.size; i++) {
+            int64_t at = start + next_offset(&windows.cursor);
+            Bits pair[2] = {bits_load(dtype, w->result, at), bits_load(dtype, w->operands[1], i)},
+                 result = pair[1];
+            if (rounds) {
+                double update = bits_as_real(dtype, pair[1]);
+                wide[at] = op == OP_ADD ? wide[at] + update : wide[at] * update;
+                result = bits_of_real(dtype, (double)wide[at]);
+            } else if (op) {
+                result = evaluate(op, dtype, dtype, pair);
+            }
+            bits_store(dtype, w->result, at, result);
+        }
+    }
+}
+
+/* ---- Along an axis ---- */
 
 static double sum_pairwise(const Work *w, Cursor *from, int64_t count) {
     if (count > 16) {

@@ -86,7 +86,7 @@ TEST(a_stored_reshape_is_no_kernel) {
 
 TEST(each_rule_names_its_cut) {
     expect_cut("def main(x: f32[9]): return barrier(x + 1) * 2", XJ_FUSION_FULL, "barrier");
-    expect_cut("def main(x: f32[9]): return cumsum(x + 1)", XJ_FUSION_FULL, "boundary");
+    expect_cut("def main(x: f32[9]): return argsort(x + 1)", XJ_FUSION_FULL, "boundary");
     expect_cut("def main(x: f32[900], y: f32[900, 900]): return tanh(x) * y", XJ_FUSION_FULL,
                "repeated work");
     expect_cut("def main(x: f32[900, 900]): return x / max(x)", XJ_FUSION_FULL, "reduce shape");

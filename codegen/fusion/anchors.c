@@ -72,8 +72,9 @@ bool rows_allow(const Fuser *f, const Request *r, Id reduction) {
     AxisSet rows = request_axes(r);
     int64_t length = reduction_length(f->graph, reduction), row_count = kernel_size(k, rows);
     bool along_last_axis = runs_along_last_axis(f->graph, reduction);
-    /* A dot's generator has no place for another loop, and a single element needs none. */
-    if (d->dot_axes || length < 2) return false;
+    /* The generator of a dot or an ordered op has no place for another loop, and a single element needs none.
+     */
+    if (d->dot_axes || d->only_maps || length < 2) return false;
     /* With more rows than the reduction has results, some result would be computed twice. */
     if (row_count > shape_size(shape_of(f->graph, reduction))) return false;
     /* A nest has one set of rows, outside all its loops: reductions follow each other, and never nest. */
@@ -119,7 +120,7 @@ static void dot_coordinates(const Request *r, const DotShape *dot, Index *place)
 bool dot_allows(const Fuser *f, const Request *r, Id id) {
     const Draft *d = r->draft;
     /* A generator has loops for one product, and none for reductions beside it. */
-    if (d->dot_axes || d->has_rows) return false;
+    if (d->dot_axes || d->has_rows || d->only_maps) return false;
     /* It hands each sum to the epilogue once, so the kernel must want each once: no broadcast, and no slice.
      */
     if (request_axes(r) != d->outer) return false;

@@ -78,23 +78,17 @@ static Dot outline(const Graph *g, Id id, int epilogue_cost) {
                  .epilogue_cost = epilogue_cost};
 }
 
-static Id under_reshapes(const Graph *g, Id id) {
-    while (node_at(g, id)->op == OP_RESHAPE) id = node_at(g, id)->args[0];
-    return id;
-}
-
 Attentions attention_mark(Fuser *f) {
     const Graph *g = f->graph;
     Attentions found = {0};
     if (f->level != XJ_FUSION_FULL && f->level != XJ_FUSION_DEFAULT) return found;
-    const int *uses = count_uses(f->arena, g);
     FOR_NODES(id, g) {
         if (!is_tiled_dot(f, id)) continue;
         Dot second = outline(g, id, 0);
         Id weights = under_reshapes(g, node_at(g, id)->args[0]);
         Id scores = softmax_operand(g, weights, second.k);
         if (scores) scores = under_reshapes(g, scores);
-        if (!scores || uses[weights] > 1 || !f->facts[scores].anchor ||
+        if (!scores || f->facts[weights].uses > 1 || !f->facts[scores].anchor ||
             !is_tiled_dot(f, f->facts[scores].anchor))
             continue;
 

@@ -18,7 +18,9 @@ typedef struct {
     AxisSet loops[MAX_LOOPS];
     int loop_count;
 
-    int dot_axes;             /* once it has a dot: the first of its DOT_AXES; else 0 */
+    int dot_axes;   /* once it has a dot: the first of its DOT_AXES; else 0 */
+    bool only_maps; /* it computes the operands of an ordered op, whose generator has room for nothing else */
+    bool saves;     /* it keeps a little of an array that is about to be updated in place */
     Index dot_coordinates[3]; /* its batch, m and n, in terms of the outer axes */
 } Draft;
 
@@ -39,7 +41,11 @@ typedef struct {
     Id source;     /* the largest stored node that it is computed from */
     bool anchored; /* some reduction or dot leads to it */
 
+    bool transposed; /* its last axis is not that of some array that it reads */
+
     /* Known from its users. */
+    bool updated; /* in place, by a scatter or a control node in a loop */
+    int uses;
     Request *requests;
     int request_count;
     bool needed;         /* it must be stored, or if it is a node of its own, run */
@@ -52,6 +58,7 @@ typedef struct {
     const Graph *graph;
     const Target *target;
     xj_fusion level;
+    bool in_loop;
     Facts *facts; /* by node */
     Map requests; /* by priority and value */
     VEC(Draft *) drafts;
@@ -65,9 +72,20 @@ static inline Coordinates coordinates_of(const Request *r) {
     return c;
 }
 
+static inline Id under_reshapes(const Graph *g, Id id) {
+    while (node_at(g, id)->op == OP_RESHAPE) id = node_at(g, id)->args[0];
+    return id;
+}
+
 static inline AxisSet request_axes(const Request *r) { return axes_of(r->draft->kernel, r->value); }
 
 /* ---- expand.c: nodes as values ---- */
+
+/* The value of node `id` at `at`, which `by` needs. */
+Ref request(Fuser *f, const Request *by, Id id, const Coordinates *at);
+
+/* The store of a window update, for a request that has the coordinates of its updates. */
+Store expand_update(Fuser *f, const Request *r, Id id);
 
 /* Answers a request with a load, or by computing the node from requests for its operands. */
 void answer_by_loading(Fuser *f, const Request *r, Id id);

@@ -8,8 +8,7 @@
 /* How far an integer array is followed, in the hope that it is only index arithmetic. */
 enum { AFFINE_DEPTH = 8 };
 
-/* The value of node `id` at `at`, which `by` needs. */
-static Ref request(Fuser *f, const Request *by, Id id, const Coordinates *at) {
+Ref request(Fuser *f, const Request *by, Id id, const Coordinates *at) {
     Draft *d = by->draft;
     const Node *n = node_at(f->graph, id);
     Bits bits;
@@ -106,23 +105,76 @@ static Index as_index(Kernel *k, const Graph *g, Id id, const Coordinates *at, i
     return sum->max <= most && sum->min >= (is_signed(n->dtype) ? -most : 0) ? index : 0;
 }
 
-static Ref expand_gather(Fuser *f, const Request *r, const Node *n, const Coordinates *at) {
+/* Whether an index is known to be in [0, last], having been clamped already. */
+static bool is_clamped(const Graph *g, Id index, int64_t last) {
+    const Node *upper = node_at(g, index), *lower = upper->op == OP_MIN ? node_at(g, upper->args[0]) : upper;
+    Bits most, least;
+    return lower != upper && lower->op == OP_MAX && ir_is_splat(g, upper->args[1], &most) &&
+           most <= (Bits)last && bits_as_int(upper->dtype, most) >= 0 &&
+           ir_is_splat(g, lower->args[1], &least) && !least;
+}
+
+/* Where a window of a gather or a scatter starts, once moved inside the array. If it may have to move,
+ * `inside` (unless NULL) is joined with whether it stays. */
+static Index window_start(Fuser *f, const Request *r, Id index, const Coordinates *which, int64_t last,
+                          Ref *inside) {
     Kernel *k = r->draft->kernel;
-    const Shape *operand = shape_of(f->graph, n->args[0]), *sizes = &n->attrs->sizes;
-    int batch = n->attrs->batch;
-    Coordinates which = *at, from = *at;
-    which.rank = at->rank - sizes->rank;
-    from.rank = operand->rank;
-    for (int i = 0; i < sizes->rank; i++) {
-        from.at[batch + i] = at->at[which.rank + i];
-        int64_t last = operand->dims[batch + i] - sizes->dims[i];
-        if (i + 1 >= n->arg_count || last == 0) continue;
-        Index start = as_index(k, f->graph, n->args[i + 1], &which, 0);
-        if (!start || value_at(k, start)->min < 0 || value_at(k, start)->max > last)
-            start = index_clamp(k, request(f, r, n->args[i + 1], &which), last);
-        from.at[batch + i] = index_add(k, start, from.at[batch + i]);
+    if (!last && !inside) return index_constant(k, 0);
+    Index start = as_index(k, f->graph, index, which, 0);
+    if (start && value_at(k, start)->min >= 0 && value_at(k, start)->max <= last) return start;
+    Ref given = request(f, r, index, which);
+    start = index_clamp(k, given, last);
+    if (inside && !is_clamped(f->graph, index, last)) {
+        Ref stays = value_op(k, OP_EQ, XJ_BOOL, XJ_MATH_DEFAULT,
+                             (Ref[]){given, value_number(k, dtype_of(f->graph, index), start)});
+        *inside = value_op(k, OP_AND, XJ_BOOL, XJ_MATH_DEFAULT, (Ref[]){*inside, stays});
     }
+    return start;
+}
+
+/* The operand's coordinates for `at` among the windows, [B.., I.., W..], of a gather or a scatter. */
+static Coordinates through_window(Fuser *f, const Request *r, const Node *n, const Shape *windows,
+                                  const Coordinates *at, Ref *inside) {
+    const Shape *operand = shape_of(f->graph, n->args[0]);
+    int batch = n->attrs->batch, first_index = n->op == OP_SCATTER ? 2 : 1;
+    Coordinates which = *at, from = *at;
+    which.rank = at->rank - (operand->rank - batch);
+    from.rank = operand->rank;
+    for (int i = 0; batch + i < operand->rank; i++) {
+        from.at[batch + i] = at->at[which.rank + i];
+        if (first_index + i >= n->arg_count) continue;
+        int64_t last = operand->dims[batch + i] - windows->dims[which.rank + i];
+        from.at[batch + i] =
+            index_add(r->draft->kernel, window_start(f, r, n->args[first_index + i], &which, last, inside),
+                      from.at[batch + i]);
+    }
+    return from;
+}
+
+static Ref expand_gather(Fuser *f, const Request *r, const Node *n, const Coordinates *at) {
+    Coordinates from = through_window(f, r, n, n->shape, at, NULL);
     return request(f, r, n->args[0], &from);
+}
+
+/* `old` joined with `update`, or `old` where a window is dropped. */
+static Ref join_update(Kernel *k, const Node *scatter, Ref inside, Ref old, Ref update) {
+    Op op = combine_op(scatter->attrs->combine);
+    if (op) update = value_op(k, op, scatter->dtype, XJ_MATH_DEFAULT, (Ref[]){old, update});
+    return value_at(k, inside)->kind == VALUE_CONSTANT
+               ? value_choice(k, inside, update, old)
+               : value_op(k, OP_SELECT, scatter->dtype, XJ_MATH_DEFAULT, (Ref[]){inside, update, old});
+}
+
+/* A window that is dropped stores what it finds, so no store needs a condition. */
+Store expand_update(Fuser *f, const Request *r, Id id) {
+    Kernel *k = r->draft->kernel;
+    const Node *n = node_at(f->graph, id);
+    Coordinates at = coordinates_of(r);
+    Ref inside = value_constant(k, XJ_BOOL, true);
+    Index place =
+        index_flatten(k, through_window(f, r, n, shape_of(f->graph, n->args[1]), &at, &inside).at, n->shape);
+    Ref old = value_load(k, n->dtype, (BufferId)id, shape_size(n->shape), place);
+    return (Store){(BufferId)id, place, join_update(k, n, inside, old, request(f, r, n->args[1], &at))};
 }
 
 static bool is_always(const Kernel *k, Ref test, bool truth) {

@@ -1,6 +1,7 @@
 /* The fuser: one pass from the last node to the first. On reaching a node, all its users have made their
  * requests. It is computed inside the kernels that asked for it, unless a rule says to store it. */
 #include "codegen/fusion/attention.h"
+#include "codegen/ordered/ordered.h"
 
 enum {
     MAX_REQUESTS = 8,        /* keeps the pass linear */
@@ -13,6 +14,9 @@ enum {
     SMALL_ARRAY = 1 << 12,
     MAX_WEIGHT = 1200, /* LLVM's time grows faster than a kernel's size */
     MAX_PENDING = 160,
+    MAX_SIBLING_SEARCH = 8, /* kernels */
+    MIN_FUSED_ROW =
+        32, /* bytes: a scatter takes narrower rows a part of a vector or of a cache line at a time */
     MAX_INDEX_COST = 64, /* divisions, each counted as often as it is used */
 };
 
@@ -24,7 +28,8 @@ typedef struct {
 static const CutRule
     OUTPUT = {"boundary", "it is an output, so it is stored"},
     BARRIER = {"barrier", "the program asks for it to be stored"},
-    BOUNDARY = {"boundary", "loops, sorts, scatters and calls take their operands from memory"},
+    BOUNDARY = {"boundary", "its user takes this operand from memory"},
+    IN_PLACE = {"in place", "the array that it reads is about to be updated in place, and would otherwise have to be copied"},
     POLICY = {"policy", "the fusion level keeps these two apart"},
     FAN_OUT = {"fan-out", "it is read in too many places to compute it in each"},
     REPEATED = {"repeated work", "fusing it would compute each of its elements several times"},
@@ -40,11 +45,19 @@ static bool is_plain_view(Op op) {
     return op == OP_BROADCAST || op == OP_RESHAPE || op == OP_TRANSPOSE || op == OP_SLICE;
 }
 
+/* Whether it is the gather that puts an argsort's operand in order, and that argsort's only user. */
+static bool is_sorted_values(const Fuser *f, Id id) {
+    const Node *n = node_at(f->graph, id), *order = n->op == OP_GATHER ? node_at(f->graph, n->args[1]) : n;
+    return n->op == OP_GATHER && order->op == OP_ARGSORT && order->args[0] == n->args[0] &&
+           f->facts[n->args[1]].uses == 1 && n->attrs->batch == order->shape->rank - 1 &&
+           n->attrs->sizes.dims[0] == 1;
+}
+
 /* Whether a kernel can compute the node at all. */
 static bool is_fusible(const Fuser *f, Id id) {
     Op op = node_at(f->graph, id)->op;
     if (op == OP_CONSTANT) return size_of(f, id) == 1;
-    return op != OP_INPUT && is_fusible_op(op);
+    return op != OP_INPUT && is_fusible_op(op) && !is_sorted_values(f, id);
 }
 
 static bool computes(Op op) { return op_class(op) != CLASS_LEAF && op_class(op) != CLASS_VIEW; }
@@ -71,7 +84,11 @@ static void learn_from_operands(Fuser *f, Id id) {
     const Node *n = node_at(f->graph, id);
     Facts *facts = &f->facts[id];
     if (!is_fusible(f, id)) {
-        *facts = (Facts){.cost = 1, .source = id};
+        facts->cost = 1;
+        facts->source = id;
+        int updated = n->op == OP_SCATTER ? 1 : n->op == OP_COND ? n->arg_count : n->attrs->carries;
+        for (int i = 0; f->in_loop && i < updated; i++)
+            f->facts[under_reshapes(f->graph, n->args[i])].updated = true;
         return;
     }
     int cost = op_info[n->op].cost;
@@ -84,10 +101,14 @@ static void learn_from_operands(Fuser *f, Id id) {
         if (arg->source && (!facts->source || size_of(f, arg->source) > size_of(f, facts->source)))
             facts->source = arg->source;
         facts->anchored |= arg->anchored;
+        facts->transposed |= arg->transposed;
     }
+    if (n->op == OP_TRANSPOSE)
+        facts->transposed |= n->attrs->axes.dims[n->shape->rank - 1] != n->shape->rank - 1;
     if (is_plain_view(n->op)) facts->view_run = f->facts[n->args[0]].view_run + 1;
     if (is_anchor(f, id)) {
-        *facts = (Facts){.cost = 1, .anchor = id, .source = facts->source, .anchored = true};
+        *facts =
+            (Facts){.cost = 1, .anchor = id, .source = facts->source, .anchored = true, .uses = facts->uses};
         return;
     }
     if (is_reduction(f, id)) cost *= (int)reduction_length(f->graph, id);
@@ -151,9 +172,18 @@ static const CutRule *rule_on_sharing(const Fuser *f, Id id) {
     return facts->cost > COSTLY && computes(op) && elements > (double)size_of(f, id) ? &REPEATED : NULL;
 }
 
+/* Whether the node is a small part of an array that is updated in place. */
+static bool must_be_saved(const Fuser *f, Id id) {
+    const Node *n = node_at(f->graph, id);
+    return (n->op == OP_GATHER || n->op == OP_SLICE) &&
+           f->facts[under_reshapes(f->graph, n->args[0])].updated &&
+           size_of(f, n->args[0]) > MAX(SMALL_ARRAY, 4 * size_of(f, id));
+}
+
 /* The rule that has a node stored, or NULL. */
 static const CutRule *rule_on_node(const Fuser *f, Id id) {
     const Facts *facts = &f->facts[id];
+    if (must_be_saved(f, id)) return &IN_PLACE;
     if (facts->needed && !facts->needed_by) return &OUTPUT;
     if (facts->needed) return node_at(f->graph, facts->needed_by)->op == OP_BARRIER ? &BARRIER : &BOUNDARY;
     for (const Request *r = facts->requests; r; r = r->next) {
@@ -187,6 +217,7 @@ static bool can_store(const Fuser *f, const Request *r, Id id) {
     const Shape *shape = shape_of(f->graph, id);
     Coordinates at = coordinates_of(r);
     AxisSet axes = request_axes(r);
+    if (d->only_maps) return false;
     /* Under a pad or a concatenate the coordinates stray, and a store cannot be clamped as a load is. */
     for (int i = 0; i < at.rank; i++)
         if (value_at(d->kernel, at.at[i])->min < 0 || value_at(d->kernel, at.at[i])->max >= shape->dims[i])
@@ -220,7 +251,7 @@ static const Request *hosting_request(const Fuser *f, Id id) {
         first = r;
     }
     /* A kernel cannot load what it stores, so it may ask only once; and no other reader may run before it. */
-    if (in_first != 1 || first->draft->priority < facts->reader_priority || rule_on_request(f, first, id))
+    if (in_first != 1 || first->draft->priority <= facts->reader_priority || rule_on_request(f, first, id))
         return NULL;
     bool is_epilogue = facts->anchor && is_tiled_dot(f, facts->anchor);
     if (is_epilogue && (first->draft->has_rows || first->draft->dot_axes))
@@ -236,82 +267,182 @@ static Draft *open_group(Fuser *f, GroupKind kind, Id id) {
     return d;
 }
 
-/* A request for all of a node, whose shape is that of the kernel's outer axes. */
-static Request whole_request(const Fuser *f, Draft *d, Id id) {
-    const Node *n = node_at(f->graph, id);
-    Coordinates at = {n->shape->rank, {0}};
-    for (int i = 0; i < at.rank; i++) at.at[i] = index_axis(d->kernel, i);
-    Ref value = kernel_add(d->kernel,
-                           (Value){VALUE_REQUEST, n->dtype, .number = id, .count = at.rank, .args = at.at});
-    return (Request){.draft = d, .value = value, .context = d->outer};
-}
-
-/* Whether an unrelated node is worth storing from the kernel that is next to run: the two share a pass over
- * one array, or are so small that they share a launch. */
-static bool suits_as_sibling(const Fuser *f, const Draft *d, Id id) {
-    /* It takes the kernel's own axes. */
-    if (d->group.kind != GROUP_KERNEL ||
-        !shape_equal(shape_of(f->graph, id), shape_of(f->graph, d->group.node)))
-        return false;
-    const Facts *own = &f->facts[id], *other = &f->facts[d->group.node];
-    /* A kernel cannot load what it stores. */
-    for (const Request *r = own->requests; r; r = r->next)
-        if (r->draft == d) return false;
-    /* A map and a reduction want different nests, and a dot wants its registers. */
-    if (d->dot_axes || f->level == XJ_FUSION_NONE || !own->anchor != !other->anchor) return false;
-    if (own->anchor)
-        return own->source == other->source && is_reduction(f, own->anchor) && is_reduction(f, other->anchor);
-    /* What follows a reduction or a dot is better kept for that kernel. */
-    return size_of(f, id) <= SMALL_ARRAY ||
-           (own->source == other->source && !own->anchored && !other->anchored);
-}
-
-static void store_apart(Fuser *f, Id id) {
-    Draft *next = f->drafts.count ? f->drafts.at[f->drafts.count - 1] : NULL;
-    if (next && suits_as_sibling(f, next, id)) {
-        Request r = whole_request(f, next, id);
-        Id anchor = f->facts[id].anchor;
-        if (!rule_on_request(f, &r, id) && (!anchor || rows_allow(f, &r, anchor))) {
-            next->pending++;
-            compute_and_store(f, &r, id);
-            return;
-        }
-    }
-    Draft *d = open_group(f, GROUP_KERNEL, id);
-    const Shape *shape = shape_of(f->graph, id);
+/* Opens a group whose kernel has an axis for each of `shape`'s. */
+static Draft *open_kernel(Fuser *f, GroupKind kind, Id id, const Shape *shape) {
+    Draft *d = open_group(f, kind, id);
     d->kernel = kernel_new(f->arena);
     for (int i = 0; i < shape->rank; i++)
         d->outer |= axes_of(d->kernel, index_axis(d->kernel, kernel_add_axis(d->kernel, shape->dims[i])));
     if (!d->outer) kernel_add_axis(d->kernel, 1);
     d->kernel->rows = d->outer;
-    d->pending = 1;
-    Request r = whole_request(f, d, id);
+    d->only_maps = kind == GROUP_ORDERED;
+    return d;
+}
+
+/* A request for all of a node, whose axes are the kernel's outer ones but for those of extent 1. */
+static Request whole_request(const Fuser *f, Draft *d, Id id) {
+    const Node *n = node_at(f->graph, id);
+    Coordinates at = {n->shape->rank, {0}};
+    AxisSet left = d->outer;
+    for (int i = 0; i < at.rank; i++) {
+        at.at[i] = n->shape->dims[i] == 1 ? index_constant(d->kernel, 0)
+                                          : index_axis(d->kernel, __builtin_ctzll(left));
+        if (n->shape->dims[i] != 1) left &= left - 1;
+    }
+    Ref value = kernel_add(d->kernel,
+                           (Value){VALUE_REQUEST, n->dtype, .number = id, .count = at.rank, .args = at.at});
+    return (Request){.draft = d, .value = value, .context = d->outer};
+}
+
+/* The node whose elements a kernel computes in order to store this one. */
+static Id stored_part(const Fuser *f, Id id) {
+    return node_at(f->graph, id)->op == OP_SCATTER ? node_at(f->graph, id)->args[1] : id;
+}
+
+static bool has_outer_shape(const Draft *d, const Shape *shape) {
+    AxisSet left = d->outer;
+    for (int i = 0; i < shape->rank; i++) {
+        if (shape->dims[i] == 1) continue;
+        if (!left || d->kernel->extents[__builtin_ctzll(left)] != shape->dims[i]) return false;
+        left &= left - 1;
+    }
+    return !left;
+}
+
+/* Whether an unrelated node is worth storing from a kernel: the two share a pass over one array, or a launch.
+ */
+static bool suits_as_sibling(const Fuser *f, const Draft *d, Id id) {
+    Id part = stored_part(f, id);
+    /* It takes the kernel's own axes. */
+    if (d->group.kind != GROUP_KERNEL || !has_outer_shape(d, shape_of(f->graph, part))) return false;
+    const Facts *own = &f->facts[part], *other = &f->facts[stored_part(f, d->group.node)];
+    /* What is saved must not wait for the update, as anything else might. */
+    if (d->saves || must_be_saved(f, id))
+        return d->saves && must_be_saved(f, id) && own->source == other->source;
+    /* A map and a reduction want different nests, and a dot wants its registers. */
+    if (d->dot_axes || f->level == XJ_FUSION_NONE || !own->anchor != !other->anchor) return false;
+    if (own->anchor)
+        return own->source == other->source && is_reduction(f, own->anchor) && is_reduction(f, other->anchor);
+    /* In a loop every launch counts. Elsewhere, what follows a reduction or a dot is better kept for that
+     * kernel. */
+    return f->in_loop || size_of(f, part) <= SMALL_ARRAY ||
+           (own->source == other->source && !own->anchored && !other->anchored);
+}
+
+/* A kernel to store the node from: one that runs before all its readers, since none can load what it stores.
+ */
+static Draft *find_kernel(Fuser *f, Id id) {
+    Id part = stored_part(f, id), anchor = f->facts[part].anchor;
+    int readers = f->facts[id].reader_priority;
+    for (const Request *r = f->facts[id].requests; r; r = r->next) readers = MAX(readers, r->draft->priority);
+    for (int i = f->drafts.count - 1;
+         i >= MAX(readers, f->drafts.count - (f->in_loop ? MAX_SIBLING_SEARCH : 1)); i--) {
+        Draft *d = f->drafts.at[i];
+        if (!suits_as_sibling(f, d, id)) continue;
+        Request r = whole_request(f, d, part);
+        if (!rule_on_request(f, &r, part) && (!anchor || rows_allow(f, &r, anchor))) return d;
+    }
+    Draft *d = open_kernel(f, GROUP_KERNEL, id, shape_of(f->graph, part));
+    d->saves = must_be_saved(f, id);
+    return d;
+}
+
+static void store_apart(Fuser *f, Id id) {
+    Request r = whole_request(f, find_kernel(f, id), id);
+    r.draft->pending++;
     compute_and_store(f, &r, id);
 }
 
-/* Opens a group that takes the node's operands whole, from memory. */
-static void read_whole(Fuser *f, GroupKind kind, Id id) {
-    const Node *n = node_at(f->graph, id);
-    Draft *d = open_group(f, kind, id);
+/* Has a group take an operand of node `id` whole, from memory. */
+static void read_whole(Fuser *f, Draft *d, Id id, Id operand) {
+    Facts *facts = &f->facts[operand];
+    PUSH(f->arena, d->group.reads, operand);
+    facts->needed_by =
+        node_at(f->graph, id)->op == OP_RESHAPE && f->facts[id].needed ? f->facts[id].needed_by : id;
+    facts->needed = true;
+    facts->reader_priority = MAX(facts->reader_priority, d->priority);
+}
+
+/* Notes that a group makes the node, which no request has asked it for. */
+static void take_on(Fuser *f, Draft *d, Id id) {
     PUSH(f->arena, d->group.nodes, id);
-    if (kind == GROUP_NODE) PUSH(f->arena, d->group.writes, id);
-    for (int i = 0; i < n->arg_count; i++) {
-        Facts *arg = &f->facts[n->args[i]];
-        PUSH(f->arena, d->group.reads, n->args[i]);
-        arg->needed_by = n->op == OP_RESHAPE && f->facts[id].needed ? f->facts[id].needed_by : id;
-        arg->needed = true;
-        arg->reader_priority = d->priority;
-    }
+    if (d->group.kind != GROUP_ALIAS) PUSH(f->arena, d->group.writes, id);
+}
+
+/* Opens a group that takes the node's first `count` operands whole. */
+static void place_alone(Fuser *f, GroupKind kind, Id id, int count) {
+    Draft *d = open_group(f, kind, id);
+    take_on(f, d, id);
+    for (int i = 0; i < count; i++) read_whole(f, d, id, node_at(f->graph, id)->args[i]);
+}
+
+/* Whether another operand of a scatter may come from the array that it updates. A kernel that read that array
+ * as well could not update it in place. */
+static bool reads_operand(const Fuser *f, Id scatter, Id other) {
+    Id source = f->facts[node_at(f->graph, scatter)->args[0]].source;
+    return source && f->facts[other].source == source;
+}
+
+static void place_update(Fuser *f, Id id) {
+    Draft *d = find_kernel(f, id);
+    Request r = whole_request(f, d, stored_part(f, id));
+    r.user = id;
+    take_on(f, d, id);
+    const Node *n = node_at(f->graph, id);
+    for (int i = 0; i < n->arg_count; i++)
+        if (!i || reads_operand(f, id, n->args[i])) read_whole(f, d, id, n->args[i]);
+    PUSH(f->arena, d->kernel->stores, expand_update(f, &r, id));
+    d->pending += 2;
+}
+
+/* Has an ordered op's kernel compute an operand, which spans its first `axes` axes; or load it, if not
+ * `fused`. */
+static void take_operand(Fuser *f, Draft *d, Id operand, int axes, bool fused) {
+    Id id = d->group.node;
+    Index position = index_over(d->kernel, axis_bit(axes) - 1);
+    Coordinates at = index_unflatten(d->kernel, position, shape_of(f->graph, operand));
+    Request by = {.draft = d, .context = axes_of(d->kernel, position), .user = id};
+    if (!fused) read_whole(f, d, id, operand);
+    PUSH(f->arena, d->kernel->stores, (Store){(BufferId)id, position, request(f, &by, operand, &at)});
+}
+
+static void place_scatter(Fuser *f, Id id) {
+    const Node *n = node_at(f->graph, id);
+    const Shape *updates = shape_of(f->graph, n->args[1]);
+    Draft *d = open_kernel(f, GROUP_ORDERED, id, updates);
+    take_on(f, d, id);
+    read_whole(f, d, id, n->args[0]);
+    bool sorts = scatter_sorts(f->target, f->graph, id), in_vectors = f->target->gpu && !sorts;
+    bool is_wide = updates->dims[SCATTER_COLUMN] * dtype_bytes(n->dtype) >= MIN_FUSED_ROW;
+    take_operand(f, d, n->args[1], updates->rank,
+                 (in_vectors || is_wide || f->facts[n->args[1]].cost <= LIGHT) &&
+                     !reads_operand(f, id, n->args[1]));
+    take_operand(f, d, n->args[3], SCATTER_UPDATE + 1, !sorts);
+}
+
+/* Its operand may be computed twice, and is read along the axis. */
+static void place_cumulative(Fuser *f, Id id) {
+    const Node *n = node_at(f->graph, id);
+    int64_t length = n->shape->dims[n->attrs->axis], inner = shape_strides(n->shape).dims[n->attrs->axis];
+    Draft *d = open_kernel(f, GROUP_ORDERED, id,
+                           (Shape[]){XJ_SHAPE(size_of(f, id) / length / inner, length, inner)});
+    const Facts *operand = &f->facts[n->args[0]];
+    take_on(f, d, id);
+    take_operand(f, d, n->args[0], 3, operand->cost <= COSTLY && !operand->transposed);
 }
 
 static void place_unfusible(Fuser *f, Id id) {
     const Node *n = node_at(f->graph, id);
     if (n->op == OP_RESULT)
         f->facts[n->args[0]].needed = true;
-    else if (op_class(n->op) == CLASS_MARK)
-        read_whole(f, GROUP_ALIAS, id);
+    else if (n->op == OP_SCATTER)
+        (is_window_update(f->graph, id) ? place_update : place_scatter)(f, id);
+    else if (n->op == OP_CUMULATIVE)
+        place_cumulative(f, id);
+    else if (n->op == OP_ARGSORT || n->op == OP_GATHER)
+        place_alone(f, GROUP_ORDERED, id, 1);
     else if (op_class(n->op) != CLASS_LEAF)
-        read_whole(f, GROUP_NODE, id);
+        place_alone(f, op_class(n->op) == CLASS_MARK ? GROUP_ALIAS : GROUP_NODE, id, n->arg_count);
     for (const Request *r = f->facts[id].requests; r; r = r->next) answer_by_loading(f, r, id);
 }
 
@@ -325,12 +456,12 @@ static void place_fusible(Fuser *f, Id id) {
     const Facts *facts = &f->facts[id];
     Op op = node_at(f->graph, id)->op;
     const CutRule *rule = op_class(op) == CLASS_LEAF ? NULL : rule_on_node(f, id);
-    const Request *host = rule && op != OP_RESHAPE ? hosting_request(f, id) : NULL;
+    const Request *host = rule && rule != &IN_PLACE && op != OP_RESHAPE ? hosting_request(f, id) : NULL;
 
     if (host)
         compute_and_store(f, host, id);
     else if (op == OP_RESHAPE && (rule || facts->needed))
-        read_whole(f, GROUP_ALIAS, id);
+        place_alone(f, GROUP_ALIAS, id, 1);
     else if (rule || (facts->needed && op != OP_CONSTANT))
         store_apart(f, id);
 
@@ -350,19 +481,22 @@ static Group finish_group(const Fuser *f, Arena *arena, const Draft *d) {
     FOR_EACH(id, d->group.reads) PUSH(arena, group.reads, *id);
     FOR_EACH(id, d->group.writes) PUSH(arena, group.writes, *id);
     for (int i = d->group.nodes.count; i--;) PUSH(arena, group.nodes, d->group.nodes.at[i]);
-    if (group.kind != GROUP_KERNEL) return group;
+    if (!d->kernel) return group;
 
     group.kernel = draft_finish(d, arena);
     Map seen = {0};
+    FOR_EACH(id, group.writes) *map_slot(f->arena, &seen, &(BufferId){*id}, sizeof(BufferId)) = true;
     FOR_EACH(v, group.kernel->values)
         if (v->kind == VALUE_LOAD && !(*map_slot(f->arena, &seen, &v->buffer, sizeof v->buffer))++)
             PUSH(arena, group.reads, (Id)v->buffer);
     return group;
 }
 
-Fusion fuse(Arena *arena, const Graph *g, xj_fusion level, const Target *target) {
-    Fuser f = {.arena = arena_new(arena), .graph = g, .target = target, .level = level};
+Fusion fuse(Arena *arena, const Graph *g, xj_fusion level, const Target *target, bool in_loop) {
+    Fuser f = {.arena = arena_new(arena), .graph = g, .target = target, .level = level, .in_loop = in_loop};
     f.facts = NEW(f.arena, Facts, g->nodes.count);
+    const int *uses = count_uses(f.arena, g);
+    FOR_NODES(id, g) f.facts[id].uses = uses[id];
     FOR_NODES(id, g) learn_from_operands(&f, id);
     FOR_EACH(output, g->outputs) f.facts[output->id].needed = true;
     Attentions attentions = attention_mark(&f);

@@ -4,9 +4,10 @@
 #include "codegen/plan/plan.h"
 
 typedef enum {
-    GROUP_KERNEL, /* fused nodes */
-    GROUP_ALIAS,  /* `node` has the same bytes as reads[0] */
-    GROUP_NODE,   /* `node` alone: ordered, control, linear algebra or a call, with its operands stored */
+    GROUP_KERNEL,  /* fused nodes */
+    GROUP_ALIAS,   /* `node` has the same bytes as reads[0] */
+    GROUP_ORDERED, /* a sort; or a scatter or a cumulative op, whose kernel computes its operands */
+    GROUP_NODE,    /* `node` alone: control, linear algebra or a call, with its operands stored */
 } GroupKind;
 
 /* Inputs, constants, OP_RESULT nodes and empty arrays are written by no group: the planner has them. */
@@ -26,7 +27,7 @@ typedef struct {
 } Fusion;
 
 /* Fuses one simplified graph; the planner calls it again for each sub-graph. Every output is stored. */
-Fusion fuse(Arena *arena, const Graph *g, xj_fusion level, const Target *target);
+Fusion fuse(Arena *arena, const Graph *g, xj_fusion level, const Target *target, bool in_loop);
 
 /* Reorders the groups of a loop's body, whose first `carries` outputs replace its first inputs, so that an
  * array's readers run before the group that would update it in place. Each one that ran later would cost a

@@ -215,7 +215,7 @@ void v_store_masked(Val pointer, Val x, int alignment, Val mask) {
 }
 
 Val v_load_here(Val pointer, int lanes) {
-    Val x = v_load(pointer, lanes);
+    Val x = lanes == 1 ? load_plain(pointer, 1) : v_load(pointer, lanes);
     if (LLVMIsALoadInst(x.ref)) LLVMSetVolatile(x.ref, true);
     return x;
 }

@@ -116,8 +116,8 @@ void v_store_masked(Val pointer, Val x, int alignment, Val mask);
 static inline Val v_load(Val pointer, int lanes) { return v_load_masked(pointer, lanes, lanes, NO_VAL); }
 static inline void v_store(Val pointer, Val x) { v_store_masked(pointer, x, x.lanes, NO_VAL); }
 
-/* A v_load of floats or integers that LLVM does not move up beside its neighbours, where it would need more
- * registers. */
+/* A volatile v_load of floats or integers. LLVM does not move it up beside its neighbours, where it would
+ * need more registers; and on a GPU, a scalar one sees what other blocks have written. */
 Val v_load_here(Val pointer, int lanes);
 
 /* Each lane at its own offset. Every offset of a gather must be inside the buffer. */

@@ -18,6 +18,10 @@ void gpu_barrier(Builder *b) {
     llvm_call(b, b->ptx ? "llvm.nvvm.barrier0" : "emulate_barrier", NULL, NULL, 0);
 }
 
+void gpu_sync_warp(Builder *b) {
+    gpu_asm(b, "sync_warp", "bar.warp.sync 0xffffffff;", "~{memory}", NULL, 0, NULL, 0);
+}
+
 /* `mode` is PTX's: "idx" or "bfly". */
 static Val shuffle(const char *mode, Val x, Val source) {
     Builder *b = x.builder;
@@ -44,6 +48,12 @@ Val gpu_fold(Op op, Val x, int threads) {
     for (int distance = 1; distance < threads; distance *= 2)
         x = v_binary(op, x, gpu_shuffle_xor(x, distance));
     return x;
+}
+
+Val gpu_ballot(Val test) {
+    Val bits = {.type = XJ_U32};
+    gpu_asm(test.builder, "ballot", "vote.sync.ballot.b32 $0, $1, 0xffffffff;", "=r,b", &test, 1, &bits, 1);
+    return bits;
 }
 
 static LLVMAtomicRMWBinOp atomic_kind(Op op, DType type) {

@@ -7,6 +7,7 @@ enum { WARP = 32 };
 
 Val gpu_thread(Builder *b); /* its i32 index in the block, which has one dimension */
 void gpu_barrier(Builder *b);
+void gpu_sync_warp(Builder *b);
 
 /* Another thread's `x`, of any type and lanes. Every thread of the warp must take part. */
 Val gpu_shuffle(Val x, Val thread);       /* by its index in the warp */
@@ -14,6 +15,9 @@ Val gpu_shuffle_xor(Val x, int distance); /* the thread whose index differs in t
 
 /* `x` joined by v_binary over each group of neighbouring `threads`, a power of two up to a warp. */
 Val gpu_fold(Op op, Val x, int threads);
+
+/* A u32 with the bits of the warp's threads for which `test` holds. Every one must take part. */
+Val gpu_ballot(Val test);
 
 /* Joins a 32- or 64-bit integer into memory by add, min, max, and or or. Returns what was there. */
 Val gpu_atomic(Op op, Val pointer, Val x);

@@ -268,7 +268,7 @@ void launch_nest(Planner *p, const Nest *n) {
     Scope *top = scope_new(b, k);
     hoist_maps(&e, top);
     FOR_TASKS(b, task) emit_task(&e, top, v_convert(task, top->wide));
-    if (!n->loop_count) offer_overwrites(p, k);
+    if (e.passes.count <= 1 && !n->strip) offer_overwrites(p, k);
 
     const char *direction = n->down ? "down columns" : "along rows";
     const char *method =

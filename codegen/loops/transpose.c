@@ -169,6 +169,10 @@ bool plan_transposing_map(Planner *p, const Kernel *k, const AxisList *run) {
     if (kernel_size(k, axis_set(run)) < MIN_SIDE) return false;
     Accesses accesses = kernel_accesses(k);
     FOR_EACH(access, accesses)
+        FOR_EACH(store, k->stores)
+            if (access->load && access->buffer == store->buffer)
+                return false; /* tiles overlap, and would add twice */
+    FOR_EACH(access, accesses)
         FOR_AXES(axis, others) {
             if (kernel_size(k, axes_of(k, access->index)) < MIN_ELEMENTS ||
                 !reads_across(k, access, run->at[run->count - 1], axis))

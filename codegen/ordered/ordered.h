@@ -1,38 +1,37 @@
 /* Scatters, cumulative ops and sorts. Their results never depend on how threads are scheduled. */
 #pragma once
 
-#include "codegen/llvm/gpu.h"
-#include "codegen/math/elementwise.h"
-#include "codegen/plan/workers.h"
+#include "codegen/plan/launch.h"
 
-/* Adds a node of CLASS_ORDERED that is not empty. */
-void plan_ordered(Planner *p, const Stored *node);
+/* The axes of a scatter's updates, as lower_scatters leaves it, and of a cumulative op's operand. */
+enum { SCATTER_BATCH, SCATTER_UPDATE, SCATTER_OUTER, SCATTER_ROW, SCATTER_COLUMN };
+enum { CUMULATIVE_OUTER, CUMULATIVE_LENGTH, CUMULATIVE_INNER };
 
-void plan_scatter(Planner *p, const Stored *node);
-void plan_cumulative(Planner *p, const Stored *node);
+/* Whether a scatter has one window in each batch. No two of its updates then meet, and any kernel can store
+ * them. */
+bool is_window_update(const Graph *g, Id id);
 
-/* As OP_ARGSORT: `positions` gets `keep` i32 for each row. */
+/* Whether a scatter of several windows sorts its index, which must then be stored. */
+bool scatter_sorts(const Target *target, const Graph *g, Id id);
+
+/* These two compute their operands themselves. The kernel's stores hold the values: the updates and then the
+ * index, or the operand. `x` is the array that is updated, and `index` is read only by a scatter that sorts.
+ */
+void plan_scatter(Planner *p, const Graph *g, Id id, const Kernel *k, BufferId x, BufferId index);
+void plan_cumulative(Planner *p, const Attrs *attrs, Kernel *k);
+
+/* The same of an array in memory, whose shape has those three axes. */
+void plan_cumulative_of(Planner *p, const Attrs *attrs, DType dtype, const Shape *shape, BufferId source,
+                        BufferId result);
+
+/* A stable sort of each row, as OP_ARGSORT. It writes the first `keep` positions, or elements, or both. */
 typedef struct {
-    BufferId source, positions;
+    BufferId source, positions, values;
     DType dtype;
     int64_t rows, length, keep;
     bool reverse;
+    int64_t
+        limit; /* if not 0, the elements are indices: all those outside [0, limit) are equal, and come last */
 } Sort;
 
 void plan_sort(Planner *p, const Sort *sort);
-
-/* ---- vectors.c ---- */
-
-/* How to move along runs of consecutive elements. */
-typedef struct {
-    int lanes, alignment;
-    bool ragged; /* a vector may pass a run's end */
-} Vectors;
-
-/* The widest that suit runs of `length`, which start at multiples of `spacing`. */
-Vectors vectors_for(const Target *target, DType dtype, int64_t length, int64_t spacing);
-
-/* `left` is how many elements the run has from `pointer` on. Lanes past them load as 0. */
-Val load_vector(Vectors v, Val pointer, Val left);
-void store_vector(Vectors v, Val pointer, Val x, Val left);
-Val lanes_inside(Vectors v, Val left);

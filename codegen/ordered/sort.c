@@ -5,8 +5,10 @@
 
 enum { GPU_MERGE_SPAN = 8, CPU_MERGE_SPAN = 8192 }; /* elements that one worker writes */
 
+enum { MAX_MERGED = 1 << 15, MAX_TOP_K = 1024 }; /* past both, a GPU sorts by radix */
+
 /* The zeros are equal, and NaN comes last. */
-static Val sort_key(Val x) {
+static Val ordered_bits(Val x) {
     if (x.type == XJ_BOOL || is_unsigned(x.type)) return x;
     Builder *b = x.builder;
     DType type = unsigned_like(x.type);
@@ -16,20 +18,47 @@ static Val sort_key(Val x) {
     return v_select(nan, -1, v_select(v_lt(bits, top), v_add(top, size), v_sub(top, size)));
 }
 
+Val sort_key(const Sort *sort, Val x) {
+    Val key = v_convert(ordered_bits(x), key_type(sort));
+    return sort->limit ? v_min(key, sort->limit) : sort->reverse ? v_not(key) : key;
+}
+
+int key_bits(const Sort *sort) {
+    return sort->limit ? 64 - __builtin_clzll(sort->limit) : 8 * dtype_bytes(sort->dtype);
+}
+
+/* Masked loads are slow on some processors, so a whole vector goes round them. */
+static Val load_part(Val pointer, Val inside) {
+    Builder *b = pointer.builder;
+    if (inside.lanes == 1) return v_load_masked(pointer, 1, 1, inside);
+    Var x = var_new(v_splat(v_bits(b, pointer.type, 0), inside.lanes));
+    IF(b, v_lane(inside, inside.lanes - 1)) {
+        var_set(x, v_load_masked(pointer, inside.lanes, 1, NO_VAL));
+        if_else(b);
+        var_set(x, v_load_masked(pointer, inside.lanes, 1, inside));
+    }
+    return var_get(x);
+}
+
 Ranked read_ranked(const Sort *sort, Val row, Val first, int lanes) {
     Builder *b = row.builder;
-    Vectors v = {lanes, 1, true};
     Val source = v_at(v_buffer(b, sort->source, sort->dtype, ACCESS_READ), v_fma(row, sort->length, first));
     Val left = v_select(v_lt(row, sort->rows), v_sub(sort->length, first), 0);
-    Val key = v_convert(sort_key(load_vector(v, source, left)), key_type(sort));
+    Val inside = v_lt(v_steps(b, XJ_I32, lanes, 1), v_convert(v_min(left, lanes), XJ_I32));
     Val positions = v_add(v_convert(v_min(first, INT32_MAX), XJ_I32), v_steps(b, XJ_I32, lanes, 1));
-    return (Ranked){v_select(lanes_inside(v, left), sort->reverse ? v_not(key) : key, -1), positions};
+    return (Ranked){v_select(inside, sort_key(sort, load_part(source, inside)), -1), positions};
 }
 
 void write_ranked(const Runs *runs, Val row, Val place, Ranked x) {
     Builder *b = row.builder;
     Val at = v_fma(row, runs->stride, place);
-    v_store(v_at(v_buffer(b, runs->positions, XJ_I32, ACCESS_WRITE), at), x.position);
+    const Sort *sort = runs->last;
+    if (runs->positions) v_store(v_at(v_buffer(b, runs->positions, XJ_I32, ACCESS_WRITE), at), x.position);
+    if (sort && sort->values) {
+        Val element =
+            v_at(v_buffer(b, sort->source, sort->dtype, ACCESS_READ), v_fma(row, sort->length, x.position));
+        v_store(v_at(v_buffer(b, sort->values, sort->dtype, ACCESS_WRITE), at), v_load(element, 1));
+    }
     if (!runs->last) v_store(v_at(v_buffer(b, runs->keys, x.key.type, ACCESS_WRITE), at), x.key);
 }
 
@@ -107,7 +136,7 @@ static void plan_merge(Planner *p, const Sort *sort, const Runs *in, const Runs 
 }
 
 static Runs new_runs(Planner *p, const Sort *sort, int64_t stride, bool last) {
-    if (last) return (Runs){.positions = sort->positions, .stride = sort->keep, .last = true};
+    if (last) return (Runs){.positions = sort->positions, .stride = sort->keep, .last = sort};
     int64_t count = sort->rows * stride + 1; /* a merge reads the key after a run that has ended */
     Runs runs = {.keys = plan_temporary(p, count * dtype_bytes(key_type(sort))), .stride = stride};
     runs.positions = plan_temporary(p, count * dtype_bytes(XJ_I32));
@@ -116,6 +145,10 @@ static Runs new_runs(Planner *p, const Sort *sort, int64_t stride, bool last) {
 }
 
 void plan_sort(Planner *p, const Sort *sort) {
+    if (planner_target(p)->gpu && sort->length > MAX_MERGED && sort->keep > MAX_TOP_K) {
+        plan_radix_sort(p, sort);
+        return;
+    }
     Tiles tiles = choose_tiles(planner_target(p), sort);
     int64_t stride = tiles.count * tiles.keep;
     Runs runs = new_runs(p, sort, stride, tiles.count == 1);

@@ -88,7 +88,7 @@ static Val radix_sort(const Sort *sort, Tiles tiles, Ranked slots, Val row, Val 
     FOR_RANGE(b, i, 0, tiles.length, lanes)
         set_slot(slots, i, read_ranked(sort, row, v_add(start, i), lanes));
     Var half = var_new(v_int(b, XJ_I32, 0));
-    FOR_RANGE(b, shift, 0, 8 * dtype_bytes(sort->dtype), DIGIT_BITS) {
+    FOR_RANGE(b, shift, 0, key_bits(sort), DIGIT_BITS) {
         Val from = v_convert(var_get(half), XJ_I64), to = v_add(from, tiles.length);
         FOR_RANGE(b, digit, 0, DIGITS, 16) v_store(v_at(counts, digit), v_splat(v_int(b, XJ_I32, 0), 16));
         FOR_RANGE(b, i, from, to, 1) count_up(counter_for(counts, get_slot(slots, i).key, shift));

@@ -84,6 +84,7 @@ static Id read_row(Graph *g, Id stack, Id row) {
 }
 
 static Id write_row(Graph *g, Id stack, Id row, Id x) {
+    row = ir_clamp_index(g, row, shape_of(g, stack)->dims[0] - 1); /* so that it is plainly never dropped */
     return ir_scatter(g, stack, ir_reshape(g, x, one_row(shape_of(g, stack))), &row, 1, 0, COMBINE_SET);
 }
 

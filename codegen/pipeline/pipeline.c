@@ -37,6 +37,7 @@ const Graph *plan_optimize(Arena *arena, const Graph *g, const xj_compile_option
     if (graph_has(g, is_loop)) g = optimize_loops(arena, g);
     g = verified(lower_linalg(arena, g, target));
     g = verified(lower_precision(arena, g));
+    if (target) g = verified(lower_scatters(arena, g));
     g = verified(simplify(arena, g));
     if (graph_has(g, is_loop)) g = verified(hoist_invariants(arena, g));
     return verified(merge_collectives(arena, g));
@@ -65,6 +66,36 @@ static BufferId stored_buffer(Planner *p, const Graph *g, BufferId *buffers, Id 
     return buffers[id] = buffers[node->args[0]] + node->attrs->index;
 }
 
+static Kernel *with_buffers(Arena *arena, const Kernel *k, const BufferId *buffers) {
+    Copier c = copier_new(k, kernel_new(arena));
+    c.buffers = buffers;
+    copier_keep_axes(&c);
+    return copy_kernel(&c);
+}
+
+/* `id` is an argsort, or the gather that puts its operand in order. */
+static void plan_sorting(Planner *p, const Graph *g, Id id, const BufferId *buffers) {
+    bool gathers = node_at(g, id)->op == OP_GATHER;
+    const Node *argsort = node_at(g, gathers ? node_at(g, id)->args[1] : id),
+               *x = node_at(g, argsort->args[0]);
+    int64_t length = x->shape->dims[x->shape->rank - 1];
+    plan_sort(p, &(Sort){buffers[argsort->args[0]], gathers ? 0 : buffers[id], gathers ? buffers[id] : 0,
+                         x->dtype, shape_size(x->shape) / length, length, argsort->attrs->length,
+                         argsort->attrs->reverse});
+}
+
+static void plan_ordered(Planner *p, const Graph *g, const Group *group, BufferId *buffers) {
+    const Node *node = node_at(g, group->node);
+    buffers[group->node] = new_results(p, g, group->node);
+    Kernel *k = group->kernel ? with_buffers(p->arena, group->kernel, buffers) : NULL;
+    if (node->op == OP_SCATTER)
+        plan_scatter(p, g, group->node, k, buffers[node->args[0]], buffers[node->args[3]]);
+    else if (node->op == OP_CUMULATIVE)
+        plan_cumulative(p, node->attrs, k);
+    else
+        plan_sorting(p, g, group->node, buffers);
+}
+
 static void plan_node(Planner *p, const Graph *g, Id id, BufferId *buffers) {
     const Node *node = node_at(g, id);
     BufferId *operands = NEW(p->arena, BufferId, node->arg_count);
@@ -82,7 +113,6 @@ static void plan_node(Planner *p, const Graph *g, Id id, BufferId *buffers) {
     OpClass class = op_class(node->op);
     if (class == CLASS_CONTROL) plan_control(p, &stored);
     if (class == CLASS_CALL) plan_call(p, &stored);
-    if (class == CLASS_ORDERED && !empty) plan_ordered(p, &stored);
     if (class == CLASS_LINALG && !empty) plan_linalg(p, &stored);
 }
 
@@ -99,13 +129,6 @@ static Origin origin_of(Arena *arena, const Graph *g, const Group *group) {
     for (int i = 0, previous = 0; i < count; i++)
         if (lines[i] != previous) previous = lines[origin.lines.count++] = lines[i];
     return origin;
-}
-
-static Kernel *with_buffers(Arena *arena, const Kernel *k, const BufferId *buffers) {
-    Copier c = copier_new(k, kernel_new(arena));
-    c.buffers = buffers;
-    copier_keep_axes(&c);
-    return copy_kernel(&c);
 }
 
 /* `buffers` is indexed by node, and holds one for each that is read or written. */
@@ -127,8 +150,13 @@ static void plan_group(Planner *p, const Graph *g, const Group *group, BufferId 
     switch (group->kind) {
     case GROUP_ALIAS: buffers[group->node] = buffers[group->reads.at[0]]; break;
     case GROUP_NODE: plan_node(p, g, group->node, buffers); break;
+    case GROUP_ORDERED: plan_ordered(p, g, group, buffers); break;
     case GROUP_KERNEL:
-        FOR_EACH(write, group->writes) buffers[*write] = new_results(p, g, *write);
+        FOR_EACH(write, group->writes) {
+            buffers[*write] = new_results(p, g, *write);
+            if (node_at(g, *write)->op == OP_SCATTER)
+                plan_copy(p, buffers[*write], buffers[node_at(g, *write)->args[0]]);
+        }
         plan_fused(p, group, buffers);
     }
 }
@@ -138,7 +166,7 @@ void plan_graph(Planner *p, const Graph *g, int carries, const BufferId *inputs,
     BufferId *buffers = NEW(p->arena, BufferId, g->nodes.count);
     for (int i = 0; i < g->inputs.count; i++) buffers[g->inputs.at[i].id] = inputs[i];
 
-    Fusion fusion = fuse(p->arena, g, p->fusion, p->target);
+    Fusion fusion = fuse(p->arena, g, p->fusion, p->target, p->sequence->depth > 0);
     FOR_EACH(cut, fusion.cuts) PUSH(p->arena, p->plan->cuts, (PlanCut){g, *cut});
     if (p->sequence->depth) schedule_for_updates(p->arena, g, &fusion, carries);
     FOR_EACH(group, fusion.groups) plan_group(p, g, group, buffers);

@@ -180,3 +180,11 @@ __attribute__((constructor)) static void define_builder_calls(void) {
     emulator_define("emulate_shuffle_bfly", (void *)shuffle_bfly);
     emulator_define("emulate_access", (void *)check_access);
 }
+
+EMULATE(ballot) {
+    const uint64_t *votes = emulator_exchange(args, 1);
+    results[0] = 0;
+    for (int lane = 0; lane < WARP; lane++) results[0] |= votes[lane] << lane;
+}
+
+EMULATE(sync_warp) { emulator_sync(WARP); }
