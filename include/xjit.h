@@ -531,6 +531,11 @@ xj_status xj_graph_load_text(const char *text, size_t length, const xj_load_opti
 typedef struct xj_device_options {
     size_t size;
     int threads; /* on the host; by default XJIT_THREADS, else all that affinity and quota allow */
+    int : 32;
+
+    /* Launches kernels one by one. While xjit captures a CUDA graph, cudaDeviceSynchronize fails in every
+     * thread, so set this if another may call that during a run. */
+    bool no_cuda_graphs;
 } xj_device_options;
 
 /* What xj_device_open calls. It fails if the library is older than `header_version`. */

@@ -54,9 +54,9 @@ static const char *try_gpu(Arena *arena, xj_device *device) {
     try_kernel(arena, device, "a kernel from the driver");
     xj_device_info info = device_info(device);
     const Target *target = &device->target;
-    return arena_printf(arena, "%s; %s free of %s; PTX %d.%d for sm_%d", info.kind,
+    return arena_printf(arena, "%s, an sm_%d; %s free of %s; PTX %d.%d", info.kind, device->sm,
                         bytes_text(info.available_bytes).at, bytes_text(info.total_bytes).at,
-                        target->ptx / 10, target->ptx % 10, target->sm);
+                        target->ptx / 10, target->ptx % 10);
 }
 
 /* Calls the device's own library, where a program would go on to the host's. */

@@ -14,6 +14,11 @@ xj_status call_on_device(Queue queue, const Call *call, const void *const *opera
 
 xj_status solver_on_host(const Call *call, const void *const *operands, void *const *results, Pool *pool);
 
+/* The newest major release of CUDA whose libraries run on a GPU: 13 needs sm_75. */
+static inline int cuda_release_for(const xj_device *gpu) {
+    return MIN(gpu->driver_version / 1000, gpu->sm < 75 ? 12 : 13);
+}
+
 /* What a library keeps for one GPU: NULL at first, and closed with the device. */
 typedef struct GpuSolver GpuSolver;
 typedef struct GpuRanks GpuRanks;

@@ -121,11 +121,13 @@ xj_status xj_device_open_versioned(int header_version, const char *name, const x
 
     bool from_environment = !name;
     if (from_environment) name = getenv("XJIT_DEVICE");
-    if (!name || (from_environment && !*name) || strcmp(name, "auto") == 0)
-        return open_automatically(options.threads, device);
-    status = open_named(name, options.threads, device);
-    return status && from_environment ? set_error(status, "XJIT_DEVICE is '%s': %s", name, xj_last_error())
-                                      : status;
+    bool automatic = !name || (from_environment && !*name) || strcmp(name, "auto") == 0;
+    status =
+        automatic ? open_automatically(options.threads, device) : open_named(name, options.threads, device);
+    if (*device) (*device)->no_recording = options.no_cuda_graphs;
+    return status && from_environment && !automatic
+               ? set_error(status, "XJIT_DEVICE is '%s': %s", name, xj_last_error())
+               : status;
 }
 
 void xj_device_close(xj_device *device) {

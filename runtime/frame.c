@@ -20,7 +20,8 @@ static Frame *frame_new(Arena *arena, const xj_program *program) {
         binding->given = NEW(arena, void *, frame->port_count);
         binding->ports = NEW(arena, void *, frame->port_count);
         binding->arguments = NEW(arena, void *, program->index[plan->steps.count].first_argument);
-        if (frame->device->backend->record) binding->recordings = NEW(arena, Recording, plan->steps.count);
+        if (frame->device->backend->record && !frame->device->no_recording)
+            binding->recordings = NEW(arena, Recording, plan->steps.count);
     }
     return frame;
 }

@@ -81,7 +81,7 @@ static bool search(SharedLibrary *library, const char *const *files) {
     return false;
 }
 
-xj_status shared_library_open(SharedLibrary *library, const char *const *files) {
+xj_status shared_library_open(SharedLibrary *library, const char *const *files, const char *remedy) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&lock);
     if (!library->tried) {
@@ -91,5 +91,5 @@ xj_status shared_library_open(SharedLibrary *library, const char *const *files) 
     pthread_mutex_unlock(&lock);
     if (library->opened) return XJ_OK;
     return set_error(XJ_UNAVAILABLE, "cannot open %s (%s): %s, or set %s to its file", library->title,
-                     library->problem.at, library->remedy, library->variable);
+                     library->problem.at, remedy, library->variable);
 }

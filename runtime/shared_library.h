@@ -16,7 +16,6 @@ const char *find_symbols(void *handle, const LibrarySymbol *symbols);
 
 typedef struct {
     const char *title, *variable; /* the environment variable that names its file, instead of a search */
-    const char *remedy;
     bool global;                  /* it has plug-ins, which need its symbols */
     const LibrarySymbol *symbols; /* up to one with no name */
 
@@ -26,4 +25,4 @@ typedef struct {
 
 /* Opens the first of `files` (up to a NULL) that has all the symbols. It looks where the loader does, and
  * where CUDA toolkits, conda and pip keep libraries. Later calls repeat the outcome of the first. */
-xj_status shared_library_open(SharedLibrary *library, const char *const *files);
+xj_status shared_library_open(SharedLibrary *library, const char *const *files, const char *remedy);

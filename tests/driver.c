@@ -12,7 +12,8 @@ static CommandResult on_standin(const char *settings, const char *command) {
     temp_file("p.xir", SOURCE, strlen(SOURCE));
     return run_command("mkdir -p lib; for name in cuda nvidia-ml; do ln -sf %s lib/lib$name.so.1; done; "
                        "for setting in %s; do export STANDIN_$setting; done; unset CUDA_VISIBLE_DEVICES; "
-                       "export LD_LIBRARY_PATH=$PWD/lib XJIT_CACHE_DIR=$PWD/cache XJIT_CUSOLVER=none; %s",
+                       "export LD_LIBRARY_PATH=$PWD/lib XJIT_LIBCUDA=libcuda.so.1 XJIT_CACHE_DIR=$PWD/cache "
+                       "XJIT_CUSOLVER=none; %s",
                        built_path("standin/libcuda.so.1"), settings, command);
 }
 
@@ -43,7 +44,7 @@ static void walk(const char *settings, const char *scenario) {
 
 TEST(with_no_driver_the_message_says_how_to_get_one) {
     Driver driver;
-    driver_open(&driver, (const char *[]){"libcuda.absent.1", NULL});
+    driver_open(&driver, (const char *[]){"/absent/libcuda.so.1", "libcuda.absent.1", NULL});
     assert_int_equal(driver.device_count, 0);
     assert_contains(xj_last_error(), "no NVIDIA driver (libcuda.absent.1");
     check_refusal("", "XJIT_LIBCUDA=/absent xjit run -d cuda p.xir", "XJIT_LIBCUDA");
@@ -83,6 +84,11 @@ TEST(a_failed_launch_is_explained) {
     check_refusal("launch_result=702", "xjit run -d cuda p.xir", "watchdog");
 }
 
+TEST(an_error_that_outlasts_its_call_means_a_lost_gpu) {
+    static const int results[] = {214, 226, 700, 702, 710, 714, 719, 721, 810, 911};
+    for (int i = 0; i < COUNT_OF(results); i++) walk("", phrase_printf("lost %d", results[i]).at);
+}
+
 TEST(each_of_four_gpus_can_be_chosen) {
     assert_contains(on_standin("gpus=4", "xjit devices").out, "cuda:3");
     assert_int_equal(on_standin("gpus=4", "xjit run -d cuda:3 p.xir").status, 0);
@@ -94,23 +100,25 @@ TEST(the_doctor_checks_what_a_gpu_computes) {
     assert_contains(on_standin("", "xjit doctor").out, "gave 3 instead of 9");
 }
 
-TEST(wsl2s_folder_is_searched_next) { walk("", "wsl"); }
+TEST(a_driver_that_sees_no_gpu_hides_no_other) { walk("", "wsl"); }
 TEST(a_cuda_11_3_driver_with_an_sm_61_card_works) { walk("version=11030 sm=61", "target 61 73"); }
 TEST(a_gpu_newer_than_llvm_knows_works) { walk("sm=120", "target 90 85"); }
 TEST(steps_replay_as_graphs_and_a_counted_loop_never_waits) { walk("", "replay"); }
+TEST(graphs_can_be_turned_off) { walk("", "no_graphs"); }
 TEST(a_cache_hit_runs_no_jit) { walk("", "cache"); }
 TEST(freed_memory_is_reused_given_back_under_pressure_and_not_held_when_idle) {
     walk("free_mib=600", "memory");
 }
 TEST(work_is_ordered_on_the_callers_stream) { walk("", "stream"); }
-TEST(a_lost_gpu_refuses_work_but_frees) { walk("", "lost"); }
 TEST(a_forked_child_finds_its_gpu_lost) { walk("", "fork"); }
 TEST(each_driver_call_may_fail_in_iteration) { walk("", "calls"); }
 TEST(each_allocation_for_a_gpu_may_fail_in_iteration) { walk("", "allocations"); }
 
 #if __has_include(<cuda.h>)
 #include <cuda.h>
+#endif
 
+#if CUDA_VERSION >= 12080
 #define SAME_VALUE(ours, theirs, value) assert_int_equal(ours, theirs);
 #define SAME_TYPE(name, suffix, parameters) \
     assert_true(__builtin_types_compatible_p(CudaResult parameters, __typeof__(name##suffix)));
@@ -124,5 +132,7 @@ TEST(our_declarations_are_those_of_cuda_h){DRIVER_CONSTANTS(SAME_VALUE) DRIVER_F
                                                DRIVER_NEWER_FUNCTIONS(SAME_TYPE) DRIVER_FUNCTIONS(SAME_SYMBOL)
                                                    DRIVER_NEWER_FUNCTIONS(SAME_SYMBOL)}
 #else
-TEST(our_declarations_are_those_of_cuda_h) { skip_because("the CUDA toolkit is not installed"); }
+TEST(our_declarations_are_those_of_cuda_h) {
+    skip_because("the CUDA toolkit, of 12.8 or later, is not installed");
+}
 #endif

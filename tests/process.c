@@ -108,6 +108,16 @@ TEST(cgroup_quotas_limit_the_threads) {
     assert_int_equal(cgroup_processors(temp_path("v1"), "5:cpuset:/other\n3:cpu,cpuacct:/job\n0::/\n"), 4);
 }
 
+TEST(a_cgroups_memory_use_takes_in_the_groups_below_it) {
+    run_command("mkdir -p v1/memory/job/step v2/job && echo 1000 | tee v1/memory/job/memory.limit_in_bytes > "
+                "v2/job/memory.max\n"
+                "printf 'rss 0\\ninactive_anon 1\\nactive_anon 2\\n' | tee v2/job/memory.stat > "
+                "v1/memory/job/memory.stat\n"
+                "printf 'total_inactive_anon 100\\ntotal_active_anon 200\\n' >> v1/memory/job/memory.stat");
+    assert_int_equal(cgroup_memory_left(temp_path("v1"), "4:memory:/job/step\n0::/\n"), 700);
+    assert_int_equal(cgroup_memory_left(temp_path("v2"), "0::/job\n"), 997);
+}
+
 TEST(affinity_limits_the_threads) {
     cpu_set_t all, one;
     assert_int_equal(sched_getaffinity(0, sizeof all, &all), 0);

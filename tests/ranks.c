@@ -49,6 +49,27 @@ TEST(every_type_and_op_reduces_and_nan_propagates) {
     assert_right_on(2, run_command("%s -n 2 xjit run -d cpu types.xir", mpirun_command()));
 }
 
+/* One by one in the type, each 1 is lost or a partial result overflows, whatever the order. */
+TEST(half_types_accumulate_in_f32) {
+    write_program(
+        "halves.xir",
+        "def main():\n"
+        "    def each(t, *values): return roll(array(values, t), rank())\n"
+        "    checks = [all_reduce(each(bf16, 256, 1, 1)) == 258, all_reduce(each(f16, 2048, 1, 1)) == 2050,\n"
+        "              all_reduce(each(f16, 60000, 60000, -60000)) == 60000]\n"
+        "    if PRODUCTS: checks += [all_reduce(each(f16, 1024, 1024, 2**-10), 'prod') == 1024]\n"
+        "    typed = all_reduce(ones(1, bf16)).dtype == bf16\n"
+        "    return {'right': all(all_gather(stack(checks))) & typed, 'ranks': world_size()}\n"
+        "PRODUCTS = True\n");
+    assert_right_on(3, run_command("%s -n 1 xjit run -d interp halves.xir : -n 2 xjit run -d cpu halves.xir",
+                                   mpirun_command()));
+    CommandResult result =
+        run_command("XJIT_NCCL=%s %s -n 3 xjit-emulated run -d libraries halves.xir --set PRODUCTS=False",
+                    built_path("standin/libnccl.so.2"), mpirun_command());
+    assert_right_on(3, result);
+    assert_null(strstr(result.err, "warning"));
+}
+
 static CommandResult run_pair(const char *first, const char *second) {
     write_program("first.xir", arena_printf(test_arena(), "def main():\n    return %s\n", first));
     write_program("second.xir", arena_printf(test_arena(), "def main():\n    return %s\n", second));

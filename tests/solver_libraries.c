@@ -68,14 +68,46 @@ TEST(a_failed_cusolver_call_is_retried_and_then_made_on_the_host) {
     }
 }
 
-TEST(eigenvalues_that_cusolver_gives_up_on_are_found_on_the_host) {
-    const char *source = "def main():\n"
-                         "    w = linalg.eigvalsh(stack([eye(40), 2 * eye(40), 3 * eye(40)]))\n"
-                         "    return {'right': all(w.T == array([1, 2, 3]))}\n";
+TEST(what_cusolver_gives_up_on_is_found_on_the_host) {
+    static const char *const cases[][3] = {{"40", "linalg.eigvalsh(a)", "eigh did not converge for matrix 2"},
+                                           {"4", "linalg.eigvalsh(a)", "eigh did not converge for matrix 2"},
+                                           {"4", "linalg.svd(a)[1]", "svd did not converge for matrix 2"}};
     char *environment = arena_printf(test_arena(), "%s STANDIN_CUSOLVER_DIVERGES=1", standin_failing_at(0));
-    CommandResult result = run_with(environment, "libraries", source);
-    assert_right(result, 1);
-    assert_contains(result.err, "did not converge for matrix 2");
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        Phrase source = phrase_printf("def main():\n"
+                                      "    a = stack([k * eye(%s) for k in (1, 2, 4)])\n"
+                                      "    return {'right': all(%s.T == array([1, 2, 4]))}\n",
+                                      cases[i][0], cases[i][1]);
+        CommandResult result = run_with(environment, "libraries", source.at);
+        assert_right(result, 1);
+        assert_contains(result.err, cases[i][2]);
+    }
+}
+
+TEST(the_batched_routines_that_an_old_cusolver_gets_wrong_are_avoided) {
+    char *environment = arena_printf(test_arena(), "%s STANDIN_CUSOLVER_OLD=1", standin_failing_at(0));
+    assert_right(run_with(environment, "libraries", every_routine), 0);
+}
+
+TEST(the_remedy_names_the_pip_package_for_the_driver_and_the_card) {
+    static const char *const cases[][3] = {
+        {"STANDIN_sm=75", "nvidia-cusolver,", "nvidia-nccl-cu13"},
+        {"STANDIN_sm=70", "nvidia-cusolver-cu12", "nvidia-nccl-cu12"},
+        {"STANDIN_version=12080", "nvidia-cusolver-cu12", "nvidia-nccl-cu12"},
+        {"STANDIN_version=11080", "nvidia-cusolver-cu11", "nvidia-nccl-cu11"}};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        Phrase environment =
+            phrase_printf("%s XJIT_CUSOLVER=absent XJIT_NCCL=absent OMPI_COMM_WORLD_SIZE=1", cases[i][0]);
+        assert_contains(run_with(environment.at, "libraries", one_routine).err, cases[i][1]);
+        assert_contains(
+            run_with(environment.at, "libraries", "def main():\n    return all_reduce(1.0)\n").err,
+            cases[i][2]);
+    }
+}
+
+TEST(a_message_gives_a_card_its_own_compute_capability) {
+    char *environment = arena_printf(test_arena(), "%s STANDIN_sm=120", standin_failing_at(-1));
+    assert_contains(run_with(environment, "libraries", one_routine).err, "on an sm_120 GPU");
 }
 
 TEST(a_library_is_found_in_pips_folders) {
@@ -87,11 +119,10 @@ TEST(a_library_is_found_in_pips_folders) {
     void *function = NULL;
     SharedLibrary library = {.title = "it",
                              .variable = "XJIT_SOUGHT",
-                             .remedy = "",
                              .symbols = (LibrarySymbol[]){{"ncclGroupEnd", (void *)&function, false}, {0}}};
     setenv("VIRTUAL_ENV", temp_path("venv"), true);
     xj_status status =
-        shared_library_open(&library, (const char *[]){"libsought.so.2", "libsought.so.1", NULL});
+        shared_library_open(&library, (const char *[]){"libsought.so.2", "libsought.so.1", NULL}, "");
     unsetenv("VIRTUAL_ENV");
     assert_ok(status);
     assert_non_null(function);

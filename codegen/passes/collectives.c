@@ -1,5 +1,6 @@
-/* Merges collectives. A graph is rebuilt in rounds: first all that waits for no message, then the all_reduce
- * nodes that this makes ready, as one; then what waited only for those; and so on. */
+/* Merges collectives, and widens those that would accumulate in a half type. A graph is rebuilt in rounds:
+ * first all that waits for no message, then the all_reduce nodes that this makes ready, as one; then what
+ * waited only for those; and so on. */
 #include "codegen/passes/passes.h"
 #include "ir/transform.h"
 
@@ -33,8 +34,18 @@ static Rounds find_rounds(Arena *arena, const Graph *g) {
     return rounds;
 }
 
+static bool accumulates(const Node *node) {
+    return node->op == OP_ALL_REDUCE &&
+           (node->attrs->combine == COMBINE_SUM || node->attrs->combine == COMBINE_PROD);
+}
+
 static void push_operands(const Merger *m, const Node *node, Ids *args) {
-    for (int i = 0; i < node->arg_count; i++) PUSH(m->to->arena, *args, m->made[node->args[i]]);
+    adopt_origin(m->to, node);
+    for (int i = 0; i < node->arg_count; i++) {
+        Id x = m->made[node->args[i]];
+        if (accumulates(node)) x = ir_convert(m->to, x, accumulator_dtype(dtype_of(m->to, x)));
+        PUSH(m->to->arena, *args, x);
+    }
 }
 
 static Id copy_other(const Merger *m, Id id) {
@@ -46,8 +57,8 @@ static Id copy_other(const Merger *m, Id id) {
     attrs.body = merge_collectives(m->to->arena, attrs.body);
     attrs.test = merge_collectives(m->to->arena, attrs.test);
     attrs.otherwise = merge_collectives(m->to->arena, attrs.otherwise);
-    adopt_origin(m->to, node);
-    return graph_add(m->to, node->op, args.at, args.count, &attrs);
+    Id made = graph_add(m->to, node->op, args.at, args.count, &attrs);
+    return node->op == OP_RESULT ? ir_convert(m->to, made, node->dtype) : made;
 }
 
 /* Makes one node for each way of combining. */

@@ -57,12 +57,15 @@ static int64_t memory_limit(const char *folder) {
     return limit > 0 ? limit : INT64_MAX;
 }
 
-/* Cached files do not count as used: the kernel gives them up. */
+/* Cached files do not count as used: the kernel gives them up. In version 1, only the total_ counters take in
+ * the groups below. */
 static int64_t memory_left(const char *folder) {
     int64_t limit = memory_limit(folder);
     if (limit == INT64_MAX) return limit;
     Page use = read_page(folder, "memory.stat");
-    return MAX(0, limit - number_after(&use, "inactive_anon ") - number_after(&use, "\nactive_anon "));
+    int64_t total = number_after(&use, "total_inactive_anon ") + number_after(&use, "total_active_anon ");
+    int64_t used = total ?: number_after(&use, "inactive_anon ") + number_after(&use, "\nactive_anon ");
+    return MAX(0, limit - used);
 }
 
 static int64_t tightest_up_from(const char *root, const char *group, Limit limit) {
@@ -92,6 +95,10 @@ static int64_t cgroup_limit(const char *root, const char *membership, const char
 int cgroup_processors(const char *root, const char *membership) {
     int64_t limit = cgroup_limit(root, membership, "cpu", processor_limit);
     return (int)MIN(limit, INT_MAX);
+}
+
+int64_t cgroup_memory_left(const char *root, const char *membership) {
+    return cgroup_limit(root, membership, "memory", memory_left);
 }
 
 int allowed_processors(void) {

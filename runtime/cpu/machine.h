@@ -10,6 +10,7 @@ int usable_processors(void);
 /* The processors that the quotas of a cgroup and its ancestors pay for, or INT_MAX. `membership` is the text
  * of /proc/self/cgroup, and `root` is where cgroups are mounted. */
 int cgroup_processors(const char *root, const char *membership);
+int64_t cgroup_memory_left(const char *root, const char *membership); /* likewise, in bytes; or INT64_MAX */
 
 int64_t host_total_bytes(void);
 int64_t host_available_bytes(void); /* swap included */

@@ -81,15 +81,19 @@ typedef struct CUgraphExec_st *CudaReplay;
     X(DRIVER_NO_JIT, CUDA_ERROR_JIT_COMPILER_NOT_FOUND, 221)                                                 \
     X(DRIVER_PTX_TOO_NEW, CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222)                                           \
     X(DRIVER_JIT_DISABLED, CUDA_ERROR_JIT_COMPILATION_DISABLED, 223)                                         \
+    X(DRIVER_CONTAINED, CUDA_ERROR_CONTAINED, 226)                                                           \
     X(DRIVER_ILLEGAL_ADDRESS, CUDA_ERROR_ILLEGAL_ADDRESS, 700)                                               \
     X(DRIVER_OUT_OF_RESOURCES, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, 701)                                      \
     X(DRIVER_TIMEOUT, CUDA_ERROR_LAUNCH_TIMEOUT, 702)                                                        \
     X(DRIVER_ASSERTION, CUDA_ERROR_ASSERT, 710)                                                              \
     X(DRIVER_FIRST_FAULT, CUDA_ERROR_HARDWARE_STACK_ERROR, 714)                                              \
     X(DRIVER_LAST_FAULT, CUDA_ERROR_LAUNCH_FAILED, 719)                                                      \
+    X(DRIVER_TENSOR_MEMORY_LEAK, CUDA_ERROR_TENSOR_MEMORY_LEAK, 721)                                         \
     X(DRIVER_NOT_READY, CUDA_ERROR_SYSTEM_NOT_READY, 802)                                                    \
     X(DRIVER_MISMATCH, CUDA_ERROR_SYSTEM_DRIVER_MISMATCH, 803)                                               \
     X(DRIVER_NO_COMPATIBILITY, CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE, 804)                               \
+    X(DRIVER_MPS_TERMINATED, CUDA_ERROR_MPS_CLIENT_TERMINATED, 810)                                          \
+    X(DRIVER_EXTERNAL_DEVICE, CUDA_ERROR_EXTERNAL_DEVICE, 911)                                               \
     X(DRIVER_UNKNOWN, CUDA_ERROR_UNKNOWN, 999)                                                               \
     X(DEVICE_MULTIPROCESSORS, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                                  \
     X(DEVICE_MAJOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                                        \

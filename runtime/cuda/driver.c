@@ -10,7 +10,9 @@
 
 enum { OLDEST_VERSION = 11000 };
 
-const char *const driver_files[] = {"libcuda.so.1", "/usr/lib/wsl/lib/libcuda.so.1", NULL};
+/* WSL2's goes first. A Linux driver that is installed there sees no GPU, and cuSOLVER and NCCL would take it
+ * too, if it were the first of that name to be loaded. */
+const char *const driver_files[] = {"/usr/lib/wsl/lib/libcuda.so.1", "libcuda.so.1", NULL};
 
 static const char STUB[] =
     "this libcuda.so.1 is the CUDA toolkit's stub, not the driver. Take the stubs folder out "
@@ -36,6 +38,9 @@ static const struct {
     {DRIVER_PTX_TOO_NEW, XJ_UNAVAILABLE,
      "the driver's JIT library is older than its libcuda. Reinstall the driver"},
     {DRIVER_JIT_DISABLED, XJ_UNAVAILABLE, "the driver's JIT is turned off. Unset CUDA_DISABLE_PTX_JIT"},
+    {DRIVER_CONTAINED, XJ_DEVICE_LOST,
+     "the GPU has a hardware fault, or another's memory was misused over NVLink: see nvidia-smi -q and "
+     "dmesg"},
     {DRIVER_OUT_OF_RESOURCES, XJ_DEVICE_ERROR,
      "a kernel needs more registers than the GPU has. Please report this; a lower fusion level may avoid it"},
     {DRIVER_TIMEOUT, XJ_DEVICE_LOST,
@@ -45,12 +50,15 @@ static const struct {
      "libcuda and the kernel's NVIDIA module differ in version. Reboot, or reinstall the driver"},
     {DRIVER_NO_COMPATIBILITY, XJ_UNAVAILABLE,
      "this GPU cannot use a forward-compatibility libcuda. Take cuda/compat out of the library path"},
+    {DRIVER_MPS_TERMINATED, XJ_DEVICE_LOST, "the MPS server has cut this process off: see its log"},
+    {DRIVER_EXTERNAL_DEVICE, XJ_DEVICE_LOST, "a device that shares data with the GPU has failed: see dmesg"},
     {DRIVER_UNKNOWN, XJ_DEVICE_ERROR,
      "the driver gave no reason. After a suspend or an update, reload the nvidia_uvm module or reboot"},
 };
 
 static bool is_fault(CudaResult result) {
     return result == DRIVER_ILLEGAL_ADDRESS || result == DRIVER_ASSERTION ||
+           result == DRIVER_TENSOR_MEMORY_LEAK ||
            (result >= DRIVER_FIRST_FAULT && result <= DRIVER_LAST_FAULT);
 }
 
@@ -72,13 +80,13 @@ xj_status driver_failure(Driver *driver, CudaResult result, const char *function
                      status == XJ_DEVICE_LOST ? ". The GPU is unusable until this process ends" : "");
 }
 
-/* It stays open for good: a driver that has started cannot be unloaded. */
-static void *open_library(const char *const *files, Phrase *problem) {
-    for (const char *const *file = files; *file; file++) {
-        void *library = dlopen(*file, RTLD_LAZY | RTLD_LOCAL);
+/* Opens the first of the files that loads, and steps past it. It stays open for good: a driver that has
+ * started cannot be unloaded. */
+static void *open_next(const char *const **files, Phrase *problem) {
+    while (**files) {
+        void *library = dlopen(*(*files)++, RTLD_LAZY | RTLD_LOCAL);
         if (library) return library;
-        const char *reason = dlerror();
-        if (file == files) *problem = phrase_printf("%s", reason);
+        *problem = phrase_printf("%s", dlerror());
     }
     return NULL;
 }
@@ -87,6 +95,7 @@ static xj_status start(Driver *driver, void *library) {
 #define NEEDED(name, suffix, parameters) {#name #suffix, (void *)&driver->name, false},
 #define OPTIONAL(name, suffix, parameters) {#name #suffix, (void *)&driver->name, true},
     const LibrarySymbol symbols[] = {DRIVER_FUNCTIONS(NEEDED) DRIVER_NEWER_FUNCTIONS(OPTIONAL){0}};
+    memset(driver, 0, sizeof *driver);
     const char *missing = find_symbols(library, symbols);
     CudaResult result = driver->cuDriverGetVersion ? driver->cuDriverGetVersion(&driver->version) : 0;
     if (result == DRIVER_IS_STUB) return set_error(XJ_UNAVAILABLE, STUB);
@@ -114,8 +123,16 @@ xj_status driver_open(Driver *driver, const char *const *files) {
     const char *named[] = {secure_getenv("XJIT_LIBCUDA"), NULL};
     bool overridden = named[0] && *named[0];
     Phrase problem = {0};
-    void *library = open_library(overridden ? named : files, &problem);
-    if (library) return start(driver, library);
+    if (overridden) files = named;
+    void *first = open_next(&files, &problem);
+    if (first) {
+        xj_status status = start(driver, first);
+        for (void *other; (status || !driver->device_count) && (other = open_next(&files, &problem));) {
+            status = start(driver, other);
+            if (status || !driver->device_count) status = start(driver, first); /* for its message */
+        }
+        return status;
+    }
 
     set_error(
         XJ_UNAVAILABLE,
@@ -128,7 +145,8 @@ xj_status driver_open(Driver *driver, const char *const *files) {
 
 /* NVML comes with the driver. */
 int64_t driver_free_bytes(Driver *driver, int device) {
-    static const char *const files[] = {"libnvidia-ml.so.1", "/usr/lib/wsl/lib/libnvidia-ml.so.1", NULL};
+    const char *const *files =
+        (const char *[]){"/usr/lib/wsl/lib/libnvidia-ml.so.1", "libnvidia-ml.so.1", NULL};
     struct Memory {
         unsigned long long total, free, used;
     } memory;
@@ -143,7 +161,7 @@ int64_t driver_free_bytes(Driver *driver, int device) {
                                      {"nvmlShutdown", (void *)&shut_down},
                                      {0}};
     char bus[32];
-    void *library = open_library(files, &(Phrase){0});
+    void *library = open_next(&files, &(Phrase){0});
     if (!library || find_symbols(library, symbols) || driver->cuDeviceGetPCIBusId(bus, sizeof bus, device) ||
         init())
         return -1;

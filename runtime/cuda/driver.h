@@ -19,8 +19,8 @@ typedef struct {
 /* Where the driver is looked for, up to a NULL, unless XJIT_LIBCUDA names its file. */
 extern const char *const driver_files[];
 
-/* Opens and starts the driver. If there is none, or it has no GPU, that is no failure: `device_count` is 0,
- * with a message. */
+/* Opens and starts the first driver that sees a GPU. If there is no driver or no GPU, that is no failure:
+ * `device_count` is 0, with a message. */
 xj_status driver_open(Driver *driver, const char *const *files);
 
 /* XJ_OK for success. Otherwise sets a message with the cause and the remedy. */

@@ -62,6 +62,7 @@ static xj_status choose_target(xj_device *device) {
         return set_error(XJ_UNAVAILABLE,
                          "it is an sm_%d, and xjit needs sm_%d (GTX 10 series) or later. Use the CPU", sm,
                          OLDEST_SM);
+    device->sm = sm;
     device->driver_version = driver_of(device)->version;
     device->target = target_gpu(sm, device->driver_version, values[2], values[3]);
     return XJ_OK;

@@ -19,11 +19,8 @@ static struct {
 
 #define SYMBOL(name, ...) {#name, (void *)&mpi.name, false},
 static const LibrarySymbol symbols[] = {MPI_FUNCTIONS(SYMBOL) MPI_OBJECTS(SYMBOL){0}};
-static SharedLibrary library = {.title = "Open MPI",
-                                .variable = "XJIT_MPI",
-                                .symbols = symbols,
-                                .global = true,
-                                .remedy = "install it (on Debian, openmpi-bin)"};
+static SharedLibrary library = {
+    .title = "Open MPI", .variable = "XJIT_MPI", .symbols = symbols, .global = true};
 
 /* What a rank is about to do. */
 typedef struct {
@@ -111,7 +108,8 @@ static void combine_elements(void *in, void *in_and_out, int *count,
 }
 
 static xj_status start_mpi(void) {
-    xj_status status = shared_library_open(&library, (const char *[]){"libmpi.so.40", NULL});
+    xj_status status = shared_library_open(&library, (const char *[]){"libmpi.so.40", NULL},
+                                           "install it (on Debian, openmpi-bin)");
     if (status) return status;
     world.intents = heap_alloc(world_size() * sizeof *world.intents);
     if (!world.intents) return XJ_OUT_OF_MEMORY;

@@ -13,10 +13,7 @@ static struct {
 
 #define SYMBOL(result, name, parameters) {#name, (void *)&nccl.name, false},
 static const LibrarySymbol symbols[] = {NCCL_FUNCTIONS(SYMBOL, NcclId){0}};
-static SharedLibrary library = {.title = "NCCL",
-                                .variable = "XJIT_NCCL",
-                                .symbols = symbols,
-                                .remedy = "install it (libnccl2, or pip's nvidia-nccl)"};
+static SharedLibrary library = {.title = "NCCL", .variable = "XJIT_NCCL", .symbols = symbols};
 
 /* What each rank tells the others as NCCL starts. */
 typedef struct {
@@ -47,8 +44,9 @@ static bool all_succeeded(GpuRanks *ranks, xj_status status, int size) {
     return !ranks->own.problem.at[0];
 }
 
-static void start_nccl(GpuRanks *ranks, int rank, int size) {
-    xj_status status = shared_library_open(&library, (const char *[]){"libnccl.so.2", NULL});
+static void start_nccl(GpuRanks *ranks, const xj_device *gpu, int rank, int size) {
+    Phrase remedy = phrase_printf("install it (libnccl2, or pip's nvidia-nccl-cu%d)", cuda_release_for(gpu));
+    xj_status status = shared_library_open(&library, (const char *[]){"libnccl.so.2", NULL}, remedy.at);
     if (!status && rank == 0) status = check(nccl.ncclGetUniqueId(&ranks->own.id), "ncclGetUniqueId");
     if (!all_succeeded(ranks, status, size)) return;
     status = check(nccl.ncclCommInitRank(&ranks->world, size, ranks->all[0].id, rank), "ncclCommInitRank");
@@ -114,7 +112,7 @@ xj_status ranks_on_gpu(GpuRanks **ranks, Queue queue, const Call *call, const vo
     if (!*ranks) {
         *ranks = heap_alloc(sizeof **ranks + size * sizeof(Report));
         if (!*ranks) return XJ_OUT_OF_MEMORY;
-        start_nccl(*ranks, rank, size);
+        start_nccl(*ranks, queue.device, rank, size);
     }
     const char *problem = (*ranks)->own.problem.at;
     if (*problem) set_error(XJ_UNAVAILABLE, "%s", problem);

@@ -14,6 +14,8 @@ enum {
     MAX_BATCH = 32768,    /* of one call, which keeps inside a grid's limits */
     MAX_EIGH_BATCH = 512, /* of larger matrices, whose workspace is large */
     MAX_TEMPORARIES = 4,
+    FIRST_RIGHT_BATCHES =
+        11102, /* CUDA 11.3.1's version: before it, syevjBatched and potrfBatched can be wrong */
 };
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
@@ -33,12 +35,10 @@ static struct {
 static const LibrarySymbol symbols[] = {CUSOLVER_FUNCTIONS(NEEDED) CUSOLVER_NEWER_FUNCTIONS(OPTIONAL)
                                             CUSOLVER_ROUTINES(PAIR, void){0}};
 
-static SharedLibrary library = {.title = "cuSOLVER",
-                                .variable = "XJIT_CUSOLVER",
-                                .symbols = symbols,
-                                .remedy = "install the CUDA toolkit or pip's nvidia-cusolver"};
+static SharedLibrary library = {.title = "cuSOLVER", .variable = "XJIT_CUSOLVER", .symbols = symbols};
 
 struct GpuSolver {
+    int version;
     Cusolver cusolver;
     Cublas cublas;
     SolverParams params;
@@ -62,7 +62,7 @@ static void check_code(const Job *job, const char *name, CudaEnum code) {
     fail(XJ_DEVICE_ERROR,
          "cuSOLVER's %s failed with status %u, on an sm_%d GPU with %s free: it needs some 200 MiB, and a "
          "release that supports the GPU (XJIT_CUSOLVER names another)",
-         name, code, device->target.sm, bytes_text(device->backend->available_bytes(device)).at);
+         name, code, device->sm, bytes_text(device->backend->available_bytes(device)).at);
 }
 
 #define CALL(job, name, ...) check_code(job, #name, api.name(__VA_ARGS__))
@@ -86,6 +86,7 @@ static void prepare_solver(const Job *job) {
     GpuSolver *solver = job->solver;
     Cusolver made = NULL;
     if (!solver->cusolver) {
+        if (api.cusolverGetVersion) CALL(job, cusolverGetVersion, &solver->version);
         CALL(job, cusolverDnCreate, &made);
         solver->cusolver = made;
     }
@@ -193,7 +194,7 @@ static void run_eigh(Job *job, const Routine *r) {
     void *a = r->arrays[0], *w = r->arrays[1];
     CudaEnum vectors = r->attrs->vectors, type = r->precision;
     int length = 0, n = r->n, batch = (int)r->batch;
-    if (n <= MAX_JACOBI_SIZE) {
+    if (n <= MAX_JACOBI_SIZE && solver->version >= FIRST_RIGHT_BATCHES) {
         SOLVER(job, syevjBatched_bufferSize, vectors, CUDA_LOWER, n, a, n, w, &length, solver->eigh_params,
                batch);
         SOLVER(job, syevjBatched, vectors, CUDA_LOWER, n, a, n, w, reals(job, length), length,
@@ -233,20 +234,23 @@ static void (*const runners[OP_COUNT])(Job *job, const Routine *r) = {
     [OP_GESVD] = run_svd,
 };
 
-static int64_t batch_limit(const Routine *r) {
+static int64_t batch_limit(const GpuSolver *solver, const Routine *r) {
     if (r->op == OP_GEQRF || r->m != r->n) return 1;
+    if ((r->op == OP_SYEVD || r->op == OP_POTRF) && solver->version < FIRST_RIGHT_BATCHES) return 1;
     if (r->op == OP_SYEVD && r->n > MAX_JACOBI_SIZE)
         return api.cusolverDnXsyevBatched ? MAX(1, MIN(MAX_EIGH_BATCH, INT32_MAX / r->n / r->n)) : 1;
     return r->n <= r->batch * ROWS_PER_MATRIX ? MAX_BATCH : 1;
 }
 
 /* A routine is given only finite matrices, yet cuSOLVER's eigh does not converge on some of low rank, such as
- * one with a block of ones. */
+ * one with a block of ones; and the Jacobi routines give up after a number of sweeps. */
 static void require_convergence(const Job *job, const Routine *r) {
     int *info = NEW(job->arena, int, r->batch);
     fail_unless_ok(queue_copy(job->queue, info, routine_info(r), r->batch * (int64_t)sizeof *info, TO_HOST));
     for (int64_t i = 0; i < r->batch; i++)
-        if (info[i]) fail(XJ_DEVICE_ERROR, "cuSOLVER's eigh did not converge for matrix %ld", i);
+        if (info[i])
+            fail(XJ_DEVICE_ERROR, "cuSOLVER's %s did not converge for matrix %ld",
+                 r->op == OP_SYEVD ? "eigh" : "svd", i);
 }
 
 static void run_call(Job *job, const Call *call, const void *const *operands, void *const *results) {
@@ -257,12 +261,12 @@ static void run_call(Job *job, const Call *call, const void *const *operands, vo
             queue_copy(job->queue, results[i], operands[i], all.batch * all.strides[i], ON_DEVICE));
     fail_unless_ok(
         job->queue.device->backend->zero(job->queue, routine_info(&all), all.batch * (int64_t)sizeof(int)));
-    for (int64_t first = 0, limit = batch_limit(&all); first < all.batch; first += limit) {
+    for (int64_t first = 0, limit = batch_limit(job->solver, &all); first < all.batch; first += limit) {
         job->r = routine_part(all, first, MIN(limit, all.batch - first));
         runners[call->op](job, &job->r);
         release_temporaries(job);
     }
-    if (call->op == OP_SYEVD && all.n > MAX_JACOBI_SIZE) require_convergence(job, &all);
+    if (call->op == OP_SYEVD || call->op == OP_GESVD) require_convergence(job, &all);
 }
 
 static xj_status try_call(Job *job, const Call *call, const void *const *operands, void *const *results) {
@@ -275,11 +279,19 @@ static xj_status try_call(Job *job, const Call *call, const void *const *operand
     return status;
 }
 
+/* CUDA 13's file is the first, and its pip package has no suffix. */
+static xj_status open_cusolver(int release) {
+    static const char *const files[] = {"libcusolver.so.12", "libcusolver.so.11", "libcusolver.so.10", NULL};
+    Phrase remedy = phrase_printf("install the CUDA %d toolkit or pip's nvidia-cusolver%s", release,
+                                  release == 13   ? ""
+                                  : release == 12 ? "-cu12"
+                                                  : "-cu11");
+    return shared_library_open(&library, &files[release < 13], remedy.at);
+}
+
 xj_status solver_on_gpu(GpuSolver **solver, Queue queue, const Call *call, const void *const *operands,
                         void *const *results, bool *declined) {
-    static const char *const files[] = {"libcusolver.so.12", "libcusolver.so.11", "libcusolver.so.10", NULL};
-    bool cuda_13 = queue.device->driver_version >= 13000 && queue.device->target.sm >= 75;
-    *declined = shared_library_open(&library, cuda_13 ? files : &files[1]) != XJ_OK;
+    *declined = open_cusolver(cuda_release_for(queue.device)) != XJ_OK;
     if (*declined) return XJ_OK;
     if (!*solver) *solver = heap_alloc(sizeof **solver);
     if (!*solver) return XJ_OUT_OF_MEMORY;

@@ -32,8 +32,9 @@ enum { CUDA_AS_IS = 0, CUDA_LOWER = 0, CUDA_UPPER = 1, CUDA_ON_LEFT = 0 };
     X(cublasDestroy_v2, (Cublas))                                                                            \
     X(cublasSetStream_v2, (Cublas, SolverStream))        
 
-/* Since CUDA 12.6. A type is 0 for f32 and 1 for f64. */
+/* A release may lack these; XsyevBatched came with CUDA 12.6. A type is 0 for f32 and 1 for f64. */
 #define CUSOLVER_NEWER_FUNCTIONS(X)                                                                          \
+    X(cusolverGetVersion, (int *))                                                                           \
     X(cusolverDnXsyevBatched_bufferSize, (Cusolver, SolverParams, CudaEnum vectors, CudaEnum triangle,       \
         int64_t n, CudaEnum a_type, const void *a, int64_t lda, CudaEnum w_type, const void *w,              \
         CudaEnum type, size_t *bytes, size_t *host_bytes, int64_t batch))                                    \

@@ -38,10 +38,7 @@ static const LibrarySymbol symbols[] = {
     LAPACKE_ROUTINES(PAIR, void){0},
 };
 
-static SharedLibrary library = {.title = "LAPACKE",
-                                .variable = "XJIT_LAPACKE",
-                                .symbols = symbols,
-                                .remedy = "install it (on Debian, liblapacke and libopenblas0)"};
+static SharedLibrary library = {.title = "LAPACKE", .variable = "XJIT_LAPACKE", .symbols = symbols};
 
 /* OpenBLAS maps a buffer for each thread that it starts or that calls it, and tries for ever if it cannot. */
 static bool has_address_space(int64_t bytes) {
@@ -64,7 +61,8 @@ static xj_status open_lapacke(void) {
                 bytes_text(bytes).at);
         has_room = true;
     }
-    return shared_library_open(&library, (const char *[]){"liblapacke.so.3", "libopenblas.so.0", NULL});
+    return shared_library_open(&library, (const char *[]){"liblapacke.so.3", "libopenblas.so.0", NULL},
+                               "install it (on Debian, liblapacke and libopenblas0)");
 }
 
 /* OpenBLAS has one thread count for the whole process. It is lowered while calls are under way, and put back

@@ -17,6 +17,7 @@ static Standin *gpu;
 static xj_device *device;
 static xj_program *program;
 static xj_array *array;
+static xj_device_options device_options = {sizeof device_options};
 
 static void check(bool truth, const char *text, int line) {
     if (truth) return;
@@ -32,7 +33,7 @@ static const char EVERY_STEP[] =
     "    return cond(y[0] > 0, lambda: y * 2, lambda: barrier(flip(barrier(flip(y) + 1)) + 1) + y)\n";
 
 static xj_status start_with(xj_graph *graph) {
-    xj_status status = xj_device_open("cuda", &device);
+    xj_status status = xj_device_open_with("cuda", &device_options, &device);
     if (!status) status = xj_compile(graph, device, NULL, &program);
     return status ? status : xj_array_new(device, XJ_F32, XJ_SHAPE(64), &array);
 }
@@ -66,9 +67,14 @@ static void finish(void) {
 static void walk_wsl(char **arguments) {
     (void)arguments;
     Driver driver;
-    CHECK(strcmp(driver_files[1], "/usr/lib/wsl/lib/libcuda.so.1") == 0);
-    CHECK(!driver_open(&driver, (const char *[]){"libcuda.absent.1", "lib/libcuda.so.1", NULL}));
+    unsetenv("XJIT_LIBCUDA");
+    CHECK(strcmp(driver_files[0], "/usr/lib/wsl/lib/libcuda.so.1") == 0);
+    CHECK(system("cp lib/libcuda.so.1 lib/other.so") == 0);
+    gpu->gpus = 0;
+    CHECK(!driver_open(&driver, (const char *[]){"libcuda.absent.1", "libcuda.so.1", "lib/other.so", NULL}));
     CHECK(driver.device_count == 1);
+    CHECK(!driver_open(&driver, (const char *[]){"libcuda.so.1", "libm.so.6", NULL}));
+    CHECK(driver.device_count == 0 && strstr(xj_last_error(), "sees no GPU"));
 }
 
 static void walk_target(char **arguments) {
@@ -76,6 +82,7 @@ static void walk_target(char **arguments) {
           "    a = barrier(outer(tile(x, 16), tile(x, 16)))\n"
           "    return sum(softmax(a @ a.T) + (a.astype(bf16) @ a.astype(bf16)), axis=0)[:64]\n");
     CHECK(gpu->ptx_sm == strtol(arguments[0], NULL, 10) && gpu->ptx == strtol(arguments[1], NULL, 10));
+    CHECK(device->sm == gpu->sm);
     for (int i = 0; i < 3; i++) CHECK(!run());
     CHECK(gpu->launches > 0 && (gpu->replays > 0) == (gpu->version >= 11040));
 }
@@ -96,6 +103,14 @@ static void walk_replay(char **arguments) {
         CHECK(!xj_run(program, &array, 1, &other, 1) && !xj_run(program, &other, 1, &array, 1));
     CHECK(gpu->launches == 30 && gpu->replays == 8);
     xj_array_free(other);
+}
+
+static void walk_no_graphs(char **arguments) {
+    (void)arguments;
+    device_options.no_cuda_graphs = true;
+    start("def main(x: f32[64]):\n    return fori_loop(0, 1000, lambda i, y: y * 2, x)\n");
+    CHECK(!run() && !run());
+    CHECK(gpu->launches == 2000 && gpu->replays == 0);
 }
 
 static void walk_cache(char **arguments) {
@@ -138,11 +153,11 @@ static void walk_stream(char **arguments) {
 }
 
 static void walk_lost(char **arguments) {
-    (void)arguments;
     start(ONE_STEP);
-    gpu->launch_result = DRIVER_ILLEGAL_ADDRESS;
     CHECK(!run());
+    gpu->every_result = strtol(arguments[0], NULL, 10);
     CHECK(xj_device_wait(device) == XJ_DEVICE_LOST && strstr(xj_last_error(), "until this process ends"));
+    gpu->every_result = 0;
     CHECK(run() == XJ_DEVICE_LOST);
     CHECK(xj_array_to_host(array, (float[64]){0}, 256) == XJ_DEVICE_LOST);
 }
@@ -207,11 +222,17 @@ int main(int argc, char **argv) {
     static const struct {
         const char *name;
         void (*walk)(char **arguments);
-    } scenarios[] = {{"wsl", walk_wsl},       {"target", walk_target},
-                     {"replay", walk_replay}, {"cache", walk_cache},
-                     {"memory", walk_memory}, {"stream", walk_stream},
-                     {"lost", walk_lost},     {"fork", walk_fork},
-                     {"calls", walk_calls},   {"allocations", walk_allocations}};
+    } scenarios[] = {{"wsl", walk_wsl},
+                     {"target", walk_target},
+                     {"replay", walk_replay},
+                     {"cache", walk_cache},
+                     {"memory", walk_memory},
+                     {"stream", walk_stream},
+                     {"lost", walk_lost},
+                     {"fork", walk_fork},
+                     {"calls", walk_calls},
+                     {"allocations", walk_allocations},
+                     {"no_graphs", walk_no_graphs}};
     void *library = dlopen("libcuda.so.1", RTLD_LAZY);
     gpu = library ? dlsym(library, "standin") : NULL;
     CHECK(gpu && argc > 1);

@@ -21,7 +21,7 @@ def declarations(header):
     structs = {}
     for name, body in re.findall(r"typedef struct (\w+) {(.*?)\n}", text, re.S):
         body = re.sub(r"\(\*(\w+)\)\(.*?\)", r"\1", body, flags=re.S)
-        structs[name] = re.findall(r"(\w+)(?:\[\w+\])?[,;]", body)
+        structs[name] = re.findall(r"\b([a-z]\w*)(?:\[\w+\])?[,;]", body)
     return enumerators, structs
 
 

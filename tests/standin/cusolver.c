@@ -1,8 +1,9 @@
 /* A stand-in for cuSOLVER and cuBLAS that works in host memory, through LAPACKE.
  *
  * STANDIN_CUSOLVER_FAILS=N makes the Nth call fail, and -N every call from the Nth on.
- * STANDIN_CUSOLVER_DIVERGES makes eigh give up on a batch's last matrix. At exit it prints how
- * many calls there were, and how many handles are still open. The file includes itself for each precision. */
+ * STANDIN_CUSOLVER_DIVERGES makes eigh and svd give up on a batch's last matrix. STANDIN_CUSOLVER_OLD makes
+ * it CUDA 11.3.0's, whose syevjBatched and potrfBatched are wrong. At exit it prints how many calls there
+ * were, and how many handles are still open. The file includes itself for each precision. */
 // NOLINTBEGIN(bugprone-macro-parentheses, misc-unused-parameters, readability-non-const-parameter)
 #ifndef Real
 
@@ -34,6 +35,13 @@ static CudaEnum outcome(const void *handle) {
 
 __attribute__((destructor)) static void report(void) {
     fprintf(stderr, "cusolver: %ld calls, %ld handles open\n", calls, handles);
+}
+
+static int is_old(void) { return getenv("STANDIN_CUSOLVER_OLD") != NULL; }
+
+CudaEnum cusolverGetVersion(int *version) {
+    *version = is_old() ? 11101 : 11102;
+    return 0;
 }
 
 #define HANDLE(Type, create, destroy) \
@@ -163,6 +171,7 @@ CudaEnum TYPED(cusolverDn, potrfBatched)(Cusolver handle, CudaEnum triangle, int
                                          int *info, int batch) {
     BEGIN(handle);
     for (int i = 0; i < batch; i++) info[i] = LAPACK(potrf, triangle_letter(triangle), n, a[i], lda);
+    a[0][0] += (Real)is_old();
     return 0;
 }
 
@@ -182,6 +191,7 @@ CudaEnum TYPED(cusolverDn, syevjBatched)(Cusolver handle, CudaEnum vectors, Cuda
         info[i] = LAPACK(syevd, "NV"[vectors], triangle_letter(triangle), n, &a[i * lda * n], lda, &w[i * n],
                          work, length, integers, 5 * n + 3);
     if (getenv("STANDIN_CUSOLVER_DIVERGES")) info[batch - 1] = 1;
+    if ((void *)params != handle) w[0] += (Real)is_old(); /* not on syevd's behalf */
     return 0;
 }
 
@@ -202,6 +212,7 @@ CudaEnum TYPED(cusolverDn, gesvdjBatched)(Cusolver handle, CudaEnum vectors, int
                          length, integers);
         for (int k = 0; k < n * n; k++) v[(i * n + k / n) * ldv + k % n] = vt[k % n * n + k / n];
     }
+    if (getenv("STANDIN_CUSOLVER_DIVERGES")) info[batch - 1] = n + 1;
     return 0;
 }
 

@@ -2,13 +2,15 @@
  * run against the stand-ins for cuSOLVER and NCCL. One may be open at a time. */
 #include "runtime/calls.h"
 
+#include <stdlib.h>
+
 static GpuSolver *solver;
 static GpuRanks *ranks;
 
 static xj_status open_device(xj_device *device) {
     xj_status status = cpu_backend.open(device);
-    device->driver_version = 13000;
-    device->target.sm = 90;
+    device->driver_version = (int)strtol(getenv("STANDIN_version") ?: "13000", NULL, 10);
+    device->sm = (int)strtol(getenv("STANDIN_sm") ?: "90", NULL, 10);
     return status;
 }
 
