@@ -62,11 +62,22 @@ void *allocate(size_t count, size_t size); /* zeroed; exits without memory */
 /* Says what is being done, on a terminal and once it has taken a while. NULL takes the line away. */
 void show_progress(const char *activity, void *unused);
 
-/* Ctrl-C and SIGTERM wait, until a call with NULL, while this file is put in place; but not for a pipe. */
+/* Signals that end the process wait, until a call with NULL, while this file is put in place; but not for a
+ * pipe. */
 void hold_interrupts_for(const char *path);
 
-void print_json_string(const char *string);
+void print_json_string(const char *string); /* bytes that are not UTF-8 become U+FFFD */
 void print_size(int64_t bytes);
+
+/* ---- sources.c ---- */
+
+/* Call it before the program or an input is opened. */
+void note_source(const char *path, bool is_input);
+
+/* Exits if `path` is the program, or perhaps an input, by any name. */
+void refuse_to_replace_source(const char *flag, const char *path, bool inputs_too);
+
+void warn_of_changed_inputs(void);
 
 /* ---- job.c ---- */
 
@@ -86,6 +97,9 @@ xj_status do_job(const Options *options, bool on_device, xj_status (*work)(const
 
 /* The path with this process's rank for "{rank}", to be freed. */
 char *path_for_rank(const char *path);
+
+bool has_suffix(const char *path, const char *suffix);
+bool is_array_file_name(const char *path);
 
 /* Whether this process prints results: it is alone, or rank 0. */
 bool is_first_rank(void);

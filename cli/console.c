@@ -85,10 +85,28 @@ void *allocate(size_t count, size_t size) {
     return memory;
 }
 
+/* The bytes of the UTF-8 character at `at`, or 0. The second's range rules out overlong forms, surrogates and
+ * what lies past U+10FFFF. */
+static int character_bytes(const unsigned char *at) {
+    if (*at < 0xc2 || *at > 0xf4) return *at < 0x80;
+    if (at[1] < (*at == 0xe0 ? 0xa0 : *at == 0xf0 ? 0x90 : 0x80)) return 0;
+    if (at[1] > (*at == 0xed ? 0x9f : *at == 0xf4 ? 0x8f : 0xbf)) return 0;
+    int bytes = 2 + (*at >= 0xe0) + (*at >= 0xf0);
+    for (int i = 2; i < bytes; i++)
+        if ((at[i] & 0xc0) != 0x80) return 0;
+    return bytes;
+}
+
 void print_json_string(const char *string) {
     putchar('"');
-    for (const unsigned char *at = (const unsigned char *)string; *at; at++)
-        printf(*at < ' ' ? "\\u%04x" : *at == '"' || *at == '\\' ? "\\%c" : "%c", *at);
+    for (const unsigned char *at = (const unsigned char *)string; *at;) {
+        int bytes = character_bytes(at);
+        if (!bytes || *at < ' ')
+            printf("\\u%04x", bytes ? *at : 0xfffd);
+        else
+            printf("%s%.*s", *at == '"' || *at == '\\' ? "\\" : "", bytes, at);
+        at += bytes ?: 1;
+    }
     putchar('"');
 }
 
@@ -122,10 +140,20 @@ void hold_interrupts_for(const char *path) {
     if (pending_signal) interrupt(pending_signal);
 }
 
+/* One that is ignored, as under nohup, or that a profiler handles, is left alone. */
+static void catch_if_default(int signal_number) {
+    struct sigaction old;
+    if (!sigaction(signal_number, NULL, &old) && old.sa_handler == SIG_DFL)
+        (void)signal(signal_number, interrupt);
+}
+
 void console_start(void) {
+    static const int ending[] = {SIGHUP,  SIGQUIT,   SIGTERM, SIGUSR1, SIGUSR2, SIGPIPE,
+                                 SIGALRM, SIGVTALRM, SIGPROF, SIGXCPU, SIGIO,   SIGPWR};
     on_terminal = isatty(STDERR_FILENO) && strcmp(getenv("TERM") ?: "", "dumb") != 0;
     signal(SIGINT, interrupt);
-    (void)signal(SIGTERM, interrupt);
+    for (int i = 0; i < COUNT_OF(ending); i++) catch_if_default(ending[i]);
+    for (int number = SIGRTMIN; number <= SIGRTMAX; number++) catch_if_default(number);
     signal(SIGXFSZ, SIG_IGN); /* so that a write past the size limit is an error that can be reported */
     xj_set_warning_handler(print_warning, NULL);
 }

@@ -36,6 +36,25 @@ bool will_write(const char *path) {
     return true;
 }
 
+bool has_suffix(const char *path, const char *suffix) {
+    return strcasecmp(strrchr(path, '.') ?: "", suffix) == 0;
+}
+
+bool is_array_file_name(const char *path) {
+    return has_suffix(path, ".npy") || has_suffix(path, ".npz") || has_suffix(path, ".safetensors");
+}
+
+/* Outputs may replace inputs, as a step of training does. A picture may not, even those of another job. */
+static void protect_sources(const Options *options) {
+    if (!options->svg && !options->output) return;
+    char *path = path_for_rank(options->svg ?: options->output);
+    refuse_to_replace_source(options->svg ? "--svg" : "--output", path, options->svg);
+    bool named_as_source = is_array_file_name(path) || has_suffix(path, ".xir") || has_suffix(path, ".mlir");
+    if (options->svg && named_as_source && !access(path, F_OK))
+        exit_usage("--svg %s would replace a program or an array file: name another file", path);
+    free(path);
+}
+
 static bool is_number(const char *text) {
     char *end;
     (void)strtod(text, &end);
@@ -52,8 +71,9 @@ static xj_status add_input(xj_inputs *inputs, const char *given) {
         value = equals + 1;
         if (!*name || !*value) exit_usage("--input takes FILE, NAME=FILE or NAME=NUMBER, not '%s'", given);
     }
-    xj_status status = name && is_number(value) ? xj_inputs_add_number(inputs, name, value)
-                                                : xj_inputs_add_file(inputs, name, value);
+    bool is_file = !name || !is_number(value);
+    if (is_file) note_source(value, true);
+    xj_status status = (is_file ? xj_inputs_add_file : xj_inputs_add_number)(inputs, name, value);
     free(word);
     return status;
 }
@@ -77,6 +97,8 @@ static xj_status trace(Job *job) {
 
     show_progress("tracing", NULL);
     char *path = path_for_rank(options->operand);
+    note_source(path, false);
+    protect_sources(options);
     double start = clock_ms();
     status = xj_graph_load(path, &load, &job->graph);
     job->trace_ms = clock_ms() - start;
@@ -115,6 +137,7 @@ static xj_status work_on(const Job *job, const char *name, xj_status (*work)(con
 
 xj_status do_job(const Options *options, bool on_device, xj_status (*work)(const Job *, xj_device *)) {
     Job job = {options};
+    own_rank(); /* joins the other ranks before anything can fail, or they might wait for ever */
     will_write(options->output ?: options->svg); /* to say so before the work, not after it */
     xj_status status = trace(&job);
     if (!status && on_device) {
@@ -123,6 +146,7 @@ xj_status do_job(const Options *options, bool on_device, xj_status (*work)(const
         status = work(&job, NULL);
         if (status == XJ_INVALID_ARGUMENT) exit_usage("%s", xj_last_error()); /* an unknown --target */
     }
+    if (!status) warn_of_changed_inputs();
     xj_graph_free(job.graph);
     xj_inputs_free(job.inputs);
     return status;

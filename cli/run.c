@@ -3,11 +3,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
-
-static bool has_suffix(const char *path, const char *suffix) {
-    return strcasecmp(strrchr(path, '.') ?: "", suffix) == 0;
-}
 
 static xj_status save_outputs(const char *path, const xj_program *program, xj_array *const *outputs) {
     int count = xj_program_output_count(program);
@@ -90,7 +85,7 @@ static xj_status compile_and_run(const Job *job, xj_device *device) {
 
 xj_status command_run(const Options *options) {
     const char *path = options->output;
-    if (path && !has_suffix(path, ".npy") && !has_suffix(path, ".npz") && !has_suffix(path, ".safetensors"))
+    if (path && !is_array_file_name(path))
         exit_usage("--output takes a file that ends in .npy, .npz or .safetensors, not '%s'", path);
     return do_job(options, true, compile_and_run);
 }

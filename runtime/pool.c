@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/stack.h"
 #include "runtime/process.h"
 
 /* Long enough to span the serial steps between kernels: waking a thread takes 30 to 100 microseconds. */
@@ -109,25 +110,27 @@ static void *serve(void *argument) {
 
 /* Linux often starts a thread behind its creator, on the same processor, and takes milliseconds to move it.
  * So a worker begins away from the thread that needed it, unless a sandbox forbids affinities. */
-static bool start_worker(Worker *worker, void *(*routine)(void *)) {
+static bool start_worker(Worker *worker, void *(*routine)(void *), bool elsewhere) {
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
-    pthread_attr_setaffinity_np(&attributes, sizeof worker->pool->elsewhere, &worker->pool->elsewhere);
-    bool started = !pthread_create(&worker->thread, &attributes, routine, worker) ||
-                   !pthread_create(&worker->thread, NULL, routine, worker);
+    pthread_attr_setstacksize(&attributes, ROOMY_STACK_BYTES);
+    if (elsewhere)
+        pthread_attr_setaffinity_np(&attributes, sizeof worker->pool->elsewhere, &worker->pool->elsewhere);
+    bool started = !pthread_create(&worker->thread, &attributes, routine, worker);
     pthread_attr_destroy(&attributes);
-    return started;
+    return started || (elsewhere && start_worker(worker, routine, false));
 }
 
 /* If some cannot be started, the others do their shares. */
 static void *start_rest_and_serve(void *first) {
     Pool *pool = ((Worker *)first)->pool;
-    while (pool->started < pool->threads && start_worker(&pool->workers[pool->started], serve))
+    while (pool->started < pool->threads && start_worker(&pool->workers[pool->started], serve, true))
         pool->started++;
     return serve(first);
 }
 
-/* Workers take no signals. The caller starts only one, since each takes 50 microseconds. */
+/* Workers take no signals but their own faults, which would end the process unseen if they were blocked. The
+ * caller starts only one, since each takes 50 microseconds. */
 static void start_workers(Pool *pool) {
     pool->job.value = pool->helpers.value = 0;
     pool->job.sleepers = pool->helpers.sleepers = 0;
@@ -138,9 +141,11 @@ static void start_workers(Pool *pool) {
     sigset_t all;
     sigset_t callers;
     sigfillset(&all);
+    sigdelset(&all, SIGBUS);
+    sigdelset(&all, SIGSEGV);
     pthread_sigmask(SIG_SETMASK, &all, &callers);
     pool->started = 2;
-    if (!start_worker(&pool->workers[1], start_rest_and_serve)) pool->started = 1;
+    if (!start_worker(&pool->workers[1], start_rest_and_serve, true)) pool->started = 1;
     pthread_sigmask(SIG_SETMASK, &callers, NULL);
 }
 

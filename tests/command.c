@@ -168,11 +168,64 @@ TEST(ctrl_c_ends_an_endless_loop_with_130) {
 
 TEST(a_request_to_end_during_a_save_leaves_no_draft) {
     write_program("def main():\n    return zeros(2**24)\n");
-    CommandResult result =
-        run_command("xjit run p.xir -d cpu -o y.npz >/dev/null &\n"
-                    "until ls -A | grep -q -e xjit- -e y.npz; do kill -0 $! || exit; done\n"
-                    "kill $!; wait; ls -A | grep -e xjit- -e y.npz");
-    assert_string_equal(result.out, "y.npz\n");
+    run_python(
+        "import glob, os, signal as s, subprocess\n"
+        "for number, prefix in [(n, 'env --default-signal') for n in (s.SIGTERM, s.SIGHUP, s.SIGUSR1, "
+        "s.SIGRTMIN)] + [(s.SIGHUP, 'nohup')]:\n"
+        "    run = subprocess.Popen(f'{prefix} xjit run p.xir -d cpu -o y.npz'.split())\n"
+        "    while not glob.glob('.xjit-*') and run.poll() is None: pass\n"
+        "    run.send_signal(number)\n"
+        "    assert run.wait() in (0, -number * (prefix != 'nohup')) and not glob.glob('.xjit-*'), number\n"
+        "    os.remove('y.npz')\n");
+}
+
+TEST(no_report_replaces_a_program_or_an_input) {
+    write_program(scaled);
+    run_python("np.save('x.npy', np.ones(2, 'f4'))");
+    run_command(
+        "cp p.xir program; cp x.npy data; ln -s data soft.svg; ln program hard.svg; ln -s program link.npy");
+    const char *before = run_command("cat * | cksum").out;
+    assert_refused("explain p.xir --set n=2 -d cpu --svg p.xir", 2, "would replace the program p.xir");
+    assert_refused("explain program --set n=2 -d cpu --svg hard.svg", 2, "would replace the program");
+    assert_refused("compare program -i x=data --svg soft.svg", 2, "would replace the input data");
+    assert_refused("compare program -i x=data --svg x.npy", 2, "would replace a program or an array file");
+    assert_refused("run program -i x=data -i scale=1 -o link.npy", 2, "would replace the program");
+    assert_string_equal(run_command("cat * | cksum").out, before);
+    output_of("run p.xir -i x.npy -i scale=2 -o x.npy");
+    assert_contains(output_of("run p.xir -i x.npy -i scale=2"), "[4. 4.]");
+}
+
+/* The loop goes on, in several threads, while the last element of x is 1. */
+static CommandResult change_input_during_run(const char *change) {
+    write_program("def main(x):\n"
+                  "    return while_loop(lambda y: y[-1] > 0, lambda y: x * (y > -1), x)[-1]\n");
+    run_python("np.save('x.npy', np.ones(2**22, 'f4'))");
+    return run_command(
+        "timeout 60 sh -c 'echo $$ >pid; exec xjit run p.xir -d cpu --threads 4 -i x.npy' &\n"
+        "until [ \"$(grep -c x.npy /proc/$(cat pid)/maps)\" = 2 ]; do kill -0 $! || exit; done 2>/dev/null\n"
+        "sleep 0.1; %s; wait $!",
+        change);
+}
+
+TEST(an_input_that_changes_while_it_is_in_use_is_named) {
+    CommandResult result = change_input_during_run("truncate -s 4M x.npy");
+    assert_contains(result.err, "error: x.npy was cut short while it was in use");
+    assert_int_equal(result.status, 1);
+    result = change_input_during_run(
+        "dd if=/dev/zero of=x.npy bs=4 count=1 seek=$((31 + (1 << 22))) conv=notrunc status=none");
+    assert_contains(result.err, "warning: x.npy was written to while it was in use");
+}
+
+TEST(json_is_valid_whatever_the_bytes_of_a_path) {
+    run_python("import json, os, subprocess\n"
+               "name = b'\\xff\\xc3(\\xc0\\xaf\\xed\\xa0\\x80\\xf4\\x90\\x80\\x80\\xe2\\x82 "
+               "caf\\xc3\\xa9\\xe2\\x82\\xac\\xf0\\x9f\\x98\\x80'\n"
+               "os.environb[b'XJIT_CACHE_DIR'] = os.getcwdb() + b'/' + name\n"
+               "open(name + b'.xir', 'w').write('def main(x: f32[2]): return x + 1')\n"
+               "for words in ['cache'], ['doctor'], ['explain', name + b'.xir', '-d', 'cpu']:\n"
+               "    text = str(json.loads(subprocess.run(['xjit', *words, '--json'], "
+               "stdout=subprocess.PIPE).stdout.decode()))\n"
+               "    assert len(words) > 1 or '\\ufffd caf\\u00e9\\u20ac\\U0001f600' in text, text\n");
 }
 
 TEST(ctrl_c_ends_a_save_that_waits_on_a_pipe) {

@@ -100,6 +100,60 @@ TEST(files_are_read_as_numpy_saves_them) {
     assert_counts(read_array(cpu, "zip64.npz", "b"), XJ_I64, shape);
 }
 
+static void keep_warning(const char *message, void *text) { text_printf(text, "%s\n", message); }
+static void drop_warnings(void *unused) { xj_set_warning_handler(NULL, unused); }
+
+TEST(what_only_numpy_would_read_is_read_alike_with_a_warning) {
+    run_python("import warnings, zipfile\n"
+               "with open('two.npy', 'wb') as f: np.save(f, np.arange(20000)); np.save(f, np.ones(5))\n"
+               "np.save('old.npy', np.ones(2))\n"
+               "warnings.simplefilter('ignore')\n"
+               "for method in 0, 8:\n"
+               "    with zipfile.ZipFile(f'{method}.npz', 'w', method) as z:\n"
+               "        z.write('old.npy', 'x.npy'); z.write('two.npy', 'x.npy')\n"
+               "    assert np.load(f'{method}.npz')['x'].size == 20000\n");
+    static const char *const files[] = {"two.npy", "0.npz", "8.npz"};
+    arena_defer(test_arena(), drop_warnings, NULL);
+    for (int i = 0; i < COUNT_OF(files); i++) {
+        Text warnings = {.arena = test_arena()};
+        xj_set_warning_handler(keep_warning, &warnings);
+        assert_counts(read_array(test_device("cpu"), files[i], NULL), XJ_I64, XJ_SHAPE(20000));
+        assert_contains(warnings.at, "168 bytes after its first array");
+        if (i) assert_contains(warnings.at, "two arrays named 'x'");
+    }
+}
+
+TEST(a_type_may_be_spelt_in_each_of_numpys_ways) {
+    temp_file("p.xir", "def main(x): return x", 21);
+    run_python("import os\n"
+               "for code in [*'?bBhHiIlLqQefd', '>d', 'float32', 'uint16', 'bool']:\n"
+               "    header = f\" {{u'descr': u'{code}', 'fortran_order': False, 'shape': (3L,)}}\".encode()\n"
+               "    x = np.arange(3).astype(code)\n"
+               "    with open('x.npy', 'wb') as f: f.write(b'\\x93NUMPY\\1\\0' + bytes([len(header), 0]) + "
+               "header + x.tobytes())\n"
+               "    assert os.system('xjit run p.xir -d interp -i x.npy -o y.npy') == 0\n"
+               "    y = np.load('y.npy')\n"
+               "    assert y.dtype.name == x.dtype.name and (y == x).all(), code\n");
+}
+
+TEST(saved_safetensors_are_each_aligned_with_no_gaps) {
+    xj_device *cpu = test_device("cpu");
+    const char *names[] = {"a", "b", "c", "d", "e", "f"};
+    Type types[] = {{XJ_U8, XJ_SHAPE(3)},  {XJ_F16, XJ_SHAPE(5)}, {XJ_F32, XJ_SHAPE(1)},
+                    {XJ_F64, XJ_SHAPE(0)}, {XJ_I64, XJ_SHAPE(3)}, {XJ_F32, XJ_SHAPE(32)}};
+    xj_array *arrays[COUNT_OF(types)];
+    for (int i = 0; i < COUNT_OF(types); i++) arrays[i] = counting(cpu, types[i].dtype, types[i].shape);
+    assert_ok(xj_file_save(temp_path("a.safetensors"), names, arrays, COUNT_OF(types)));
+    for (int i = 0; i < COUNT_OF(types); i++)
+        assert_counts(read_array(cpu, "a.safetensors", names[i]), types[i].dtype, types[i].shape);
+    run_python("import json\n"
+               "data = open('a.safetensors', 'rb').read()\n"
+               "start = 8 + int.from_bytes(data[:8], 'little')\n"
+               "spans = [t['data_offsets'] for t in json.loads(data[8:start]).values()]\n"
+               "assert all((start + s[0]) % n == 0 for s, n in zip(spans, [1, 2, 4, 8, 8, 64])), spans\n"
+               "assert sum(end - begin for begin, end in spans) == len(data) - start\n");
+}
+
 TEST(numpy_reads_what_is_saved) {
     xj_device *cpu = test_device("cpu");
     xj_array *arrays[] = {counting(cpu, XJ_BF16, XJ_SHAPE(2, 3)), counting(cpu, XJ_I8, XJ_SHAPE(0))};
@@ -133,9 +187,9 @@ TEST(what_xjit_lacks_is_refused_by_name_and_spoils_no_other_member) {
     assert_counts(read_array(test_device("cpu"), "mixed.npz", "good"), XJ_I64, XJ_SHAPE(3));
 }
 
-TEST(safetensors_may_be_unaligned_and_have_escapes_and_metadata) {
+TEST(safetensors_may_be_unaligned_and_have_spaces_escapes_and_metadata) {
     write_safetensors(
-        "{\"__metadata__\":{\"a\":\"}\",\"b\":[1,null]},\n"
+        " \r\n\t{\"__metadata__\":{\"a\":\"}\",\"b\":[1,null]},\n"
         "\"\\ud83d\\ude00\\n\":{\"shape\":[20000],\"data_offsets\":[0,80000],\"dtype\":\"I32\"},"
         "\"small\":{\"dtype\":\"F8_E4M3\",\"shape\":[4],\"data_offsets\":[80000,80004]}}",
         80004);
@@ -179,6 +233,20 @@ TEST(a_file_cut_short_anywhere_is_an_error) {
             temp_file(name.at, bytes, kept);
             assert_error(refusal(name.at, NULL), XJ_INVALID_FILE, name.at);
         }
+    }
+}
+
+TEST(a_file_cut_short_after_it_was_opened_is_an_error) {
+    xj_device *cpu = test_device("cpu");
+    for (int i = 0; i < COUNT_OF(suffixes); i++) {
+        const char *path =
+            save_one(phrase_printf("x.%s", suffixes[i]).at, counting(cpu, XJ_I32, XJ_SHAPE(20000)));
+        xj_file *file;
+        assert_ok(xj_file_open(path, &file));
+        run_command("truncate -s 200 %s", path);
+        xj_status status = xj_file_read(file, NULL, cpu, array_slots(test_arena(), 1));
+        xj_file_close(file);
+        assert_error(status, XJ_INVALID_FILE, "cut short after it was opened");
     }
 }
 

@@ -15,7 +15,7 @@ typedef struct {
 
     const uint8_t *stored; /* in the file */
     size_t stored_bytes;
-    size_t header_bytes; /* before the elements, once inflated */
+    size_t header_bytes, trailing_bytes; /* before and after the elements, once inflated */
     bool zipped, deflated;
     uint32_t checksum; /* of a zipped one, inflated */
 } Member;
@@ -42,7 +42,11 @@ enum { FILE_PIECE_BYTES = 1 << 20 };
 void file_done_with(const xj_file *file, const uint8_t *at, size_t bytes);
 void file_copy(const xj_file *file, void *to, const uint8_t *from, size_t bytes);
 
-/* Adds a member whose header says that `data_bytes` hold its elements. Fails if they do not. */
+/* Fails if the file has shrunk since it was mapped, as reading its lost pages would raise SIGBUS. */
+void file_check_size(const xj_file *file);
+
+/* Adds a member whose elements are to be in `data_bytes`. Fails if they are not. As in NumPy, a .npy may go
+ * on after them, and a zip's later member hides an earlier one of its name; each gives a warning. */
 void file_add(xj_file *file, Member member, uint64_t data_bytes);
 
 /* Appends an extent to a member's shape; too many make it one that is refused. */

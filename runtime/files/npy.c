@@ -6,6 +6,7 @@
 enum { VERSION_AT = 6, LENGTH_AT = 8, HEADER_ALIGNMENT = 64 };
 
 static Phrase scan_quoted(Scanner *scanner) {
+    scan_accept(scanner, "u"); /* from Python 2 */
     if (!scan_accept(scanner, "'") && !scan_accept(scanner, "\"")) scan_fail(scanner, "string");
     const char *start = scanner->at, *close = memchr(start, start[-1], (size_t)(scanner->end - start));
     if (!close) scan_fail(scanner, "closing quote");
@@ -20,6 +21,15 @@ static const char *refusal_of(Arena *arena, const char *code) {
                         code);
 }
 
+/* NumPy writes "f4", but reads "float32" and "f" too. */
+static DType dtype_of_code(const char *code) {
+    static const char letters[] = "?bBhHiIlLqQefd";
+    static const DType lettered[] = {XJ_BOOL, XJ_I8,  XJ_U8,  XJ_I16, XJ_U16, XJ_I32, XJ_U32,
+                                     XJ_I64,  XJ_U64, XJ_I64, XJ_U64, XJ_F16, XJ_F32, XJ_F64};
+    const char *letter = strlen(code) == 1 ? strchr(letters, *code) : NULL;
+    return letter ? lettered[letter - letters] : dtype_spelt(SPELT_NPY, code) ?: dtype_spelt(SPELT_NUMPY, code);
+}
+
 static void scan_dtype(Scanner *scanner, Member *member) {
     if (scan_accept(scanner, "[")) {
         member->refusal = "is a structured array: save each field as an array of its own";
@@ -28,7 +38,7 @@ static void scan_dtype(Scanner *scanner, Member *member) {
     Phrase descr = scan_quoted(scanner);
     const char *code = descr.at + strspn(descr.at, "<>|=");
     member->big_endian = descr.at[0] == '>';
-    member->type.dtype = dtype_spelt(SPELT_NPY, code);
+    member->type.dtype = dtype_of_code(code);
     if (!member->type.dtype) member->refusal = refusal_of(scanner->file->arena, code);
 }
 

@@ -117,15 +117,19 @@ static void inflate_next(Inflater *inflater, void *to, size_t bytes) {
 
 void npz_unpack(Arena *arena, const xj_file *file, const Member *member, void *elements, size_t bytes) {
     uint8_t *header = NEW(arena, uint8_t, member->header_bytes);
+    uint8_t *trailer = NEW(arena, uint8_t, member->trailing_bytes);
     if (member->deflated) {
         Inflater *inflater = inflater_new(arena, file, member);
         inflate_next(inflater, header, member->header_bytes);
         inflate_next(inflater, elements, bytes);
+        inflate_next(inflater, trailer, member->trailing_bytes);
     } else {
         memcpy(header, member->stored, member->header_bytes);
         file_copy(file, elements, member->stored + member->header_bytes, bytes);
+        file_copy(file, trailer, member->stored + member->header_bytes + bytes, member->trailing_bytes);
     }
-    if (crc32_z(crc32_z(0, header, member->header_bytes), elements, bytes) != member->checksum)
+    uLong checksum = crc32_z(crc32_z(0, header, member->header_bytes), elements, bytes);
+    if (crc32_z(checksum, trailer, member->trailing_bytes) != member->checksum)
         file_damaged(file, "'%s' does not match its checksum", member->name);
 }
 

@@ -28,6 +28,13 @@ uint64_t file_integer(const xj_file *file, uint64_t offset, int bytes) {
     return value;
 }
 
+void file_check_size(const xj_file *file) {
+    struct stat info;
+    if (file->mapped && !fstat(file->descriptor, &info) && (size_t)info.st_size < file->size)
+        fail(XJ_INVALID_FILE, "%s was cut short after it was opened: open it once it is complete",
+             file->path);
+}
+
 void file_done_with(const xj_file *file, const uint8_t *at, size_t bytes) {
     size_t before = (uintptr_t)at % (size_t)getpagesize();
     if (file->mapped) madvise((void *)(at - before), before + bytes, MADV_DONTNEED);
@@ -56,12 +63,23 @@ void file_add(xj_file *file, Member member, uint64_t data_bytes) {
         xj_status status = type_check(type->dtype, &type->shape);
         if (status) fail(status, "%s: %s", file->path, xj_last_error());
         int64_t needed = type_bytes(type->dtype, &type->shape);
-        if ((uint64_t)needed != data_bytes)
-            file_damaged(file, "%s%s%s needs %ld bytes and has %lu", member.name, *member.name ? ": " : "",
-                         type_text(type->dtype, &type->shape).at, needed, data_bytes);
+        Phrase what = phrase_printf("%s%s%s", member.name, *member.name ? ": " : "",
+                                    type_text(type->dtype, &type->shape).at);
+        if (member.header_bytes ? (uint64_t)needed > data_bytes : (uint64_t)needed != data_bytes)
+            file_damaged(file, "%s needs %ld bytes and has %lu", what.at, needed, data_bytes);
+        member.trailing_bytes = data_bytes - needed;
+        if (member.trailing_bytes)
+            warn_user("%s has %zu bytes after its first array (%s), which alone is read: save several with "
+                      "numpy.savez",
+                      file->path, member.trailing_bytes, what.at);
     }
     int64_t *slot = map_slot(file->arena, &file->by_name, member.name, strlen(member.name));
-    if (*slot) file_damaged(file, "it has two arrays named '%s'", member.name);
+    if (*slot && !member.zipped) file_damaged(file, "it has two arrays named '%s'", member.name);
+    if (*slot) {
+        warn_user("%s has two arrays named '%s': the later one is read", file->path, member.name);
+        file->members.at[*slot - 1] = member;
+        return;
+    }
     *slot = file->members.count + 1;
     PUSH(file->arena, file->members, member);
 }
@@ -73,8 +91,9 @@ static _Noreturn void cannot_read(const xj_file *file) {
 /* For a pipe, which cannot be mapped. */
 static void read_stream(xj_file *file) {
     Text text = {.arena = file->arena};
-    char chunk[1 << 16];
-    for (ssize_t count; (count = read(file->descriptor, chunk, sizeof chunk)) != 0;) {
+    enum { CHUNK_BYTES = 1 << 16 };
+    char *chunk = NEW(file->arena, char, CHUNK_BYTES);
+    for (ssize_t count; (count = read(file->descriptor, chunk, CHUNK_BYTES)) != 0;) {
         if (count < 0 && errno != EINTR) cannot_read(file);
         text_append(&text, chunk, (size_t)MAX(count, 0));
     }
@@ -106,6 +125,13 @@ static bool has_at(const xj_file *file, size_t offset, const char *text) {
     return file->size >= offset + strlen(text) && memcmp(file->bytes + offset, text, strlen(text)) == 0;
 }
 
+/* A length below 2^32, and then a JSON object. */
+static bool is_safetensors(const xj_file *file) {
+    const char *text = (const char *)file->bytes;
+    return file->size > 8 && file_integer(file, 4, 4) == 0 &&
+           scan_accept(&(Scanner){file, text + 8, text + file->size}, "{");
+}
+
 static void read_index(xj_file *file) {
     file->is_archive = !has_at(file, 0, "\x93NUMPY");
     if (!file->is_archive) {
@@ -113,7 +139,7 @@ static void read_index(xj_file *file) {
         npy_read_header(file, file->bytes, file->size, &member);
         if (member.refusal) fail(XJ_UNSUPPORTED, "the array in %s %s", file->path, member.refusal);
         file_add(file, member, file->size - member.header_bytes);
-    } else if (has_at(file, 8, "{") && file_integer(file, 4, 4) == 0) {
+    } else if (is_safetensors(file)) {
         safetensors_read_index(file);
     } else if (has_at(file, 0, "PK")) {
         npz_read_index(file);

@@ -36,6 +36,7 @@ static void to_row_major(uint8_t *to, const uint8_t *from, const Shape *shape, s
 void member_decode(Arena *arena, const xj_file *file, const Member *member, void *elements) {
     size_t size = xj_dtype_bytes(member->type.dtype), count = (size_t)shape_size(&member->type.shape);
     if (count == 0) return;
+    file_check_size(file);
     uint8_t *bytes = member->fortran_order ? arena_alloc(arena, count, size) : elements;
     if (member->zipped)
         npz_unpack(arena, file, member, bytes, count * size);
@@ -83,6 +84,7 @@ static void map_member(const xj_file *file, const Member *member, xj_device *dev
 void member_read(Arena *arena, const xj_file *file, const Member *member, xj_device *device,
                  xj_array **slot) {
     if (member->refusal) fail(XJ_UNSUPPORTED, "'%s' in %s %s", member->name, file->path, member->refusal);
+    file_check_size(file);
     Type type = member->type;
     const uint8_t *stored = member->stored + member->header_bytes;
     bool verbatim = !member->zipped && !member->fortran_order && !member->big_endian && type.dtype != XJ_BOOL;

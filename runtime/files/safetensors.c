@@ -171,9 +171,26 @@ void safetensors_read_index(xj_file *file) {
     check_overlaps(file);
 }
 
+/* The format allows no gaps. So the tensors go in order of the greatest power of two that divides their
+ * sizes, and each then starts at a multiple of its own. Returns the order, and sets `offsets`. */
+static const int *order_by_alignment(const Saving *saving, size_t *offsets) {
+    int *order = NEW(saving->arena, int, saving->count), placed = 0;
+    for (size_t alignment = DATA_ALIGNMENT, offset = 0; alignment; alignment /= 2) {
+        for (int i = 0; i < saving->count; i++) {
+            size_t bytes = xj_array_bytes(saving->arrays[i]);
+            if ((bytes | DATA_ALIGNMENT) % (2 * alignment) != alignment) continue;
+            order[placed++] = i;
+            offsets[i] = offset;
+            offset += bytes;
+        }
+    }
+    return order;
+}
+
 void safetensors_save(Saving *saving) {
     Text header = {.arena = saving->arena};
-    size_t offset = 0;
+    size_t *offsets = NEW(saving->arena, size_t, saving->count);
+    const int *order = order_by_alignment(saving, offsets);
     text_printf(&header, "{");
     for (int i = 0; i < saving->count; i++) {
         const xj_array *array = saving->arrays[i];
@@ -186,8 +203,7 @@ void safetensors_save(Saving *saving) {
                     dtype_info[xj_array_dtype(array)].names[SPELT_SAFETENSORS]);
         for (int axis = 0; axis < shape.rank; axis++)
             text_printf(&header, "%s%ld", axis ? "," : "", shape.dims[axis]);
-        text_printf(&header, "],\"data_offsets\":[%zu,%zu]}", offset, offset + xj_array_bytes(array));
-        offset += xj_array_bytes(array);
+        text_printf(&header, "],\"data_offsets\":[%zu,%zu]}", offsets[i], offsets[i] + xj_array_bytes(array));
     }
     text_printf(&header, "}");
     while ((LENGTH_BYTES + header.length) % DATA_ALIGNMENT) text_printf(&header, " ");
@@ -196,7 +212,8 @@ void safetensors_save(Saving *saving) {
     save_bytes(saving, header.at, header.length);
     for (int i = 0; i < saving->count; i++) {
         Arena *scratch = arena_new(saving->arena);
-        save_bytes(saving, array_on_host(scratch, saving->arrays[i]), xj_array_bytes(saving->arrays[i]));
+        const xj_array *array = saving->arrays[order[i]];
+        save_bytes(saving, array_on_host(scratch, array), xj_array_bytes(array));
         arena_free(scratch);
     }
 }
