@@ -30,7 +30,8 @@ struct Arena {
     Chunk *blocks;
     Deferred *deferred;
     char *free_at;
-    size_t free_bytes, block_bytes, given_bytes;
+    size_t free_bytes, block_bytes, allowed_bytes;
+    const char *limit_message; /* NULL if there is no limit */
 };
 
 static void *alloc_or_fail(size_t bytes) {
@@ -90,7 +91,8 @@ void *arena_alloc(Arena *arena, size_t count, size_t size) {
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2)
         fail(XJ_OUT_OF_MEMORY, "out of host memory: could not allocate %zu items of %zu bytes", count, size);
-    arena->given_bytes += bytes;
+    if (__builtin_sub_overflow(arena->allowed_bytes, bytes, &arena->allowed_bytes) && arena->limit_message)
+        fail(XJ_LIMIT_EXCEEDED, "%s", arena->limit_message);
     if (bytes >= arena->block_bytes / 4) return add_block(arena, bytes);
 
     bytes = (size_t)round_up((int64_t)MAX(bytes, 1), ALIGNMENT);
@@ -105,7 +107,10 @@ void *arena_alloc(Arena *arena, size_t count, size_t size) {
     return memory;
 }
 
-size_t arena_bytes(const Arena *arena) { return arena->given_bytes; }
+void arena_limit(Arena *arena, size_t bytes, const char *message) {
+    arena->allowed_bytes = bytes;
+    arena->limit_message = message;
+}
 
 void *arena_copy(Arena *arena, const void *data, size_t bytes) {
     void *copy = arena_alloc(arena, bytes, 1);

@@ -21,6 +21,10 @@ enum { CACHE_LINE = 64 }; /* bytes, on x86 */
 void *heap_alloc(size_t bytes);         /* zeroed */
 void *heap_alloc_aligned(size_t bytes); /* not zeroed; aligned to 64 bytes */
 
+/* Whether `ulimit -v` and `ulimit -d` leave this much: to be asked before calling a library that would abort
+ * or hang without it. */
+bool heap_has_room(int64_t bytes);
+
 /* Memory that is freed all at once. Freeing an arena frees those made under it, so a scratch arena cannot
  * leak when `fail` unwinds past its owner. One thread at a time. */
 typedef struct Arena Arena;
@@ -30,7 +34,9 @@ void arena_free(Arena *arena);
 void *arena_alloc(Arena *arena, size_t count, size_t size); /* zeroed; aligned to 16 bytes */
 void *arena_copy(Arena *arena, const void *data, size_t bytes);
 
-size_t arena_bytes(const Arena *arena); /* that it has given out, not counting the arenas under it */
+/* From now on, giving out over `bytes` more fails with XJ_LIMIT_EXCEEDED and `message`. NULL lifts the limit.
+ */
+void arena_limit(Arena *arena, size_t bytes, const char *message);
 
 /* Has `release(object)` called when the arena is freed, latest first; or at once, if this fails. */
 void arena_defer(Arena *arena, void (*release)(void *), void *object);

@@ -12,10 +12,6 @@
  * library functions and transforms that the deepest call makes. */
 enum { STACK_BYTES = 48 << 20, STACK_RESERVE = 8 << 20 };
 
-/* One step can make many nodes or a long list, so the limit on steps does not bound memory. This does, over
- * and above the source and its constants. */
-#define TRACE_BYTES ((size_t)3 << 29)
-
 /* A longer trail of calls is shown by its two ends. */
 enum { TRAIL_END = 4 };
 
@@ -30,12 +26,14 @@ void load_push_call(Load *load, const char *caller) {
 void load_check_room(const Load *load) {
     if ((const char *)__builtin_frame_address(0) < load->stack_floor)
         fail(XJ_LIMIT_EXCEEDED, "the nesting of calls, expressions or containers is too deep to trace");
-    size_t allowed = TRACE_BYTES + 3 * load->source.length;
-    if (load->source.text && arena_bytes(load->builder->arena) > allowed)
-        fail(XJ_LIMIT_EXCEEDED,
-             "these trace steps and nodes pass the limit of %s of memory; roll long loops into fori_loop or "
-             "scan",
-             bytes_text((int64_t)allowed).at);
+}
+
+/* One step can make many nodes or a long list, so the limit on steps does not bound memory. */
+void load_limit_memory(GraphBuilder *b, size_t source_bytes) {
+    arena_limit(
+        b->arena, ((size_t)3 << 29) + 3 * source_bytes,
+        "these trace steps and nodes pass the limit of 1.5 GiB of memory; roll long loops into fori_loop or "
+        "scan, and nest fewer derivatives");
 }
 
 /* ---- Offers ---- */
@@ -143,7 +141,9 @@ static _Noreturn void report(const Load *load, xj_status status) {
 }
 
 static void run_reader(Load *load) {
+    load_limit_memory(load->builder, load->source.length);
     xj_status status = call_on_new_stack(STACK_BYTES, read_on_own_stack, load);
+    arena_limit(load->builder->arena, 0, NULL);
     if (status) report(load, status);
 }
 

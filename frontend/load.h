@@ -31,8 +31,11 @@ static inline void load_point(Load *load, Location at) {
 /* Notes a call made by `caller` at the current place. Undo it with load->depth--. */
 void load_push_call(Load *load, const char *caller);
 
-/* Fails before the stack or the memory runs out. */
+/* Fails before the stack runs out. */
 void load_check_room(const Load *load);
+
+/* Bounds what tracing a text may add to the builder's arena, over and above the text's own constants. */
+void load_limit_memory(GraphBuilder *b, size_t source_bytes);
 
 /* The offer for an array parameter, or NULL. */
 const xj_offer *load_take_offer(Load *load, const char *parameter);

@@ -1,6 +1,7 @@
 /* The stages of compiling, as text. */
 #include <string.h>
 
+#include "base/stack.h"
 #include "codegen/pipeline/pipeline.h"
 #include "ir/traced.h"
 #include "runtime/program.h"
@@ -38,15 +39,27 @@ static void print_kernels(const Plan *plan, const Target *target, Form form, Tex
                     target->ptx % 10, target->sm);
 }
 
-static void print_stage(const Graph *g, const Target *target, const xj_compile_options *options,
-                        xj_stage stage, Text *text) {
-    if (stage != XJ_STAGE_GRAPH) g = plan_optimize(text->arena, g, options, target);
+typedef struct {
+    const Graph *graph;
+    const Target *target;
+    const xj_compile_options *options;
+    xj_stage stage;
+    Text text;
+} DumpArgs;
+
+static void print_stage(void *argument) {
+    DumpArgs *args = argument;
+    const Graph *g = args->graph;
+    const Target *target = args->target;
+    xj_stage stage = args->stage;
+    Text *text = &args->text;
+    if (stage != XJ_STAGE_GRAPH) g = plan_optimize(text->arena, g, args->options, target);
     if (stage == XJ_STAGE_GRAPH || stage == XJ_STAGE_OPTIMIZED) {
         graph_print(g, text);
         return;
     }
     if (!target) fail(XJ_UNSUPPORTED, "the interpreter has no plan or kernels: choose another device");
-    Plan *plan = plan_make(text->arena, g, options->fusion, target);
+    Plan *plan = plan_make(text->arena, g, args->options->fusion, target);
     if (stage == XJ_STAGE_PLAN)
         plan_print(plan, text);
     else
@@ -66,9 +79,9 @@ static xj_status dump(xj_graph *graph, const Target *target, const xj_compile_op
     if (status) return status;
 
     TRY_IN_ARENA(status, arena) {
-        Text text = {.arena = arena};
-        print_stage(builder_graph(graph), target, &options, stage, &text);
-        *result = text_export(&text);
+        DumpArgs args = {builder_graph(graph), target, &options, stage, {.arena = arena}};
+        fail_unless_ok(call_on_new_stack(ROOMY_STACK_BYTES, print_stage, &args));
+        *result = text_export(&args.text);
     }
     return status;
 }

@@ -1,10 +1,24 @@
 /* A report's life, and its JSON. */
 #include "lab/report.h"
 
+#include "base/stack.h"
 #include "runtime/files/file.h"
 
 #include <math.h>
 #include <string.h>
+
+typedef struct {
+    void (*write)(xj_report *, Arena *, const void *request);
+    const void *request;
+    xj_report *report;
+} Writing;
+
+static void write_report(void *argument) {
+    const Writing *writing = argument;
+    Arena *scratch = arena_new(writing->report->arena);
+    writing->write(writing->report, scratch, writing->request);
+    arena_free(scratch);
+}
 
 xj_status report_make(xj_report **report, void (*write)(xj_report *, Arena *, const void *request),
                       const void *request) {
@@ -16,9 +30,7 @@ xj_status report_make(xj_report **report, void (*write)(xj_report *, Arena *, co
         *made = (xj_report){arena, .text = {arena}, .json = {arena}, .svg = {arena}};
         PUSH(arena, made->open, (JsonScope){""});
         text_printf(&made->json, "{");
-        Arena *scratch = arena_new(arena);
-        write(made, scratch, request);
-        arena_free(scratch);
+        fail_unless_ok(call_on_new_stack(ROOMY_STACK_BYTES, write_report, &(Writing){write, request, made}));
         text_printf(&made->json, "}\n");
         *report = made;
     }

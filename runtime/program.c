@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/stack.h"
 #include "codegen/pipeline/pipeline.h"
 #include "ir/traced.h"
 #include "runtime/cache.h"
@@ -77,17 +78,28 @@ static int compare_lengths(const void *left, const void *right) {
     return (a < b) - (a > b);
 }
 
+/* How many threads have room to compile at once. For each, glibc maps twice 64 MiB to make a heap. */
+static int compiling_threads(const Pool *pool, const PlanKernel *longest) {
+    int threads = pool_threads(pool);
+    int64_t stacks = (int64_t)threads * ROOMY_STACK_BYTES;
+    int64_t each = (128 << 20) + llvm_working_bytes(longest->bitcode.count);
+    while (threads > 1 && !heap_has_room(stacks + threads * each)) threads /= 2;
+    return threads;
+}
+
 static void compile_kernels(Arena *arena, xj_program *program, Plan *plan) {
     xj_device *device = program->device;
     int count = plan->kernels.count;
+    if (!count) return;
     CompileBatch batch = {program, plan, NEW(arena, Arena *, count), NEW(arena, PlanKernel *, count)};
     for (int i = 0; i < count; i++) {
         batch.arenas[i] = arena_new(arena);
         batch.order[i] = &plan->kernels.at[i];
     }
     qsort(batch.order, count, sizeof *batch.order, compare_lengths);
-    bool prepares = device->backend->prepare && count && count < pool_threads(device->pool);
-    pool_run(device->pool, count + prepares, compile_some, &batch);
+    int threads = compiling_threads(device->pool, batch.order[0]);
+    bool prepares = device->backend->prepare && count < threads;
+    pool_run_on(device->pool, threads, count + prepares, compile_some, &batch);
     if (batch.status) fail(batch.status, "%s", batch.message);
 }
 
@@ -161,16 +173,26 @@ static void load_plan(xj_program *program, Plan *plan) {
     }
 }
 
-static void build(xj_program *program, const Graph *g, const xj_compile_options *options) {
+typedef struct {
+    xj_program *program;
+    const Graph *graph;
+    xj_compile_options options;
+} BuildArgs;
+
+static void build(void *argument) {
+    const BuildArgs *args = argument;
+    xj_program *program = args->program;
+    program->arena = arena_new(NULL);
     CompileTimes *times = &program->times;
     double mark = now_ms();
     if (program->device->backend->interprets) {
-        program->graph = plan_optimize(program->arena, g, options, NULL);
+        program->graph = plan_optimize(program->arena, args->graph, &args->options, NULL);
         program->plan = plan_of_ports(program->arena, program->graph);
         times->optimize = lap(&mark);
     } else {
         Arena *scratch = arena_new(program->arena);
-        Plan *plan = plan_unpack(program->arena, find_or_compile(scratch, program, g, options));
+        Plan *plan =
+            plan_unpack(program->arena, find_or_compile(scratch, program, args->graph, &args->options));
         load_plan(program, plan);
         program->plan = plan;
         arena_free(scratch);
@@ -193,10 +215,7 @@ xj_status program_compile(const Graph *g, xj_device *device, const xj_compile_op
     list_add(&device->programs, &program->link);
     runtime_unlock();
 
-    TRY(status) {
-        program->arena = arena_new(NULL);
-        build(program, g, &options);
-    }
+    status = call_on_new_stack(ROOMY_STACK_BYTES, build, &(BuildArgs){program, g, options});
     if (status)
         xj_program_free(program);
     else

@@ -49,7 +49,7 @@ static bool try_file(SharedLibrary *library, const char *path) {
         if (!library->problem.at[0] || strchr(path, '/')) library->problem = phrase_printf("%s", reason);
         return false;
     }
-    const char *missing = find_symbols(handle, library->symbols);
+    const char *missing = find_symbols(library->global ? RTLD_DEFAULT : handle, library->symbols);
     if (missing) library->problem = phrase_printf("%s lacks %s", path, missing);
     return !missing;
 }
@@ -69,6 +69,7 @@ static bool try_folders(SharedLibrary *library, const char *root, const char *fo
 }
 
 static bool search(SharedLibrary *library, const char *const *files) {
+    if (library->global && !find_symbols(RTLD_DEFAULT, library->symbols)) return true;
     const char *named = secure_getenv(library->variable);
     if (named && *named) return try_file(library, named);
     for (; *files; files++) {

@@ -16,7 +16,10 @@ const char *find_symbols(void *handle, const LibrarySymbol *symbols);
 
 typedef struct {
     const char *title, *variable; /* the environment variable that names its file, instead of a search */
-    bool global;                  /* it has plug-ins, which need its symbols */
+
+    /* A process has only one, which the caller may have linked already. Its symbols are found as the loader
+     * finds them: an executable holds its own copies of the library's objects, and only those are live. */
+    bool global;
     const LibrarySymbol *symbols; /* up to one with no name */
 
     bool tried, opened;

@@ -67,11 +67,11 @@ TEST(cusolver_is_declared_as_its_header_has_it) {
 TEST(open_mpi_is_declared_as_its_header_has_it) {
 #ifdef OPEN_MPI
 #define RETURNS_INT(name, parameters) SAME(int, name, parameters)
-#define EXISTS(name) _Static_assert(sizeof(&name) > 0, #name);
+#define EXISTS(ours, theirs, symbol, value) _Static_assert(sizeof(&symbol) > 0, #symbol);
     MPI_FUNCTIONS(RETURNS_INT)
     MPI_OBJECTS(EXISTS)
     assert_int_equal(MPI_SERIALIZED, MPI_THREAD_SERIALIZED);
-    assert_ptr_equal(MPI_SAME_BUFFER, MPI_IN_PLACE);
+    assert_ptr_equal(OPEN_MPI_SAME_BUFFER, MPI_IN_PLACE);
 #else
     skip_because("Open MPI's header is not installed");
 #endif

@@ -1,7 +1,9 @@
 /* Finding the solver libraries, and every state that cuSOLVER can be in, played by a stand-in. */
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "runtime/cpu/machine.h"
 #include "runtime/shared_library.h"
 #include "tests/harness/harness.h"
 
@@ -136,6 +138,50 @@ TEST(a_missing_lapacke_is_named_and_small_matrices_do_without) {
     assert_right(
         run_with("XJIT_LAPACKE=absent.so", "cpu", "def main():\n    return linalg.det(2 * eye(3)) == 8\n"),
         0);
+}
+
+static const char *debian_library(const char *name) {
+    const char *path = arena_printf(test_arena(), "/usr/lib/x86_64-linux-gnu/%s", name);
+    if (access(path, F_OK)) skip_because("that build of LAPACK is not installed");
+    return path;
+}
+
+TEST(a_lapacke_with_64_bit_integers_is_refused) {
+    Phrase environment = phrase_printf("XJIT_LAPACKE=%s", debian_library("liblapacke64.so.3"));
+    CommandResult result = run_with(environment.at, "cpu", one_routine);
+    assert_int_equal(result.status, 1);
+    assert_contains(result.err, "64-bit integers");
+    result = run_command("%s xjit doctor", environment.at);
+    assert_int_equal(result.status, 1);
+    assert_contains(result.out, "64-bit integers");
+}
+
+static const char many_matrices[] =
+    "def main():\n    return all(linalg.det(ones((64, 1, 1)) * eye(200)) == 1)\n";
+
+/* OpenMP tells of each team that it starts. */
+TEST(openmp_starts_a_team_for_one_large_matrix_but_none_in_a_worker) {
+    if (allowed_processors() < 2) skip_because("OpenBLAS would start no team");
+    Phrase environment = phrase_printf("LD_LIBRARY_PATH=%s XJIT_THREADS=3 OMP_NUM_THREADS=2 "
+                                       "OMP_DISPLAY_AFFINITY=true OMP_AFFINITY_FORMAT='team of %%N'",
+                                       debian_library("openblas-openmp"));
+    CommandResult result = run_with(environment.at, "cpu", many_matrices);
+    assert_right(result, 0);
+    assert_string_equal(result.err, "");
+    result = run_with(environment.at, "cpu", "def main():\n    return linalg.det(eye(400)) == 1\n");
+    assert_right(result, 0);
+    assert_contains(result.err, "team of 2");
+}
+
+TEST(openblas_has_no_more_callers_than_it_was_built_for) {
+    static const char *const cases[][2] = {{"MAX_THREADS=3", "3 at once\n"},
+                                           {"SINGLE_THREADED", "1 at once\n"}};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        Phrase environment =
+            phrase_printf("XJIT_THREADS=8 XJIT_LAPACKE=%s STANDIN_OPENBLAS='OpenBLAS 0.3 %s'",
+                          built_path("standin/liblapacke.so.3"), cases[i][0]);
+        assert_string_equal(run_with(environment.at, "cpu", many_matrices).err, cases[i][1]);
+    }
 }
 
 TEST(under_a_cap_on_address_space_lapack_answers_or_says_why_not) {

@@ -160,6 +160,7 @@ static LLVMMemoryBufferRef write_output(Compilation *c, const Target *target, Fo
 }
 
 Bytes module_compile(Arena *arena, const Target *target, Bytes bitcode, const char *name, Form form) {
+    fail_unless_ok(llvm_check_room(llvm_working_bytes(bitcode.count)));
     Compilation c = {LLVMContextCreate(), llvm_machine(target)};
     LLVMContextSetDiagnosticHandler(c.context, on_diagnostic, &c);
     read_module(&c, bitcode);

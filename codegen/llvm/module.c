@@ -3,6 +3,22 @@
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/BitWriter.h>
+#include <malloc.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+
+/* If glibc had no room for a thread's own heap, it maps a page for each allocation, and LLVM takes six times
+ * as much. */
+xj_status llvm_check_room(int64_t bytes) {
+    void *sample = malloc(1);
+    if (!sample || malloc_usable_size(sample) > 1024) bytes *= 8;
+    free(sample);
+    if (heap_has_room(bytes)) return XJ_OK;
+    return set_error(XJ_OUT_OF_MEMORY,
+                     "out of host memory: LLVM needs %s to spare. Raise `ulimit -v` or `ulimit -d`",
+                     bytes_text(bytes).at);
+}
 
 static void builder_release(void *builder) {
     Builder *b = builder;
@@ -19,6 +35,7 @@ static LLVMValueRef add_kernel(Builder *b, const char *name, LLVMTypeRef *parame
 }
 
 Builder *builder_new(Arena *arena, const Target *target) {
+    fail_unless_ok(llvm_check_room(llvm_working_bytes(0)));
     Builder *b = NEW(arena, Builder, 1);
     *b = (Builder){
         .arena = arena, .target = *target, .ptx = target_is_ptx(target), .context = LLVMContextCreate()};

@@ -26,6 +26,10 @@ typedef struct {
     int64_t scratch_bytes;
 } Module;
 
+/* LLVM aborts when an allocation fails. So each use of it first checks that there is room for all that it may
+ * take. */
+xj_status llvm_check_room(int64_t bytes);
+
 /* A new LLVMTargetMachineRef, which the caller disposes of. */
 struct LLVMOpaqueTargetMachine *llvm_machine(const Target *target);
 
@@ -36,6 +40,13 @@ Builder *builder_new(Arena *arena, const Target *target);
  * `threads` a block, and keeps to the registers that let `resident_blocks` share a multiprocessor (0: no
  * bound). */
 Module builder_finish(Builder *b, int threads, int resident_blocks);
+
+/* An upper bound on the memory that compiling takes. The most seen was 4 MB, and 950 bytes for each of
+ * bitcode, in f64 math for plain x86-64. With no bitcode, it also covers building a kernel, where it was 7
+ * MB. */
+static inline int64_t llvm_working_bytes(size_t bitcode_bytes) {
+    return (16 << 20) + 1024 * (int64_t)bitcode_bytes;
+}
 
 typedef enum { FORM_CODE, FORM_ASSEMBLY, FORM_LLVM } Form;
 

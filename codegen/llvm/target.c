@@ -1,7 +1,7 @@
 /* Describes processors and GPUs in the terms that LLVM knows. */
 #include "codegen/llvm/target.h"
 
-#include "base/memory.h"
+#include "codegen/llvm/module.h"
 
 #include <llvm-c/Core.h>
 #include <llvm-c/TargetMachine.h>
@@ -84,8 +84,9 @@ Target target_gpu(int sm, int cuda_version, int multiprocessors, int shared_byte
 
 xj_status target_named(const char *name, Target *target) {
     if (strcmp(name, "host") == 0) {
-        *target = target_host();
-        return XJ_OK;
+        xj_status status = llvm_check_room(1 << 20);
+        if (!status) *target = target_host();
+        return status;
     }
     for (int i = 0; i < COUNT_OF(levels); i++) {
         if (strcmp(name, levels[i].name) != 0) continue;

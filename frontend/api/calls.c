@@ -163,6 +163,7 @@ typedef struct {
 static Object call_written(GraphBuilder *b, const void *context) {
     const Written *call = context;
     if (!call->function) fail(XJ_INVALID_ARGUMENT, "the text is NULL");
+    load_limit_memory(b, 0);
     Arguments callee =
         xir_arguments(b, arena_printf(b->arena, call->indexes ? "lambda x: x[%s]" : "%s", call->function));
     if (callee.count != 1 || callee.keyword_count)
@@ -172,7 +173,9 @@ static Object call_written(GraphBuilder *b, const void *context) {
     for (int i = 0; i < arguments.count + arguments.keyword_count; i++) PUSH(b->arena, all, arguments.at[i]);
     arguments.at = all.at;
     arguments.count += call->values.count;
-    return object_call(b, callee.at[0], arguments);
+    Object result = object_call(b, callee.at[0], arguments);
+    arena_limit(b->arena, 0, NULL);
+    return result;
 }
 
 xj_status xj_call(xj_graph *g, const char *function, xj_values values, const char *arguments,

@@ -35,9 +35,9 @@ static xj_status describe(int id, xj_device_info *info) {
 }
 
 static xj_status open_cpu(xj_device *device) {
-    device->target = target_host();
+    xj_status status = target_named("host", &device->target);
     device->target.multiprocessors = pool_threads(device->pool);
-    return XJ_OK;
+    return status;
 }
 
 static xj_status open_interpreter(xj_device *device) {

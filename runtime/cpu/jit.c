@@ -8,6 +8,9 @@
 
 #include "runtime/device.h"
 
+/* Several times what ORC takes to start, and for each kernel beside its code. */
+enum { JIT_BYTES = 4 << 20, KERNEL_BYTES = 64 << 10 };
+
 #define SYMBOL(name) {#name, (void *)(name)}
 
 /* What LLVM calls where the processor has no instruction. The process need not export them. */
@@ -71,6 +74,10 @@ void jit_prepare(xj_device *device, void **code) {
 }
 
 xj_status jit_load(xj_device *device, const Plan *plan, void **kernels, void **code) {
+    int64_t bytes = JIT_BYTES;
+    FOR_EACH(kernel, plan->kernels) bytes += KERNEL_BYTES + 4 * (int64_t)kernel->code.count;
+    xj_status status = llvm_check_room(bytes);
+    if (status) return status;
     LLVMOrcLLJITRef jit = *code;
     LLVMErrorRef error = jit ? NULL : new_jit(&jit);
     if (error) return status_of(error);

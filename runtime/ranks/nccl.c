@@ -37,7 +37,7 @@ static xj_status check(unsigned code, const char *name) {
  * has not. */
 static bool all_succeeded(GpuRanks *ranks, xj_status status, int size) {
     if (status) ranks->own.problem = phrase_printf("%s", xj_last_error());
-    world_gather(&ranks->own, ranks->all, sizeof ranks->own);
+    gather_on_host(&ranks->own, ranks->all, sizeof ranks->own);
     for (int rank = size - 1; rank >= 0; rank--)
         if (ranks->all[rank].problem.at[0])
             ranks->own.problem = phrase_printf("on rank %d, %s", rank, ranks->all[rank].problem.at);
@@ -103,8 +103,9 @@ xj_status ranks_on_gpu(GpuRanks **ranks, Queue queue, const Call *call, const vo
     xj_status status = xj_world(&rank, &size);
     if (status) return status;
     if (call->op == OP_RANK) return queue_copy(queue, results[0], &rank, sizeof rank, TO_DEVICE);
-    status = world_meet(call);
-    if (status || !world_is_launched()) {
+    status = meet_for_gpu(call);
+    bool alone = size == 1 && !getenv("OMPI_COMM_WORLD_SIZE"); /* `mpirun -n 1` tries NCCL on one GPU */
+    if (status || alone) {
         for (int i = 0; i < call->operand_count && !status; i++)
             status = queue_copy(queue, results[i], operands[i], operand_bytes(call, i), ON_DEVICE);
         return status;

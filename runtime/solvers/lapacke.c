@@ -4,11 +4,11 @@
 #include "ir/linalg.h"
 
 #include <math.h>
+#include <semaphore.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
 
+#include "base/stack.h"
 #include "runtime/calls.h"
 #include "runtime/cpu/machine.h"
 #include "runtime/shared_library.h"
@@ -27,7 +27,19 @@ static struct {
     LAPACKE_ROUTINES(FIELD, void)
     int (*get_threads)(void);
     void (*set_threads)(int count);
+    const char *(*get_config)(void);
+    int (*get_team)(void); /* OpenMP's thread count, of which each thread has its own */
+    void (*set_team)(int count);
 } lapack;
+
+/* What has been learnt of the library, by this process and not by one that it was forked from. */
+static struct {
+    pthread_mutex_t lock;
+    unsigned generation;
+    bool has_wide_integers;
+    int max_callers;
+    sem_t callers;
+} usage = {PTHREAD_MUTEX_INITIALIZER};
 
 #define PAIR(name, parameters)                                   \
     {"LAPACKE_s" #name "_work", (void *)&lapack.name[0], false}, \
@@ -35,49 +47,72 @@ static struct {
 static const LibrarySymbol symbols[] = {
     {"openblas_get_num_threads", (void *)&lapack.get_threads, true},
     {"openblas_set_num_threads", (void *)&lapack.set_threads, true},
+    {"openblas_get_config", (void *)&lapack.get_config, true},
+    {"omp_get_max_threads", (void *)&lapack.get_team, true},
+    {"omp_set_num_threads", (void *)&lapack.set_team, true},
     LAPACKE_ROUTINES(PAIR, void){0},
 };
 
 static SharedLibrary library = {.title = "LAPACKE", .variable = "XJIT_LAPACKE", .symbols = symbols};
 
+/* An ILP64 build has the same symbols, and shows itself by writing all of a pivot's 8 bytes. */
+static bool has_wide_integers(void) {
+    typedef int WideGetrf(int, int64_t m, int64_t n, void *a, int64_t lda, int *swaps);
+    _Alignas(int64_t) int swaps[2] = {-1, -1};
+    ((WideGetrf *)(void (*)(void))lapack.getrf[0])(COLUMN_MAJOR, 1, 1, &(float){1}, 1, swaps);
+    return swaps[1] != -1;
+}
+
+/* OpenBLAS has buffers for only as many callers as it was built for threads. */
+static int max_callers(void) {
+    const char *config = lapack.get_config ? lapack.get_config() : "", *most = strstr(config, "MAX_THREADS=");
+    int callers = most ? (int)strtol(most + strlen("MAX_THREADS="), NULL, 10) : MAX_POOL_THREADS;
+    return strstr(config, "SINGLE_THREADED") ? 1 : MAX(callers, 1);
+}
+
 /* OpenBLAS maps a buffer for each thread that it starts or that calls it, and tries for ever if it cannot. */
-static bool has_address_space(int64_t bytes) {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_AS, &limit) || limit.rlim_cur == RLIM_INFINITY) return true;
-    void *room = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return room != MAP_FAILED && munmap(room, bytes) == 0;
+static xj_status check_room(void) {
+    int64_t asked = strtol(getenv("OPENBLAS_NUM_THREADS") ?: getenv("OMP_NUM_THREADS") ?: "0", NULL, 10);
+    int64_t threads = MIN(allowed_processors(), asked > 0 ? asked : OPENBLAS_MAX_THREADS);
+    int64_t bytes = OPENBLAS_BYTES + threads * OPENBLAS_THREAD_BYTES;
+    if (heap_has_room(bytes)) return XJ_OK;
+    return set_error(
+        XJ_OUT_OF_MEMORY,
+        "out of address space: LAPACK needs %s. Raise `ulimit -v`, or lower OPENBLAS_NUM_THREADS",
+        bytes_text(bytes).at);
 }
 
 static xj_status open_lapacke(void) {
-    static atomic_bool has_room;
-    if (!has_room) {
-        int64_t asked = strtol(getenv("OPENBLAS_NUM_THREADS") ?: getenv("OMP_NUM_THREADS") ?: "0", NULL, 10);
-        int64_t threads = MIN(allowed_processors(), asked > 0 ? asked : OPENBLAS_MAX_THREADS);
-        int64_t bytes = OPENBLAS_BYTES + threads * OPENBLAS_THREAD_BYTES;
-        if (!has_address_space(bytes))
-            return set_error(
-                XJ_OUT_OF_MEMORY,
-                "out of address space: LAPACK needs %s. Raise `ulimit -v`, or lower OPENBLAS_NUM_THREADS",
-                bytes_text(bytes).at);
-        has_room = true;
+    pthread_mutex_lock(&usage.lock);
+    xj_status status = library.tried ? XJ_OK : check_room();
+    if (!status)
+        status = shared_library_open(&library, (const char *[]){"liblapacke.so.3", "libopenblas.so.0", NULL},
+                                     "install it (on Debian, liblapacke and libopenblas0)");
+    if (!status && usage.generation != process_generation()) {
+        usage.generation = process_generation();
+        usage.has_wide_integers = has_wide_integers();
+        usage.max_callers = max_callers();
+        sem_init(&usage.callers, false, usage.max_callers);
     }
-    return shared_library_open(&library, (const char *[]){"liblapacke.so.3", "libopenblas.so.0", NULL},
-                               "install it (on Debian, liblapacke and libopenblas0)");
+    pthread_mutex_unlock(&usage.lock);
+    if (status || !usage.has_wide_integers) return status;
+    return set_error(XJ_UNSUPPORTED,
+                     "this LAPACKE has 64-bit integers (ILP64), and xjit needs one with 32-bit ones: "
+                     "install it (on Debian, liblapacke), and set XJIT_LAPACKE to its file");
 }
 
 /* OpenBLAS has one thread count for the whole process. It is lowered while calls are under way, and put back
  * by the last of them, which passes 0. */
 static void limit_library_threads(int limit) {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static int calls, usual;
     if (!lapack.get_threads || !lapack.set_threads) return;
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&usage.lock);
     if (limit && calls++ == 0) {
         usual = lapack.get_threads();
         lapack.set_threads(MIN(limit, usual));
     }
     if (!limit && --calls == 0) lapack.set_threads(usual);
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&usage.lock);
 }
 
 /* A length of -1 asks for the lengths that are needed, in the first elements. */
@@ -150,6 +185,7 @@ typedef struct {
     Routine routine;
     Workspace workspace; /* the first worker's */
     int64_t workspace_bytes;
+    int team; /* OpenMP's threads, for each worker */
 } Batch;
 
 static void run_matrices(void *context, int64_t begin, int64_t end, int worker) {
@@ -157,6 +193,8 @@ static void run_matrices(void *context, int64_t begin, int64_t end, int worker) 
     Workspace w = batch->workspace;
     w.reals = (char *)w.reals + worker * batch->workspace_bytes;
     w.integers = (int *)((char *)w.reals + (int64_t)w.length * batch->routine.element_bytes);
+    if (lapack.set_team) lapack.set_team(batch->team);
+    while (sem_wait(&usage.callers)) continue;
     for (int64_t matrix = begin; matrix < end; matrix++) {
         Routine r = routine_part(batch->routine, matrix, 1);
         for (int i = 0; i < batch->call->operand_count; i++)
@@ -165,6 +203,27 @@ static void run_matrices(void *context, int64_t begin, int64_t end, int worker) 
         if (r.op == OP_GESVD && r.attrs->vectors)
             transpose_square(batch->call->operands[0].dtype, r.arrays[3], r.n);
     }
+    sem_post(&usage.callers);
+}
+
+static void run_all_matrices(void *batch) { run_matrices(batch, 0, ((Batch *)batch)->routine.batch, 0); }
+
+/* Either xjit's `workers` or the library's `threads` are 1. OpenBLAS's threaded LU keeps half a megabyte on
+ * its caller's stack. */
+static xj_status run_batch(Batch *batch, Pool *pool, int workers, int threads) {
+    xj_status status = XJ_OK;
+    int usual_team = lapack.get_team ? lapack.get_team() : 1;
+    batch->team = MIN(threads, usual_team);
+    limit_library_threads(threads);
+    if (workers > 1)
+        pool_run_on(pool, workers, batch->routine.batch, run_matrices, batch);
+    else if (threads > 1)
+        status = call_on_new_stack(ROOMY_STACK_BYTES, run_all_matrices, batch);
+    else
+        run_all_matrices(batch);
+    limit_library_threads(0);
+    if (lapack.set_team) lapack.set_team(usual_team);
+    return status;
 }
 
 xj_status solver_on_host(const Call *call, const void *const *operands, void *const *results, Pool *pool) {
@@ -178,21 +237,17 @@ xj_status solver_on_host(const Call *call, const void *const *operands, void *co
 
     int threads = pool ? pool_threads(pool) : 1;
     bool few_and_large = r->batch < threads && MAX(r->m, r->sides) >= MIN_THREADED_SIZE;
-    bool shared_out = threads > 1 && !few_and_large && r->batch > 1 &&
-                      r->batch * r->m * r->n >= MIN_PARALLEL_ELEMENTS &&
-                      has_address_space(2 * (int64_t)threads * OPENBLAS_THREAD_BYTES);
+    int workers = MIN(threads, usage.max_callers);
+    if (few_and_large || r->batch == 1 || r->batch * r->m * r->n < MIN_PARALLEL_ELEMENTS ||
+        !heap_has_room(2 * (int64_t)workers * OPENBLAS_THREAD_BYTES))
+        workers = 1;
     int64_t bytes = (int64_t)batch.workspace.length * r->element_bytes +
                     batch.workspace.integer_count * (int64_t)sizeof(int);
     batch.workspace_bytes = round_up(bytes + 1, 64);
-    batch.workspace.reals = heap_alloc_aligned(batch.workspace_bytes * (shared_out ? threads : 1));
+    batch.workspace.reals = heap_alloc_aligned(batch.workspace_bytes * workers);
     if (!batch.workspace.reals) return XJ_OUT_OF_MEMORY;
 
-    limit_library_threads(few_and_large ? threads : 1);
-    if (shared_out)
-        pool_run(pool, r->batch, run_matrices, &batch);
-    else
-        run_matrices(&batch, 0, r->batch, 0);
-    limit_library_threads(0);
+    status = run_batch(&batch, pool, workers, few_and_large ? threads : 1);
     free(batch.workspace.reals);
-    return XJ_OK;
+    return status;
 }

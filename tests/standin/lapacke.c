@@ -1,0 +1,30 @@
+/* A stand-in for an OpenBLAS whose configuration is STANDIN_OPENBLAS. Its routines only take some time. At
+ * exit it prints the most threads that were in it at once. */
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "runtime/solvers/lapacke.h"
+
+static atomic_int inside, most;
+
+static int linger(void) {
+    for (int now = ++inside, seen = most; now > seen && !atomic_compare_exchange_weak(&most, &seen, now);)
+        continue;
+    usleep(2000);
+    inside--;
+    return 0;
+}
+
+const char *openblas_get_config(void) { return getenv("STANDIN_OPENBLAS"); }
+
+__attribute__((destructor)) static void report(void) { fprintf(stderr, "%d at once\n", most); }
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+#define DEFINE(name, parameters)                               \
+    int LAPACKE_s##name##_work parameters { return linger(); } \
+    int LAPACKE_d##name##_work parameters { return linger(); }
+LAPACKE_ROUTINES(
+    DEFINE,
+    void) // NOLINT(misc-unused-parameters, readability-non-const-parameter, readability-named-parameter)
