@@ -98,6 +98,13 @@ TEST(a_rank_that_fails_ends_the_job) {
     assert_contains(run_pair(mpich_command(), "all_reduce(ones(3))", "misspelt").err, "misspelt");
 }
 
+/* srun --mpi=pmi2 lets the other tasks wait on, unless it hears of an abort. mpirun speaks the same protocol.
+ */
+TEST(under_slurm_a_rank_that_fails_aborts_the_job) {
+    Phrase launcher = phrase_printf("SLURM_STEP_NUM_TASKS=2 %s -verbose", mpich_command());
+    assert_contains(run_pair(launcher.at, "all_reduce(ones(3))", "misspelt").out, "abort");
+}
+
 TEST(gpus_talk_through_nccl_or_all_fall_back_to_the_host) {
     write_program("sums.xir", sums);
     const char *job =

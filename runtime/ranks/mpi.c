@@ -34,13 +34,16 @@ xj_status mpi_open(bool open_mpi_first) {
     return XJ_OK;
 }
 
-/* A rank that fails does not finalise, so that the launcher ends the others at once. */
+/* A rank that fails does not finalise, so that mpirun ends the others at once. srun may have to be told to.
+ */
 static void finalize_at_exit(int exit_status, void *user) {
     (void)user;
     int finalized = 0;
-    if (exit_status != 0 || getpid() != started_in) return;
-    mpi.MPI_Finalized(&finalized);
-    if (!finalized) mpi.MPI_Finalize();
+    if (getpid() != started_in || mpi.MPI_Finalized(&finalized) || finalized) return;
+    if (exit_status == 0)
+        mpi.MPI_Finalize();
+    else if (getenv("SLURM_STEP_NUM_TASKS") && getenv("PMI_FD"))
+        mpi.MPI_Abort(mpi.world, exit_status);
 }
 
 bool mpi_has_started(void) {

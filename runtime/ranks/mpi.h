@@ -22,6 +22,7 @@ enum { MPI_SERIALIZED = 2 };
     X(MPI_Finalized, (int *))                                                                                \
     X(MPI_Init_thread, (int *argc, char ***argv, int wanted, int *given))                                    \
     X(MPI_Finalize, (void))                                                                                  \
+    X(MPI_Abort, (MpiWorld, int exit_status))                                                                \
     X(MPI_Comm_rank, (MpiWorld, int *))                                                                      \
     X(MPI_Comm_size, (MpiWorld, int *))                                                                      \
     X(MPI_Comm_dup, (MpiWorld, MpiWorld *))                                                                  \
