@@ -721,7 +721,8 @@ xj_status xj_doctor(void (*report)(const xj_check *check, void *user), void *use
 typedef struct xj_file xj_file;
 
 /* Opens a .npy, .npz or .safetensors file, known by its contents, and reads its headers. The file is mapped:
- * it may be replaced or removed, but not written to, while it or an array read from it is in use. */
+ * it may be replaced or removed, but not written to, while it or an array read from it is in use. If it is
+ * cut short, using such an array raises SIGBUS. */
 xj_status xj_file_open(const char *path, xj_file **file);
 
 /* Arrays that were read from it live on. Takes NULL. */
@@ -881,9 +882,9 @@ xj_status xj_compare(xj_graph *graph, xj_device *const *devices, int device_coun
 
 /* ---- Ranks ---- */
 
-/* This process's rank among those that Open MPI's mpirun started, and their number: 0 and 1 for a process
- * that runs alone. Either pointer may be NULL. MPI itself starts with the first collective, unless the caller
- * has started it already. */
+/* This process's rank among those that mpirun or srun started, and their number: 0 and 1 for a process that
+ * runs alone. Either pointer may be NULL. xjit starts MPI here or at the first collective, unless the caller
+ * has: so a caller that calls MPI_Init must do that first. */
 xj_status xj_world(int *rank, int *size);
 
 #ifdef __cplusplus

@@ -42,7 +42,7 @@ static Intent intent_of(const Call *call, const char *where) {
 
 static xj_status meet(const Call *call, const char *where) {
     int size = 1;
-    xj_status status = xj_world(NULL, &size);
+    xj_status status = world_place(NULL, &size);
     if (!status && call->op == OP_ALL_GATHER && call->attrs->length != size)
         return set_error(XJ_INVALID_PROGRAM, "this all_gather was built for %lld ranks, but there are %d",
                          (long long)call->attrs->length, size);
@@ -53,7 +53,7 @@ static xj_status meet(const Call *call, const char *where) {
 
 static bool is_alone(void) {
     int size = 0;
-    return xj_world(NULL, &size) == XJ_OK && size == 1;
+    return world_place(NULL, &size) == XJ_OK && size == 1;
 }
 
 static xj_status gather(const void *mine, void *all, int64_t bytes) {
@@ -136,7 +136,7 @@ xj_status gather_on_host(const void *mine, void *all, int64_t bytes) {
 }
 
 xj_status ranks_on_host(const Call *call, const void *const *operands, void *const *results) {
-    if (call->op == OP_RANK) return xj_world(results[0], NULL);
+    if (call->op == OP_RANK) return world_place(results[0], NULL);
     pthread_mutex_lock(&lock);
     return unlocking(call->op == OP_ALL_REDUCE ? all_reduce(call, operands, results)
                                                : all_gather(call, operands[0], results[0]));

@@ -1,7 +1,6 @@
 /* Finds the launcher's MPI or the caller's, tells its ABI, and starts and ends it. */
 #include "runtime/ranks/mpi.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -46,8 +45,10 @@ static void finalize_at_exit(int exit_status, void *user) {
         mpi.MPI_Abort(mpi.world, exit_status);
 }
 
+__attribute__((weak)) int MPI_Initialized(int *started); /* NULL unless the caller links an MPI */
+
 bool mpi_has_started(void) {
-    int (*initialized)(int *) = mpi.MPI_Initialized ?: dlsym(RTLD_DEFAULT, "MPI_Initialized"), started = 0;
+    int (*initialized)(int *) = mpi.MPI_Initialized ?: MPI_Initialized, started = 0;
     return initialized && !initialized(&started) && started;
 }
 

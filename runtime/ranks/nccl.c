@@ -100,7 +100,7 @@ static int64_t operand_bytes(const Call *call, int i) {
 xj_status ranks_on_gpu(GpuRanks **ranks, Queue queue, const Call *call, const void *const *operands,
                        void *const *results, bool *declined) {
     int rank = 0, size = 1;
-    xj_status status = xj_world(&rank, &size);
+    xj_status status = world_place(&rank, &size);
     if (status) return status;
     if (call->op == OP_RANK) return queue_copy(queue, results[0], &rank, sizeof rank, TO_DEVICE);
     status = meet_for_gpu(call);

@@ -9,6 +9,7 @@
 
 static struct {
     pthread_mutex_t lock;
+    Launcher launcher;
     int rank, size; /* MPI's; 0 until it has been asked */
     Intent *intents;
     Phrase ending; /* why there can be no more collectives; or empty */
@@ -79,25 +80,33 @@ static bool is_mpis_to_tell(const Launcher *launcher) {
     return launcher->size > 1 && launcher->awaits_mpi && mpi_open(launcher->suits_open_mpi) == XJ_OK;
 }
 
-static xj_status find_world(bool needs_meetings, int *rank, int *size) {
-    Launcher launcher = find_launcher();
-    if (launcher.rank < 0 || launcher.size < 0 || (launcher.size && launcher.rank >= launcher.size))
+typedef enum { ASK_AFRESH, ASK_AGAIN, ASK_TO_MEET } Asking;
+
+static xj_status find_world(Asking asking) {
+    const Launcher *launcher = &world.launcher;
+    if (asking == ASK_AFRESH || !(launcher->size || launcher->variable)) world.launcher = find_launcher();
+    if (launcher->rank < 0 || launcher->size < 0 || (launcher->size && launcher->rank >= launcher->size))
         return set_error(XJ_INVALID_ARGUMENT,
                          "there is no rank %d in a world of %d: leave %s and its kin to the launcher",
-                         launcher.rank, launcher.size, launcher.variable);
+                         launcher->rank, launcher->size, launcher->variable);
+    bool asks = asking == ASK_TO_MEET || (!world.size && is_mpis_to_tell(launcher));
+    xj_status status = asks ? ask_mpi(launcher, asking == ASK_TO_MEET) : XJ_OK;
+    return status || !world.size ? status : check_world(launcher);
+}
+
+static xj_status tell_world(Asking asking, int *rank, int *size) {
     pthread_mutex_lock(&world.lock);
-    bool asks = needs_meetings || (!world.size && is_mpis_to_tell(&launcher));
-    xj_status status = asks ? ask_mpi(&launcher, needs_meetings) : XJ_OK;
-    if (!status && world.size) status = check_world(&launcher);
-    if (rank) *rank = world.size ? world.rank : launcher.rank;
-    if (size) *size = world.size ?: launcher.size;
+    xj_status status = find_world(asking);
+    if (rank) *rank = world.size ? world.rank : world.launcher.rank;
+    if (size) *size = world.size ?: world.launcher.size;
     pthread_mutex_unlock(&world.lock);
     return status;
 }
 
-xj_status xj_world(int *rank, int *size) { return find_world(false, rank, size); }
+xj_status xj_world(int *rank, int *size) { return tell_world(ASK_AFRESH, rank, size); }
+xj_status world_place(int *rank, int *size) { return tell_world(ASK_AGAIN, rank, size); }
 
 xj_status world_meet(const Intent *own) {
-    xj_status status = world_ranks ? XJ_OK : find_world(true, NULL, NULL);
+    xj_status status = world_ranks ? XJ_OK : tell_world(ASK_TO_MEET, NULL, NULL);
     return status ? status : compare_intents(own);
 }

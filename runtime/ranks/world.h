@@ -6,6 +6,9 @@
 
 /* ---- world.c ---- */
 
+/* xj_world, without the cost of reading the environment again. */
+xj_status world_place(int *rank, int *size);
+
 /* What a rank is about to do. */
 typedef struct {
     Digest digest;
