@@ -10,7 +10,7 @@
 #include "runtime/ranks/mpi.h"
 
 #ifdef OPEN_MPI
-#define SAME(ours, theirs, symbol, value) &&(uintptr_t)(theirs) == (uintptr_t) & (symbol)
+#define SAME(ours, theirs, symbol, value) &&(uintptr_t)(theirs) == (uintptr_t)&(symbol)
 #define SAME_BUFFER OPEN_MPI_SAME_BUFFER
 #else
 #define SAME(ours, theirs, symbol, value) &&(uintptr_t)(theirs) == (value)
@@ -19,7 +19,9 @@
 
 int main(void) {
     static const char source[] = "def main():\n    return all_reduce(rank() + 1)\n";
-    if (!(MPI_IN_PLACE == SAME_BUFFER && (int)MPI_THREAD_SERIALIZED == MPI_SERIALIZED MPI_OBJECTS(SAME))) return 2;
+    // NOLINTNEXTLINE(misc-redundant-expression): that they are the same is the point
+    if (!(MPI_IN_PLACE == SAME_BUFFER && (int)MPI_THREAD_SERIALIZED == MPI_SERIALIZED MPI_OBJECTS(SAME)))
+        return 2;
     MPI_Init(NULL, NULL);
     unsetenv("OMPI_COMM_WORLD_SIZE"), unsetenv("OMPI_COMM_WORLD_RANK"), unsetenv("PMIX_RANK");
     unsetenv("PMI_SIZE"), unsetenv("PMI_RANK");

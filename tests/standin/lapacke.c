@@ -25,6 +25,4 @@ __attribute__((destructor)) static void report(void) { fprintf(stderr, "%d at on
 #define DEFINE(name, parameters)                               \
     int LAPACKE_s##name##_work parameters { return linger(); } \
     int LAPACKE_d##name##_work parameters { return linger(); }
-LAPACKE_ROUTINES(
-    DEFINE,
-    void) // NOLINT(misc-unused-parameters, readability-non-const-parameter, readability-named-parameter)
+LAPACKE_ROUTINES(DEFINE, void) // NOLINT(misc-unused-parameters, readability-non-const-parameter)
