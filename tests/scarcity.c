@@ -1,7 +1,11 @@
 /* Too little memory or stack ends in a result or an error, and never in a crash. */
 #include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "base/stack.h"
+#include "runtime/pool.h"
 #include "tests/harness/programs.h"
 
 static void skip_if_sanitized(void) {
@@ -10,10 +14,10 @@ static void skip_if_sanitized(void) {
 #endif
 }
 
-/* The last line is a matrix that LAPACK shares among its threads. */
-static const char source[] = "def main(x: f64[300, 300]):\n"
-                             "    y = softmax(tan(x @ x.T) ** x + erf(x) % 3)\n"
-                             "    return sort(y)[0], linalg.det(eye(400))\n";
+/* The compiler recurses along the chain, and LAPACK shares the matrix among its threads. */
+static const char source[] = "def main(x: f32[99]):\n"
+                             "    for i in range(400): x = x * x + i\n"
+                             "    return x, linalg.det(eye(400))\n";
 
 static void *use_every_part(void *status) {
     xj_graph *graph = NULL;
@@ -45,13 +49,31 @@ TEST(a_thread_with_a_small_stack_can_compile_and_run) {
     assert_true(worked);
 }
 
-TEST(workers_have_room_to_compile_whatever_the_limit_on_stacks) {
-    skip_if_sanitized();
-    temp_file("p.xir", source, strlen(source));
-    CommandResult result = run_command(
-        "ulimit -s 64; OPENBLAS_NUM_THREADS=1 xjit run p.xir -d cpu --threads 4 --no-cache --random-inputs");
-    assert_string_equal(result.err, "");
-    assert_int_equal(result.status, 0);
+/* The caller waits, so that the worker takes a task. */
+static void measure_stack(void *bytes, int64_t begin, int64_t end, int worker) {
+    (void)begin, (void)end;
+    pthread_attr_t attributes;
+    size_t own = 0;
+    if (worker && !pthread_getattr_np(pthread_self(), &attributes)) {
+        pthread_attr_getstacksize(&attributes, &own);
+        pthread_attr_destroy(&attributes);
+        *(atomic_size_t *)bytes = own;
+    }
+    for (int tries = 0; !*(atomic_size_t *)bytes && tries < 10000; tries++) usleep(1000);
+}
+
+TEST(workers_have_roomy_stacks_whatever_the_default) {
+    pthread_attr_t usual, small;
+    pthread_getattr_default_np(&usual);
+    pthread_attr_init(&small);
+    pthread_attr_setstacksize(&small, 64 << 10);
+    pthread_setattr_default_np(&small);
+    atomic_size_t bytes = 0;
+    Pool *pool = pool_new(2);
+    pool_run(pool, 2, measure_stack, &bytes);
+    pool_free(pool);
+    pthread_setattr_default_np(&usual);
+    assert_true(bytes >= ROOMY_STACK_BYTES);
 }
 
 TEST(under_any_cap_on_memory_compiling_works_or_says_why_not) {
