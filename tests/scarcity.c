@@ -1,5 +1,6 @@
 /* Too little memory or stack ends in a result or an error, and never in a crash. */
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
@@ -49,31 +50,39 @@ TEST(a_thread_with_a_small_stack_can_compile_and_run) {
     assert_true(worked);
 }
 
+typedef struct {
+    sigset_t blocked;
+    size_t stack_bytes;
+    atomic_bool known;
+} WorkerFacts;
+
 /* The caller waits, so that the worker takes a task. */
-static void measure_stack(void *bytes, int64_t begin, int64_t end, int worker) {
+static void examine_worker(void *context, int64_t begin, int64_t end, int worker) {
     (void)begin, (void)end;
+    WorkerFacts *facts = context;
     pthread_attr_t attributes;
-    size_t own = 0;
     if (worker && !pthread_getattr_np(pthread_self(), &attributes)) {
-        pthread_attr_getstacksize(&attributes, &own);
+        pthread_attr_getstacksize(&attributes, &facts->stack_bytes);
         pthread_attr_destroy(&attributes);
-        *(atomic_size_t *)bytes = own;
+        pthread_sigmask(SIG_BLOCK, NULL, &facts->blocked);
+        facts->known = true;
     }
-    for (int tries = 0; !*(atomic_size_t *)bytes && tries < 10000; tries++) usleep(1000);
+    for (int tries = 0; !facts->known && tries < 10000; tries++) usleep(1000);
 }
 
-TEST(workers_have_roomy_stacks_whatever_the_default) {
+TEST(workers_have_roomy_stacks_whatever_the_default_and_let_their_faults_be_handled) {
     pthread_attr_t usual, small;
     pthread_getattr_default_np(&usual);
     pthread_attr_init(&small);
     pthread_attr_setstacksize(&small, 64 << 10);
     pthread_setattr_default_np(&small);
-    atomic_size_t bytes = 0;
+    WorkerFacts facts = {0};
     Pool *pool = pool_new(2);
-    pool_run(pool, 2, measure_stack, &bytes);
+    pool_run(pool, 2, examine_worker, &facts);
     pool_free(pool);
     pthread_setattr_default_np(&usual);
-    assert_true(bytes >= ROOMY_STACK_BYTES);
+    assert_true(facts.stack_bytes >= ROOMY_STACK_BYTES);
+    assert_true(sigismember(&facts.blocked, SIGTERM) && !sigismember(&facts.blocked, SIGBUS));
 }
 
 TEST(under_any_cap_on_memory_compiling_works_or_says_why_not) {
