@@ -49,7 +49,7 @@ static bool try_file(SharedLibrary *library, const char *path) {
         if (!library->problem.at[0] || strchr(path, '/')) library->problem = phrase_printf("%s", reason);
         return false;
     }
-    const char *missing = find_symbols(handle, library->symbols);
+    const char *missing = find_symbols(library->global ? RTLD_DEFAULT : handle, library->symbols);
     if (missing) library->problem = phrase_printf("%s lacks %s", path, missing);
     return !missing;
 }
@@ -69,6 +69,7 @@ static bool try_folders(SharedLibrary *library, const char *root, const char *fo
 }
 
 static bool search(SharedLibrary *library, const char *const *files) {
+    if (library->global && !find_symbols(RTLD_DEFAULT, library->symbols)) return true;
     const char *named = secure_getenv(library->variable);
     if (named && *named) return try_file(library, named);
     for (; *files; files++) {
@@ -81,7 +82,7 @@ static bool search(SharedLibrary *library, const char *const *files) {
     return false;
 }
 
-xj_status shared_library_open(SharedLibrary *library, const char *const *files) {
+xj_status shared_library_open(SharedLibrary *library, const char *const *files, const char *remedy) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&lock);
     if (!library->tried) {
@@ -91,5 +92,5 @@ xj_status shared_library_open(SharedLibrary *library, const char *const *files) 
     pthread_mutex_unlock(&lock);
     if (library->opened) return XJ_OK;
     return set_error(XJ_UNAVAILABLE, "cannot open %s (%s): %s, or set %s to its file", library->title,
-                     library->problem.at, library->remedy, library->variable);
+                     library->problem.at, remedy, library->variable);
 }

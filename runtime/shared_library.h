@@ -16,8 +16,10 @@ const char *find_symbols(void *handle, const LibrarySymbol *symbols);
 
 typedef struct {
     const char *title, *variable; /* the environment variable that names its file, instead of a search */
-    const char *remedy;
-    bool global;                  /* it has plug-ins, which need its symbols */
+
+    /* A process has only one, which the caller may have linked already. Its symbols are found as the loader
+     * finds them: an executable holds its own copies of the library's objects, and only those are live. */
+    bool global;
     const LibrarySymbol *symbols; /* up to one with no name */
 
     bool tried, opened;
@@ -26,4 +28,4 @@ typedef struct {
 
 /* Opens the first of `files` (up to a NULL) that has all the symbols. It looks where the loader does, and
  * where CUDA toolkits, conda and pip keep libraries. Later calls repeat the outcome of the first. */
-xj_status shared_library_open(SharedLibrary *library, const char *const *files);
+xj_status shared_library_open(SharedLibrary *library, const char *const *files, const char *remedy);

@@ -13,10 +13,7 @@ static struct {
 
 #define SYMBOL(result, name, parameters) {#name, (void *)&nccl.name, false},
 static const LibrarySymbol symbols[] = {NCCL_FUNCTIONS(SYMBOL, NcclId){0}};
-static SharedLibrary library = {.title = "NCCL",
-                                .variable = "XJIT_NCCL",
-                                .symbols = symbols,
-                                .remedy = "install it (libnccl2, or pip's nvidia-nccl)"};
+static SharedLibrary library = {.title = "NCCL", .variable = "XJIT_NCCL", .symbols = symbols};
 
 /* What each rank tells the others as NCCL starts. */
 typedef struct {
@@ -40,15 +37,16 @@ static xj_status check(unsigned code, const char *name) {
  * has not. */
 static bool all_succeeded(GpuRanks *ranks, xj_status status, int size) {
     if (status) ranks->own.problem = phrase_printf("%s", xj_last_error());
-    world_gather(&ranks->own, ranks->all, sizeof ranks->own);
+    gather_on_host(&ranks->own, ranks->all, sizeof ranks->own);
     for (int rank = size - 1; rank >= 0; rank--)
         if (ranks->all[rank].problem.at[0])
             ranks->own.problem = phrase_printf("on rank %d, %s", rank, ranks->all[rank].problem.at);
     return !ranks->own.problem.at[0];
 }
 
-static void start_nccl(GpuRanks *ranks, int rank, int size) {
-    xj_status status = shared_library_open(&library, (const char *[]){"libnccl.so.2", NULL});
+static void start_nccl(GpuRanks *ranks, const xj_device *gpu, int rank, int size) {
+    Phrase remedy = phrase_printf("install it (libnccl2, or pip's nvidia-nccl-cu%d)", cuda_release_for(gpu));
+    xj_status status = shared_library_open(&library, (const char *[]){"libnccl.so.2", NULL}, remedy.at);
     if (!status && rank == 0) status = check(nccl.ncclGetUniqueId(&ranks->own.id), "ncclGetUniqueId");
     if (!all_succeeded(ranks, status, size)) return;
     status = check(nccl.ncclCommInitRank(&ranks->world, size, ranks->all[0].id, rank), "ncclCommInitRank");
@@ -102,11 +100,12 @@ static int64_t operand_bytes(const Call *call, int i) {
 xj_status ranks_on_gpu(GpuRanks **ranks, Queue queue, const Call *call, const void *const *operands,
                        void *const *results, bool *declined) {
     int rank = 0, size = 1;
-    xj_status status = xj_world(&rank, &size);
+    xj_status status = world_place(&rank, &size);
     if (status) return status;
     if (call->op == OP_RANK) return queue_copy(queue, results[0], &rank, sizeof rank, TO_DEVICE);
-    status = world_meet(call);
-    if (status || !world_is_launched()) {
+    status = meet_for_gpu(call);
+    bool alone = size == 1 && !getenv("OMPI_COMM_WORLD_SIZE"); /* `mpirun -n 1` tries NCCL on one GPU */
+    if (status || alone) {
         for (int i = 0; i < call->operand_count && !status; i++)
             status = queue_copy(queue, results[i], operands[i], operand_bytes(call, i), ON_DEVICE);
         return status;
@@ -114,7 +113,7 @@ xj_status ranks_on_gpu(GpuRanks **ranks, Queue queue, const Call *call, const vo
     if (!*ranks) {
         *ranks = heap_alloc(sizeof **ranks + size * sizeof(Report));
         if (!*ranks) return XJ_OUT_OF_MEMORY;
-        start_nccl(*ranks, rank, size);
+        start_nccl(*ranks, queue.device, rank, size);
     }
     const char *problem = (*ranks)->own.problem.at;
     if (*problem) set_error(XJ_UNAVAILABLE, "%s", problem);
