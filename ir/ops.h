@@ -28,6 +28,7 @@ enum { BOOLS = 1, INTS = 2, FLOATS = 4, LOGICAL = BOOLS | INTS, NUMBERS = INTS |
     X(INPUT,      "input",      0, ANY,     LEAF,  0) /* dtype, shape, index: the graph's parameter */       \
     X(CONSTANT,   "constant",   0, ANY,     LEAF,  0) /* dtype, shape, data */                               \
     X(IOTA,       "iota",       0, NUMBERS, LEAF,  0) /* dtype, shape, axis: the position along that axis */ \
+    X(ON_GPU,     "on_gpu",     0, ANY,     LEAF,  0) /* a bool scalar, which compiling makes a constant */  \
     X(NEG,        "neg",        1, NUMBERS, EXACT, 1)                                                        \
     X(ABS,        "abs",        1, NUMBERS, EXACT, 1)                                                        \
     X(SIGN,       "sign",       1, NUMBERS, EXACT, 3) /* keeps NaN and the zeros */                          \

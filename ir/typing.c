@@ -391,6 +391,7 @@ Type node_type(const Graph *g, Op op, const Id *args, int count, const Attrs *at
     case OP_CUMULATIVE: return cumulative_type(d);
     case OP_ARGSORT: return argsort_type(d);
     case OP_DOT: return dot_type(d);
+    case OP_ON_GPU: return (Type){.dtype = XJ_BOOL};
     case OP_RANK: return (Type){.dtype = XJ_I32};
     case OP_ALL_GATHER: return stacked(attrs->length, operand(d, 0));
     case OP_BARRIER:

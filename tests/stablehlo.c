@@ -32,6 +32,40 @@ TEST_ON_DEVICES(reducers_are_recognised_or_applied) { check_sample(device, "redu
 TEST_ON_DEVICES(sorts_gathers_and_scatters_follow_their_numbers) { check_sample(device, "indexed", 0); }
 TEST_ON_DEVICES(loops_run_and_counted_ones_become_scans) { check_sample(device, "control", 0); }
 TEST_ON_DEVICES(convolutions_and_solver_calls_become_ours) { check_sample(device, "linalg", 1e-6); }
+TEST_ON_DEVICES(top_k_has_the_total_order_and_windows_their_initial_values) {
+    check_sample(device, "orders", 0);
+}
+TEST_ON_DEVICES(resources_are_read_and_foreign_attributes_are_not) { check_sample(device, "attributes", 0); }
+TEST_ON_DEVICES(jaxs_generator_becomes_the_primitive) { check_sample(device, "threefry", 0); }
+
+static char *replaced(const char *text, const char *old, const char *new) {
+    Text result = {.arena = test_arena()};
+    assert_contains(text, old);
+    for (const char *found; (found = strstr(text, old)); text = found + strlen(old))
+        text_printf(&result, "%.*s%s", (int)(found - text), text, new);
+    text_printf(&result, "%s", text);
+    return result.at;
+}
+
+TEST(a_function_that_only_resembles_the_generator_is_run_as_written) {
+    static const char *const changes[][2] = {
+        {"26, 6]", "26, 7]"},
+        {"dense<5>", "dense<4>"},
+        {"%high, dims = [1]", "%high, dims = [0]"},
+        {"%end#1, %end#2", "%end#2, %end#1"},
+        {"stablehlo.add %b, %k1", "stablehlo.transpose %k0, dims = [1, 0]"},
+        {"stablehlo.or", "stablehlo.maximum"},
+    };
+    xj_device *interp = test_device("interp");
+    const char *sample = replaced(read_sample("threefry"), "dense<[0, 0]>", "dense<[1, 2]>");
+    assert_outputs_match(run_xir(interp, sample, NULL),
+                         run_xir(interp, replaced(sample, "@threefry", "@own"), NULL), 0);
+    for (int i = 0; i < COUNT_OF(changes); i++) {
+        const char *source = replaced(sample, changes[i][0], changes[i][1]);
+        assert_outputs_match(run_xir(interp, source, NULL),
+                             run_xir(interp, replaced(source, "@threefry", "@own"), NULL), 0);
+    }
+}
 
 static char *with_body(const char *body) {
     return arena_printf(test_arena(), "func.func @main(%%x: tensor<2x2xf32>) {\n  %%y = %s\n  return %%y\n}",
@@ -57,6 +91,36 @@ TEST(the_platform_index_of_an_export_is_no_input) {
     assert_contains(dump("func.func @main(%p: tensor<i32> {jax.global_constant = \"_platform_index\"}, %x: "
                          "tensor<3xf32>) { return %x }"),
                     "def main(arg0: f32[3])");
+    assert_contains(
+        dump("// generic\n\"func.func\"() <{arg_attrs = [{jax.global_constant = \"_platform_index\"}, {}], "
+             "sym_name = \"main\"}> ({^bb0(%p: tensor<i32>, %x: tensor<3xf32>): return %x }) : () -> ()"),
+        "def main(arg0: f32[3])");
+    assert_contains(dump("func.func @main(%p: tensor<i32> {a = {jax.global_constant = \"_platform_index\"}} "
+                         "loc(\"_platform_index\")) { return %p }"),
+                    "def main(arg0: i32");
+}
+
+TEST_ON_DEVICES(an_export_for_several_platforms_takes_the_devices) {
+    bool gpu = !strcmp(test_device_name(), "cuda") || !strcmp(test_device_name(), "emulated");
+    assert_xir_gives(device, read_sample("platforms"), 0, gpu ? 2 : 3);
+}
+
+TEST(platforms_that_nothing_tells_apart_are_set_or_warned_of) {
+    const char *source =
+        replaced(replaced(read_sample("platforms"), "cusolver_potrf", "potrf"), "lapack_spotrf", "potrf");
+    temp_file("p.mlir", source, strlen(source));
+    CommandResult guessed = run_command("xjit run p.mlir -d interp");
+    assert_contains(guessed.err, "--set platforms=");
+    assert_contains(guessed.out, "2\n");
+    CommandResult told = run_command("xjit run p.mlir -d interp --set platforms=tpu,cuda,cpu");
+    assert_string_equal(told.err, "");
+    assert_contains(told.out, "3\n");
+    assert_contains(run_command("xjit run p.mlir --set platforms=cpu,cuda,tpu").err,
+                    "@Cholesky is not supported");
+    assert_contains(run_command("xjit run p.mlir --set platforms=gpu").err,
+                    "cpu, cuda, rocm or tpu, not 'gpu'");
+    assert_contains(run_command("xjit run p.mlir --set platforms=cpu").err, "for 3 platforms, not 1");
+    assert_contains(run_command("xjit run p.mlir --set N=1").err, "nothing to set but");
 }
 
 static xj_status try_load(const char *source, size_t length) {
@@ -84,6 +148,13 @@ TEST(what_cannot_be_taken_is_refused_by_name_and_line) {
          "inside another"},
         {"stablehlo.rng %x : tensor<2x2xf32>", XJ_UNSUPPORTED, "stablehlo.rng"},
         {"stablehlo.constant dense_resource<__elided__> : tensor<2xf32>", XJ_UNSUPPORTED, "elided"},
+        {"tosa.add %x, %x : tensor<2x2xf32>", XJ_UNSUPPORTED, "the dialect tosa, of tosa.add"},
+        {"scf.for %i = %x to %x step %x {}", XJ_UNSUPPORTED, "the dialect scf"},
+        {"\"arith.addf\"(%x, %x) : tensor<2x2xf32>", XJ_UNSUPPORTED, "the dialect arith"},
+        {"stablehlo.reduce(%x init: %x) applies my.add across dimensions = [0] : tensor<2xf32>",
+         XJ_UNSUPPORTED, "the dialect my"},
+        {"stablehlo.abs %x : !torch.vtensor<[2,2],f32>", XJ_UNSUPPORTED, "the type !torch.vtensor"},
+        {"arith.constant 1 : index", XJ_UNSUPPORTED, "must be tensors"},
         {"stablehlo.abs %z : tensor<2x2xf32>", XJ_INVALID_PROGRAM, "%z is not defined"},
         {"stablehlo.abs %x : tensor<3xf32>", XJ_INVALID_PROGRAM, "declared as f32[3], but is f32[2, 2]"},
         {"stablehlo.constant dense<[1, 2]> : tensor<3xi8>", XJ_INVALID_PROGRAM, "needs 3 elements"},
@@ -98,8 +169,14 @@ TEST(what_cannot_be_taken_is_refused_by_name_and_line) {
     }
 }
 
+TEST(a_resource_must_have_the_size_of_its_constant) {
+    const char *source = replaced(read_sample("attributes"), "0x02000000C03F00C0", "0x02000000C03F");
+    assert_error(try_load(source, strlen(source)), XJ_INVALID_PROGRAM, "the 4 bytes of bf16[2]");
+}
+
 TEST(damaged_text_is_an_error_of_the_program) {
-    static const char *const names[] = {"views", "generic", "reductions", "indexed", "control", "linalg"};
+    static const char *const names[] = {"views",  "generic",    "reductions", "indexed",   "control",
+                                        "linalg", "attributes", "orders",     "platforms", "threefry"};
     static const char damage[] = "09-%(),:<>[]{}\"x \n";
     for (int i = 0; i < COUNT_OF(names); i++) {
         char *source = read_sample(names[i]);

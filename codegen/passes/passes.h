@@ -4,6 +4,9 @@
 #include "codegen/llvm/target.h"
 #include "ir/graph.h"
 
+/* Makes a constant of each OP_ON_GPU. `target` is NULL for the interpreter. */
+const Graph *bind_platform(Arena *arena, const Graph *g, const Target *target);
+
 /* Gives the program's policies to each node that inherits them, and retypes the f32 ops under a `compute`
  * type. Ports keep their types. */
 Graph *apply_policies(Arena *arena, const Graph *g, Policy program);

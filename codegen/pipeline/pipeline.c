@@ -21,6 +21,7 @@ static const Graph *verified(const Graph *g) {
 
 const Graph *plan_optimize(Arena *arena, const Graph *g, const xj_compile_options *options,
                            const Target *target) {
+    g = verified(bind_platform(arena, g, target));
     g = verified(apply_policies(arena, g, (Policy){options->precision, options->math, options->compute}));
     g = verified(lower_linalg(arena, g, target));
     g = verified(lower_precision(arena, g));

@@ -11,13 +11,26 @@
 
 static bool begins(const char *text, const char *prefix) { return !strncmp(text, prefix, strlen(prefix)); }
 
-const Word *find_word(const Operation *op, const char *names) {
+bool word_is(Word word, const char *names) {
     for (size_t length; *names; names += length + (names[length] == '|')) {
         length = strcspn(names, "|");
-        FOR_EACH(word, op->words)
-            if ((size_t)word->length == length && !memcmp(word->start, names, length)) return word;
+        if ((size_t)word.length == length && !memcmp(word.start, names, length)) return true;
     }
-    return NULL;
+    return false;
+}
+
+bool has_keyword(const Operation *op, const char *names) {
+    FOR_EACH(word, op->words)
+        if (!word->value && word_is(*word, names)) return true;
+    return false;
+}
+
+/* The outermost wins, so that a custom call's configuration hides none of its attributes. */
+const Word *find_word(const Operation *op, const char *names) {
+    const Word *found = NULL;
+    FOR_EACH(word, op->words)
+        if ((!found || word->depth < found->depth) && word_is(*word, names)) found = word;
+    return found;
 }
 
 const char *attribute_text(const Operation *op, const char *names) {
@@ -163,15 +176,36 @@ static Id hex_constant(Graph *g, Arena *scratch, const char *digits, Type type) 
     return ir_constant(g, type, data);
 }
 
-Id attribute_dense(Graph *g, const Operation *op, Type type) {
-    if (find_word(op, "dense_resource"))
-        fail(XJ_UNSUPPORTED, "this constant's data is elided or kept as a resource; pass it as an argument");
-    const char *c = attribute_text(op, "dense");
+/* The string holds four bytes of alignment, and then the bytes of every element. */
+static Id resource_constant(Graph *g, Arena *scratch, const Module *module, const char *name, Type type) {
+    static const char opening[] = "\"0x12345678";
+    name += strspn(name, "< \"");
+    int length = (int)strcspn(name, "\">");
+    const char *blob = (const char *)map_get(&module->resources, name, length);
+    if (!blob)
+        fail(XJ_UNSUPPORTED,
+             "this constant's data is elided: dialect_resources has no %.*s. Print the module with its "
+             "resources, or pass the data as an argument",
+             MIN(length, 80), name);
+    int64_t digits = (int64_t)strcspn(blob + 1, "\"") + 1 - (int64_t)strlen(opening);
+    if (!begins(blob, "\"0x") || digits != 2 * type_bytes(type.dtype, &type.shape))
+        FAIL("the resource %.*s must hold, in hex, 4 bytes of alignment and the %lld bytes of %s",
+             MIN(length, 80), name, (long long)type_bytes(type.dtype, &type.shape),
+             type_text(type.dtype, &type.shape).at);
+    return hex_constant(g, scratch, blob + strlen(opening), type);
+}
+
+static Id inline_constant(Graph *g, Arena *scratch, const char *c, Type type) {
     if (*c++ != '<') FAIL("expected '<' after dense");
     if (*c != '"' && *c != '[' && *c != '>') return ir_splat(g, type, read_element(&c, type.dtype));
+    return begins(c, "\"0x") ? hex_constant(g, scratch, c + 3, type) : listed_constant(g, scratch, c, type);
+}
+
+Id attribute_dense(Graph *g, const Module *module, const Operation *op, Type type) {
+    const char *text = attribute_text(op, "dense|dense_resource");
     Arena *scratch = arena_new(g->arena);
-    Id constant =
-        begins(c, "\"0x") ? hex_constant(g, scratch, c + 3, type) : listed_constant(g, scratch, c, type);
+    Id constant = find_word(op, "dense_resource") ? resource_constant(g, scratch, module, text, type)
+                                                  : inline_constant(g, scratch, text, type);
     arena_free(scratch);
     return constant;
 }

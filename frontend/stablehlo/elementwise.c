@@ -32,8 +32,8 @@ static Id shift_right(Site *s) {
                       own);
 }
 
-/* Integers in the order -NaN, -inf, ..., -0, 0, ..., inf, NaN. */
-static Id total_order_key(Graph *g, Id x) {
+Id total_order_key(Graph *g, Id x) {
+    if (!is_float(dtype_of(g, x))) return x;
     Type type = {signed_like(dtype_of(g, x)), *shape_of(g, x)};
     Id bits = ir_bitcast(g, x, type.dtype);
     Id magnitude = ir_splat(g, type, combine_identity(COMBINE_MIN, type.dtype));
@@ -50,10 +50,9 @@ static Id compare(Site *s) {
                       {"LE", OP_LE, false}, {"GT", OP_LT, true},  {"GE", OP_LE, true}};
     Id x[2] = {s->in[0], s->in[1]};
     for (int i = 0; i < 2; i++)
-        if (find_word(s->op, "TOTALORDER") && is_float(dtype_of(s->g, x[i])))
-            x[i] = total_order_key(s->g, x[i]);
+        if (has_keyword(s->op, "TOTALORDER")) x[i] = total_order_key(s->g, x[i]);
     for (int i = 0; i < COUNT_OF(directions); i++)
-        if (find_word(s->op, directions[i].name))
+        if (has_keyword(s->op, directions[i].name))
             return ir_op(s->g, directions[i].op, x[directions[i].swapped], x[!directions[i].swapped]);
     FAIL("compare needs a direction, such as LT");
 }

@@ -10,7 +10,7 @@
 /* Anything that asks for more than DEFAULT, and names no arithmetic that we have, gets full precision. */
 static xj_precision read_precision(const Site *s) {
     if (!find_word(s->op, "algorithm"))
-        return find_word(s->op, "HIGH|HIGHEST") ? XJ_PRECISION_FULL : XJ_PRECISION_DEFAULT;
+        return has_keyword(s->op, "HIGH|HIGHEST") ? XJ_PRECISION_FULL : XJ_PRECISION_DEFAULT;
     const char *name = attribute_name(s->arena, s->op, "lhs_precision_type");
     int64_t products = attribute_int(s->op, "num_primitive_operations", 1);
     if (products > 1) name = arena_printf(s->arena, "%sx%lld", name, (long long)products);
@@ -118,7 +118,7 @@ static Id finish(Site *s, Id first) {
 static Id triangular_solve(Site *s) {
     Graph *g = s->g;
     bool on_right = !attribute_int(s->op, "left_side", 0) && !has_letter(s, "side", 'L');
-    bool transposed = find_word(s->op, "TRANSPOSE|ADJOINT") || has_letter(s, "trans_x", 'T') ||
+    bool transposed = has_keyword(s->op, "TRANSPOSE|ADJOINT") || has_letter(s, "trans_x", 'T') ||
                       has_letter(s, "trans_x", 'C');
     bool unit_diagonal = attribute_int(s->op, "unit_diagonal", 0) || has_letter(s, "diag", 'U');
     bool swap = transposed != on_right;

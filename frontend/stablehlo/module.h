@@ -3,11 +3,13 @@
 
 #include "frontend/load.h"
 
-/* Every word in an operation's head, at any depth of brackets: `LT`, or `dims` in `dims = [0, 1]`. */
+/* A word of an operation's own: `LT`, or `dims` in `dims = [0, 1]`. Those inside the value of an attribute
+ * that StableHLO does not define are left out. */
 typedef struct {
     const char *start;
     int length;
     const char *value; /* the text after its `=`, or NULL */
+    int depth;         /* how many dictionaries it lies in */
 } Word;
 
 /* A value is known by its number in its function. */
@@ -29,6 +31,7 @@ typedef struct Operation {
     VEC(Region) regions;
     VEC(Type) types; /* of the results, which are numbered from `first_result` */
     int first_result;
+    bool takes_platform; /* of a func: its first parameter is the platform index of a JAX export */
 } Operation;
 
 typedef struct {
@@ -36,17 +39,22 @@ typedef struct {
     Location at;
     Region body;
     int value_count;
-    const char *start, *end; /* its text */
+    bool takes_platform;
+    enum { UNEXAMINED, THREEFRY, NOT_THREEFRY } identity; /* the reader's finding */
 } Func;
 
 typedef struct {
     VEC(Func) routines;
-    Map places; /* one more than each routine's position */
+    Map places;    /* one more than each routine's position */
+    Map resources; /* the address of the string that holds each one's bytes */
 } Module;
 
 Module stablehlo_parse(Load *load);
 
 /* ---- Attributes. `names` lists an attribute's spellings, as in "dims|broadcast_dimensions". ---- */
+
+bool word_is(Word word, const char *names);
+bool has_keyword(const Operation *op, const char *names); /* a word that is given no value, such as LT */
 
 const Word *find_word(const Operation *op, const char *names);                    /* or NULL */
 const char *attribute_text(const Operation *op, const char *names);               /* fails if there is none */
@@ -66,4 +74,4 @@ void attribute_padding(const Operation *op, int count, Window *window);
 Shape checked_axes(Shape axes, int rank);
 
 /* The value of a `constant`. */
-Id attribute_dense(Graph *g, const Operation *op, Type type);
+Id attribute_dense(Graph *g, const Module *module, const Operation *op, Type type);

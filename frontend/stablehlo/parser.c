@@ -20,6 +20,7 @@ typedef struct {
 } Parser;
 
 static Region region(Parser *p, Region block);
+static void dictionary(Parser *p, Operation *op, int depth);
 
 /* ---- Characters ---- */
 
@@ -123,8 +124,10 @@ static _Noreturn void refuse_type(Parser *p) {
     for (int i = 0; i < COUNT_OF(reasons); i++)
         if (!strncmp(p->next, reasons[i][0], strlen(reasons[i][0])))
             fail(XJ_UNSUPPORTED, "%s not supported", reasons[i][1]);
-    if (!word_length(p->next)) expected(p, "a type");
-    fail(XJ_UNSUPPORTED, "the type %.*s is not supported", (int)MIN(word_length(p->next), 40), p->next);
+    size_t length = sees(p, "!") ? 1 + word_length(p->next + 1) : word_length(p->next);
+    if (!length) expected(p, "a type");
+    fail(XJ_UNSUPPORTED, "the type %.*s is not supported: values must be tensors of xjit's element types",
+         (int)MIN(length, 40), p->next);
 }
 
 static Type tensor_type(Parser *p) {
@@ -167,16 +170,26 @@ static int use(Parser *p) {
     return (int)((uint32_t)entry - 1 + index);
 }
 
-/* (%a: type {attributes} loc(...), ...) */
-static void parameters(Parser *p, Region *block) {
+/* Reads the attributes of a function's parameter, for whether they mark the platform index. */
+static bool marks_platform(Parser *p) {
+    Operation parameter = {0};
+    dictionary(p, &parameter, 1);
+    const Word *constant = find_word(&parameter, "jax.global_constant");
+    return constant && !strncmp(constant->value, "\"_platform_index\"", strlen("\"_platform_index\""));
+}
+
+/* (%a: type {attributes} loc(...), ...). Returns whether the first is the platform index. */
+static bool parameters(Parser *p, Region *block) {
+    bool takes_platform = false;
     expect(p, "(");
     for (; !accept(p, ")"); accept(p, ",")) {
         PUSH(p->arena, block->parameters, define(p, value_name(p), 1));
         expect(p, ":");
         PUSH(p->arena, block->types, tensor_type(p));
-        if (sees(p, "{")) skip(p);
+        if (sees(p, "{")) takes_platform |= marks_platform(p) && block->types.count == 1;
         skip_location(p);
     }
+    return takes_platform;
 }
 
 /* Every form of a signature ends with the types of the results. */
@@ -193,16 +206,60 @@ static void signature(Parser *p, Operation *op, int results) {
     op->types.count = results;
 }
 
-/* ---- Operations ---- */
+/* ---- Attributes ---- */
 
-static void note_word(Parser *p, Operation *op) {
-    Word word = {p->next, (int)word_length(p->next), NULL};
-    bool dense = sees(p, "dense");
-    advance(p, word.length);
-    if (accept(p, "=") || dense) word.value = p->next;
-    PUSH(p->arena, op->words, word);
-    if (dense) skip(p);
+/* Passes a token, and notes it if it is a word or the first symbol. Returns its bracket_step. */
+static int note_token(Parser *p, Operation *op, int depth) {
+    int step = bracket_step(*p->next);
+    if (!op->symbol && accept(p, "@")) {
+        op->symbol = name(p);
+    } else if (isalpha((unsigned char)*p->next)) {
+        Word word = {p->next, (int)word_length(p->next), NULL, depth};
+        bool dense = word_is(word, "dense|dense_resource");
+        advance(p, word.length);
+        if (accept(p, "=") || dense) word.value = p->next;
+        PUSH(p->arena, op->words, word);
+        if (dense) skip(p);
+    } else {
+        advance(p, token_length(p));
+    }
+    return step;
 }
+
+/* Anything may be attached to an operation, so only the values of these attributes are looked into. */
+static void attribute_value(Parser *p, Operation *op, Word key) {
+    static const char structured[] =
+        "value|callee|comparison_direction|compare_type|precision_config|algorithm|"
+        "transpose_a|dimension_numbers|dot_dimension_numbers|"
+        "scatter_dimension_numbers";
+    static const char configurations[] = "backend_config|mhlo.backend_config|mhlo.attributes";
+    bool is_own = key.depth == 1 && op->name;
+    if (is_own && !strcmp(op->name, "custom_call") && word_is(key, configurations) && sees(p, "{"))
+        dictionary(p, op, 2);
+    int brackets = is_own && word_is(key, "arg_attrs") && accept(p, "[");
+    if (brackets && sees(p, "{")) op->takes_platform = marks_platform(p);
+    while (brackets > 0 || !(sees(p, ",") || sees(p, "}"))) {
+        if (is_own && word_is(key, structured) && !sees(p, "{")) {
+            brackets += note_token(p, op, key.depth);
+        } else {
+            brackets -= sees(p, "]");
+            skip(p);
+        }
+    }
+}
+
+/* {key = value, "key" = value, key, ...} */
+static void dictionary(Parser *p, Operation *op, int depth) {
+    for (expect(p, "{"); !accept(p, "}"); accept(p, ",")) {
+        const char *text = name(p);
+        if (!accept(p, "=")) continue;
+        Word key = {text, (int)strlen(text), p->next, depth};
+        PUSH(p->arena, op->words, key);
+        attribute_value(p, op, key);
+    }
+}
+
+/* ---- Operations ---- */
 
 static bool sees_regions(const Parser *p) {
     return *p->next == '(' && p->next[1 + strspn(p->next + 1, " \t\r\n")] == '{';
@@ -221,14 +278,10 @@ static void head(Parser *p, Operation *op, bool has_results, Region *loop) {
         } else if (!depth && sees_regions(p)) {
             for (expect(p, "("); !accept(p, ")"); accept(p, ","))
                 PUSH(p->arena, op->regions, region(p, (Region){0}));
-        } else if (!op->symbol && accept(p, "@")) {
-            op->symbol = name(p);
-        } else if (isalpha((unsigned char)*p->next)) {
-            note_word(p, op);
-        } else {
-            depth += bracket_step(*p->next);
-            if (depth < 0) expected(p, "':' and a type");
-            advance(p, token_length(p));
+        } else if (sees(p, "{")) {
+            dictionary(p, op, 1);
+        } else if ((depth += note_token(p, op, 0)) < 0) {
+            expected(p, "':' and a type");
         }
     }
 }
@@ -240,6 +293,19 @@ static void unzip(Parser *p, void *items, int count, size_t size) {
         memcpy((char *)items + (i / 2 + i % 2 * (count / 2)) * size, copy + i * size, size);
 }
 
+/* Drops the dialects stablehlo and func. Others have syntax of their own, so they are refused before that is
+ * misread; but for a declaration beside the functions, which nothing can use. */
+static const char *operation_name(const Parser *p, const char *name) {
+    Word dialect = {name, (int)strcspn(name, ".")};
+    if (!name[dialect.length]) return name;
+    if (word_is(dialect, "stablehlo|func")) return name + dialect.length + 1;
+    bool computes = p->in_function || strstr(name, ".func");
+    if (computes && !word_is(dialect, "chlo|sdy") && strcmp(name, "arith.constant") != 0)
+        fail(XJ_UNSUPPORTED, "the dialect %.*s, of %.80s, is not supported: lower the module to StableHLO",
+             MIN(dialect.length, 40), name, name);
+    return name;
+}
+
 /* The body that "applies stablehlo.add" stands for. */
 static Region applied_body(Parser *p, const Operation *reduce) {
     const Word *applies = find_word(reduce, "applies");
@@ -247,8 +313,7 @@ static Region applied_body(Parser *p, const Operation *reduce) {
         expected(p, "'reducer'");
     Operation *op = NEW(p->arena, Operation, 1);
     const char *applied = arena_printf(p->arena, "%.*s", applies[1].length, applies[1].start);
-    *op = (Operation){
-        .name = strchr(applied, '.') ? strchr(applied, '.') + 1 : applied, .at = reduce->at, .head = ""};
+    *op = (Operation){.name = operation_name(p, applied), .at = reduce->at, .head = ""};
     Type scalar = {.dtype = reduce->types.at[0].dtype};
     Region body = {0};
     for (int i = 0; i < 2; i++) {
@@ -295,7 +360,7 @@ static void skip_to_body(Parser *p) {
 }
 
 static void function(Parser *p, Operation *op, bool generic) {
-    Func routine = {.at = op->at, .start = p->next};
+    Func routine = {.at = op->at};
     if (p->in_function) fail(XJ_INVALID_PROGRAM, "a function cannot be inside another: is a '}' missing?");
     p->in_function = true;
     p->names = (Map){0};
@@ -309,13 +374,13 @@ static void function(Parser *p, Operation *op, bool generic) {
     } else {
         while (!accept(p, "@")) skip(p);
         routine.name = name(p);
-        parameters(p, &routine.body);
+        op->takes_platform = parameters(p, &routine.body);
         skip_to_body(p);
         routine.body = region(p, routine.body);
     }
     p->in_function = false;
     routine.value_count = p->value_count;
-    routine.end = p->next;
+    routine.takes_platform = op->takes_platform && routine.body.types.count;
     PUSH(p->arena, p->module.routines, routine);
     *map_slot(p->arena, &p->module.places, routine.name, strlen(routine.name)) = p->module.routines.count;
 }
@@ -355,10 +420,8 @@ static Operation *operation(Parser *p) {
     Operation *op = NEW(p->arena, Operation, 1);
     bool generic = sees(p, "\"");
     op->at = p->load->at = here(p);
-    op->name = name(p);
+    op->name = operation_name(p, name(p));
     op->head = p->next;
-    if (!strncmp(op->name, "stablehlo.", 10) || !strncmp(op->name, "func.", 5))
-        op->name = strchr(op->name, '.') + 1;
     if (strstr(op->name, "fft")) fail(XJ_UNSUPPORTED, "FFTs (stablehlo.%s) are not supported", op->name);
     if (!strcmp(op->name, "func") && !results) {
         function(p, op, generic);
@@ -394,11 +457,31 @@ static Region region(Parser *p, Region block) {
     return block;
 }
 
+/* key: {...}, ... up to `end`. The path dialect_resources, builtin leads to `name: "0x..."` entries. */
+static void metadata(Parser *p, int depth, const char *end) {
+    static const char *const path[] = {"dialect_resources", "builtin"};
+    for (; !accept(p, end); accept(p, ",")) {
+        const char *key = name(p);
+        expect(p, ":");
+        if (depth < COUNT_OF(path) && !strcmp(key, path[depth]) && accept(p, "{")) {
+            metadata(p, depth + 1, "}");
+            continue;
+        }
+        if (depth == COUNT_OF(path))
+            *map_slot(p->arena, &p->module.resources, key, strlen(key)) = (intptr_t)p->next;
+        skip(p);
+    }
+}
+
 Module stablehlo_parse(Load *load) {
     const char *text = load->source.text;
     Parser p = {.load = load, .arena = load->scratch, .next = text, .line_start = text, .line = 1};
     advance(&p, 0);
-    while (*p.next && !sees(&p, "{-#")) {
+    while (*p.next) {
+        if (accept(&p, "{-#")) {
+            metadata(&p, 0, "#-}");
+            continue;
+        }
         if (!sees(&p, "#")) {
             operation(&p);
             continue;

@@ -24,14 +24,14 @@ static Id value_id(const Run *run, int value) {
 
 /* ---- Calls ---- */
 
-static const Func *routine_named(const Module *module, const char *name) {
+static Func *routine_named(const Module *module, const char *name) {
     int64_t place = map_get(&module->places, name, strlen(name));
     if (!place) FAIL("there is no function @%s", name);
     return &module->routines.at[place - 1];
 }
 
-static void run_routine(Run run, const Func *routine, const Id *arguments, int count, Id *results,
-                        int result_count) {
+void run_routine(Run run, const Func *routine, const Id *arguments, int count, Id *results,
+                 int result_count) {
     if (routine->body.returned.count != result_count)
         FAIL("@%s returns %d values, not %d", routine->name, routine->body.returned.count, result_count);
     Location site = run.load->at;
@@ -46,28 +46,9 @@ static void run_routine(Run run, const Func *routine, const Id *arguments, int c
     load_point(run.load, site);
 }
 
-static Id threefry(Site *s) {
-    site_expect(s, 4, 2);
-    Id words[4];
-    for (int i = 0; i < 4; i++) words[i] = ir_broadcast_to(s->g, s->in[i], site_result(s).shape);
-    s->out[1] = graph_add(s->g, OP_THREEFRY1, words, 4, NULL);
-    return graph_add(s->g, OP_THREEFRY0, words, 4, NULL);
-}
-
-static bool mentions(const Func *routine, const char *text) {
-    return memmem(routine->start, routine->end - routine->start, text, strlen(text));
-}
-
-/* JAX spells its generator out, as a loop or a hundred lines. It is known by its name and key schedule. */
-static bool is_threefry(const Site *s, const Func *routine) {
-    static const char name[] = "threefry2x32";
-    return !strncmp(routine->name, name, strlen(name)) && s->in_count == 4 && s->out_count == 2 &&
-           mentions(routine, "dense<466688986>");
-}
-
 static Id call_named(Site *s, const char *name) {
-    const Func *routine = routine_named(s->run->module, name);
-    if (is_threefry(s, routine)) return threefry(s);
+    Func *routine = routine_named(s->run->module, name);
+    if (calls_threefry(s, routine)) return translate_threefry(s);
     run_routine(*s->run, routine, s->in, s->in_count, s->out, s->out_count);
     return s->out[0];
 }
@@ -141,8 +122,22 @@ static Id choose(Site *s, Object index, int from, int to) {
                         branches[1]);
 }
 
+/* The regions for other platforms are not read: they may call what xjit lacks. */
+static Id take_branch(Site *s, Bits index) {
+    int count = s->op->regions.count;
+    const Region *block = site_region(s, (int)MIN(index, (Bits)MAX(count, 1) - 1));
+    s->run->platform->count = MAX(s->run->platform->count, count);
+    if (block->returned.count != s->out_count)
+        FAIL("the regions of %s must return its %d results", s->op->name, s->out_count);
+    run_block(s->run, block, NULL, 0);
+    for (int i = 0; i < s->out_count; i++) s->out[i] = value_id(s->run, block->returned.at[i]);
+    return s->out[0];
+}
+
 static Id branch(Site *s) {
     bool is_if = s->row->variant;
+    Bits known;
+    if (s->run->platform && !is_if && ir_is_splat(s->g, s->in[0], &known)) return take_branch(s, known);
     Id index = is_if ? ir_op(s->g, OP_NOT, s->in[0]) : s->in[0];
     return read_results(
         s, choose(s, array_of(s->b, ir_convert(s->g, index, XJ_U32)), 0, MAX(s->op->regions.count, 1)));
@@ -238,7 +233,7 @@ static const Translation control[] = {
     {"@LayoutConstraint", 1, pass_on, OP_NONE},
     {"@annotate_device_placement", 1, pass_on, OP_NONE},
     {"@xla.sdy.FuncResultSharding", 1, pass_on, OP_NONE},
-    {"@cu_threefry2x32", 4, threefry, 0},
+    {"@cu_threefry2x32", 4, translate_threefry, 0},
     {0},
 };
 
@@ -278,6 +273,7 @@ static Id custom_call(Site *s) {
     static const char *const libraries[] = {"lapack_s", "lapack_d", "cusolver_"};
     const char *target = target_of(s, "call_target_name"), *suffix = strstr(target, "_ffi");
     const char *routine = target;
+    if (s->run->platform) platform_note_call(s->run->platform, target);
     for (int i = 0; suffix && i < COUNT_OF(libraries); i++)
         if (!strncmp(target, libraries[i], strlen(libraries[i]))) routine = target + strlen(libraries[i]);
     int length = (int)(suffix && suffix >= routine ? (size_t)(suffix - routine) : strlen(routine));
@@ -326,15 +322,8 @@ static void run_block(const Run *run, const Region *block, const Id *arguments, 
     FOR_EACH(op, block->operations) run_operation(run, *op);
 }
 
-/* An export for several platforms takes the number of one before its own arguments. Any will do. */
-static bool takes_platform(const Func *main) {
-    return main->body.types.count && mentions(main, "\"_platform_index\"");
-}
-
 void stablehlo_read(Load *load) {
     GraphBuilder *b = load->builder;
-    if (load->options.setting_count)
-        fail(XJ_INVALID_ARGUMENT, "StableHLO has no constants or free dimensions to set");
     Module module = stablehlo_parse(load);
     load->at = (Location){0};
     const Func *main = module.routines.count == 1 ? module.routines.at : routine_named(&module, "main");
@@ -342,15 +331,16 @@ void stablehlo_read(Load *load) {
     const char **names = NEW(load->scratch, const char *, count);
     Id *inputs = NEW(load->scratch, Id, count), *outputs = NEW(load->scratch, Id, result_count);
     load_point(load, main->at);
-    int first = takes_platform(main);
-    if (first) inputs[0] = ir_full(b->ir, main->body.types.at[0], 0);
+    int first = main->takes_platform;
+    if (load->options.setting_count && !first)
+        fail(XJ_INVALID_ARGUMENT, "StableHLO has no constants or free dimensions to set");
     for (int i = first; i < count; i++) {
         names[i] = arena_printf(load->scratch, "arg%d", i - first);
         inputs[i] = load_input(load, names[i], main->body.types.at[i], load_take_offer(load, names[i])).id;
     }
     load_check_offers(load, names + first, count - first);
-    run_routine((Run){.load = load, .module = &module, .steps = &(int){0}}, main, inputs, count, outputs,
-                result_count);
+    Run run = {.load = load, .module = &module, .steps = &(int){0}};
+    (first ? run_for_each_device : run_routine)(run, main, inputs, count, outputs, result_count);
     for (int i = 0; i < result_count; i++)
         builder_output(b, phrase_printf("out%d", i).at, array_of(b, outputs[i]));
 }

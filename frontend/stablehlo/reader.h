@@ -3,6 +3,12 @@
 
 #include "frontend/stablehlo/module.h"
 
+/* What reading an export for one of its platforms shows. */
+typedef struct {
+    int count;     /* of the platforms, as far as its branches tell */
+    bool cpu, gpu; /* whether this one is JAX's "cpu", or its "cuda" */
+} Platform;
+
 /* One run of a routine. */
 typedef struct {
     Load *load;
@@ -10,8 +16,16 @@ typedef struct {
     const Func *routine;
     Arena *arena;
     Object *values;
-    int *steps; /* taken so far, by all runs */
+    int *steps;         /* taken so far, by all runs */
+    Platform *platform; /* NULL unless the module is an export for several */
 } Run;
+
+void run_routine(Run run, const Func *routine, const Id *arguments, int count, Id *results, int result_count);
+
+/* Likewise for the main routine of an export for several platforms. It supplies the first argument. */
+void run_for_each_device(Run run, const Func *main, const Id *arguments, int count, Id *results,
+                         int result_count);
+void platform_note_call(Platform *platform, const char *target); /* of a custom call */
 
 /* An operation in hand. */
 typedef struct {
@@ -54,6 +68,13 @@ Graph *site_scalar_body(Site *s, int region, int inputs, int outputs);
 
 /* Applies a graph of scalars to arrays of one shape. */
 void apply_to_elements(Graph *g, const Graph *body, const Id *inputs, Id *outputs);
+
+/* For floats, integers in the order -NaN, -inf, ..., -0, 0, ..., inf, NaN. */
+Id total_order_key(Graph *g, Id x);
+
+/* Whether this call of `routine` computes JAX's generator, for which translate_threefry then stands. */
+bool calls_threefry(const Site *s, Func *routine);
+Id translate_threefry(Site *s);
 
 /* Whether the node is `op` of x and y, in either order. */
 bool node_joins(const Node *node, Op op, Id x, Id y);

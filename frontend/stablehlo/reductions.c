@@ -1,6 +1,7 @@
 /* Translates reductions and windows. A body that is one of the IR's own ways of combining becomes
  * that; any other reducer is applied to whole arrays, in a tree. */
 #include "frontend/stablehlo/reader.h"
+#include "ir/interpret.h"
 #include "ir/transform.h"
 
 /* ---- Bodies ---- */
@@ -166,17 +167,56 @@ static int cumulative_axis(const Window *w, const Shape *shape) {
     return found;
 }
 
+/* body(earlier, later), where `reverse` says that the arrays have been flipped. */
+static Id join_in_order(Graph *g, const Graph *body, Id earlier, Id later, bool reverse) {
+    Id joined;
+    apply_to_elements(g, body, reverse ? (Id[]){later, earlier} : (Id[]){earlier, later}, &joined);
+    return joined;
+}
+
 /* Each step joins what lies twice as far back as the step before. */
-static Id accumulate_by_doubling(Graph *g, const Graph *body, Id x, int axis) {
+static Id accumulate_by_doubling(Graph *g, const Graph *body, Id x, int axis, bool reverse) {
     int64_t length = shape_of(g, x)->dims[axis];
     for (int64_t far = 1; far < length; far *= 2) {
-        Id pair[] = {ir_slice_axis(g, x, axis, 0, length - far),
-                     ir_slice_axis(g, x, axis, far, length - far)};
-        Id pieces[2] = {ir_slice_axis(g, x, axis, 0, far)};
-        apply_to_elements(g, body, pair, &pieces[1]);
-        x = ir_op(g, OP_BARRIER, ir_concatenate(g, pieces, 2, axis));
+        if (far > 1) x = ir_op(g, OP_BARRIER, x);
+        Id joined = join_in_order(g, body, ir_slice_axis(g, x, axis, 0, length - far),
+                                  ir_slice_axis(g, x, axis, far, length - far), reverse);
+        x = ir_concatenate(g, (Id[]){ir_slice_axis(g, x, axis, 0, far), joined}, 2, axis);
     }
     return x;
+}
+
+static Id accumulate(Graph *g, const Graph *body, Id x, int axis, bool reverse) {
+    if (all_reduce_plainly(body)) return ir_cumulative(g, x, body_combine(body, 0), axis, reverse);
+    Shape flipped = reverse ? XJ_SHAPE(axis) : XJ_SCALAR_SHAPE;
+    return ir_flip(g, accumulate_by_doubling(g, body, ir_flip(g, x, flipped), axis, reverse), flipped);
+}
+
+/* Whether `init` is a constant that the body gives back from two of itself. */
+static bool is_idempotent(const Site *s, const Graph *body, Id init) {
+    Bits given, *values = NEW(s->arena, Bits, body->nodes.count);
+    if (!ir_is_splat(s->g, init, &given)) return false;
+    FOR_NODES(id, body) {
+        const Node *node = node_at(body, id);
+        Bits args[4] = {0};
+        values[id] = given;
+        if (node->op == OP_INPUT || ir_is_splat(body, id, &values[id])) continue;
+        if (!is_elementwise(node->op)) return false;
+        for (int i = 0; i < node->arg_count; i++) args[i] = values[node->args[i]];
+        values[id] = evaluate(node->op, dtype_of(body, node->args[0]), node->dtype, args);
+    }
+    return values[body->outputs.at[0].id] == given;
+}
+
+/* Each result joins the running total with the initial value: once, and once more for each padded place. */
+static Id cumulative_window(Site *s, const Graph *body, int axis, bool reverse) {
+    Graph *g = s->g;
+    Id init = s->in[1], totals = accumulate(g, body, s->in[0], axis, reverse);
+    if (all_reduce_plainly(body) && is_identity(g, init, body_combine(body, 0))) return totals;
+    Shape shape = *shape_of(g, totals);
+    Id padding = ir_stretch(g, init, shape.dims[axis]);
+    if (!is_idempotent(s, body, init)) padding = accumulate(g, body, padding, 0, !reverse);
+    return join_in_order(g, body, ir_broadcast(g, padding, shape, XJ_SHAPE(axis)), totals, reverse);
 }
 
 static Id reduce_window(Site *s) {
@@ -184,13 +224,7 @@ static Id reduce_window(Site *s) {
     Window window = read_window(s);
     int n = s->out_count, rank = site_rank(s, 0);
     int axis = n == 1 ? cumulative_axis(&window, shape_of(g, s->in[0])) : -1;
-    bool plainly = all_reduce_plainly(body), reverse = axis >= 0 && window.high.dims[axis];
-    if (axis >= 0 && plainly && is_identity(g, s->in[1], body_combine(body, 0)))
-        return ir_cumulative(g, s->in[0], body_combine(body, 0), axis, reverse);
-    if (axis >= 0 && !plainly && !reverse) return accumulate_by_doubling(g, body, s->in[0], axis);
-    if (axis >= 0 && !plainly)
-        return ir_flip(g, accumulate_by_doubling(g, body, ir_flip(g, s->in[0], XJ_SHAPE(axis)), axis),
-                       XJ_SHAPE(axis));
+    if (axis >= 0) return cumulative_window(s, body, axis, window.high.dims[axis]);
     for (int i = 0; i < n; i++) s->out[i] = window_view(g, s->in[i], s->in[n + i], &window);
     reduce_by(s, body, s->in + n, axes_between(rank, 2 * rank), s->out);
     return s->out[0];

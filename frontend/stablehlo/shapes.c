@@ -15,7 +15,7 @@ static Id plain(Site *s) {
     Type type = site_result(s);
     Id x = s->in[0];
     switch (s->row->variant) {
-    case CONSTANT: return attribute_dense(g, s->op, type);
+    case CONSTANT: return attribute_dense(g, s->run->module, s->op, type);
     case IOTA: return ir_iota(g, type, axis_of(s, "dim|iota_dimension", type.shape.rank));
     case RESHAPE: return ir_reshape(g, x, type.shape);
     case TRANSPOSE: return ir_transpose(g, x, site_axes(s, "dims|permutation", site_rank(s, 0)));
@@ -73,6 +73,7 @@ static Id pad(Site *s) {
 const Translation stablehlo_shapes[] = {
     {"constant", 0, plain, CONSTANT},
     {"chlo.constant", 0, plain, CONSTANT},
+    {"arith.constant", 0, plain, CONSTANT},
     {"iota", 0, plain, IOTA},
     {"reshape", 1, plain, RESHAPE},
     {"transpose", 1, plain, TRANSPOSE},

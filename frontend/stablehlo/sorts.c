@@ -84,10 +84,11 @@ static Id sort(Site *s) {
 static Id top_k(Site *s) {
     site_expect(s, 1, 2);
     Shape result = site_result(s).shape;
-    Object both =
-        CALL(s->b, "top_k", array_of(s->b, s->in[0]), object_int(result.dims[axis_in(-1, result.rank)]));
-    s->out[1] = array_id(s->b, both.items->at[1]);
-    return array_id(s->b, both.items->at[0]);
+    int last = axis_in(-1, site_rank(s, 0));
+    Id key = total_order_key(s->g, s->in[0]);
+    s->out[1] =
+        ir_argsort(s->g, key, result.dims[axis_in(-1, result.rank)], attribute_int(s->op, "largest", 1));
+    return gather_along(s->g, s->in[0], s->out[1], last);
 }
 
 const Translation stablehlo_sorts[] = {
