@@ -133,6 +133,13 @@ static inline Object array_mul(GraphBuilder *b, Object x, Object y) { return arr
 /* Over `axes`, in any order, and in x's own type. */
 Object array_reduce(GraphBuilder *b, Object x, Combine combine, Shape axes, bool keepdims);
 
+/* A power of two for each reduction of `x` over `axes`, which it keeps: ir_rescaling of the sum of |x|. */
+Object array_rescaling(GraphBuilder *b, Object x, Shape axes);
+
+/* `rare(args)` if any of `test` holds, and otherwise `usual(args)`. Only that one runs. */
+typedef Object (*Formula)(GraphBuilder *b, const Object *args);
+Object array_if_any(GraphBuilder *b, Object test, Formula rare, Formula usual, const Object *args);
+
 /* `count` copies along an axis: of each element, or of all. */
 Id repeat_along(Graph *g, Id x, int axis, int64_t count, bool each);
 

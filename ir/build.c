@@ -1,6 +1,8 @@
 /* Shorthands for graph_add. */
 #include "ir/build.h"
 
+#include <math.h>
+
 Id ir_constant(Graph *g, Type type, const void *data) {
     return graph_add(g, OP_CONSTANT, NULL, 0,
                      &(Attrs){.dtype = type.dtype, .shape = type.shape, .data = data});
@@ -25,6 +27,17 @@ Id ir_convert(Graph *g, Id x, DType dtype) {
 
 Id ir_bitcast(Graph *g, Id x, DType dtype) {
     return graph_add(g, OP_BITCAST, &x, 1, &(Attrs){.dtype = dtype});
+}
+
+Id ir_rescaling(Graph *g, Id size) {
+    DType dtype = dtype_of(g, size);
+    Type word = {signed_like(dtype), *shape_of(g, size)};
+    Bits one = bits_of_real(dtype, 1), reach = (Bits)unscaled_exponent(dtype) << fraction_bits(dtype);
+    Id exponent =
+        ir_op(g, OP_AND, ir_bitcast(g, size, word.dtype), ir_splat(g, word, bits_of_real(dtype, INFINITY)));
+    Id wanted = ir_op(g, OP_MIN, ir_op(g, OP_MAX, exponent, ir_splat(g, word, one - reach)),
+                      ir_splat(g, word, one + reach));
+    return ir_bitcast(g, ir_op(g, OP_ADD, ir_op(g, OP_SUB, wanted, exponent), ir_splat(g, word, one)), dtype);
 }
 
 Id ir_broadcast(Graph *g, Id x, Shape shape, Shape axes) {

@@ -15,6 +15,11 @@ Id ir_iota(Graph *g, Type type, int axis);
 Id ir_convert(Graph *g, Id x, DType dtype);
 Id ir_bitcast(Graph *g, Id x, DType dtype);
 
+/* For floats that are not negative: a power of two that brings each to where sums of squares neither overflow
+ * nor underflow. It is 1 for most, and has no derivative. */
+Id ir_rescaling(Graph *g, Id size);
+static inline int unscaled_exponent(DType t) { return (exponent_bias(t) + 1) / 5; } /* the largest for 1 */
+
 Id ir_broadcast(Graph *g, Id x, Shape shape, Shape axes);
 Id ir_broadcast_to(Graph *g, Id x, Shape shape); /* by NumPy's rule */
 Id ir_stretch(Graph *g, Id x, int64_t count);    /* along a new first axis */

@@ -159,10 +159,11 @@ static void eigh_tangents(Graph *g, Id a, Id da, bool vectors, Id *tangents) {
 /* The tangent of the left singular vectors `u`, given `moved` = da v. */
 static Id singular_vectors_tangent(Graph *g, Id u, Id s, Id moved) {
     Id inner = transpose_times(g, u, moved);
-    Id scaled = plus_transpose(g, multiply(g, inner, spread_as_rows(g, s, inner)));
     Id sums = plus_transpose(g, spread_as_rows(g, s, inner));
-    Id rotation =
-        divide_by_gaps(g, divide(g, scaled, matrix_select(g, DIAGONAL, ir_full_like(g, sums, 1), sums)), s);
+    /* Dividing by the sums first keeps every step to the size of s or its inverse. */
+    Id shares =
+        divide(g, spread_as_rows(g, s, inner), matrix_select(g, DIAGONAL, ir_full_like(g, sums, 1), sums));
+    Id rotation = divide_by_gaps(g, plus_transpose(g, multiply(g, inner, shares)), s);
     Id within = matrix_product(g, u, rotation);
     if (row_count(shape_of(g, u)) == column_count(shape_of(g, u))) return within;
     return add(g, within,

@@ -234,6 +234,11 @@ TEST_ON_MACHINES(attention_matches_the_three_kernels) {
          2e-6},
         {attention_source("bf16", 40, 70, 72, 70, "softmax(s) @ v"), 1e-2},
         {attention_source("f64", 35, 45, 6, 7, "softmax(s) @ v"), 1e-14},
+        /* The sums of these values overflow, though their means do not. */
+        {attention_source("f32", 32, 530, 5, 5, "softmax(s + arange(530) / 200) @ barrier(abs(v) * 1.5e38)"),
+         4e-6},
+        {attention_source("bf16", 32, 70, 8, 8, "softmax(s) @ barrier(abs(v) * 1e38)"), 1e-2},
+        {attention_source("f64", 32, 40, 6, 7, "softmax(s) @ barrier(abs(v) * 8e307)"), 1e-14},
     };
     for (int i = 0; i < COUNT_OF(cases); i++)
         assert_matches_reference(device, cases[i].source, NULL, cases[i].tolerance);

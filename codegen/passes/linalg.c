@@ -1,6 +1,6 @@
 /* Lowers linear algebra. Determinants come from pivots. An op that has no generated kernel becomes a library
- * routine, with ordinary nodes around it that transpose, keep what is not finite away, and turn failure to
- * NaN. */
+ * routine, with ordinary nodes around it that scale, transpose, keep what is not finite away, and turn
+ * failure to NaN. */
 #include "codegen/passes/passes.h"
 
 #include <math.h>
@@ -21,26 +21,54 @@ static Id constant_where(Graph *g, Id test, double value, Id x) {
 
 static Id nan_where(Graph *g, Id test, Id x) { return constant_where(g, test, NAN, x); }
 
-/* ---- Determinants ---- */
+/* ---- Scaling. Libraries multiply by the inverses of pivots, which overflow for subnormals; and they make no
+ * room for sums to grow. Powers of two mend both, and change no other bit. ---- */
 
-static Id logs_of(Graph *g, Id x) { return ir_op(g, OP_LOG, ir_op(g, OP_ABS, x)); }
-static Id without_negative_zero(Graph *g, Id x) { return ir_op(g, OP_ADD, x, ir_full_like(g, x, 0)); }
+/* The largest magnitude in each matrix, and the least but for zeros, as the integers that hold their bits. */
+typedef struct {
+    Id largest, least;
+} Extremes;
 
-static Id sign_of_product(Graph *g, Id x) {
-    return without_negative_zero(g, reduce_last_axes(g, ir_op(g, OP_SIGN, x), COMBINE_PROD, 1));
+static Extremes extremes_of(Graph *g, Id x) {
+    Id bits = ir_bitcast(g, ir_op(g, OP_ABS, x), unsigned_like(dtype_of(g, x)));
+    Id zeros_last = ir_op(g, OP_SUB, bits, ir_full_like(g, bits, 1));
+    return (Extremes){reduce_last_axes(g, bits, COMBINE_MAX, 2),
+                      reduce_last_axes(g, zeros_last, COMBINE_MIN, 2)};
 }
 
-/* The product of the pivots; or, where a part of it might overflow or underflow, the same by logarithms. */
-static Id determinant(Graph *g, Id pivots) {
-    const Shape *shape = shape_of(g, pivots);
-    Id wide = ir_convert(g, pivots, XJ_F64), product = reduce_last_axes(g, wide, COMBINE_PROD, 1);
-    if (dtype_of(g, pivots) == XJ_F64 || shape->dims[shape->rank - 1] > SAFE_F32_FACTORS) {
-        Id logs = logs_of(g, wide), range = reduce_last_axes(g, ir_op(g, OP_ABS, logs), COMBINE_SUM, 1);
-        Id size = ir_op(g, OP_EXP, reduce_last_axes(g, logs, COMBINE_SUM, 1));
-        Id safe = ir_op(g, OP_LT, range, ir_full_like(g, range, SAFE_LOG_RANGE));
-        product = ir_op(g, OP_SELECT, safe, product, ir_op(g, OP_MUL, sign_of_product(g, wide), size));
-    }
-    return ir_convert(g, without_negative_zero(g, product), dtype_of(g, pivots));
+/* level - the exponent field */
+static Id exponent_below(Graph *g, int level, Id bits, DType dtype) {
+    Id field = ir_convert(g, ir_op(g, OP_SHR, bits, ir_full_like(g, bits, fraction_bits(dtype))), XJ_I32);
+    return ir_op(g, OP_SUB, ir_full_like(g, field, level), field);
+}
+
+/* The i32 exponent nearest to `wanted` that keeps the elements a mantissa's width from both ends of the
+ * normal range; or if none does, one that brings them no nearer to either. */
+static Id safe_shift(Graph *g, Extremes e, DType dtype, Id wanted) {
+    int margin = fraction_bits(dtype) + 1;
+    Id least = exponent_below(g, 2 * margin, e.least, dtype), zero = ir_full_like(g, least, 0);
+    Id most = exponent_below(g, 2 * exponent_bias(dtype) - margin, e.largest, dtype);
+    Id shift = ir_op(g, OP_MIN, ir_op(g, OP_MAX, wanted ? wanted : zero, least), most);
+    return ir_op(g, OP_MAX, shift, ir_op(g, OP_MIN, least, zero));
+}
+
+/* x * 2^shift, with a shift for each matrix. */
+static Id shifted(Graph *g, Id x, Id shift) {
+    DType dtype = dtype_of(g, x);
+    Id field = ir_convert(g, ir_op(g, OP_ADD, shift, ir_full_like(g, shift, exponent_bias(dtype))),
+                          signed_like(dtype));
+    Id power = ir_bitcast(g, ir_op(g, OP_SHL, field, ir_full_like(g, field, fraction_bits(dtype))), dtype);
+    return ir_op(g, OP_MUL, x, spread_over(g, power, x));
+}
+
+/* The shift of a routine's matrix. */
+static Id shift_for(Graph *g, Op op, Extremes e, DType dtype) {
+    /* These are accurate only beside the largest element, so the others do not matter. */
+    if (op == OP_SYEVD || op == OP_GESVD) e.least = e.largest;
+    /* Pivots may be far smaller than any element. A solve cannot spare the room: its products grow. */
+    Type type = {XJ_I32, *shape_of(g, e.largest)};
+    Id shift = safe_shift(g, e, dtype, op == OP_GETRF ? ir_full(g, type, fraction_bits(dtype) + 1) : 0);
+    return op == OP_POTRF ? ir_op(g, OP_AND, shift, ir_full(g, type, -2)) : shift;
 }
 
 /* ---- Routines ---- */
@@ -49,38 +77,42 @@ typedef struct {
     Graph *g;
     Id call;
     Id not_finite, failed; /* for each matrix; `failed` includes the first */
+    Id unshift;            /* undoes the scaling of the results */
 } RoutineNode;
-
-static Id any_in_matrix(Graph *g, Id test) { return reduce_last_axes(g, test, COMBINE_OR, 2); }
 
 /* `b` is 0 for a routine of one operand. The identity stands in for a matrix that is not finite. */
 static RoutineNode call_routine(Graph *g, Op op, Id a, Id b, Attrs attrs) {
-    Id finite = ir_op(g, OP_LT, ir_op(g, OP_ABS, a), ir_full_like(g, a, INFINITY));
-    RoutineNode r = {.g = g, .not_finite = any_in_matrix(g, ir_op(g, OP_NOT, finite))};
-    Id screened = ir_op(g, OP_SELECT, spread_over(g, r.not_finite, a), matrix_eye(g, type_of(g, a)), a);
-    Id args[] = {ir_swap_last(g, screened), b ? ir_swap_last(g, b) : 0};
+    DType dtype = dtype_of(g, a);
+    Extremes extremes = extremes_of(g, a);
+    Id infinity = ir_splat(g, type_of(g, extremes.largest), bits_of_real(dtype, INFINITY));
+    Id shift = shift_for(g, op, extremes, dtype),
+       b_shift = b ? safe_shift(g, extremes_of(g, b), dtype, shift) : 0;
+    RoutineNode r = {.g = g, .not_finite = ir_op(g, OP_LE, infinity, extremes.largest)};
+    r.unshift = b ? ir_op(g, OP_SUB, shift, b_shift) : ir_op(g, OP_NEG, shift);
+    Id screened = ir_op(g, OP_SELECT, spread_over(g, r.not_finite, a), matrix_eye(g, type_of(g, a)),
+                        shifted(g, a, shift));
+    Id args[] = {ir_swap_last(g, screened), b ? ir_swap_last(g, shifted(g, b, b_shift)) : 0};
     r.call = graph_add(g, op, args, b ? 2 : 1, &attrs);
     Id info = ir_result(g, r.call, result_count(g, r.call) - 1);
     r.failed = ir_op(g, OP_OR, r.not_finite, ir_op(g, OP_NE, info, ir_full_like(g, info, 0)));
     return r;
 }
 
-static Id vector_result(RoutineNode r, int index) {
+static Id plain_result(RoutineNode r, int index) {
     return nan_where(r.g, r.failed, ir_result(r.g, r.call, index));
 }
-static Id matrix_result(RoutineNode r, int index) { return ir_swap_last(r.g, vector_result(r, index)); }
+static Id scaled_result(RoutineNode r, int index) { return shifted(r.g, plain_result(r, index), r.unshift); }
 
-static void lower_lu(Graph *g, Op op, Id a, Id *results) {
+static Id zero_based_swaps(RoutineNode r) {
+    Id swaps = ir_result(r.g, r.call, 1);
+    return ir_op(r.g, OP_SUB, swaps, ir_full_like(r.g, swaps, 1));
+}
+
+static void lower_lu(Graph *g, Id a, Id *results) {
     RoutineNode r = call_routine(g, OP_GETRF, a, 0, (Attrs){0});
-    Id factors = ir_swap_last(g, ir_result(g, r.call, 0)), swaps = ir_result(g, r.call, 1);
-    results[1] = ir_op(g, OP_SUB, swaps, ir_full_like(g, swaps, 1));
-    if (op == OP_LU) {
-        results[0] = nan_where(g, r.not_finite, factors);
-        return;
-    }
-    Id pivots = constant_where(g, r.failed, 0, lu_signed_pivots(g, factors, results[1]));
-    Id overflowed = ir_op(g, OP_EQ, ir_op(g, OP_ABS, pivots), ir_full_like(g, pivots, INFINITY));
-    results[0] = nan_where(g, ir_op(g, OP_OR, overflowed, spread_over(g, r.not_finite, pivots)), pivots);
+    Id factors = ir_swap_last(g, ir_result(g, r.call, 0));
+    results[0] = nan_where(g, r.not_finite, matrix_select(g, UPPER, shifted(g, factors, r.unshift), factors));
+    results[1] = zero_based_swaps(r);
 }
 
 static Id lower_triangular_solve(Graph *g, Id a, Id b, const Attrs *attrs) {
@@ -89,7 +121,13 @@ static Id lower_triangular_solve(Graph *g, Id a, Id b, const Attrs *attrs) {
     RoutineNode r = call_routine(g, OP_TRSM, triangle, b, (Attrs){.lower = attrs->lower});
     Id diagonal = matrix_diagonal(g, triangle);
     Id singular = reduce_last_axes(g, ir_op(g, OP_EQ, diagonal, ir_full_like(g, diagonal, 0)), COMBINE_OR, 1);
-    return nan_where(g, singular, matrix_result(r, 1));
+    return nan_where(g, singular, ir_swap_last(g, scaled_result(r, 1)));
+}
+
+static Id lower_cholesky(Graph *g, Id a) {
+    RoutineNode r = call_routine(g, OP_POTRF, matrix_keep(g, LOWER, a), 0, (Attrs){0});
+    r.unshift = ir_op(g, OP_SHR, r.unshift, ir_full_like(g, r.unshift, 1));
+    return matrix_keep(g, LOWER, ir_swap_last(g, scaled_result(r, 0)));
 }
 
 static void lower_qr(Graph *g, Id qr, Id a, Id *results) {
@@ -98,18 +136,71 @@ static void lower_qr(Graph *g, Id qr, Id a, Id *results) {
     Shape upper = result_type(g, qr, 1).shape;
     results[0] =
         nan_where(g, r.failed, householder_product(g, packed, ir_result(g, r.call, 1), row_count(&upper)));
-    results[1] = matrix_keep(
-        g, UPPER, nan_where(g, r.failed, matrix_corner(g, packed, row_count(&upper), column_count(&upper))));
+    Id corner =
+        matrix_corner(g, ir_swap_last(g, scaled_result(r, 0)), row_count(&upper), column_count(&upper));
+    results[1] = matrix_keep(g, UPPER, corner);
+}
+
+/* ---- Determinants ---- */
+
+/* Pivots, each of which is `values` * 2^`shift`, and so may lie outside its type. No shift is 0. */
+typedef struct {
+    Id values, shift;
+} Pivots;
+
+static Pivots pivots_of(Graph *g, Id a, const Target *target) {
+    if (!shape_size(shape_of(g, a)) || is_generated(target, OP_PIVOTS, shape_of(g, a)))
+        return (Pivots){ir_op(g, OP_PIVOTS, a), 0};
+    RoutineNode r = call_routine(g, OP_GETRF, a, 0, (Attrs){0});
+    Id factors = ir_swap_last(g, ir_result(g, r.call, 0));
+    Id pivots = constant_where(g, r.failed, 0, lu_signed_pivots(g, factors, zero_based_swaps(r)));
+    Id overflowed = ir_op(g, OP_EQ, ir_op(g, OP_ABS, pivots), ir_full_like(g, pivots, INFINITY));
+    return (Pivots){nan_where(g, ir_op(g, OP_OR, overflowed, spread_over(g, r.not_finite, pivots)), pivots),
+                    r.unshift};
+}
+
+static Id pivot_values(Graph *g, Pivots p) { return p.shift ? shifted(g, p.values, p.shift) : p.values; }
+
+/* The shift is added to the logarithm only where it cannot be applied exactly, since that sum may cancel. */
+static Id pivot_logs(Graph *g, Pivots p) {
+    Id sizes = ir_op(g, OP_ABS, p.values);
+    if (!p.shift) return ir_op(g, OP_LOG, sizes);
+    Id whole = shifted(g, sizes, p.shift);
+    Id exact = ir_op(g, OP_EQ, shifted(g, whole, ir_op(g, OP_NEG, p.shift)), sizes);
+    Id offset = spread_over(g, ir_convert(g, p.shift, dtype_of(g, sizes)), sizes);
+    offset = ir_op(g, OP_SELECT, exact, ir_full_like(g, sizes, 0),
+                   ir_op(g, OP_MUL, offset, ir_full_like(g, sizes, M_LN2)));
+    return ir_op(g, OP_ADD, ir_op(g, OP_LOG, ir_op(g, OP_SELECT, exact, whole, sizes)), offset);
+}
+
+static Id without_negative_zero(Graph *g, Id x) { return ir_op(g, OP_ADD, x, ir_full_like(g, x, 0)); }
+
+static Id sign_of_product(Graph *g, Id x) {
+    return without_negative_zero(g, reduce_last_axes(g, ir_op(g, OP_SIGN, x), COMBINE_PROD, 1));
+}
+
+/* The product of the pivots; or, where a part of it might overflow or underflow, the same by logarithms. */
+static Id determinant(Graph *g, Pivots pivots) {
+    Type type = type_of(g, pivots.values);
+    Pivots wide = {ir_convert(g, pivots.values, XJ_F64), pivots.shift};
+    Id product = reduce_last_axes(g, pivot_values(g, wide), COMBINE_PROD, 1);
+    if (type.dtype == XJ_F64 || type.shape.dims[type.shape.rank - 1] > SAFE_F32_FACTORS) {
+        Id logs = pivot_logs(g, wide), range = reduce_last_axes(g, ir_op(g, OP_ABS, logs), COMBINE_SUM, 1);
+        Id size = ir_op(g, OP_EXP, reduce_last_axes(g, logs, COMBINE_SUM, 1));
+        Id safe = ir_op(g, OP_LT, range, ir_full_like(g, range, SAFE_LOG_RANGE));
+        product = ir_op(g, OP_SELECT, safe, product, ir_op(g, OP_MUL, sign_of_product(g, wide.values), size));
+    }
+    return ir_convert(g, without_negative_zero(g, product), type.dtype);
 }
 
 /* ---- The SVD. Each method takes a matrix that is not wide, and sets s and perhaps u and v ---- */
 
 static void svd_by_routine(Graph *g, Id a, Attrs attrs, Id *results) {
     RoutineNode r = call_routine(g, OP_GESVD, a, 0, attrs);
-    results[0] = vector_result(r, 1);
+    results[0] = scaled_result(r, 1);
     if (!attrs.vectors) return;
-    results[1] = matrix_result(r, 2);
-    results[2] = matrix_result(r, 3);
+    results[1] = ir_swap_last(g, plain_result(r, 2));
+    results[2] = ir_swap_last(g, plain_result(r, 3));
 }
 
 /* A tall matrix Q R has the singular values of the square R. */
@@ -193,30 +284,31 @@ static void lower(Graph *g, Id id, const Target *target, Id *results) {
     const Node *node = node_at(g, id);
     Id a = node->args[0], b = node->arg_count > 1 ? node->args[1] : 0;
     if (node->op == OP_DET) {
-        results[0] = determinant(g, ir_op(g, OP_PIVOTS, a));
+        results[0] = determinant(g, pivots_of(g, a, target));
     } else if (node->op == OP_SLOGDET) {
-        Id pivots = ir_op(g, OP_PIVOTS, a);
-        results[0] = sign_of_product(g, pivots);
-        results[1] = reduce_last_axes(g, logs_of(g, pivots), COMBINE_SUM, 1);
+        Pivots pivots = pivots_of(g, a, target);
+        results[0] = sign_of_product(g, pivots.values);
+        results[1] = reduce_last_axes(g, pivot_logs(g, pivots), COMBINE_SUM, 1);
     } else if (shape_size(shape_of(g, b ? b : a)) == 0) {
         lower_empty(g, id, results);
     } else if (is_generated(target, node->op, shape_of(g, a))) {
         return;
-    } else if (node->op == OP_LU || node->op == OP_PIVOTS) {
-        lower_lu(g, node->op, a, results);
+    } else if (node->op == OP_PIVOTS) {
+        results[0] = pivot_values(g, pivots_of(g, a, target));
+    } else if (node->op == OP_LU) {
+        lower_lu(g, a, results);
     } else if (node->op == OP_SOLVE) {
-        results[0] = matrix_result(call_routine(g, OP_GESV, a, b, (Attrs){0}), 1);
+        results[0] = ir_swap_last(g, scaled_result(call_routine(g, OP_GESV, a, b, (Attrs){0}), 1));
     } else if (node->op == OP_TRIANGULAR_SOLVE) {
         results[0] = lower_triangular_solve(g, a, b, node->attrs);
     } else if (node->op == OP_CHOLESKY) {
-        RoutineNode r = call_routine(g, OP_POTRF, matrix_keep(g, LOWER, a), 0, (Attrs){0});
-        results[0] = matrix_keep(g, LOWER, matrix_result(r, 0));
+        results[0] = lower_cholesky(g, a);
     } else if (node->op == OP_QR) {
         lower_qr(g, id, a, results);
     } else if (node->op == OP_EIGH) {
         RoutineNode r = call_routine(g, OP_SYEVD, matrix_mirror(g, a), 0, *node->attrs);
-        results[0] = vector_result(r, 1);
-        results[1] = matrix_result(r, 0);
+        results[0] = scaled_result(r, 1);
+        results[1] = ir_swap_last(g, plain_result(r, 0));
     } else if (node->op == OP_SVD) {
         lower_svd(g, a, *node->attrs, target, results);
     }

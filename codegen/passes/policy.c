@@ -75,16 +75,17 @@ static Id before_narrowing(Graph *to, const Graph *from, Id id, Id made) {
     return ir_reshape(to, ir_reduce(to, terms, COMBINE_SUM, node->attrs->axes), shape);
 }
 
-/* Marks the (a + a.T) * 0.5 with which cholesky and eigh begin. It is a part of them, and as wide. */
+/* Marks the a - (a - a.T) * 0.5 with which cholesky and eigh begin, or (a + a.T) * 0.5. It is a part of them,
+ * and as wide. */
 static bool *mark_symmetrizing(Arena *arena, const Graph *g) {
     bool *marked = NEW(arena, bool, g->nodes.count);
     FOR_NODES(id, g) {
         const Node *node = node_at(g, id);
         if (node->op != OP_CHOLESKY && node->op != OP_EIGH) continue;
         const Node *halved = node_at(g, node->args[0]);
-        if (halved->op != OP_MUL) continue;
+        if (halved->op != OP_MUL && halved->op != OP_FMA) continue;
         const Node *sum = node_at(g, halved->args[0]);
-        if (sum->op == OP_ADD && node_at(g, sum->args[1])->op == OP_TRANSPOSE)
+        if ((sum->op == OP_ADD || sum->op == OP_SUB) && node_at(g, sum->args[1])->op == OP_TRANSPOSE)
             marked[node->args[0]] = marked[halved->args[0]] = true;
     }
     return marked;

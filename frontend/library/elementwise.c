@@ -148,7 +148,10 @@ static Object multiplied_power(GraphBuilder *b, Object x, Integer n) {
     if (array_dtype(x) == XJ_BOOL) x = array_astype(b, x, XJ_I32);
     if (n < 0 && !is_float(array_dtype(x)))
         FAIL("cannot raise %s to a negative power: convert it to a float", object_text(x).at);
-    if (n < 0) return array_divide(b, object_int(1), multiplied_power(b, x, -n));
+    if (n < 0) { /* inverted first, since the derivative of 1 / x^n passes through x^(-2n) */
+        Object inverse = array_divide(b, object_int(1), is_half(array_dtype(x)) ? array_widen(b, x) : x);
+        return array_narrow(b, multiplied_power(b, inverse, -n), x);
+    }
     if (n == 0) return CALL(b, "ones_like", x);
     Object product = NONE;
     for (; n; n >>= 1) {
@@ -229,9 +232,12 @@ static BODY(round_to) {
     if (decimals < 0 && !is_float(array_dtype(x)))
         FAIL("cannot round the integers %s to tens: convert them to floats", object_text(x).at);
     if (!decimals || !is_float(array_dtype(x))) return rounding(b, args, OP_ROUND);
-    Object scale = object_float(pow(10, (double)decimals));
-    Object whole = array_unary(b, OP_ROUND, array_mul(b, array_widen(b, x), scale));
-    return array_narrow(b, array_divide(b, whole, scale), x);
+    Object wide = array_unary(b, OP_STOP_GRADIENT, array_widen(b, x));
+    DType dtype = array_dtype(wide);
+    Object scale = object_float(fmax(pow(10, (double)decimals), bits_as_real(dtype, 1)));
+    Object scaled = array_mul(b, wide, scale),
+           rounded = array_divide(b, array_unary(b, OP_ROUND, scaled), scale);
+    return array_narrow(b, array_where(b, CALL(b, "isfinite", scaled), rounded, wide), x);
 }
 
 static BODY(clip) {

@@ -32,7 +32,8 @@ static Id symmetric_operand(GraphBuilder *b, Op op, Object x, bool symmetrize, b
     Graph *g = b->ir;
     Id a = checked_operand(b, op, x);
     if (!symmetrize) return upper ? ir_swap_last(g, a) : a;
-    return ir_op(g, OP_MUL, ir_op(g, OP_ADD, a, ir_swap_last(g, a)), ir_full_like(g, a, 0.5));
+    /* a + a.T could overflow, and halving each could lose a subnormal's last bit. */
+    return ir_op(g, OP_FMA, ir_op(g, OP_SUB, a, ir_swap_last(g, a)), ir_full_like(g, a, -0.5), a);
 }
 
 static BODY(det) { return array_of(b, ir_op(b->ir, OP_DET, float_operand(b, args[0]))); }
@@ -153,8 +154,44 @@ static Object extreme_over(GraphBuilder *b, Object x, Shape axes, bool largest) 
     return array_reduce(b, x, largest ? COMBINE_MAX : COMBINE_MIN, axes, true);
 }
 
+static Object sum_of_squares(GraphBuilder *b, Object x, Shape axes) {
+    return sum_over(b, array_mul(b, x, x), axes);
+}
+
+/* These take x, the axes, and the sum of x's squares. */
+static Object plain_norm(GraphBuilder *b, const Object *args) { return array_unary(b, OP_SQRT, args[2]); }
+
+static Object rescaled_norm(GraphBuilder *b, const Object *args) {
+    Shape axes = as_shape(args[1], "the axes");
+    Object scale = array_rescaling(b, args[0], axes);
+    return array_divide(b, array_unary(b, OP_SQRT, sum_of_squares(b, array_mul(b, args[0], scale), axes)),
+                        scale);
+}
+
+/* f64 holds the square of any f32. Its own numbers take a pass to find their scale: always if they stay in
+ * cache, and otherwise only if their squares have left the range. */
 static Object euclidean_norm(GraphBuilder *b, Object x, Shape axes) {
-    return array_unary(b, OP_SQRT, sum_over(b, array_mul(b, x, x), axes));
+    enum { MAX_CACHED_LENGTH = 1 << 18 };
+    Object parts[] = {x, object_shape(b, axes), sum_of_squares(b, array_astype(b, x, XJ_F64), axes)};
+    if (array_dtype(x) != XJ_F64) return plain_norm(b, parts);
+    if (shape_size_along(array_shape(x), &axes) <= MAX_CACHED_LENGTH) return rescaled_norm(b, parts);
+    Object lost = array_binary(b, OP_OR, array_binary(b, OP_LT, parts[2], object_float(0x1p-900)),
+                               CALL(b, "isinf", parts[2]));
+    return array_if_any(b, lost, rescaled_norm, plain_norm, parts);
+}
+
+/* Where the powers could leave the range, they are those of ratios to the element that weighs most. */
+static Object power_norm(GraphBuilder *b, Object sizes, double order, Shape axis) {
+    Object unit = object_int(1);
+    if (order > 1 || order < -0.5) {
+        unit = array_unary(b, OP_STOP_GRADIENT, extreme_over(b, sizes, axis, order > 0));
+        Object usable =
+            array_binary(b, OP_AND, CALL(b, "isfinite", unit), array_binary(b, OP_NE, unit, object_int(0)));
+        unit = array_where(b, usable, unit, object_int(1));
+    }
+    Object ratios = order < -0.5 ? array_divide(b, unit, sizes) : array_divide(b, sizes, unit);
+    Object total = sum_over(b, CALL(b, "power", ratios, object_float(order < -0.5 ? -order : order)), axis);
+    return array_mul(b, CALL(b, "power", total, object_float(1 / order)), unit);
 }
 
 static Object vector_norm(GraphBuilder *b, Object x, double order, Shape axis) {
@@ -164,8 +201,7 @@ static Object vector_norm(GraphBuilder *b, Object x, double order, Shape axis) {
     if (order == 0)
         return sum_over(b, array_from(b, array_binary(b, OP_NE, x, object_int(0)), array_dtype(x)), axis);
     if (isinf(order)) return extreme_over(b, sizes, axis, order > 0);
-    Object total = sum_over(b, CALL(b, "power", sizes, object_float(order)), axis);
-    return CALL(b, "power", total, object_float(1 / order));
+    return power_norm(b, sizes, order, axis);
 }
 
 static Object matrix_norm(GraphBuilder *b, Object x, Object ord, Shape axes) {

@@ -21,30 +21,38 @@ static BODY(relu) {
 
 static BODY(sigmoid) { return array_narrow(b, logistic(b, array_widen(b, args[0])), args[0]); }
 
-static BODY(silu) {
-    Object x = array_widen(b, args[0]);
-    return array_narrow(b, array_mul(b, x, logistic(b, x)), args[0]);
+/* The distribution functions that gate an activation, for z that is not positive. */
+static Object logistic_tail(GraphBuilder *b, Object z) {
+    Object small = array_unary(b, OP_EXP, z);
+    return array_divide(b, small, array_add(b, small, object_int(1)));
 }
 
-/* (1 + tanh(u)) / 2 is logistic(2u), which costs one exp and keeps its accuracy in the left tail. */
-static Object tanh_normal_cdf(GraphBuilder *b, Object x) {
+/* (1 + tanh(u)) / 2 is logistic(2u), which costs one exp and keeps its accuracy. */
+static Object tanh_normal_tail(GraphBuilder *b, Object z) {
     const double linear = M_2_SQRTPI * M_SQRT2, cubic = 0.044715 * linear;
-    Object saturated = object_int(10000); /* capping x * x keeps inf out of the derivative */
-    Object square = array_mul(b, x, x);
-    square = array_where(b, array_binary(b, OP_LT, square, saturated), square, saturated);
-    return logistic(b, array_mul(b, x, array_fma(b, square, object_float(cubic), object_float(linear))));
+    Object factor = array_fma(b, array_mul(b, z, z), object_float(cubic), object_float(linear));
+    return logistic_tail(b, array_mul(b, z, factor));
 }
 
-static Object normal_cdf(GraphBuilder *b, Object x) {
-    return array_mul(b, array_unary(b, OP_ERFC, array_mul(b, x, object_float(-M_SQRT1_2))),
+static Object normal_tail(GraphBuilder *b, Object z) {
+    return array_mul(b, array_unary(b, OP_ERFC, array_mul(b, z, object_float(-M_SQRT1_2))),
                      object_float(0.5));
 }
 
-static BODY(gelu) {
-    Object x = array_widen(b, args[0]);
-    bool approximate = args[1].integer;
-    return array_narrow(b, array_mul(b, x, approximate ? tanh_normal_cdf(b, x) : normal_cdf(b, x)), args[0]);
+static Object at_least(GraphBuilder *b, Object x, double least) {
+    return array_where(b, array_binary(b, OP_LT, x, object_float(least)), object_float(least), x);
 }
+
+/* x cdf(x) is relu(x) + z cdf(z), for z = -|x|. Past `reach` the second term is 0 in every type, so z stops
+ * there, and infinity never meets 0. */
+static Object gated(GraphBuilder *b, Object given, Object (*tail)(GraphBuilder *, Object), int reach) {
+    Object x = array_widen(b, given);
+    Object z = at_least(b, array_unary(b, OP_NEG, array_unary(b, OP_ABS, x)), -reach);
+    return array_narrow(b, array_fma(b, z, tail(b, z), at_least(b, x, -0.0)), given);
+}
+
+static BODY(silu) { return gated(b, args[0], logistic_tail, 1024); }
+static BODY(gelu) { return gated(b, args[0], args[1].integer ? tanh_normal_tail : normal_tail, 64); }
 
 static BODY(logaddexp) {
     Promoted type = promote_inexact(args, 2);
@@ -85,7 +93,9 @@ static BODY(logsumexp) {
     Object largest = stopped(b, array_reduce(b, x, COMBINE_MAX, axes, true));
     Object shift = array_where(b, CALL(b, "isfinite", largest), largest, object_int(0));
     Object total = sum_kept(b, array_unary(b, OP_EXP, array_sub(b, x, shift)), axes);
-    Object result = array_narrow(b, array_add(b, array_unary(b, OP_LOG, total), shift), args[0]);
+    Object empty = array_binary(b, OP_EQ, total, object_int(0)); /* log's derivative would divide by 0 */
+    Object logarithm = array_unary(b, OP_LOG, array_where(b, empty, object_int(1), total));
+    Object result = array_narrow(b, array_add(b, logarithm, array_where(b, empty, largest, shift)), args[0]);
     bool keepdims = args[2].integer;
     return keepdims ? result : array_reshape(b, result, without_axes(array_shape(x), axes));
 }

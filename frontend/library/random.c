@@ -103,16 +103,29 @@ static Object draw_unit(GraphBuilder *b, Object key, Type type) {
     return array_sub(b, reinterpreted(b, above_one, type.dtype), object_int(1));
 }
 
+/* The same draw, in f32 at least. For f16 and bf16, bits that it left unused follow its own. */
+static Object draw_fine_unit(GraphBuilder *b, Object key, Type type) {
+    Object unit = array_widen(b, draw_unit(b, key, type));
+    if (!is_half(type.dtype)) return unit;
+    int more = fraction_bits(XJ_F32) - fraction_bits(type.dtype);
+    Object unused = shifted(b, OP_SHR, draw_bits(b, key, type.shape, XJ_U32), 32 - more);
+    return array_fma(b, array_astype(b, array_astype(b, unused, XJ_I32), XJ_F32), object_float(0x1p-23),
+                     unit);
+}
+
 static Object draw_uniform(GraphBuilder *b, Object key, Type type, Object low, Object high) {
     check_broadcasts(low, &type.shape);
     check_broadcasts(high, &type.shape);
     Object unit = draw_unit(b, key, type);
     bool is_ordered = is_number(low) && is_number(high) && as_real(low, "") <= as_real(high, "");
     if (is_ordered && as_real(low, "") == 0 && as_real(high, "") == 1) return unit;
-    low = array_astype(b, low, type.dtype);
-    Object span = array_sub(b, array_astype(b, high, type.dtype), low);
+    low = array_astype(b, low, type.dtype), high = array_astype(b, high, type.dtype);
+    Object overflows = CALL(b, "isinf", array_sub(b, high, low)), one = CALL(b, "ones_like", low);
+    Object shrink = array_where(b, overflows, object_float(0.5), one), start = array_mul(b, low, shrink);
+    Object span = array_sub(b, array_mul(b, high, shrink), start);
     Object scaled =
-        is_half(type.dtype) ? array_add(b, array_mul(b, unit, span), low) : array_fma(b, unit, span, low);
+        is_half(type.dtype) ? array_add(b, array_mul(b, unit, span), start) : array_fma(b, unit, span, start);
+    scaled = array_mul(b, scaled, array_where(b, overflows, object_int(2), one));
     return is_ordered ? scaled : array_binary(b, OP_MAX, low, scaled);
 }
 
@@ -131,10 +144,12 @@ static Object uniform(GraphBuilder *b, const Object *args) {
     return draw_uniform(b, args[0], float_type(args[1], args[2]), args[3], args[4]);
 }
 
+static double just_below_one(DType dtype) { return 1 - ldexp(1, -fraction_bits(dtype) - 1); }
+
 static Object normal(GraphBuilder *b, const Object *args) {
     Type type = float_type(args[1], args[2]);
-    double just_above_minus_one = ldexp(1, -fraction_bits(type.dtype) - 1) - 1;
-    return normal_of(b, draw_uniform(b, args[0], type, object_float(just_above_minus_one), object_int(1)));
+    return normal_of(
+        b, draw_uniform(b, args[0], type, object_float(-just_below_one(type.dtype)), object_int(1)));
 }
 
 static Object exponential(GraphBuilder *b, const Object *args) {
@@ -154,13 +169,79 @@ static Object next_above(GraphBuilder *b, Object x) {
     return reinterpreted(b, array_add(b, bits, step), dtype);
 }
 
+/* ---- Truncated normals. Each formula takes the key, the bounds and the shape ---- */
+
+static Type truncated_type(const Object *args) {
+    return (Type){array_dtype(args[1]), as_shape(args[3], "the shape")};
+}
+
+/* JAX's way, which inverts erf. A uniform that rounds to 1 would become the bound, however far that is. */
+static Object normal_between(GraphBuilder *b, const Object *args) {
+    Type type = truncated_type(args);
+    Object ends[2], most = object_float(just_below_one(type.dtype)), least = object_float(-most.real);
+    for (int i = 0; i < 2; i++)
+        ends[i] = array_unary(b, OP_ERF, array_divide(b, args[1 + i], object_float(M_SQRT2)));
+    Object u = draw_uniform(b, args[0], type, ends[0], ends[1]);
+    u = array_where(b, array_binary(b, OP_LT, most, u), most, u);
+    return normal_of(b, array_where(b, array_binary(b, OP_LT, u, least), least, u));
+}
+
+/* From here on, erf has too few values left below 1, and normal_beyond is the more accurate. */
+static Object tail_start(DType dtype) {
+    return object_float(dtype == XJ_BF16 ? 1 : dtype == XJ_F16 ? 2 : dtype == XJ_F32 ? 3.5 : 6.5);
+}
+
+/* How far the interval is from 0. */
+static Object nearer_bound(GraphBuilder *b, const Object *args) {
+    return array_widen(b, array_binary(b, OP_MAX, args[1], array_unary(b, OP_NEG, args[2])));
+}
+
+static Object is_in_tail(GraphBuilder *b, const Object *args) {
+    return array_binary(b, OP_LT, tail_start(array_dtype(args[1])), nearer_bound(b, args));
+}
+
+/* The normal's hazard rate at x, less x: Laplace's continued fraction, which ends on its fixed point. */
+static Object hazard_excess(GraphBuilder *b, Object x) {
+    enum { DEPTH = 5 };
+    Object root = array_unary(b, OP_SQRT, array_fma(b, x, x, object_int(4 * DEPTH + 2)));
+    Object rest = array_mul(b, array_add(b, x, root), object_float(0.5));
+    for (int k = DEPTH; k > 1; k--) rest = array_add(b, x, array_divide(b, object_int(k), rest));
+    return array_divide(b, object_int(1), rest);
+}
+
+/* How far a normal lies past `start`, given that it lies within `width` of it. In a tail the hazard rate is
+ * nearly a line, so the chance of passing d is exp(-rate d - slope d^2 / 2), and that can be inverted. */
+static Object normal_beyond(GraphBuilder *b, Object unit, Object start, Object width) {
+    Object excess = hazard_excess(b, start), rate = array_add(b, start, excess);
+    Object half_slope = array_mul(b, array_mul(b, rate, excess), object_float(0.5));
+    Object total = array_mul(b, width, array_fma(b, half_slope, width, rate));
+    Object minus_share = array_mul(b, unit, array_unary(b, OP_EXPM1, array_unary(b, OP_NEG, total)));
+    Object twice = array_mul(b, array_unary(b, OP_LOG1P, minus_share), object_int(-2));
+    Object discriminant = array_fma(b, array_add(b, half_slope, half_slope), twice, array_mul(b, rate, rate));
+    return array_divide(b, twice, array_add(b, rate, array_unary(b, OP_SQRT, discriminant)));
+}
+
+/* The clips keep both ways finite wherever they are not chosen, and change no draw. */
+static Object normal_between_or_beyond(GraphBuilder *b, const Object *args) {
+    Type type = truncated_type(args);
+    Object near = nearer_bound(b, args),
+           start = CALL(b, "clip", near, tail_start(type.dtype), object_float(1e9));
+    Object width = array_sub(b, array_widen(b, args[2]), array_widen(b, args[1]));
+    width = CALL(b, "clip", width, object_int(0), object_int(64));
+    Object x = array_add(b, near, normal_beyond(b, draw_fine_unit(b, args[0], type), start, width));
+    x = array_where(b, array_binary(b, OP_LT, args[1], object_int(0)), array_unary(b, OP_NEG, x), x);
+    return array_where(b, is_in_tail(b, args), array_astype(b, x, type.dtype), normal_between(b, args));
+}
+
 static Object truncated_normal(GraphBuilder *b, const Object *args) {
+    enum { MIN_DRAWS_TO_BRANCH = 1 << 14 }; /* fewer cost less both ways than a GPU's wait for the host */
     Shape bounds = broadcast_shapes(array_shape(args[1]), array_shape(args[2]));
     Type type = float_type(is_none(args[3]) ? object_shape(b, bounds) : args[3], args[4]);
     Object lower = array_astype(b, args[1], type.dtype), upper = array_astype(b, args[2], type.dtype);
-    Object low = array_unary(b, OP_ERF, array_divide(b, lower, object_float(M_SQRT2)));
-    Object high = array_unary(b, OP_ERF, array_divide(b, upper, object_float(M_SQRT2)));
-    Object x = normal_of(b, draw_uniform(b, args[0], type, low, high));
+    Object parts[] = {args[0], lower, upper, object_shape(b, type.shape)};
+    Object x = shape_size(&type.shape) < MIN_DRAWS_TO_BRANCH
+                   ? normal_between_or_beyond(b, parts)
+                   : array_if_any(b, is_in_tail(b, parts), normal_between_or_beyond, normal_between, parts);
     Object least = next_above(b, lower);
     return CALL(b, "clip", x, least, array_unary(b, OP_NEG, next_above(b, array_unary(b, OP_NEG, upper))));
 }
@@ -172,7 +253,7 @@ static Object bernoulli(GraphBuilder *b, const Object *args) {
     Type type = {promote_inexact(&p, 1).dtype,
                  is_none(args[2]) ? *array_shape(p) : as_shape(args[2], "the shape")};
     check_broadcasts(p, &type.shape);
-    return array_binary(b, OP_LT, draw_unit(b, args[0], type), p);
+    return array_binary(b, OP_LT, draw_fine_unit(b, args[0], type), array_astype(b, p, type.dtype));
 }
 
 /* bound - less, kept within the range of `dtype`. */
@@ -208,7 +289,7 @@ static Object randint(GraphBuilder *b, const Object *args) {
 }
 
 static Object categorical(GraphBuilder *b, const Object *args) {
-    Object logits = args[1];
+    Object logits = array_widen(b, args[1]); /* noise of 7 or 10 bits has no tail */
     int axis = axis_in((int64_t)args[2].integer, array_rank(logits));
     Shape batch = without_axes(array_shape(logits), XJ_SHAPE(axis));
     Shape shape = is_none(args[3]) ? batch : as_shape(args[3], "the shape"),
@@ -217,8 +298,13 @@ static Object categorical(GraphBuilder *b, const Object *args) {
         FAIL("the logits' batch %s does not broadcast to the shape %s", shape_text(&batch).at,
              shape_text(&shape).at);
     int classes = shape.rank - batch.rank + axis;
-    Type type = {promote_inexact(&logits, 1).dtype,
-                 with_axis(&shape, classes, array_shape(logits)->dims[axis])};
+    Type type = {array_dtype(logits), with_axis(&shape, classes, array_shape(logits)->dims[axis])};
+    /* Large logits would round the noise away. Others stay as they are, for JAX's draws. */
+    Object largest = array_reduce(b, logits, COMBINE_MAX, XJ_SHAPE(axis), true),
+           size = CALL(b, "abs", largest);
+    Object is_large =
+        array_binary(b, OP_AND, array_binary(b, OP_LT, object_int(1024), size), CALL(b, "isfinite", size));
+    logits = array_sub(b, logits, array_where(b, is_large, largest, object_int(0)));
     return CALL(b, "argmax", array_add(b, draw_gumbel(b, args[0], type), logits), object_int(classes));
 }
 

@@ -94,12 +94,28 @@ static BODY(mean) {
     return array_astype(b, result, dtype_or(args[2], promote_inexact(args, 1).dtype));
 }
 
+/* The comparisons leave it 1 under a compute type of f16, which could not hold the others. */
+Object array_rescaling(GraphBuilder *b, Object x, Shape axes) {
+    Object size = array_reduce(b, array_unary(b, OP_ABS, x), COMBINE_SUM, axes, true);
+    double reach = ldexp(1, unscaled_exponent(array_dtype(x)));
+    Object extreme = array_binary(b, OP_OR, array_binary(b, OP_LT, size, object_float(1 / reach)),
+                                  array_binary(b, OP_LT, object_float(reach), size));
+    return array_where(b, extreme, array_of(b, ir_rescaling(b->ir, size.id)), object_int(1));
+}
+
 static Object spread(GraphBuilder *b, const Object *args, int takes_root) {
     Object x = moment_operand(b, args[0], args[2]), mask = args[5];
     Shape axes = axes_in(args[1], array_rank(x));
-    Object centred = array_sub(b, x, average(b, x, axes, true, 0, mask));
+    Object centred = array_sub(b, x, average(b, x, axes, true, 0, mask)), scale = NONE;
+    if (!is_none(mask)) centred = array_where(b, mask, centred, object_int(0));
+    /* A root fits where its square does not; but f32 holds the square of any f16 or integer. */
+    if (takes_root && is_float(array_dtype(args[0])) && array_dtype(args[0]) != XJ_F16) {
+        scale = array_rescaling(b, is_none(mask) ? x : centred, axes);
+        centred = array_mul(b, centred, scale);
+    }
     Object result = average(b, array_mul(b, centred, centred), axes, args[4].integer, args[3].real, mask);
     if (takes_root) result = array_unary(b, OP_SQRT, result);
+    if (!is_none(scale)) result = array_divide(b, result, array_reshape(b, scale, *array_shape(result)));
     return array_astype(b, result, dtype_or(args[2], promote_inexact(args, 1).dtype));
 }
 

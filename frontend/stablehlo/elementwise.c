@@ -120,7 +120,8 @@ static const char lgamma_recipe[] =
                     "rising = t\n"
                     "for i in range(1, 12): rising *= t + i\n"
                     "v = where((t == 1) | (t == 2), 0, where(t < 12, v - log(rising), v))\n"
-                    "result = where(isinf(x), inf, where(x > 0, v, log(pi / abs(sin(turn))) - v)).astype(r)";
+                    "result = where(isinf(x), inf, where(x > 0, v, -log(abs(sin(turn))) - (v - log(array(pi, "
+                    "f64))))).astype(r)";
 
 static const char digamma_recipe[] =
     GAMMA_ARGUMENTS "v = log(z) - 0.5 / z - sum(b / (2 * k) / z ** (2 * k) for k, b in bernoulli)\n"
@@ -133,7 +134,7 @@ static const char bessel_i1e_recipe[] =
     "near = far = 1\n"
     "for k in range(40, 0, -1): near = 1 + near * (t * t) * (0.25 / (k * (k + 1)))\n"
     "for k in range(24, 0, -1): far = 1 + far * (1 / t) * (((2 * k - 1) ** 2 - 4) / (8 * k))\n"
-    "result = sign(x) * where(t < 20, near * t / 2 * exp(-t), far / sqrt(2 * pi * t)).astype(r)";
+    "result = sign(x) * where(t < 20, near * t / 2 * exp(-t), far / sqrt(t) / (2 * pi) ** 0.5).astype(r)";
 
 static Id follow_recipe(Site *s, const char *recipe, int64_t exponent, int64_t mantissa) {
     GraphBuilder *b = s->b;

@@ -24,8 +24,7 @@ xj_program *compile_graph(xj_device *device, xj_graph *graph, const xj_compile_o
     return program;
 }
 
-/* `inputs` are on the host; without them, xjit draws its own. */
-static Outputs run_with(xj_device *device, xj_program *program, const void *const *inputs) {
+Outputs run_with(xj_device *device, xj_program *program, const void *const *inputs) {
     Arena *arena = test_arena();
     int input_count = xj_program_input_count(program), output_count = xj_program_output_count(program);
     xj_array **arrays = NEW(arena, xj_array *, input_count + output_count), **results = arrays + input_count;

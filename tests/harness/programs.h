@@ -23,6 +23,9 @@ typedef VEC(Output) Outputs;
 Outputs run_program(xj_device *device, xj_program *program);
 Outputs run_xir(xj_device *device, const char *source, const xj_compile_options *options);
 
+/* `inputs` are on the host; without them, xjit draws its own. */
+Outputs run_with(xj_device *device, xj_program *program, const void *const *inputs);
+
 /* The graph as it was traced, with no pass of the compiler's. Inputs are on the host. */
 Outputs run_reference(xj_graph *graph, const void *const *inputs, const xj_compile_options *options);
 

@@ -1,6 +1,7 @@
 /* What streaming attention does alike on every machine. */
 #include "codegen/dot/common/attention.h"
 #include "codegen/math/elementwise.h"
+#include "codegen/math/floats.h"
 
 #include <math.h>
 
@@ -14,6 +15,12 @@ Val attention_scores(Builder *b, const Dot *scores, Place at, Val sums) {
 Val attention_weight(Val x, Val greatest) {
     Val below = v_sub(x, v_select(v_eq(greatest, -INFINITY), 0.0, greatest));
     return emit_elementwise(OP_EXP, &below, x.type, XJ_MATH_STRICT);
+}
+
+Val attention_damping(Val total) {
+    Val exponent = v_and(bits_of(v_max(total, 1.0)), bits_of(number_like(total, INFINITY)));
+    return float_of(
+        v_add(v_sub(bits_of(number_like(total, 1)), exponent), bits_of(number_like(total, 0.25))));
 }
 
 void attention_end(Planner *p, Builder *b, const Dot *scores, const Dot *values, Launch launch) {

@@ -51,9 +51,15 @@ static void weigh_row(const Stream *s, Val sums, Val row, Val first_key, Val key
         var_set(total, v_add(var_get(total), weights));
     }
     v_store(v_at(s->greatest, row), greatest);
-    v_store(v_at(s->total, row),
-            v_fma(v_load(v_at(s->total, row), 1), scale, fold_lanes(OP_ADD, var_get(total))));
+    Val earlier = v_load(v_at(s->total, row), 1),
+        now = v_fma(earlier, scale, fold_lanes(OP_ADD, var_get(total)));
+    Val damping = attention_damping(now);
+    v_store(v_at(s->total, row), now);
+    FOR_RANGE(b, key, 0, keys, lanes)
+        v_store_masked(v_at(sums, key), v_mul(v_load_masked(v_at(sums, key), lanes, 1, NO_VAL), damping), 1,
+                       NO_VAL);
     IF(b, v_gt(first_key, 0)) {
+        scale = v_mul(scale, v_div(damping, attention_damping(earlier)));
         FOR_RANGE(b, column, 0, s->output.stride, s->second.lanes) {
             Val at = v_at(row_at(s->output, row), column);
             v_store(at, v_mul(v_load(at, s->second.lanes), scale));
@@ -113,9 +119,9 @@ static void emit_task(Stream *s) {
     }
     stream_keys(s, rows);
     FOR_RANGE(b, row, 0, rows, 1) {
+        Val total = v_load(v_at(s->total, row), 1), damped = v_mul(total, attention_damping(total));
         FOR_RANGE(b, column, 0, s->values->n, lanes) {
-            Val sums =
-                v_div(v_load(v_at(row_at(s->output, row), column), lanes), v_load(v_at(s->total, row), 1));
+            Val sums = v_div(v_load(v_at(row_at(s->output, row), column), lanes), damped);
             dot_write(b, s->values,
                       (Place){s->batch, v_add(s->first_row, row), column, s->values->n % lanes == 0}, sums);
         }

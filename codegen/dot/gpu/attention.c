@@ -20,11 +20,18 @@ typedef struct {
     Tile tiles[OPERANDS];
     Val batch, first_row;
     Var greatest[2], total[2]; /* of this thread's two rows; the total, of its own columns */
-    Var needs_fallback;        /* whether pieces could not stand for some operand */
+    Var needs_fallback;        /* whether pieces could not stand for some score's operands */
     Sums *output;
 } AttentionEmitter;
 
 static int padded(int64_t width) { return (int)round_up(width, TILE); }
+
+/* Several pieces may not hold an operand, and the sums of many bf16 values may not fit f32. */
+static bool has_fallback(Pieces pieces) { return pieces.count > 1 || pieces.type == XJ_BF16; }
+
+static Val read_wide(Builder *b, const Dot *dot, Side side, Place at, bool along_k, int lanes) {
+    return v_convert(dot_read(b, dot, side, at, along_k, lanes), XJ_F32);
+}
 
 static int tiles_bytes(const Dot *scores, const Dot *values, Pieces pieces) {
     return pieces.count * TILE * (2 * padded(scores->k) + padded(values->n)) * dtype_bytes(pieces.type);
@@ -133,8 +140,8 @@ static Val attend_plainly(const AttentionEmitter *c, Place at) {
     FOR_RANGE(b, key, 0, c->scores->n, 1) {
         Var sum = var_new(zero);
         FOR_RANGE(b, k, 0, c->scores->k, 1) {
-            Val query = dot_read(b, c->scores, LHS, (Place){c->batch, at.row, k, false}, true, 1);
-            var_set(sum, v_fma(query, dot_read(b, c->scores, RHS, (Place){c->batch, key, k, true}, true, 1),
+            Val query = read_wide(b, c->scores, LHS, (Place){c->batch, at.row, k, false}, true, 1);
+            var_set(sum, v_fma(query, read_wide(b, c->scores, RHS, (Place){c->batch, key, k, true}, true, 1),
                                var_get(sum)));
         }
         Val score = attention_scores(b, c->scores, (Place){c->batch, at.row, key, false}, var_get(sum));
@@ -142,18 +149,20 @@ static Val attend_plainly(const AttentionEmitter *c, Place at) {
         var_set(greatest, v_max(score, before));
         Val both = attention_weight(v_vector((Val[]){before, score}, 2), var_get(greatest));
         Val scale = v_lane(both, 0), weight = v_lane(both, 1);
-        Val value = dot_read(b, c->values, RHS, (Place){c->batch, at.column, key, false}, false, LANES);
-        var_set(total, v_fma(var_get(total), scale, weight));
-        var_set(output, v_fma(weight, value, v_mul(var_get(output), scale)));
+        Val value = read_wide(b, c->values, RHS, (Place){c->batch, at.column, key, false}, false, LANES);
+        Val earlier = var_get(total), now = v_fma(earlier, scale, weight), damping = attention_damping(now);
+        scale = v_mul(scale, v_div(damping, attention_damping(earlier)));
+        var_set(total, now);
+        var_set(output, v_fma(v_mul(weight, damping), value, v_mul(var_get(output), scale)));
     }
-    return v_div(var_get(output), var_get(total));
+    return v_div(var_get(output), v_mul(var_get(total), attention_damping(var_get(total))));
 }
 
 static void write_output(const AttentionEmitter *c, Val stored, Val needs_fallback) {
     Builder *b = c->b;
     const Dot *dot = c->values;
     int columns = c->output->columns;
-    if (c->pieces.count > 1) {
+    if (has_fallback(c->pieces)) {
         IF(b, v_or(var_get(c->needs_fallback), sums_not_finite(c->output)))
             gpu_atomic(OP_OR, needs_fallback, v_int(b, XJ_I32, 1));
     }
@@ -172,7 +181,7 @@ static void write_output(const AttentionEmitter *c, Val stored, Val needs_fallba
         Val line = v_at(stored, v_mul(row, columns + SUMS_PADDING));
         Val sums = v_div(v_load(v_at(line, column), LANES), v_load(v_at(line, columns), 1));
         Var output = var_new(pieces_unscale(c->pieces, sums, 1));
-        if (c->pieces.count > 1) {
+        if (has_fallback(c->pieces)) {
             IF(b, v_ne(v_load(needs_fallback, 1), 0)) var_set(output, attend_plainly(c, at));
         }
         dot_write(b, dot, at, var_get(output));
