@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-/* Every rule here builds in `g`, at the type of its result `y`. */
+/* Every rule here builds in `g`, at the type of its `y`. */
 #define NUMBER(value) ir_full_like(g, y, value)
 #define OF(op, ...) ir_op(g, OP_##op, __VA_ARGS__)
 #define ADD(a, b) OF(ADD, a, b)
@@ -14,12 +14,12 @@
 
 static Id one_minus_square(Graph *g, Id y) { return MUL(SUB(NUMBER(1), y), ADD(NUMBER(1), y)); }
 
-/* The root of `square`, which is within 1 of x * x, and may have overflowed. */
+/* The root of `square`, which is within 1 of y * y, and may have overflowed. */
 static Id root_near(Graph *g, Id y, Id square) {
     return OF(SELECT, OF(EQ, square, NUMBER(INFINITY)), OF(ABS, y), OF(SQRT, square));
 }
 
-/* 1 - tanh(x)^2 would cancel. This is 4 e / (1 + e)^2, which holds for e = exp(2x) and for exp(-2x). */
+/* 1 - tanh(y)^2 would cancel. This is 4 e / (1 + e)^2, which holds for e = exp(2y) and for exp(-2y). */
 static Id tanh_slope(Graph *g, Id y) {
     Id e = OF(EXP, MUL(OF(ABS, y), NUMBER(-2))), half_sum = OF(FMA, e, NUMBER(0.5), NUMBER(0.5));
     return DIV(e, MUL(half_sum, half_sum));

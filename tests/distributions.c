@@ -35,10 +35,12 @@ TEST_ON_DEVICES(bernoulli_draws_follow_small_half_probabilities) {
 }
 
 TEST_ON_DEVICES(a_uniform_may_span_more_than_its_type_holds) {
-    assert_likely(device, "def main():\n"
-                          "    return [score(random.uniform(random.key(KEY), (N,), t, -x, barrier(array(x, "
-                          "t))) < -x / 2, 0.25)\n"
-                          "            for t, x in [(f16, 49152), (f32, 3e38), (f64, 1.5e308)]]\n");
+    const char *source =
+        "def quarter(t, x):\n"
+        "    return random.uniform(random.key(KEY), (N,), t, -x, barrier(array(x, t))) < -x / 2\n"
+        "def main():\n"
+        "    return [score(quarter(t, x), 0.25) for t, x in [(f16, 49152), (f32, 3e38), (f64, 1.5e308)]]\n";
+    assert_likely(device, source);
 }
 
 /* Were x exact, erfc would give back the uniform that it came from. */
@@ -65,8 +67,8 @@ TEST_ON_DEVICES(truncated_normals_never_jump_to_a_far_bound) {
     const char *source =
         "def main():\n"
         "    draw = lambda t, low, high: random.truncated_normal(random.key(KEY), low, high, (N,), t)\n"
-        "    fits = [max(abs(draw(t, *bounds))) < 7 for t in (bf16, f16, f32) for bounds in [(-inf, 0.5), "
-        "(0.9, inf), (3.4, 50)]]\n"
+        "    bounds = [(-inf, 0.5), (0.9, inf), (3.4, 50)]\n"
+        "    fits = [max(abs(draw(t, *both))) < 7 for t in (bf16, f16, f32) for both in bounds]\n"
         "    slope = grad(lambda low: mean(draw(f32, low, inf)))\n"
         "    return all(stack(fits)), draw(f32, 1e30, inf)[0] < 1.1e30, abs(slope(10.0) - 0.99) < 0.005\n";
     assert_xir_gives(device, with_count(source), 0, 1, 1, 1);

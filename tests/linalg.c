@@ -96,42 +96,39 @@ TEST_ON_DEVICES(qr_and_svd_stay_orthogonal_at_low_rank_and_any_scale) {
 
 /* Whole numbers times a power of two are exact, so each result is that of the plain matrix, scaled. */
 TEST_ON_DEVICES(libraries_take_subnormal_and_huge_matrices) {
-    const char *body =
+    const char *source =
         "def main():\n"
-        "    powers = array([-136, 0, 118] if T == f32 else [-1060, 0, 1014])[:, None, None].astype(T)\n"
-        "    root, one = exp2(powers / 2), eye(N, dtype=T)\n"
+        "    powers = array([-136, 0, 118] if T == f32 else [-1060, 0, 1014]).astype(T)\n"
+        "    root, one = exp2(powers / 2)[:, None, None], eye(N, dtype=T)\n"
         "    up, down = lambda x: x * root * root, lambda x: x / root / root\n"
         "    a, b = round(noise(0, N, N) * 64) + 768 * roll(one, 1, axis=0), round(noise(1, N, M) * 1800)\n"
-        "    p = round(a.T @ a / 1024)\n"
+        "    p, solve, triangular = round(a.T @ a / 1024), linalg.solve, linalg.solve_triangular\n"
         "    (sign, log), (plain_sign, plain_log) = linalg.slogdet(up(a)), linalg.slogdet(a)\n"
+        "    lower = lambda x: tril(prim.result(prim.lu(x), index=0), -1)\n"
+        "    values = lambda f, x: gap(down(f(up(x))[:, None])[1:], f(x)) / 768\n"
         "    q, r = linalg.qr(up(a))\n"
-        "    factors = lambda x: tril(prim.result(prim.lu(x), index=0), -1)\n"
-        "    return {'solve': gap(linalg.solve(up(a), up(b)), linalg.solve(a, b)),\n"
-        "            'triangular': gap(linalg.solve_triangular(up(p), up(b)), linalg.solve_triangular(p, "
-        "b)),\n"
-        "            'slogdet': gap(log / N - powers[:, 0, 0] * 0.6931471805599453, plain_log / N) / 8 + "
-        "gap(sign, plain_sign),\n"
+        "    return {'solve': gap(solve(up(a), up(b)), solve(a, b)),\n"
+        "            'triangular': gap(triangular(up(p), up(b)), triangular(p, b)),\n"
+        "            'log': gap(log / N - powers * 0.6931471805599453, plain_log / N) / 8,\n"
+        "            'sign': gap(sign, plain_sign), 'lu': gap(lower(up(a)), lower(a)),\n"
         "            'cholesky': gap(linalg.cholesky(up(p)) / root, linalg.cholesky(p)) / 32,\n"
-        "            'lu': gap(factors(up(a)), factors(a)), 'q': gap(q, linalg.qr(a)[0]),\n"
-        "            'r': gap(down(r)[1:], linalg.qr(a)[1]) / 900,\n"
-        "            'eigh': gap(down(linalg.eigvalsh(up(p))[:, None])[1:], linalg.eigvalsh(p)) / 900,\n"
-        "            'svd': gap(down(linalg.svd(up(a), compute_uv=False)[:, None])[1:], linalg.svd(a, "
-        "compute_uv=False)) / 900}\n";
-    assert_small_errors(device, body, XJ_F32, 3, 2, 33);
-    assert_small_errors(device, body, XJ_F64, 3, 2, 33);
+        "            'q': gap(q, linalg.qr(a)[0]), 'r': gap(down(r)[1:], linalg.qr(a)[1]) / 768,\n"
+        "            'eigh': values(linalg.eigvalsh, p),\n"
+        "            'svd': values(lambda x: linalg.svd(x, compute_uv=False), a)}\n";
+    assert_small_errors(device, source, XJ_F32, 3, 2, 33);
+    assert_small_errors(device, source, XJ_F64, 3, 2, 33);
 }
 
 TEST_ON_DEVICES(scaling_for_a_library_loses_no_small_element) {
-    assert_xir_gives(
-        device,
+    const char *source =
         "def main():\n"
         "    corner = lambda m: eye(33).at[:2, :2].set(array(m))\n"
-        "    wide, tiny = corner([[2.0 ** 127, 0], [1, 2.0 ** -126]]), corner([[2.0 ** -140, 0], [2.0 ** "
-        "-141, 2.0 ** 40]])\n"
-        "    return ([linalg.det(m) for m in (wide, tiny, corner([[1, 2.0 ** -70], [2.0 ** -70, 0]]))],\n"
-        "            linalg.solve(tiny, tiny[:, 0])[0], linalg.solve(corner([[1, 1], [0, 2.0 ** -100]]), "
-        "eye(33)[1])[0])\n",
-        0, 2, 0x1p-100, -0x1p-140, 1, -0x1p100);
+        "    wide = corner([[2.0 ** 127, 0], [1, 2.0 ** -126]])\n"
+        "    tiny = corner([[2.0 ** -140, 0], [2.0 ** -141, 2.0 ** 40]])\n"
+        "    weak, steep = corner([[1, 2.0 ** -70], [2.0 ** -70, 0]]), corner([[1, 1], [0, 2.0 ** -100]])\n"
+        "    return ([linalg.det(m) for m in (wide, tiny, weak)],\n"
+        "            linalg.solve(tiny, tiny[:, 0])[0], linalg.solve(steep, eye(33)[1])[0])\n";
+    assert_xir_gives(device, source, 0, 2, 0x1p-100, -0x1p-140, 1, -0x1p100);
 }
 
 /* In a batch of a singular, two non-finite and a good matrix, counts the NaNs of each result. */

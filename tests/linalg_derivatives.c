@@ -56,6 +56,29 @@ TEST(every_rule_matches_finite_differences_to_second_order) {
     }
 }
 
+/* Each function is the same at every scale, so its slope is inversely as the scale. */
+TEST(derivatives_scale_with_the_matrix) {
+    const char *source =
+        "def errors(t, power):\n"
+        "    a, w = [random.normal(random.key(i), (5, 4), t) for i in range(2)]\n"
+        "    square = lambda m: m[:4] + m[:4].T\n"
+        "    unit = lambda x: x / x[0]\n"
+        "    fs = [lambda m: linalg.svd(m, False).U, lambda m: linalg.svd(m, False).Vh,\n"
+        "          lambda m: linalg.qr(m).Q,\n"
+        "          lambda m: linalg.eigh(square(m))[1], lambda m: unit(linalg.svd(m, compute_uv=False)),\n"
+        "          lambda m: linalg.solve(m[:4], m[4]), lambda m: m / linalg.norm(m, 'nuc'),\n"
+        "          lambda m: linalg.cholesky(square(m) + 9 * max(m) * eye(4)) / sqrt(max(m))]\n"
+        "    def worst(f):\n"
+        "        total = lambda m: sum(f(m) ** 2 * w.ravel()[:f(m).size].reshape(f(m).shape))\n"
+        "        slopes = lambda s: stack([grad(total)(a * s), jacfwd(total)(a * s)]) * s\n"
+        "        both = vmap(slopes)(array([1, 2.0 ** power, 2.0 ** -power], t))\n"
+        "        return max(abs(both - both[0])) / max(abs(both[0]))\n"
+        "    return all(stack([worst(f) for f in fs]) < 1e-4)\n"
+        "def main():\n"
+        "    return errors(f32, 80), errors(f64, 600)\n";
+    assert_xir_gives(test_device("interp"), source, 0, 1, 1);
+}
+
 TEST(a_small_det_is_smooth_where_it_is_singular) {
     assert_derivatives(test_device("interp"), "linalg.det(x)", "diag(array([2, 0, 3], dtype=f64))");
 }

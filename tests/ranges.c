@@ -208,22 +208,19 @@ DECLARE_TEST(functions_and_derivatives_are_right_wherever_they_fit, "interp,cpu,
         if (is_float(dtype)) sweep(device, dtype, 3072);
 }
 
-#define SLOPES "slope = lambda f, x: stack([vmap(grad(f))(x), jvp(f, (x,), (ones_like(x),))[1]])\n"
-
 TEST_ON_DEVICES(activations_and_derivatives_take_their_limits_at_infinity) {
     const char *source =
-        SLOPES "def limits(f, t, *wanted):\n"
-               "    x = barrier(array([-inf, inf], t))\n"
-               "    return all(f(x) == array(wanted[:2], t)) & all(slope(f, x) == array(wanted[2:], t))\n"
-               "def main():\n"
-               "    rising = [gelu, silu, softplus, lambda x: gelu(x, False)]\n"
-               "    level = [tanh, sigmoid, arctan, arcsinh, erf, lambda x: arctan2(x, 1), lambda x: "
-               "arctan2(1, x),\n"
-               "             lambda x: x ** -2, lambda x: power(abs(x), -0.25), lambda x: power(abs(x), -1 / "
-               "(1 + 1 / x))]\n"
-               "    return [all(stack([limits(f, t, 0, inf, 0, 1) for f in rising] +\n"
-               "                      [all(slope(f, barrier(array([-inf, inf], t))) == 0) for f in level])) "
-               "for t in (f16, bf16, f32, f64)]\n";
+        "def limits(t):\n"
+        "    x = barrier(array([-inf, inf], t))\n"
+        "    slopes = lambda f: stack([vmap(grad(f))(x), jvp(f, (x,), (ones_like(x),))[1]])\n"
+        "    rising = [gelu, silu, softplus, lambda x: gelu(x, False)]\n"
+        "    level = [tanh, sigmoid, arctan, arcsinh, erf, lambda x: arctan2(x, 1),\n"
+        "             lambda x: arctan2(1, x), lambda x: x ** -2, lambda x: abs(x) ** -0.25,\n"
+        "             lambda x: abs(x) ** (1 / x - 1)]\n"
+        "    return all(stack([all((f(x) == relu(x)) & (slopes(f) == (x > 0))) for f in rising] +\n"
+        "                     [all(slopes(f) == 0) for f in level]))\n"
+        "def main():\n"
+        "    return [limits(t) for t in (f16, bf16, f32, f64)]\n";
     assert_xir_gives(device, source, 0, 1, 1, 1, 1);
 }
 
@@ -232,9 +229,9 @@ TEST_ON_DEVICES(a_logsumexp_of_nothing_has_no_derivative) {
         "def main():\n"
         "    x = barrier(array([[-inf, 0, 0], [-inf, -inf, -inf]], bf16))\n"
         "    rows, masked = lambda x: logsumexp(x, 1), lambda x: logsumexp(x, 1, where=x > 1)\n"
-        "    return (rows(x)[1], grad(lambda x: logsumexp(rows(x)))(x), jvp(rows, (x,), "
-        "(ones_like(x),))[1],\n"
-        "            all(jacrev(masked)(x) == 0), all(isfinite(hessian(lambda x: logsumexp(rows(x)))(x))))\n";
+        "    whole = lambda x: logsumexp(rows(x))\n"
+        "    return (rows(x)[1], grad(whole)(x), jvp(rows, (x,), (ones_like(x),))[1],\n"
+        "            all(jacrev(masked)(x) == 0), all(isfinite(hessian(whole)(x))))\n";
     assert_xir_gives(device, source, 0, -INFINITY, 0, 0.5, 0.5, 0, 0, 0, 1, 0, 1, 1);
 }
 
@@ -276,18 +273,19 @@ TEST_ON_DEVICES(long_norms_and_deviations_are_right_at_any_scale) {
 }
 
 TEST_ON_DEVICES(scalings_do_no_harm_under_a_narrow_compute_type) {
-    const char *source = "def main():\n"
-                         "    x = barrier(array([[0.0] * 1024, [99.0, 101.0] * 512]))\n"
-                         "    with compute(f16):\n"
-                         "        return (std(x, 1), linalg.norm(x[:, :2] - 99, axis=1)[1], "
-                         "linalg.norm(x[0]), grad(arctan)(3 * x[1, 0]),\n"
-                         "                grad(gelu)(30 * x[1, 0]), grad(arcsinh)(x[1, 0] + 925))\n";
+    const char *source =
+        "def main():\n"
+        "    x = barrier(array([[0.0] * 1024, [99.0, 101.0] * 512]))\n"
+        "    with compute(f16):\n"
+        "        sizes = std(x, 1), linalg.norm(x[1, :2] - 99), linalg.norm(x[0])\n"
+        "        y = x[1, 0]\n"
+        "        return sizes, grad(arctan)(3 * y), grad(gelu)(30 * y), grad(arcsinh)(y + 925)\n";
     assert_xir_gives(device, source, 0, 0, 1, 2, 0, 0, 1, 0x1p-10);
 }
 
 TEST_ON_DEVICES(rounding_to_decimals_keeps_what_is_too_large_to_scale) {
-    assert_xir_gives(device,
-                     "def main():\n    x = barrier(array([3e38, -1.26]))\n    return round(x, 1), round(x, "
-                     "60), round(x[1], -60)\n",
-                     0, 3e38, -1.3, 3e38, -1.26, -0.0);
+    const char *source = "def main():\n"
+                         "    x = barrier(array([3e38, -1.26]))\n"
+                         "    return round(x, 1), round(x, 60), round(x[1], -60)\n";
+    assert_xir_gives(device, source, 0, 3e38, -1.3, 3e38, -1.26, -0.0);
 }

@@ -88,16 +88,14 @@ TEST(a_dot_keeps_its_precision_and_the_default_follows_the_program) {
 }
 
 TEST(the_platform_index_of_an_export_is_no_input) {
-    assert_contains(dump("func.func @main(%p: tensor<i32> {jax.global_constant = \"_platform_index\"}, %x: "
-                         "tensor<3xf32>) { return %x }"),
-                    "def main(arg0: f32[3])");
-    assert_contains(
-        dump("// generic\n\"func.func\"() <{arg_attrs = [{jax.global_constant = \"_platform_index\"}, {}], "
-             "sym_name = \"main\"}> ({^bb0(%p: tensor<i32>, %x: tensor<3xf32>): return %x }) : () -> ()"),
-        "def main(arg0: f32[3])");
-    assert_contains(dump("func.func @main(%p: tensor<i32> {a = {jax.global_constant = \"_platform_index\"}} "
-                         "loc(\"_platform_index\")) { return %p }"),
-                    "def main(arg0: i32");
+    const char *mark = "{jax.global_constant = \"_platform_index\"}";
+    const char *plain = "func.func @main(%p: tensor<i32> MARK, %x: tensor<3xf32>) { return %x }";
+    const char *generic = "// generic\n\"func.func\"() <{arg_attrs = [MARK, {}], sym_name = \"main\"}> ({\n"
+                          "^bb0(%p: tensor<i32>, %x: tensor<3xf32>): return %x }) : () -> ()";
+    assert_contains(dump(replaced(plain, "MARK", mark)), "def main(arg0: f32[3])");
+    assert_contains(dump(replaced(generic, "MARK", mark)), "def main(arg0: f32[3])");
+    const char *nested = replaced("{a = MARK} loc(\"_platform_index\")", "MARK", mark);
+    assert_contains(dump(replaced(plain, "MARK", nested)), "def main(arg0: i32");
 }
 
 TEST_ON_DEVICES(an_export_for_several_platforms_takes_the_devices) {
