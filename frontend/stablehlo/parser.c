@@ -261,8 +261,9 @@ static void dictionary(Parser *p, Operation *op, int depth) {
 
 /* ---- Operations ---- */
 
-static bool sees_regions(const Parser *p) {
-    return *p->next == '(' && p->next[1 + strspn(p->next + 1, " \t\r\n")] == '{';
+/* Regions are ({...}), and properties <{...}>. */
+static bool sees_braces_in(const Parser *p, char bracket) {
+    return *p->next == bracket && p->next[1 + strspn(p->next + 1, " \t\r\n")] == '{';
 }
 
 /* Up to the signature. An operation with no results may have none, and then ends with its line. */
@@ -275,11 +276,13 @@ static void head(Parser *p, Operation *op, bool has_results, Region *loop) {
         }
         if (*p->next == '%') {
             PUSH(p->arena, op->operands, use(p));
-        } else if (!depth && sees_regions(p)) {
+        } else if (!depth && sees_braces_in(p, '(')) {
             for (expect(p, "("); !accept(p, ")"); accept(p, ","))
                 PUSH(p->arena, op->regions, region(p, (Region){0}));
-        } else if (sees(p, "{")) {
+        } else if (!depth && (sees(p, "{") || sees_braces_in(p, '<'))) {
+            bool are_properties = accept(p, "<");
             dictionary(p, op, 1);
+            if (are_properties) expect(p, ">");
         } else if ((depth += note_token(p, op, 0)) < 0) {
             expected(p, "':' and a type");
         }
@@ -296,11 +299,11 @@ static void unzip(Parser *p, void *items, int count, size_t size) {
 /* Drops the dialects stablehlo and func. Others have syntax of their own, so they are refused before that is
  * misread; but for a declaration beside the functions, which nothing can use. */
 static const char *operation_name(const Parser *p, const char *name) {
-    Word dialect = {name, (int)strcspn(name, ".")};
+    Word dialect = {name, (int)strcspn(name, ".")}, whole = {name, (int)strlen(name)};
     if (!name[dialect.length]) return name;
     if (word_is(dialect, "stablehlo|func")) return name + dialect.length + 1;
     bool computes = p->in_function || strstr(name, ".func");
-    if (computes && !word_is(dialect, "chlo|sdy") && strcmp(name, "arith.constant") != 0)
+    if (computes && !word_is(dialect, "chlo") && !word_is(whole, "arith.constant|sdy.sharding_constraint"))
         fail(XJ_UNSUPPORTED, "the dialect %.*s, of %.80s, is not supported: lower the module to StableHLO",
              MIN(dialect.length, 40), name, name);
     return name;

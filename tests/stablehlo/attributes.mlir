@@ -1,6 +1,7 @@
 // gives: 1 2 3 4 | 1 3 2 4 | 0 0 0 0 | 2 1 4 3 | 1 2 1 2 3 4 3 4 | -1 -2 -3 -4 | 2 4 6 8 | 1 0 0 1 | 1.5 -2 | 1 0 1 | 7
 {-# external_resources: {tool: {weights: "0x0400000000000000"}} #-}
 module {
+  sdy.mesh @mesh = <["x"=2]> {stablehlo.mesh = {axes = [{name = "x", size = 2 : i64}]}}
   func.func @main() {
     %x = stablehlo.constant {note = dense<9.0> : tensor<f32>, more = {dense = 1}} dense<[[1.0, 2.0], [3.0, 4.0]]> : tensor<2x2xf32>
     %turned = "stablehlo.transpose"(%x) {a.b = {dims = [0, 1], permutation = [0, 1]}, "permutation" = array<i64: 1, 0>} : (tensor<2x2xf32>) -> tensor<2x2xf32>
@@ -17,7 +18,8 @@ module {
     %factor:2 = "stablehlo.custom_call"(%eye) <{backend_config = {call_target_name = "other", inner = {uplo = 85}, uplo = 76 : ui8}, call_target_name = "lapack_spotrf_ffi"}> : (tensor<2x2xf32>) -> (tensor<2x2xf32>, tensor<i32>)
     %weights = stablehlo.constant dense_resource<weights> : tensor<2xbf16>
     %flags = "arith.constant"() <{value = dense_resource<"some flags"> : tensor<3xi1>}> : () -> tensor<3xi1>
-    %seven = arith.constant dense_resource<seven> : tensor<i16>
+    %held = arith.constant dense_resource<seven> : tensor<i16>
+    %seven = sdy.sharding_constraint %held <@mesh, [{"x", ?}, {?}], replicated={"x":(1)2}> : tensor<i16>
     return %x, %turned, %greater, %sorted, %joined, %called, %composed, %factor#0, %weights, %flags, %seven
   }
   "func.func"() <{arg_attrs = [{sym_name = "doubled"}], sym_name = "negated"}> ({
