@@ -130,7 +130,7 @@ TEST(derivatives_need_no_callback) {
     assert_same((xj_values){d, 6},
                 "grad(lambda x, v: sum(tanh(x @ v)), (0, 1))(x, v), vmap(grad(tanh))(x @ v),"
                 "vjp(lambda v: tanh(x @ v), v)[1](x @ v), jvp(lambda v: tanh(x @ v), (v,), (v,))[1],"
-                "grad(lambda h: grad(tanh)(h[0]))(x @ v)");
+                "grad(lambda h: vmap(grad(tanh))(h)[0])(x @ v)");
 }
 
 TEST(equal_constants_have_gradients_of_their_own) {
