@@ -94,6 +94,43 @@ TEST_ON_DEVICES(qr_and_svd_stay_orthogonal_at_low_rank_and_any_scale) {
     assert_small_errors(device, body, XJ_F32, 7, 36, 36);
 }
 
+/* Whole numbers times a power of two are exact, so each result is that of the plain matrix, scaled. */
+TEST_ON_DEVICES(libraries_take_subnormal_and_huge_matrices) {
+    const char *source =
+        "def main():\n"
+        "    powers = array([-136, 0, 118] if T == f32 else [-1060, 0, 1014]).astype(T)\n"
+        "    root, one = exp2(powers / 2)[:, None, None], eye(N, dtype=T)\n"
+        "    up, down = lambda x: x * root * root, lambda x: x / root / root\n"
+        "    a, b = round(noise(0, N, N) * 64) + 768 * roll(one, 1, axis=0), round(noise(1, N, M) * 1800)\n"
+        "    p, solve, triangular = round(a.T @ a / 1024), linalg.solve, linalg.solve_triangular\n"
+        "    (sign, log), (plain_sign, plain_log) = linalg.slogdet(up(a)), linalg.slogdet(a)\n"
+        "    lower = lambda x: tril(prim.result(prim.lu(x), index=0), -1)\n"
+        "    values = lambda f, x: gap(down(f(up(x))[:, None])[1:], f(x)) / 768\n"
+        "    q, r = linalg.qr(up(a))\n"
+        "    return {'solve': gap(solve(up(a), up(b)), solve(a, b)),\n"
+        "            'triangular': gap(triangular(up(p), up(b)), triangular(p, b)),\n"
+        "            'log': gap(log / N - powers * 0.6931471805599453, plain_log / N) / 8,\n"
+        "            'sign': gap(sign, plain_sign), 'lu': gap(lower(up(a)), lower(a)),\n"
+        "            'cholesky': gap(linalg.cholesky(up(p)) / root, linalg.cholesky(p)) / 32,\n"
+        "            'q': gap(q, linalg.qr(a)[0]), 'r': gap(down(r)[1:], linalg.qr(a)[1]) / 768,\n"
+        "            'eigh': values(linalg.eigvalsh, p),\n"
+        "            'svd': values(lambda x: linalg.svd(x, compute_uv=False), a)}\n";
+    assert_small_errors(device, source, XJ_F32, 3, 2, 33);
+    assert_small_errors(device, source, XJ_F64, 3, 2, 33);
+}
+
+TEST_ON_DEVICES(scaling_for_a_library_loses_no_small_element) {
+    const char *source =
+        "def main():\n"
+        "    corner = lambda m: eye(33).at[:2, :2].set(array(m))\n"
+        "    wide = corner([[2.0 ** 127, 0], [1, 2.0 ** -126]])\n"
+        "    tiny = corner([[2.0 ** -140, 0], [2.0 ** -141, 2.0 ** 40]])\n"
+        "    weak, steep = corner([[1, 2.0 ** -70], [2.0 ** -70, 0]]), corner([[1, 1], [0, 2.0 ** -100]])\n"
+        "    return ([linalg.det(m) for m in (wide, tiny, weak)],\n"
+        "            linalg.solve(tiny, tiny[:, 0])[0], linalg.solve(steep, eye(33)[1])[0])\n";
+    assert_xir_gives(device, source, 0, 2, 0x1p-100, -0x1p-140, 1, -0x1p100);
+}
+
 /* In a batch of a singular, two non-finite and a good matrix, counts the NaNs of each result. */
 static void assert_bad_matrices_stay_apart(xj_device *device, int n) {
     char *source = arena_printf(

@@ -33,6 +33,7 @@ static const Graph *optimize_loops(Arena *arena, const Graph *g) {
 
 const Graph *plan_optimize(Arena *arena, const Graph *g, const xj_compile_options *options,
                            const Target *target) {
+    g = verified(bind_platform(arena, g, target));
     g = verified(apply_policies(arena, g, (Policy){options->precision, options->math, options->compute}));
     if (graph_has(g, is_loop)) g = optimize_loops(arena, g);
     g = verified(lower_linalg(arena, g, target));

@@ -32,8 +32,8 @@ static Id shift_right(Site *s) {
                       own);
 }
 
-/* Integers in the order -NaN, -inf, ..., -0, 0, ..., inf, NaN. */
-static Id total_order_key(Graph *g, Id x) {
+Id total_order_key(Graph *g, Id x) {
+    if (!is_float(dtype_of(g, x))) return x;
     Type type = {signed_like(dtype_of(g, x)), *shape_of(g, x)};
     Id bits = ir_bitcast(g, x, type.dtype);
     Id magnitude = ir_splat(g, type, combine_identity(COMBINE_MIN, type.dtype));
@@ -50,10 +50,9 @@ static Id compare(Site *s) {
                       {"LE", OP_LE, false}, {"GT", OP_LT, true},  {"GE", OP_LE, true}};
     Id x[2] = {s->in[0], s->in[1]};
     for (int i = 0; i < 2; i++)
-        if (find_word(s->op, "TOTALORDER") && is_float(dtype_of(s->g, x[i])))
-            x[i] = total_order_key(s->g, x[i]);
+        if (has_keyword(s->op, "TOTALORDER")) x[i] = total_order_key(s->g, x[i]);
     for (int i = 0; i < COUNT_OF(directions); i++)
-        if (find_word(s->op, directions[i].name))
+        if (has_keyword(s->op, directions[i].name))
             return ir_op(s->g, directions[i].op, x[directions[i].swapped], x[!directions[i].swapped]);
     FAIL("compare needs a direction, such as LT");
 }
@@ -121,7 +120,8 @@ static const char lgamma_recipe[] =
                     "rising = t\n"
                     "for i in range(1, 12): rising *= t + i\n"
                     "v = where((t == 1) | (t == 2), 0, where(t < 12, v - log(rising), v))\n"
-                    "result = where(isinf(x), inf, where(x > 0, v, log(pi / abs(sin(turn))) - v)).astype(r)";
+                    "result = where(isinf(x), inf, where(x > 0, v, -log(abs(sin(turn))) - (v - log(array(pi, "
+                    "f64))))).astype(r)";
 
 static const char digamma_recipe[] =
     GAMMA_ARGUMENTS "v = log(z) - 0.5 / z - sum(b / (2 * k) / z ** (2 * k) for k, b in bernoulli)\n"
@@ -134,7 +134,7 @@ static const char bessel_i1e_recipe[] =
     "near = far = 1\n"
     "for k in range(40, 0, -1): near = 1 + near * (t * t) * (0.25 / (k * (k + 1)))\n"
     "for k in range(24, 0, -1): far = 1 + far * (1 / t) * (((2 * k - 1) ** 2 - 4) / (8 * k))\n"
-    "result = sign(x) * where(t < 20, near * t / 2 * exp(-t), far / sqrt(2 * pi * t)).astype(r)";
+    "result = sign(x) * where(t < 20, near * t / 2 * exp(-t), far / sqrt(t) / (2 * pi) ** 0.5).astype(r)";
 
 static Id follow_recipe(Site *s, const char *recipe, int64_t exponent, int64_t mantissa) {
     GraphBuilder *b = s->b;
