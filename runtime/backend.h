@@ -34,6 +34,14 @@ typedef struct {
 /* Starts work on a queue. */
 typedef xj_status (*Issue)(Queue queue, void *context);
 
+/* A loop or a branch that the device decides by itself. */
+typedef struct {
+    const void *flag; /* a bool */
+    const void *stop; /* of a loop: a u32 that ends it, unless it is 0. NULL for a branch */
+    Issue issue;
+    void *parts[2]; /* its contexts: a loop's body, which sets the flag anew; or a branch's arms */
+} Conditional;
+
 /* Functions marked "?" may be NULL. */
 typedef struct Backend {
     const char *platform;
@@ -85,6 +93,11 @@ typedef struct Backend {
     /* ? Records launches, copies and zeros, to be replayed at less cost; or returns NULL. */
     void *(*record)(xj_device *device, Issue issue, void *context);
     xj_status (*replay)(Queue queue, void *recording);
+    xj_status (*record_conditional)(Queue queue, const Conditional *conditional); /* ? if `open` said so */
+
+    /* ? Waits, where kernels cannot see the host's memory. Once `interrupted` holds, the u32 at `stop` is 1
+     * until the work has ended. */
+    xj_status (*watch)(Queue queue, bool (*interrupted)(void *), void *context, void *stop);
 
     /* ? The milliseconds that the device takes over some work. */
     xj_status (*time)(Queue queue, Issue issue, void *context, double *ms);

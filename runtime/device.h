@@ -19,11 +19,12 @@ struct xj_device {
     int id;
     xj_device_info info; /* its counts of bytes are under runtime_lock */
     Target target;
-    int driver_version; /* 0 on the host */
-    int sm;             /* the card's own compute capability; the target's is the nearest that LLVM knows */
-    bool no_recording;  /* launch every step, even if the back end can replay them */
-    void *stream;       /* all work is ordered on it, so freed memory may be reused at once */
-    void *state;        /* the back end's */
+    int driver_version;   /* 0 on the host */
+    int sm;               /* the card's own compute capability; the target's is the nearest that LLVM knows */
+    bool no_recording;    /* launch every step, even if the back end can replay them */
+    bool records_control; /* see Backend's record_conditional */
+    void *stream;         /* all work is ordered on it, so freed memory may be reused at once */
+    void *state;          /* the back end's */
     Pool *pool;
     atomic_int references; /* the handle, and each array and program; xj_device_close drops one */
     atomic_uint interrupts;

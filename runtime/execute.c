@@ -16,11 +16,12 @@ typedef struct {
     StepTime *times;
 } Run;
 
-/* The steps [from, to), `trip_count` times over. None of them holds others. */
-typedef struct {
+/* The steps [from, to), `trip_count` times over. The device can record them all. */
+typedef struct Stretch {
     const Run *run;
     int from, to;
     int64_t trip_count;
+    const struct Stretch *next; /* follows it, if not NULL */
 } Stretch;
 
 static bool is_interrupted(void *context) {
@@ -61,16 +62,52 @@ static xj_status issue_step(const Run *run, Queue queue, int at) {
     return buffers[0] == buffers[1] ? XJ_OK : queue_copy(queue, buffers[0], buffers[1], bytes, ON_DEVICE);
 }
 
+/* Waits for work that ends early if the run is interrupted, and whose results then mean nothing. */
+static xj_status watch(const Run *run) {
+    Queue queue = device_queue(run->program->device);
+    const Backend *backend = queue.device->backend;
+    xj_status status = backend->watch
+                           ? backend->watch(queue, is_interrupted, (void *)run, run->frame->interrupts[0])
+                           : XJ_OK;
+    return status ? status : check_interrupts(run);
+}
+
+static xj_status issue_stretch(Queue queue, void *context);
+static xj_status run_control(const Run *run, int at);
+
+static xj_status record_control(const Run *run, Queue queue, int at) {
+    const Step *step = &run->program->plan->steps.at[at];
+    if (step->kind == STEP_REPEAT)
+        return issue_stretch(queue, &(Stretch){run, at + 1, step->end, step->trip_count});
+    Stretch first = {run, at + 1, step->middle, 1}, second = {run, step->middle, step->end, 1};
+    Conditional conditional = {arguments_of(run, at)[0], NULL, issue_stretch, {&first, &second}};
+    if (step->kind == STEP_BRANCH) return queue.device->backend->record_conditional(queue, &conditional);
+    second.next = &first;
+    conditional.stop = run->frame->interrupts[0];
+    conditional.parts[0] = &second;
+    xj_status status = issue_stretch(queue, &first);
+    return status ? status : queue.device->backend->record_conditional(queue, &conditional);
+}
+
+/* A recording is made on a stream of its own. */
 static xj_status issue_stretch(Queue queue, void *context) {
     const Stretch *stretch = context;
+    const Run *run = stretch->run;
+    const Step *steps = run->program->plan->steps.at;
+    bool records = queue.stream != queue.device->stream;
     for (int64_t i = 0; i < stretch->trip_count; i++) {
-        for (int at = stretch->from; at < stretch->to; at++) {
-            xj_status status = check_interrupts(stretch->run);
-            if (!status) status = issue_step(stretch->run, queue, at);
+        for (int at = stretch->from; at < stretch->to; at = steps[at].end) {
+            xj_status status = check_interrupts(run);
+            if (status) return status;
+            if (holds_steps(&steps[at]))
+                status = records ? record_control(run, queue, at) : run_control(run, at);
+            else
+                status = issue_step(run, queue, at);
+            if (!status && !records && steps[at].launch.polls) status = watch(run);
             if (status) return status;
         }
     }
-    return XJ_OK;
+    return stretch->next ? issue_stretch(queue, (void *)stretch->next) : XJ_OK;
 }
 
 static xj_status time_step(const Run *run, int at) {
@@ -90,6 +127,8 @@ static xj_status time_step(const Run *run, int at) {
 static xj_status run_stretch(Stretch stretch, int key) {
     Queue queue = device_queue(stretch.run->program->device);
     Recording *recordings = stretch.run->binding->recordings;
+    const StepIndex *from = &stretch.run->program->index[stretch.from],
+                    *to = from + (stretch.to - stretch.from);
     if (!recordings || (stretch.to - stretch.from) * stretch.trip_count < MIN_RECORDED_STEPS)
         return issue_stretch(queue, &stretch);
 
@@ -97,7 +136,9 @@ static xj_status run_stretch(Stretch stretch, int key) {
     Recording *recording = &recordings[key];
     if (recording->uses < 2 && ++recording->uses == 2)
         recording->handle = backend->record(queue.device, issue_stretch, &stretch);
-    return recording->handle ? backend->replay(queue, recording->handle) : issue_stretch(queue, &stretch);
+    if (!recording->handle) return issue_stretch(queue, &stretch);
+    xj_status status = backend->replay(queue, recording->handle);
+    return !status && from->endless_before != to->endless_before ? watch(stretch.run) : status;
 }
 
 static xj_status run_steps(const Run *run, int from, int to);
@@ -111,7 +152,7 @@ static xj_status read_flag(const Run *run, int at, bool *flag) {
 }
 
 static xj_status run_repeat(const Run *run, int at, const Step *loop) {
-    int length = loop->end - at - 1;
+    int64_t length = run->program->index[at].body_length;
     if (!length) return XJ_OK;
     bool straight = !run->times && run->program->index[at + 1].straight_end >= loop->end;
     Stretch batch = {run, at + 1, loop->end, RECORDED_LOOP_STEPS / length};
@@ -119,7 +160,9 @@ static xj_status run_repeat(const Run *run, int at, const Step *loop) {
     for (int64_t left = loop->trip_count; left > 0 && !status;) {
         bool batched = straight && batch.trip_count > 1 && left >= batch.trip_count;
         status = check_interrupts(run);
-        if (!status) status = batched ? run_stretch(batch, at) : run_steps(run, at + 1, loop->end);
+        if (!status)
+            status = batched ? run_stretch(batch, run->program->plan->steps.count + at)
+                             : run_steps(run, at + 1, loop->end);
         left -= batched ? batch.trip_count : 1;
     }
     return status;
@@ -143,19 +186,23 @@ static xj_status run_branch(const Run *run, int at, const Step *branch) {
     return taken ? run_steps(run, at + 1, branch->middle) : run_steps(run, branch->middle, branch->end);
 }
 
+static xj_status run_control(const Run *run, int at) {
+    const Step *step = &run->program->plan->steps.at[at];
+    return (step->kind == STEP_REPEAT  ? run_repeat
+            : step->kind == STEP_WHILE ? run_while
+                                       : run_branch)(run, at, step);
+}
+
 static xj_status run_steps(const Run *run, int from, int to) {
     xj_status status = XJ_OK;
     for (int at = from, next; at < to && !status; at = next) {
         const Step *step = &run->program->plan->steps.at[at];
-        next = step->end;
-        switch (step->kind) {
-        case STEP_REPEAT: status = run_repeat(run, at, step); break;
-        case STEP_WHILE: status = run_while(run, at, step); break;
-        case STEP_BRANCH: status = run_branch(run, at, step); break;
-        default:
-            if (!run->times && step->kind != STEP_CALL) next = MIN(to, run->program->index[at].straight_end);
+        int straight_end = run->times ? at : MIN(to, run->program->index[at].straight_end);
+        next = MAX(straight_end, step->end);
+        if (straight_end == at && holds_steps(step))
+            status = run_control(run, at);
+        else
             status = run->times ? time_step(run, at) : run_stretch((Stretch){run, at, next, 1}, at);
-        }
     }
     return status;
 }
@@ -166,9 +213,10 @@ static xj_status call_from_interpreter(void *context, const Call *call, const vo
     return call_on_host(call, operands, results, run->program->device->pool);
 }
 
-xj_status execute(const xj_program *program, const Frame *frame, Binding *binding, unsigned interrupts,
+xj_status execute(const xj_program *program, Frame *frame, Binding *binding, unsigned interrupts,
                   StepTime *times) {
     Run run = {program, frame, binding, interrupts, times};
+    frame->interrupts_at_start = interrupts;
     if (!program->graph) return run_steps(&run, 0, program->plan->steps.count);
     return interpret(program->graph, (const void *const *)binding->ports,
                      binding->ports + program->plan->inputs.count,

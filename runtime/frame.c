@@ -11,7 +11,7 @@ static Frame *frame_new(Arena *arena, const xj_program *program) {
     frame->arena = arena;
     frame->device = program->device;
     frame->port_count = plan->inputs.count + plan->outputs.count;
-    frame->step_count = plan->steps.count;
+    frame->recording_count = 2 * plan->steps.count;
     frame->copies = NEW(arena, Allocation, frame->port_count);
     frame->given = NEW(arena, void *, frame->port_count);
     frame->made = NEW(arena, bool, plan->outputs.count);
@@ -21,7 +21,7 @@ static Frame *frame_new(Arena *arena, const xj_program *program) {
         binding->ports = NEW(arena, void *, frame->port_count);
         binding->arguments = NEW(arena, void *, program->index[plan->steps.count].first_argument);
         if (frame->device->backend->record && !frame->device->no_recording)
-            binding->recordings = NEW(arena, Recording, plan->steps.count);
+            binding->recordings = NEW(arena, Recording, frame->recording_count);
     }
     return frame;
 }
@@ -43,6 +43,19 @@ static xj_status allocate_scratch(const xj_program *program, Frame *frame) {
     return status;
 }
 
+static xj_status find_interrupts(const xj_program *program, Frame *frame) {
+    xj_device *device = program->device;
+    frame->interrupts[0] = &device->interrupts;
+    frame->interrupts[1] = &frame->interrupts_at_start;
+    if (!device->backend->watch || !program->index[program->plan->steps.count].endless_before) return XJ_OK;
+    xj_status status =
+        allocate_block(device, &frame->stop_words, 2 * BUFFER_ALIGNMENT, "the program's scratch");
+    if (status) return status;
+    for (int i = 0; i < 2; i++)
+        frame->interrupts[i] = (char *)frame->stop_words.memory + i * BUFFER_ALIGNMENT;
+    return device->backend->zero(device_queue(device), frame->stop_words.memory, frame->stop_words.bytes);
+}
+
 xj_status frame_take(xj_program *program, Frame **frame) {
     runtime_lock();
     *frame = program->idle;
@@ -54,6 +67,7 @@ xj_status frame_take(xj_program *program, Frame **frame) {
     TRY_IN_KEPT_ARENA(status, arena) { *frame = frame_new(arena, program); }
     if (status) return status;
     status = allocate_scratch(program, *frame);
+    if (!status) status = find_interrupts(program, *frame);
     if (status) frames_free(*frame);
     return status;
 }
@@ -66,7 +80,7 @@ void frame_return(xj_program *program, Frame *frame) {
 }
 
 static void unbind(const Frame *frame, Binding *binding) {
-    for (int i = 0; binding->valid && binding->recordings && i < frame->step_count; i++) {
+    for (int i = 0; binding->valid && binding->recordings && i < frame->recording_count; i++) {
         if (binding->recordings[i].handle)
             frame->device->backend->forget(frame->device, binding->recordings[i].handle);
         binding->recordings[i] = (Recording){0};
@@ -82,6 +96,7 @@ void frames_free(Frame *first) {
             device_release(frame->device, frame->copies[i].memory, frame->copies[i].bytes);
         device_release(frame->device, frame->scratch.memory, frame->scratch.bytes);
         device_release(frame->device, frame->worker_memory.memory, frame->worker_memory.bytes);
+        device_release(frame->device, frame->stop_words.memory, frame->stop_words.bytes);
         arena_free(frame->arena);
     }
 }
@@ -166,6 +181,7 @@ static void *address_of(const xj_program *program, const Frame *frame, const Bin
     switch (buffer.home) {
     case HOME_SCRATCH: return (char *)frame->scratch.memory + buffer.at;
     case HOME_CONSTANT: return (char *)program->constants.memory + buffer.at;
+    case HOME_INTERRUPTS: return frame->interrupts[buffer.at];
     case HOME_INPUT: return binding->ports[buffer.at];
     default: return binding->ports[program->plan->inputs.count + buffer.at];
     }

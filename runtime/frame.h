@@ -15,7 +15,7 @@ typedef struct {
     bool staged;           /* whether any port's address is not the given one */
     void **given, **ports; /* by port */
     void **arguments;      /* each step's buffers, in turn */
-    Recording *recordings; /* by first step; NULL if the device cannot record */
+    Recording *recordings; /* by first step, then by counted loop; NULL if the device cannot record */
 } Binding;
 
 /* Enough for a loop that alternates between sets of arrays. */
@@ -30,11 +30,15 @@ typedef struct Frame {
     struct Frame *next;
     Arena *arena;
     xj_device *device;
-    int port_count, step_count;
+    int port_count, recording_count;
     Allocation scratch, worker_memory;
     char *worker_scratch; /* aligned, within worker_memory */
     Allocation
         *copies; /* by port: where it is staged if it is misaligned, or would be overwritten too soon */
+    void *
+        interrupts[2]; /* of HOME_INTERRUPTS: the device's count and the next; or on a GPU, in `stop_words` */
+    unsigned interrupts_at_start;
+    Allocation stop_words;
     Binding bindings[BINDINGS_PER_FRAME];
     int oldest;
 
@@ -62,5 +66,5 @@ static inline int64_t port_bytes(const Plan *plan, int port) {
 }
 
 /* Runs the steps, or the interpreter, on the device's queue. `times` may be NULL. */
-xj_status execute(const xj_program *program, const Frame *frame, Binding *binding, unsigned interrupts,
+xj_status execute(const xj_program *program, Frame *frame, Binding *binding, unsigned interrupts,
                   StepTime *times);

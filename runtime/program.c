@@ -133,17 +133,37 @@ static Bytes find_or_compile(Arena *arena, xj_program *program, const Graph *g,
     return packed;
 }
 
+/* Of the steps that one loop or branch brings into a recording. */
+enum { MAX_RECORDED_LENGTH = 1 << 11 };
+
+static int64_t written_out_length(const Step *step, const StepIndex *index) {
+    int64_t times = step->kind == STEP_REPEAT ? MIN(step->trip_count, MAX_RECORDED_LENGTH) : 1;
+    return MIN(1 + times * index->body_length, MAX_RECORDED_LENGTH);
+}
+
+static bool can_record(const xj_program *program, int at) {
+    const Step *step = &program->plan->steps.at[at];
+    if (!holds_steps(step)) return step->kind != STEP_CALL;
+    return program->device->records_control && program->index[at + 1].straight_end >= step->end &&
+           written_out_length(step, &program->index[at]) < MAX_RECORDED_LENGTH;
+}
+
 static void index_steps(xj_program *program) {
     const Plan *plan = program->plan;
     int count = plan->steps.count;
     StepIndex *index = program->index = NEW(program->arena, StepIndex, count + 1);
-    for (int i = 0; i < count; i++)
-        index[i + 1].first_argument = index[i].first_argument + plan->steps.at[i].buffers.count;
+    for (int i = 0; i < count; i++) {
+        const Step *step = &plan->steps.at[i];
+        index[i + 1].first_argument = index[i].first_argument + step->buffers.count;
+        index[i + 1].endless_before =
+            index[i].endless_before + (step->kind == STEP_WHILE || step->launch.polls);
+    }
     index[count].straight_end = count;
     for (int i = count - 1; i >= 0; i--) {
-        StepKind kind = plan->steps.at[i].kind;
-        bool straight = kind == STEP_LAUNCH || kind == STEP_COPY || kind == STEP_ZERO;
-        index[i].straight_end = straight ? index[i + 1].straight_end : i;
+        const Step *step = &plan->steps.at[i];
+        for (int inner = i + 1; inner < step->end; inner = plan->steps.at[inner].end)
+            index[i].body_length += written_out_length(&plan->steps.at[inner], &index[inner]);
+        index[i].straight_end = can_record(program, i) ? index[step->end].straight_end : i;
     }
 }
 

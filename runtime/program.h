@@ -14,7 +14,9 @@ typedef struct {
 /* What a run needs to know of a step, besides the plan. */
 typedef struct {
     int first_argument;
-    int straight_end; /* of the launches, copies and zeros that follow each other from here */
+    int straight_end;    /* of the steps from here that can be recorded as one */
+    int endless_before;  /* how many earlier steps may never end: whiles, and kernels that poll */
+    int64_t body_length; /* of the steps that it holds, with their counted loops written out */
 } StepIndex;
 
 struct xj_program {

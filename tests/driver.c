@@ -111,14 +111,14 @@ TEST(freed_memory_is_reused_given_back_under_pressure_and_not_held_when_idle) {
 }
 TEST(work_is_ordered_on_the_callers_stream) { walk("", "stream"); }
 TEST(a_forked_child_finds_its_gpu_lost) { walk("", "fork"); }
-TEST(each_driver_call_may_fail_in_iteration) { walk("", "calls"); }
-TEST(each_allocation_for_a_gpu_may_fail_in_iteration) { walk("", "allocations"); }
+TEST(each_driver_call_may_fail_in_turn) { walk("", "calls"); }
+TEST(each_allocation_for_a_gpu_may_fail_in_turn) { walk("", "allocations"); }
 
 #if __has_include(<cuda.h>)
 #include <cuda.h>
 #endif
 
-#if CUDA_VERSION >= 12080
+#if CUDA_VERSION >= 13000
 #define SAME_VALUE(ours, theirs, value) assert_int_equal(ours, theirs);
 #define SAME_TYPE(name, suffix, parameters) \
     assert_true(__builtin_types_compatible_p(CudaResult parameters, __typeof__(name##suffix)));
@@ -128,11 +128,17 @@ TEST(each_allocation_for_a_gpu_may_fail_in_iteration) { walk("", "allocations");
 #define SAME_SYMBOL(name, suffix, parameters) \
     if (strcmp(#name, "cuEventElapsedTime") != 0) assert_string_equal(#name #suffix, TEXT_OF(name));
 
-TEST(our_declarations_are_those_of_cuda_h){DRIVER_CONSTANTS(SAME_VALUE) DRIVER_FUNCTIONS(SAME_TYPE)
-                                               DRIVER_NEWER_FUNCTIONS(SAME_TYPE) DRIVER_FUNCTIONS(SAME_SYMBOL)
-                                                   DRIVER_NEWER_FUNCTIONS(SAME_SYMBOL)}
+#define ALL_FUNCTIONS(X) DRIVER_FUNCTIONS(X) DRIVER_NEWER_FUNCTIONS(X) DRIVER_CONDITIONAL_FUNCTIONS(X)
+
+TEST(our_declarations_are_those_of_cuda_h) {
+    assert_int_equal(sizeof(ConditionalNode), sizeof(CUgraphNodeParams));
+    assert_int_equal(offsetof(ConditionalNode, kind), offsetof(CUgraphNodeParams, conditional.type));
+    assert_int_equal(offsetof(ConditionalNode, bodies), offsetof(CUgraphNodeParams, conditional.phGraph_out));
+    assert_int_equal(offsetof(ConditionalNode, context), offsetof(CUgraphNodeParams, conditional.ctx));
+    DRIVER_CONSTANTS(SAME_VALUE) ALL_FUNCTIONS(SAME_TYPE) ALL_FUNCTIONS(SAME_SYMBOL)
+}
 #else
 TEST(our_declarations_are_those_of_cuda_h) {
-    skip_because("the CUDA toolkit, of 12.8 or later, is not installed");
+    skip_because("the CUDA toolkit, of 13.0 or later, is not installed");
 }
 #endif

@@ -26,8 +26,9 @@ static int copies_in_loops(const Plan *plan) {
 static void free_array(void *array) { xj_array_free(array); }
 
 /* Runs with output i in the array of input `onto[i]`, and expects what separate arrays give. */
-static void check_in_place(xj_device *device, const char *source, const int *onto) {
-    xj_program *program = compile_graph(device, load_xir(source), NULL);
+static void check_in_place_with(xj_device *device, const char *source, const int *onto,
+                                const xj_compile_options *options) {
+    xj_program *program = compile_graph(device, load_xir(source), options);
     Outputs expected = run_xir(test_device("interp"), source, NULL);
     assert_outputs_match(run_program(device, program), expected, 0);
 
@@ -44,6 +45,10 @@ static void check_in_place(xj_device *device, const char *source, const int *ont
         if (memcmp(got, expected.at[i].data, bytes) != 0)
             fail_msg("output %d is wrong in place:\n%s", i, source);
     }
+}
+
+static void check_in_place(xj_device *device, const char *source, const int *onto) {
+    check_in_place_with(device, source, onto, NULL);
 }
 
 TEST_ON_COMPILED(outputs_may_be_inputs_constants_duplicates_or_empty) {
@@ -76,10 +81,11 @@ TEST_ON_DEVICES(a_long_loop_makes_every_iteration) {
                      45150);
 }
 
-TEST(a_loop_copies_nothing_as_it_iterations) {
+TEST(a_loop_copies_nothing_as_it_goes) {
+    const xj_compile_options *as_steps = OPTIONS(.fusion = XJ_FUSION_REDUCE);
     const Plan *plan = plan_of("def main(x: f32[100, 64], h: f32[64]):\n"
                                "    return scan(lambda h, x: (h * 0.5 + x, h), h, x)\n",
-                               NULL);
+                               as_steps);
     assert_int_equal(copies_in_loops(plan), 0);
     assert_int_equal(count_steps(plan, 0, plan->steps.count, STEP_WHILE), 0);
     assert_true(plan->scratch_bytes < 4096);
@@ -87,7 +93,7 @@ TEST(a_loop_copies_nothing_as_it_iterations) {
     plan = plan_of("def main(x: f32[1000]):\n"
                    "    step = lambda c: (c[0] + 1, c[1].at[c[0]].set(7.0))\n"
                    "    return while_loop(lambda c: c[0] < 9, step, (0, x))[1]\n",
-                   NULL);
+                   as_steps);
     assert_int_equal(copies_in_loops(plan), 0);
     assert_true(plan->scratch_bytes < 4000);
 }
@@ -206,19 +212,27 @@ static void write_block(Writer *w, int depth) {
     text_printf(&w->text, "%*sreturn %c, %c, %c\n", 4 * depth, "", order[0], order[1], order[2]);
 }
 
-TEST(random_loops_and_branches_match_the_interpreter_in_place) {
+/* Each program runs as steps, as one kernel, and as a batch. */
+TEST_ON_COMPILED(random_loops_and_branches_match_the_interpreter_in_place) {
     for (int seed = 0; seed < 60; seed++) {
         Writer w = {{.arena = test_arena()}, seed};
-        text_printf(&w.text, "def main(a: i32[32], b: i32[32], c: i32[32]):\n");
+        text_printf(&w.text, "def f(a, b, c):\n");
         write_block(&w, 1);
         int shift = seed % 4 == 3;
-        check_in_place(test_device("cpu"), w.text.at, (int[]){shift, 1 - shift, 2});
+        const char *main =
+            seed % 3
+                ? "def main(a: i32[32], b: i32[32], c: i32[32]):\n    return f(a, b, c)\n"
+                : "def main(a: i32[11, 32], b: i32[11, 32], c: i32[11, 32]):\n    return vmap(f)(a, b, c)\n";
+        text_printf(&w.text, "%s", main);
+        check_in_place_with(device, w.text.at, (int[]){shift, 1 - shift, 2},
+                            seed % 3 == 1 ? OPTIONS(.fusion = XJ_FUSION_REDUCE) : NULL);
     }
 }
 
 TEST(the_plan_prints_its_loops_and_buffers) {
     char *text;
-    xj_graph *graph = load_xir("def main(x: f32[8]):\n    return fori_loop(0, 5, lambda i, x: x * 2, x)\n");
+    xj_graph *graph =
+        load_xir("def main(x: f32[8]):\n    return fori_loop(0, 5, lambda i, x: sort(-x), x)\n");
     assert_ok(xj_dump_for_target(graph, "sm_61", NULL, XJ_STAGE_PLAN, &text));
     assert_contains(text, "repeat 5 times");
     assert_contains(text, "32 B, input x");

@@ -158,18 +158,26 @@ static void interrupt_it(int signal) { (void)signal, xj_device_interrupt(to_inte
 TEST_ON_DEVICES(a_signal_ends_an_endless_loop_and_later_runs_work) {
     static const char *const loops[] = {
         "def main():\n    return while_loop(lambda x: x > 0, lambda x: x * x, 1.0)\n",
+        "def main():\n    return vmap(lambda x: while_loop(lambda x: x > 0, lambda x: x * x, "
+        "x))(ones(300))\n",
+        "def main():\n    return while_loop(lambda x: x[0] > 0, lambda x: x / max(x), ones(700))\n",
+        "def main():\n    return while_loop(lambda x: x[0] > 0, sort, ones(50))\n",
+        "def main():\n    return fori_loop(0, 2**30, lambda i, x: while_loop(lambda x: x > i, lambda x: x * "
+        "x, x), 1.0)\n",
         "def main():\n    return fori_loop(0, 2**31 - 1, lambda i, x: sin(x), 1.0)\n",
     };
     to_interrupt = device;
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = interrupt_it}, NULL);
     for (int i = 0; i < COUNT_OF(loops); i++) {
         xj_program *program = compile_graph(device, load_xir(loops[i]), NULL);
-        xj_array *output = NULL;
-        setitimer(ITIMER_REAL, &(struct itimerval){{0, 20000}, {0, 20000}}, NULL);
-        xj_status status = xj_run(program, NULL, 0, &output, 1);
-        setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
-        assert_error(status, XJ_INTERRUPTED, "interrupted");
-        assert_null(output);
+        for (int run = 0; run < 3; run++) { /* the later ones may be replays */
+            xj_array *output = NULL;
+            setitimer(ITIMER_REAL, &(struct itimerval){{0, 20000}, {0, 20000}}, NULL);
+            xj_status status = xj_run(program, NULL, 0, &output, 1);
+            setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+            assert_error(status, XJ_INTERRUPTED, "interrupted");
+            assert_null(output);
+        }
     }
     signal(SIGALRM, SIG_DFL);
     assert_xir_gives(device, "def main():\n    return fori_loop(0, 3, lambda i, x: x * 2, 1.0)\n", 0, 8);
@@ -268,7 +276,7 @@ TEST_ON_DEVICES(a_warm_run_allocates_nothing) {
     xj_array_free(array);
 }
 
-TEST(each_allocation_may_fail_in_iteration) {
+TEST(each_allocation_may_fail_in_turn) {
     xj_graph *graph = load_xir(SUMS);
     for (int round = 0; round < 3; round++) {
         long successes = 0;

@@ -215,3 +215,10 @@ Kernel *copy_kernel(Copier *c) {
     c->to->rows |= copy_axes(c, c->from->rows);
     return c->to;
 }
+
+Kernel *kernel_with_buffers(Arena *arena, const Kernel *k, const BufferId *buffers) {
+    Copier c = copier_new(k, kernel_new(arena));
+    c.buffers = buffers;
+    copier_keep_axes(&c);
+    return copy_kernel(&c);
+}

@@ -17,7 +17,7 @@ static bool indices_are_narrow(const Kernel *k) {
     return true;
 }
 
-static Scope *scope_inside(const Scope *outer) {
+Scope *scope_inside(const Scope *outer) {
     Arena *arena = builder_arena(outer->b);
     Scope *s = NEW(arena, Scope, 1);
     *s = (Scope){outer->b,      outer->kernel, outer,        outer->wide,

@@ -36,6 +36,7 @@ typedef enum {
 } Edge;
 
 Scope *scope_new(Builder *b, const Kernel *k);
+Scope *scope_inside(const Scope *outer); /* binds nothing more */
 
 /* Binds `axis` to `lanes` positions from `first`, which is a multiple of `lanes`. Past the axis's end values
  * are garbage, and nothing is stored. */

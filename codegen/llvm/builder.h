@@ -96,6 +96,9 @@ typedef enum { ACCESS_READ = 1, ACCESS_WRITE = 2, ACCESS_UPDATE = ACCESS_READ | 
  * what is only ever ACCESS_READ through its read-only cache. */
 Val v_buffer(Builder *b, BufferId buffer, DType type, AccessMode access);
 
+/* Has v_buffer give memory of the kernel's own for an id below 0. */
+void v_bind(Builder *b, BufferId buffer, Val pointer);
+
 /* Uninitialised, 64-byte aligned (1024 on request of a GPU tile) memory, good anywhere in the kernel: on a
  * CPU the worker's own, on a GPU the block's shared memory. Each call gives new memory. */
 Val v_scratch(Builder *b, DType type, int64_t count, int alignment);

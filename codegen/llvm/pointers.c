@@ -18,7 +18,13 @@ static LLVMValueRef new_parameter(Builder *b, int index) {
     return LLVMBuildLoad2(b->entry, pointer, LLVMBuildGEP2(b->entry, pointer, buffers, &offset, 1, ""), "");
 }
 
+void v_bind(Builder *b, BufferId buffer, Val pointer) {
+    PUSH(b->arena, b->own_bindings, (Binding){{buffer}, pointer.ref});
+}
+
 Val v_buffer(Builder *b, BufferId buffer, DType type, AccessMode access) {
+    FOR_EACH(binding, b->own_bindings)
+        if (binding->parameter.buffer == buffer) return val_of(b, binding->pointer, type, 1);
     FOR_EACH(binding, b->bindings) {
         if (binding->parameter.buffer != buffer) continue;
         binding->parameter.access |= access;

@@ -37,7 +37,7 @@ struct Builder {
     LLVMBuilderRef code;
     LLVMBuilderRef entry; /* appends to the first block, whose values are good anywhere */
 
-    VEC(Binding) bindings;
+    VEC(Binding) bindings, own_bindings;
     VEC(Construct) constructs;
     int64_t scratch_bytes;
     LLVMValueRef thread; /* see gpu_thread */

@@ -221,3 +221,17 @@ void plan_loops(Planner *p, Kernel *k) {
         plan_reduce(p, split_axes(k));
     }
 }
+
+void emit_in_one_task(Builder *b, Kernel *k, int threads) {
+    const Target *t = builder_target(b);
+    bool maps = is_map(k);
+    if (maps) k->rows = axes_of(k, k->stores.at[0].index);
+    k = split_axes(k);
+    LaneDirection direction = maps ? (LaneDirection){.row_run = last_run(k)} : choose_direction(t, k);
+    Nest n = arrange(t, k, &direction);
+    if (t->gpu)
+        gpu_tile_block(&n, threads);
+    else
+        n.span = round_up(n.kernel->extents[AXIS_ROW], MAX_LANES);
+    emit_whole_nest(b, &n);
+}

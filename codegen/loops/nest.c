@@ -259,16 +259,38 @@ static void emit_task(Emitter *e, const Scope *top, Val task) {
     FOR_RANGE(e->b, strip, start, end, n->strip) emit_span_of_rows(e, outer, first_row, strip);
 }
 
+static Scope *begin_nest(Emitter *e) {
+    plan_passes(e);
+    place_threads(e);
+    Scope *top = scope_new(e->b, e->k);
+    hoist_maps(e, top);
+    return top;
+}
+
+void emit_whole_nest(Builder *b, const Nest *n) {
+    Emitter e = {b, n, n->kernel, builder_arena(b)};
+    Scope *top = begin_nest(&e);
+    if (nest_tasks(n) == 1) {
+        emit_task(&e, top, v_int(b, top->wide, 0));
+        return;
+    }
+    FOR_RANGE(b, task, v_int(b, top->wide, 0), nest_tasks(n), 1) {
+        emit_task(&e, top, task);
+        if (n->loop_count && nest_threads(n) > 1)
+            gpu_barrier(b); /* the next task folds in the same scratch */
+    }
+}
+
 void launch_nest(Planner *p, const Nest *n) {
     Builder *b = plan_begin_kernel(p);
     const Kernel *k = n->kernel;
     Emitter e = {b, n, k, builder_arena(b)};
-    plan_passes(&e);
-    place_threads(&e);
-    Scope *top = scope_new(b, k);
-    hoist_maps(&e, top);
+    Scope *top = begin_nest(&e);
     FOR_TASKS(b, task) emit_task(&e, top, v_convert(task, top->wide));
-    if (e.passes.count <= 1 && !n->strip) offer_overwrites(p, k);
+    /* The threads of a row have all read it before one stores its results only if they meet in a reduction.
+     */
+    bool in_step = !e.passes.count || e.passes.at[0].reduces.count || !e.row_stores.count;
+    if (e.passes.count <= 1 && in_step && !n->strip) offer_overwrites(p, k);
 
     const char *direction = n->down ? "down columns" : "along rows";
     const char *method =

@@ -36,6 +36,7 @@ static inline int64_t nest_tasks(const Nest *n) {
 /* ---- nest.c ---- */
 
 void launch_nest(Planner *p, const Nest *n);
+void emit_whole_nest(Builder *b, const Nest *n); /* each of its tasks in turn */
 
 /* Whether an access moves with both the row and a loop, so that no element is used twice. */
 bool nest_streams_a_matrix(const Nest *n);
@@ -69,3 +70,6 @@ int gpu_lanes(const Target *t, const Kernel *k, int axis, int64_t run);
  */
 int64_t cpu_tile_nest(Nest *n);
 int64_t gpu_tile_nest(const Target *t, Nest *n);
+
+/* The same for a nest that one block of `threads` runs alone. */
+void gpu_tile_block(Nest *n, int threads);

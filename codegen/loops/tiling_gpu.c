@@ -111,3 +111,20 @@ int64_t gpu_tile_nest(const Target *t, Nest *n) {
     if (steps <= UNSPLIT_STEPS || running >= wanted / (waits_for_loads(n) ? 2 : 4)) return 1;
     return MIN(ceil_div(WAVES * wanted, running), steps / 2);
 }
+
+/* Latency is all that counts, so threads come before lanes. */
+void gpu_tile_block(Nest *n, int threads) {
+    const int64_t *extents = n->kernel->extents;
+    int64_t rows = power_of_two_at_least(extents[AXIS_ROW]), length = n->loop_count ? extents[AXIS_LOOP] : 1;
+    while (n->rows.lanes > 1 && rows < (int64_t)n->rows.lanes * threads) n->rows.lanes /= 2;
+    int64_t sharing = MIN(MAX(1, threads / rows), power_of_two_at_most(MAX(1, length / UNSPLIT_STEPS)));
+    if (!n->down) sharing = MAX(sharing, MIN(WARP, power_of_two_at_most(MAX(1, length / MAX_ROW_ELEMENTS))));
+    n->rows.threads = threads / (int)sharing;
+    n->span = tiling_step(n->rows);
+    for (AxisTiling *loop = n->loops; loop < n->loops + n->loop_count; loop++) {
+        loop->threads = (int)sharing;
+        int64_t steps = ceil_div(extents[loop->axis], sharing * loop->lanes);
+        int most = most_copies(n, loop, ROW_ELEMENTS);
+        loop->copies = (int)(steps > most ? power_of_two_at_most(most) : steps);
+    }
+}

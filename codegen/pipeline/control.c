@@ -1,6 +1,7 @@
 /* Loops and branches as steps. Values pass in and out by copies, most of which the layout then removes. */
 #include <string.h>
 
+#include "codegen/persistent/persistent.h"
 #include "codegen/pipeline/control.h"
 #include "ir/transform.h"
 
@@ -49,7 +50,7 @@ static void hand_on(Planner *p, const BufferId *present, BufferId *next, const B
     for (int i = 0; i < count; i++) plan_copy(p, results[i], next[i]);
 }
 
-static void plan_loop(Planner *p, const Loop *loop) {
+static void plan_iterations(Planner *p, const Loop *loop) {
     BufferId *inputs = enter_loop(p, loop), *next = NEW(p->arena, BufferId, loop->carries);
     Parameter go_on = {.access = ACCESS_READ};
     Sequence *test = NULL;
@@ -70,6 +71,74 @@ static void plan_loop(Planner *p, const Loop *loop) {
     step->step.trip_count = loop->trip_count;
     step->parts[0] = test;
     step->parts[1] = body;
+}
+
+static Id under_views(const Graph *g, Id id) {
+    while (node_at(g, id)->op == OP_RESHAPE || node_at(g, id)->op == OP_BROADCAST)
+        id = node_at(g, id)->args[0];
+    return id;
+}
+
+/* vmap leaves a batch of whiles as one that goes on while any of them does, and selects what the others had.
+ * If the loop is such, this gives a test that has a flag for each; else NULL. */
+static const Graph *test_of_each(Arena *arena, const Loop *loop) {
+    Graph each = *loop->test;
+    const Node *any = node_at(&each, under_views(&each, each.outputs.at[0].id));
+    if (any->op != OP_REDUCE || (any->attrs->combine != COMBINE_OR && any->attrs->combine != COMBINE_MAX))
+        return NULL;
+    each.outputs.at = &(Port){any->args[0]};
+
+    Graph *both = graph_new(arena);
+    Id *inputs = copy_inputs(both, loop->body), *next = NEW(arena, Id, loop->carries), going;
+    replay(both, &each, inputs, &going, NULL, NULL);
+    replay(both, loop->body, inputs, next, NULL, NULL);
+    for (int i = 0; i < loop->carries; i++) {
+        const Node *n = node_at(both, next[i]);
+        bool waits = n->op == OP_SELECT && n->args[2] == inputs[i] &&
+                     under_views(both, n->args[0]) == under_views(both, going);
+        if (!waits && next[i] != inputs[i]) return NULL;
+    }
+    graph_output(both, NULL, going);
+    return prune(arena, both);
+}
+
+static BufferId outer_port(Planner *inner, const Planner *p, BufferId buffer) {
+    return buffer ? plan_buffer(inner, (Buffer){HOME_INPUT, buffer, p->values.at[buffer].buffer.bytes}) : 0;
+}
+
+static void plan_loop(Planner *p, const Loop *loop);
+
+/* Plans the loop apart, to see whether it can be one kernel. The loops inside it may be batches of whiles
+ * too. */
+static bool plan_as_one_kernel(Planner *p, const Loop *loop, bool splits_batches) {
+    Arena *arena = arena_new(p->arena);
+    Planner *inner = planner_new(arena, NEW(arena, Plan, 1), p->target, p->fusion);
+    inner->collects = true;
+    inner->splits_batches = splits_batches;
+    Loop copy = *loop;
+    BufferId *operands = NEW(arena, BufferId, loop->body->inputs.count),
+             *results = NEW(arena, BufferId, loop->carries);
+    for (int i = 0; i < loop->body->inputs.count; i++) operands[i] = outer_port(inner, p, loop->operands[i]);
+    for (int i = 0; i < loop->carries; i++)
+        results[i] = plan_temporary(inner, p->values.at[loop->results[i]].buffer.bytes);
+    copy.operands = operands;
+    copy.results = results;
+    plan_loop(inner, &copy);
+    for (int i = 0; i < loop->carries; i++)
+        plan_copy(inner, outer_port(inner, p, loop->results[i]), results[i]);
+
+    bool planned = !inner->met_other_work && plan_persistent(p, inner), split = inner->has_split;
+    arena_free(arena);
+    return planned || (split && plan_as_one_kernel(p, loop, false));
+}
+
+static void plan_loop(Planner *p, const Loop *loop) {
+    Loop own = *loop;
+    const Graph *each = p->splits_batches && loop->test ? test_of_each(p->arena, loop) : NULL;
+    if (each) own.test = each;
+    p->has_split |= each != NULL;
+    if (p->collects || p->fusion != XJ_FUSION_FULL || !plan_as_one_kernel(p, loop, true))
+        plan_iterations(p, &own);
 }
 
 static Shape one_row(const Shape *stack) {

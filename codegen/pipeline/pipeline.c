@@ -6,6 +6,7 @@
 #include "codegen/dot/methods.h"
 #include "codegen/fusion/fuse.h"
 #include "codegen/linalg/small.h"
+#include "codegen/linalg/tiny.h"
 #include "codegen/loops/loops.h"
 #include "codegen/ordered/ordered.h"
 #include "codegen/passes/passes.h"
@@ -67,13 +68,6 @@ static BufferId stored_buffer(Planner *p, const Graph *g, BufferId *buffers, Id 
     return buffers[id] = buffers[node->args[0]] + node->attrs->index;
 }
 
-static Kernel *with_buffers(Arena *arena, const Kernel *k, const BufferId *buffers) {
-    Copier c = copier_new(k, kernel_new(arena));
-    c.buffers = buffers;
-    copier_keep_axes(&c);
-    return copy_kernel(&c);
-}
-
 /* `id` is an argsort, or the gather that puts its operand in order. */
 static void plan_sorting(Planner *p, const Graph *g, Id id, const BufferId *buffers) {
     bool gathers = node_at(g, id)->op == OP_GATHER;
@@ -88,7 +82,7 @@ static void plan_sorting(Planner *p, const Graph *g, Id id, const BufferId *buff
 static void plan_ordered(Planner *p, const Graph *g, const Group *group, BufferId *buffers) {
     const Node *node = node_at(g, group->node);
     buffers[group->node] = new_results(p, g, group->node);
-    Kernel *k = group->kernel ? with_buffers(p->arena, group->kernel, buffers) : NULL;
+    Kernel *k = group->kernel ? kernel_with_buffers(p->arena, group->kernel, buffers) : NULL;
     if (node->op == OP_SCATTER)
         plan_scatter(p, g, group->node, k, buffers[node->args[0]], buffers[node->args[3]]);
     else if (node->op == OP_CUMULATIVE)
@@ -114,7 +108,7 @@ static void plan_node(Planner *p, const Graph *g, Id id, BufferId *buffers) {
     OpClass class = op_class(node->op);
     if (class == CLASS_CONTROL) plan_control(p, &stored);
     if (class == CLASS_CALL) plan_call(p, &stored);
-    if (class == CLASS_LINALG && !empty) plan_linalg(p, &stored);
+    if (class == CLASS_LINALG && !empty) (p->collects ? collect_tiny_linalg : plan_linalg)(p, &stored);
 }
 
 static int compare_ints(const void *a, const void *b) { return *(const int *)a - *(const int *)b; }
@@ -134,10 +128,14 @@ static Origin origin_of(Arena *arena, const Graph *g, const Group *group) {
 
 /* `buffers` is indexed by node, and holds one for each that is read or written. */
 static void plan_fused(Planner *p, const Group *group, const BufferId *buffers) {
+    if (p->collects) {
+        plan_collect(p, kernel_with_buffers(p->arena, group->kernel, buffers));
+        return;
+    }
     Arena *arena = arena_new(p->arena);
-    Kernel *k = with_buffers(arena, group->kernel, buffers);
+    Kernel *k = kernel_with_buffers(arena, group->kernel, buffers);
     if (group->scores)
-        plan_attention(p, with_buffers(arena, group->scores, buffers), k);
+        plan_attention(p, kernel_with_buffers(arena, group->scores, buffers), k);
     else if (kernel_find(k, VALUE_DOT))
         plan_dot(p, k);
     else
@@ -162,6 +160,11 @@ static void plan_group(Planner *p, const Graph *g, const Group *group, BufferId 
     }
 }
 
+static bool is_collectable(const Graph *g, const Group *group) {
+    if (group->kind != GROUP_NODE) return group->kind != GROUP_ORDERED && !group->scores;
+    return op_class(node_at(g, group->node)->op) == CLASS_CONTROL || is_tiny_linalg(g, group->node);
+}
+
 void plan_graph(Planner *p, const Graph *g, int carries, const BufferId *inputs, BufferId *outputs) {
     Origin outer = p->origin;
     BufferId *buffers = NEW(p->arena, BufferId, g->nodes.count);
@@ -170,9 +173,15 @@ void plan_graph(Planner *p, const Graph *g, int carries, const BufferId *inputs,
     Fusion fusion = fuse(p->arena, g, p->fusion, p->target, p->sequence->depth > 0);
     FOR_EACH(cut, fusion.cuts) PUSH(p->arena, p->plan->cuts, (PlanCut){g, *cut});
     if (p->sequence->depth) schedule_for_updates(p->arena, g, &fusion, carries);
+    FOR_EACH(group, fusion.groups) p->met_other_work |= p->collects && !is_collectable(g, group);
+    if (p->met_other_work) fusion.groups.count = 0;
     FOR_EACH(group, fusion.groups) plan_group(p, g, group, buffers);
 
-    for (int i = 0; i < g->outputs.count; i++) outputs[i] = stored_buffer(p, g, buffers, g->outputs.at[i].id);
+    for (int i = 0; i < g->outputs.count; i++) {
+        Id id = g->outputs.at[i].id;
+        outputs[i] =
+            p->met_other_work ? plan_temporary(p, result_bytes(g, id, 0)) : stored_buffer(p, g, buffers, id);
+    }
     p->origin = outer;
 }
 
@@ -184,24 +193,17 @@ Plan *plan_of_ports(Arena *arena, const Graph *g) {
 }
 
 Plan *plan_make(Arena *arena, const Graph *g, xj_fusion fusion, const Target *target) {
-    Planner p = {.arena = arena,
-                 .target = target,
-                 .fusion = fusion ? fusion : XJ_FUSION_FULL,
-                 .plan = plan_of_ports(arena, g),
-                 .constants.arena = arena};
-    PUSH(arena, p.values, (Lifetime){0});
-    plan_open(&p, false);
-
+    Planner *p = planner_new(arena, plan_of_ports(arena, g), target, fusion ? fusion : XJ_FUSION_FULL);
     BufferId *inputs = NEW(arena, BufferId, g->inputs.count);
     BufferId *outputs = NEW(arena, BufferId, g->outputs.count);
     for (int i = 0; i < g->inputs.count; i++)
-        inputs[i] = plan_buffer(&p, (Buffer){HOME_INPUT, i, result_bytes(g, g->inputs.at[i].id, 0)});
-    plan_graph(&p, g, 0, inputs, outputs);
+        inputs[i] = plan_buffer(p, (Buffer){HOME_INPUT, i, result_bytes(g, g->inputs.at[i].id, 0)});
+    plan_graph(p, g, 0, inputs, outputs);
     for (int i = 0; i < g->outputs.count; i++) {
         Buffer port = {HOME_OUTPUT, i, result_bytes(g, g->outputs.at[i].id, 0)};
-        plan_copy(&p, plan_buffer(&p, port), outputs[i]);
+        plan_copy(p, plan_buffer(p, port), outputs[i]);
     }
-    plan_lay_out(&p);
-    p.plan->constants = (Bytes){p.constants.at, p.constants.length};
-    return p.plan;
+    plan_lay_out(p);
+    p->plan->constants = (Bytes){p->constants.at, p->constants.length};
+    return p->plan;
 }

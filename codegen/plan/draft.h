@@ -56,10 +56,19 @@ struct Planner {
 
     Arena *kernel_arena; /* of the open kernel */
     MayAliases kernel_may_aliases;
+    BufferId interrupts[2];
+
+    /* A planner may collect kernels and emit none, for them to become one. A launch's `kernel` counts these.
+     */
+    bool collects, met_other_work;
+    bool splits_batches, has_split; /* a batch of whiles then has a flag for each */
+    VEC(struct Kernel *) collected;
 };
 
 /* Of offsets in the scratch and the constants: a GPU's cache line. */
 enum { OFFSET_ALIGNMENT = 128 };
+
+Planner *planner_new(Arena *arena, Plan *plan, const Target *target, xj_fusion fusion);
 
 BufferId plan_buffer(Planner *p, Buffer buffer);
 
@@ -75,6 +84,9 @@ Sequence *plan_close(Planner *p);
 
 /* The first part of plan_lay_out: lists the steps in the plan, and finds when each value is in use. */
 void plan_flatten(Planner *p);
+
+/* Flattens the steps, and gives for each value the one whose buffer it will share. */
+const BufferId *plan_merge_values(Planner *p);
 
 /* Merges the values into the plan's buffers, drops the copies that this saves, and places the buffers. */
 void plan_lay_out(Planner *p);

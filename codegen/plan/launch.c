@@ -1,6 +1,8 @@
 /* Counts what a fused kernel does, and finds the inputs that it may overwrite. */
 #include "codegen/plan/launch.h"
 
+#include "codegen/plan/draft.h"
+
 static double elements_of(const Kernel *k, AxisSet axes) {
     return (double)kernel_size(k, axes & ~k->rows ? axes | k->rows : axes);
 }
@@ -65,4 +67,15 @@ void offer_overwrites(Planner *p, const Kernel *k) {
                 plan_may_overwrite(p, store->buffer, v->buffer);
         }
     }
+}
+
+void plan_collect(Planner *p, Kernel *k) {
+    Accesses accesses = kernel_accesses(k);
+    VEC(Parameter) buffers = {0};
+    Map seen = {0};
+    FOR_EACH(access, accesses)
+        if (!(*map_slot(k->arena, &seen, &access->buffer, sizeof access->buffer))++)
+            PUSH(k->arena, buffers, (Parameter){access->buffer});
+    plan_step(p, STEP_LAUNCH, NULL, buffers.at, buffers.count)->step.kernel = p->collected.count;
+    PUSH(p->arena, p->collected, k);
 }

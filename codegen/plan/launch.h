@@ -11,3 +11,6 @@ Launch launch_of(const Kernel *k, int64_t parts, const char *skeleton, const cha
 /* Tells the planner which of a kernel's inputs its stores may overwrite, where each position is visited once.
  */
 void offer_overwrites(Planner *p, const Kernel *k);
+
+/* Adds the kernel as it is, for a planner that collects. */
+void plan_collect(Planner *p, Kernel *k);

@@ -273,10 +273,22 @@ bool plan_allows_in_place(const Plan *plan, int output, int input) {
                                              plan->overwrites.count, sizeof(Overwrite), compare_overwrites);
 }
 
-void plan_lay_out(Planner *p) {
+static Layout merged_layout(Planner *p) {
     plan_flatten(p);
     Layout layout = {.p = p, .sets = NEW(p->arena, Merged, p->values.count)};
     merge_values(&layout);
+    return layout;
+}
+
+const BufferId *plan_merge_values(Planner *p) {
+    Layout layout = merged_layout(p);
+    BufferId *roots = NEW(p->arena, BufferId, p->values.count);
+    for (BufferId id = 0; id < p->values.count; id++) roots[id] = set_of(&layout, id)->parent;
+    return roots;
+}
+
+void plan_lay_out(Planner *p) {
+    Layout layout = merged_layout(p);
     rewrite_steps(&layout);
     place_buffers(&layout);
     time_ports(&layout);

@@ -5,7 +5,7 @@
 #include "codegen/plan/planner.h"
 #include "ir/interpret.h"
 
-typedef enum { HOME_SCRATCH, HOME_CONSTANT, HOME_INPUT, HOME_OUTPUT } Home;
+typedef enum { HOME_SCRATCH, HOME_CONSTANT, HOME_INPUT, HOME_OUTPUT, HOME_INTERRUPTS } Home;
 
 /* A value, or several that follow each other in one memory. */
 typedef struct {
@@ -34,6 +34,10 @@ typedef struct {
     Call call;
     Origin origin;
 } Step;
+
+static inline bool holds_steps(const Step *step) {
+    return step->kind == STEP_REPEAT || step->kind == STEP_WHILE || step->kind == STEP_BRANCH;
+}
 
 typedef struct {
     Bytes bitcode; /* does not outlast plan_pack */

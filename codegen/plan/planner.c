@@ -13,6 +13,20 @@ BufferId plan_buffer(Planner *p, Buffer buffer) {
     return p->values.count - 1;
 }
 
+Planner *planner_new(Arena *arena, Plan *plan, const Target *target, xj_fusion fusion) {
+    Planner *p = NEW(arena, Planner, 1);
+    *p = (Planner){arena, target, fusion, plan, .constants.arena = arena};
+    PUSH(arena, p->values, (Lifetime){0});
+    plan_open(p, false);
+    return p;
+}
+
+BufferId plan_interrupts(Planner *p, int which) {
+    if (!p->interrupts[which])
+        p->interrupts[which] = plan_buffer(p, (Buffer){HOME_INTERRUPTS, which, sizeof(uint32_t)});
+    return p->interrupts[which];
+}
+
 BufferId plan_temporary(Planner *p, int64_t bytes) {
     return plan_buffer(p, (Buffer){HOME_SCRATCH, 0, bytes});
 }

@@ -12,6 +12,9 @@ Arena *planner_arena(const Planner *p); /* lasts until the plan is made */
 BufferId plan_temporary(Planner *p, int64_t bytes);
 BufferId plan_constant(Planner *p, const void *data, int64_t bytes);
 
+/* One of two u32 that differ once the run is interrupted. */
+BufferId plan_interrupts(Planner *p, int which);
+
 /* Costs nothing where the two buffers can be one. */
 void plan_copy(Planner *p, BufferId to, BufferId from);
 void plan_zero(Planner *p, BufferId buffer);
@@ -24,6 +27,7 @@ typedef struct {
     int resident_blocks;  /* see builder_finish */
     int64_t work;         /* simple operations on single elements, roughly: little work stays on one thread */
     int64_t flops, bytes; /* for reports; bytes left 0 are those of its buffers */
+    bool polls;           /* it ends early if the run is interrupted: see plan_interrupts */
     int tensor_passes;    /* for reports: how many bf16 flops take tensor cores as long as one of these */
 } Launch;
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdint.h>
 
 typedef unsigned CudaResult;
 typedef unsigned long long CudaAddress;
@@ -14,6 +15,20 @@ typedef struct CUfunc_st *CudaFunction;
 typedef struct CUlinkState_st *CudaLinker;
 typedef struct CUgraph_st *CudaGraph;
 typedef struct CUgraphExec_st *CudaReplay;
+typedef struct CUgraphNode_st *CudaNode;
+typedef uint64_t CudaCondition;
+struct CUgraphEdgeData_st;
+struct CUgraphNodeParams_st;
+
+/* A CUgraphNodeParams, of type NODE_CONDITIONAL. */
+typedef struct {
+    unsigned type, reserved[3];
+    CudaCondition condition;
+    unsigned kind, body_count;
+    CudaGraph *bodies; /* the driver sets it */
+    CudaContext context;
+    long long zeros[26];
+} ConditionalNode;
 
 /* X(name, suffix of its symbol, parameters). Without the suffix, dlsym would find an older ABI. */
 // clang-format off
@@ -42,6 +57,7 @@ typedef struct CUgraphExec_st *CudaReplay;
     X(cuStreamCreate, , (CudaStream *stream, unsigned flags))                                                \
     X(cuStreamDestroy, _v2, (CudaStream stream))                                                             \
     X(cuStreamSynchronize, , (CudaStream stream))                                                            \
+    X(cuStreamQuery, , (CudaStream stream))                                                                  \
     X(cuStreamWaitEvent, , (CudaStream stream, CudaEvent event, unsigned flags))                             \
     X(cuEventCreate, , (CudaEvent *event, unsigned flags))                                                   \
     X(cuEventDestroy, _v2, (CudaEvent event))                                                                \
@@ -68,6 +84,21 @@ typedef struct CUgraphExec_st *CudaReplay;
 #define DRIVER_NEWER_FUNCTIONS(X) /* 11.4 */                                                                 \
     X(cuGraphInstantiateWithFlags, , (CudaReplay *replay, CudaGraph graph, unsigned long long flags))
 
+#define DRIVER_CONDITIONAL_FUNCTIONS(X) /* 12.3 */                                                           \
+    X(cuGraphConditionalHandleCreate, , (CudaCondition *condition, CudaGraph graph, CudaContext context,     \
+                                         unsigned initial, unsigned flags))                                  \
+    X(cuGraphAddNode, _v2, (CudaNode *node, CudaGraph graph, const CudaNode *after,                          \
+                            const struct CUgraphEdgeData_st *edges, size_t count,                            \
+                            struct CUgraphNodeParams_st *parameters))                                        \
+    X(cuStreamGetCaptureInfo, _v3, (CudaStream stream, unsigned *state, uint64_t *id, CudaGraph *graph,      \
+                                    const CudaNode **last, const struct CUgraphEdgeData_st **edges,          \
+                                    size_t *count))                                                          \
+    X(cuStreamUpdateCaptureDependencies, _v2, (CudaStream stream, CudaNode *last,                            \
+                                               const struct CUgraphEdgeData_st *edges, size_t count,         \
+                                               unsigned flags))                                              \
+    X(cuStreamBeginCaptureToGraph, , (CudaStream stream, CudaGraph graph, const CudaNode *after,             \
+                                      const struct CUgraphEdgeData_st *edges, size_t count, unsigned mode))
+
 /* X(our name, cuda.h's, value) */
 #define DRIVER_CONSTANTS(X)                                                                                  \
     X(DRIVER_INVALID_VALUE, CUDA_ERROR_INVALID_VALUE, 1)                                                     \
@@ -82,6 +113,7 @@ typedef struct CUgraphExec_st *CudaReplay;
     X(DRIVER_PTX_TOO_NEW, CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222)                                           \
     X(DRIVER_JIT_DISABLED, CUDA_ERROR_JIT_COMPILATION_DISABLED, 223)                                         \
     X(DRIVER_CONTAINED, CUDA_ERROR_CONTAINED, 226)                                                           \
+    X(DRIVER_STILL_RUNNING, CUDA_ERROR_NOT_READY, 600)                                                       \
     X(DRIVER_ILLEGAL_ADDRESS, CUDA_ERROR_ILLEGAL_ADDRESS, 700)                                               \
     X(DRIVER_OUT_OF_RESOURCES, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, 701)                                      \
     X(DRIVER_TIMEOUT, CUDA_ERROR_LAUNCH_TIMEOUT, 702)                                                        \
@@ -104,6 +136,10 @@ typedef struct CUgraphExec_st *CudaReplay;
     X(STREAM_NON_BLOCKING, CU_STREAM_NON_BLOCKING, 1)                                                        \
     X(EVENT_UNTIMED, CU_EVENT_DISABLE_TIMING, 2)                                                             \
     X(CAPTURE_RELAXED, CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                                    \
+    X(CAPTURE_SET_LAST, CU_STREAM_SET_CAPTURE_DEPENDENCIES, 1)                                               \
+    X(NODE_CONDITIONAL, CU_GRAPH_NODE_TYPE_CONDITIONAL, 13)                                                  \
+    X(CONDITIONAL_IF, CU_GRAPH_COND_TYPE_IF, 0)                                                              \
+    X(CONDITIONAL_WHILE, CU_GRAPH_COND_TYPE_WHILE, 1)                                                        \
     X(JIT_INPUT_PTX, CU_JIT_INPUT_PTX, 1)                                                                    \
     X(JIT_LOG, CU_JIT_ERROR_LOG_BUFFER, 5)                                                                   \
     X(JIT_LOG_BYTES, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6) \

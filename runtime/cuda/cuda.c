@@ -1,4 +1,4 @@
-/* The CUDA back end's work: memory, copies, launches, library calls, and graphs that replay many steps. */
+/* The CUDA back end's work: memory, copies, launches, and library calls. */
 #include "runtime/cuda/gpu.h"
 
 static xj_status allocate(xj_device *device, int64_t bytes, void **memory) {
@@ -46,6 +46,23 @@ static xj_status zero(Queue queue, void *memory, int64_t bytes) {
     return CUDA(queue.device, cuMemsetD8Async, (CudaAddress)memory, 0, bytes, queue.stream);
 }
 
+/* The word is set from another stream by a copy, since a kernel might find no multiprocessor free. */
+static xj_status watch(Queue queue, bool (*interrupted)(void *), void *context, void *stop) {
+    Driver *driver = driver_of(queue.device);
+    CudaResult result;
+    do result = driver->cuStreamQuery(queue.stream);
+    while (result == DRIVER_STILL_RUNNING && !interrupted(context));
+    if (result != DRIVER_STILL_RUNNING) return driver_status(driver, result, "cuStreamQuery");
+
+    CudaStream aside = NULL;
+    xj_status status = CUDA(queue.device, cuStreamCreate, &aside, STREAM_NON_BLOCKING);
+    if (status) return status;
+    status = copy((Queue){queue.device, aside}, stop, &(uint32_t){1}, sizeof(uint32_t), TO_DEVICE);
+    driver->cuStreamDestroy(aside);
+    if (!status) status = wait_for(queue);
+    return status ? status : zero(queue, stop, sizeof(uint32_t));
+}
+
 static xj_status order(Queue earlier, void *later) {
     CudaEvent event = NULL;
     xj_status status = CUDA(earlier.device, cuEventCreate, &event, EVENT_UNTIMED);
@@ -86,35 +103,6 @@ static void rest(xj_device *device) {
     pthread_mutex_unlock(&gpu->calls);
 }
 
-/* On a stream of its own, as other threads go on using the device's. */
-static void *record(xj_device *device, Issue issue, void *context) {
-    const Driver *driver = driver_of(device);
-    CudaStream stream = NULL;
-    if (!driver->cuGraphInstantiateWithFlags || driver->cuStreamCreate(&stream, STREAM_NON_BLOCKING))
-        return NULL;
-    CudaReplay replay = NULL;
-    if (!driver->cuStreamBeginCapture(stream, CAPTURE_RELAXED)) {
-        bool issued = issue((Queue){device, stream}, context) == XJ_OK;
-        CudaGraph graph = NULL;
-        if (!driver->cuStreamEndCapture(stream, &graph) && graph) {
-            if (issued && driver->cuGraphInstantiateWithFlags(&replay, graph, 0)) replay = NULL;
-            driver->cuGraphDestroy(graph);
-        }
-    }
-    driver->cuStreamDestroy(stream);
-    return replay;
-}
-
-static xj_status replay(Queue queue, void *recording) {
-    return CUDA(queue.device, cuGraphLaunch, recording, queue.stream);
-}
-
-static void forget(xj_device *device, void *recording) {
-    if (!cuda_enter_to_free(device)) return;
-    driver_of(device)->cuGraphExecDestroy(recording);
-    cuda_leave(device);
-}
-
 static xj_status time_work(Queue queue, Issue issue, void *context, double *ms) {
     xj_device *device = queue.device;
     CudaEvent start = NULL;
@@ -151,12 +139,14 @@ const Backend cuda_backend = {
     .load = cuda_load,
     .launch = launch,
     .call = call,
-    .record = record,
-    .replay = replay,
+    .record = cuda_record,
+    .replay = cuda_replay,
+    .record_conditional = cuda_record_conditional,
+    .watch = watch,
     .time = time_work,
     .release = release,
     .unload = cuda_unload,
-    .forget = forget,
+    .forget = cuda_forget,
     .rest = rest,
     .close = cuda_close,
 };

@@ -94,7 +94,8 @@ static void *open_next(const char *const **files, Phrase *problem) {
 static xj_status start(Driver *driver, void *library) {
 #define NEEDED(name, suffix, parameters) {#name #suffix, (void *)&driver->name, false},
 #define OPTIONAL(name, suffix, parameters) {#name #suffix, (void *)&driver->name, true},
-    const LibrarySymbol symbols[] = {DRIVER_FUNCTIONS(NEEDED) DRIVER_NEWER_FUNCTIONS(OPTIONAL){0}};
+    const LibrarySymbol symbols[] = {DRIVER_FUNCTIONS(NEEDED) DRIVER_NEWER_FUNCTIONS(OPTIONAL)
+                                         DRIVER_CONDITIONAL_FUNCTIONS(OPTIONAL){0}};
     memset(driver, 0, sizeof *driver);
     const char *missing = find_symbols(library, symbols);
     CudaResult result = driver->cuDriverGetVersion ? driver->cuDriverGetVersion(&driver->version) : 0;

@@ -10,8 +10,9 @@
 
 typedef struct {
     DRIVER_FUNCTIONS(DRIVER_FIELD)
-    DRIVER_NEWER_FUNCTIONS(DRIVER_FIELD) /* may be NULL */
-    int version;                         /* 12040 for CUDA 12.4 */
+    DRIVER_NEWER_FUNCTIONS(DRIVER_FIELD) /* these may be NULL */
+    DRIVER_CONDITIONAL_FUNCTIONS(DRIVER_FIELD)
+    int version; /* 12040 for CUDA 12.4 */
     int device_count;
     _Atomic CudaResult lost; /* the error that left the GPU unusable */
 } Driver;

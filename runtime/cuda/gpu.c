@@ -48,6 +48,8 @@ int64_t cuda_available_bytes(xj_device *device) {
     return driver_of(device)->cuMemGetInfo(&available, &total) ? -1 : (int64_t)available;
 }
 
+enum { CONDITIONAL_VERSION = 12040 }; /* the first whose graphs nest loops and branches */
+
 static xj_status choose_target(xj_device *device) {
     static const unsigned attributes[] = {DEVICE_MAJOR, DEVICE_MINOR, DEVICE_MULTIPROCESSORS,
                                           DEVICE_SHARED_BYTES};
@@ -64,6 +66,8 @@ static xj_status choose_target(xj_device *device) {
                          OLDEST_SM);
     device->sm = sm;
     device->driver_version = driver_of(device)->version;
+    device->records_control =
+        device->driver_version >= CONDITIONAL_VERSION && driver_of(device)->cuGraphAddNode;
     device->target = target_gpu(sm, device->driver_version, values[2], values[3]);
     return XJ_OK;
 }
@@ -118,6 +122,7 @@ void cuda_close(xj_device *device) {
     if (device->stream && cuda_enter_to_free(device)) {
         solver_close(gpu->solver);
         ranks_close(gpu->ranks);
+        if (gpu->setter) gpu->driver.cuModuleUnload(gpu->setter);
         gpu->driver.cuStreamDestroy(device->stream);
         cuda_leave(device);
     }

@@ -12,7 +12,8 @@ typedef struct {
     CudaContext context;
     unsigned generation; /* of the process that opened it */
 
-    pthread_mutex_t calls; /* guards these two */
+    pthread_mutex_t calls; /* guards these three */
+    CudaModule setter;     /* of graphs' conditions */
     GpuSolver *solver;
     GpuRanks *ranks;
 } Gpu;
@@ -37,6 +38,11 @@ bool cuda_enter_to_free(xj_device *device);
 xj_status cuda_link(xj_device *device, Arena *arena, PlanKernel *kernel);
 xj_status cuda_load(xj_device *device, const Plan *plan, void **kernels, void **code);
 void cuda_unload(xj_device *device, void *code);
+
+void *cuda_record(xj_device *device, Issue issue, void *context);
+xj_status cuda_record_conditional(Queue queue, const Conditional *conditional);
+xj_status cuda_replay(Queue queue, void *recording);
+void cuda_forget(xj_device *device, void *recording);
 
 /* Has the driver compile a trivial kernel, which loads its JIT and shows that it works. */
 xj_status cuda_try_jit(xj_device *device);

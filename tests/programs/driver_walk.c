@@ -89,7 +89,7 @@ static void walk_target(char **arguments) {
 
 static void walk_replay(char **arguments) {
     (void)arguments;
-    start("def main(x: f32[64]):\n    return fori_loop(0, 1000, lambda i, y: y * 2, x)\n");
+    start("def main(x: f32[64]):\n    return fori_loop(0, 1000, lambda i, y: cumsum(y), x)\n");
     long waits = gpu->waits;
     CHECK(!run());
     CHECK(gpu->launches == 1000 && gpu->replays > 0 && gpu->waits == waits);
@@ -108,7 +108,7 @@ static void walk_replay(char **arguments) {
 static void walk_no_graphs(char **arguments) {
     (void)arguments;
     device_options.no_cuda_graphs = true;
-    start("def main(x: f32[64]):\n    return fori_loop(0, 1000, lambda i, y: y * 2, x)\n");
+    start("def main(x: f32[64]):\n    return fori_loop(0, 1000, lambda i, y: cumsum(y), x)\n");
     CHECK(!run() && !run());
     CHECK(gpu->launches == 2000 && gpu->replays == 0);
 }

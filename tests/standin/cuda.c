@@ -313,6 +313,8 @@ CudaResult cuStreamSynchronize(CudaStream stream) {
     return 0;
 }
 
+CudaResult cuStreamQuery(CudaStream stream) { return cuStreamSynchronize(stream); }
+
 CudaResult cuStreamWaitEvent(CudaStream stream, CudaEvent event, unsigned flags) {
     IN_CONTEXT;
     live(event, EVENT);
