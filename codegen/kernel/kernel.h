@@ -130,5 +130,5 @@ Ref copy_value(Copier *c, Ref ref);
 void copy_store(Copier *c, const Store *store);
 Kernel *copy_kernel(Copier *c); /* every store, and the rows; returns `to` */
 
-/* A copy, in which buffers[b] stands for each buffer b. */
+/* A copy, in which buffers[b] stands for each buffer b, unless that is NULL. */
 Kernel *kernel_with_buffers(Arena *arena, const Kernel *k, const BufferId *buffers);

@@ -96,7 +96,7 @@ typedef enum { ACCESS_READ = 1, ACCESS_WRITE = 2, ACCESS_UPDATE = ACCESS_READ | 
  * what is only ever ACCESS_READ through its read-only cache. */
 Val v_buffer(Builder *b, BufferId buffer, DType type, AccessMode access);
 
-/* Has v_buffer give memory of the kernel's own for an id below 0. */
+/* From now on v_buffer gives `pointer` for this id, or if that is NO_VAL, a parameter again. */
 void v_bind(Builder *b, BufferId buffer, Val pointer);
 
 /* Uninitialised, 64-byte aligned (1024 on request of a GPU tile) memory, good anywhere in the kernel: on a

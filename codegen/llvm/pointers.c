@@ -19,12 +19,12 @@ static LLVMValueRef new_parameter(Builder *b, int index) {
 }
 
 void v_bind(Builder *b, BufferId buffer, Val pointer) {
-    PUSH(b->arena, b->own_bindings, (Binding){{buffer}, pointer.ref});
+    *map_slot(b->arena, &b->bound, &buffer, sizeof buffer) = (intptr_t)pointer.ref;
 }
 
 Val v_buffer(Builder *b, BufferId buffer, DType type, AccessMode access) {
-    FOR_EACH(binding, b->own_bindings)
-        if (binding->parameter.buffer == buffer) return val_of(b, binding->pointer, type, 1);
+    intptr_t bound = map_get(&b->bound, &buffer, sizeof buffer);
+    if (bound) return val_of(b, (LLVMValueRef)bound, type, 1);
     FOR_EACH(binding, b->bindings) {
         if (binding->parameter.buffer != buffer) continue;
         binding->parameter.access |= access;

@@ -1,6 +1,7 @@
 /* The builder's insides, for the files of this folder alone. */
 #pragma once
 
+#include "base/map.h"
 #include "codegen/llvm/module.h"
 #include "codegen/llvm/native.h"
 
@@ -37,7 +38,8 @@ struct Builder {
     LLVMBuilderRef code;
     LLVMBuilderRef entry; /* appends to the first block, whose values are good anywhere */
 
-    VEC(Binding) bindings, own_bindings;
+    VEC(Binding) bindings;
+    Map bound; /* see v_bind */
     VEC(Construct) constructs;
     int64_t scratch_bytes;
     LLVMValueRef thread; /* see gpu_thread */

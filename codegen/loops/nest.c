@@ -281,6 +281,13 @@ void emit_whole_nest(Builder *b, const Nest *n) {
     }
 }
 
+static void emit_task_again(Builder *b, const void *nest, Val task) {
+    const Nest *n = nest;
+    Emitter e = {b, n, n->kernel, builder_arena(b)};
+    Scope *top = begin_nest(&e);
+    emit_task(&e, top, v_convert(task, top->wide));
+}
+
 void launch_nest(Planner *p, const Nest *n) {
     Builder *b = plan_begin_kernel(p);
     const Kernel *k = n->kernel;
@@ -299,5 +306,10 @@ void launch_nest(Planner *p, const Nest *n) {
         n->loop_count ? launch_of(k, k->extents[AXIS_PART], "reduce", method) : launch_of(k, 1, "map", NULL);
     launch.tasks = nest_tasks(n);
     launch.threads = nest_threads(n);
+    if (plan_would_merge(p, &launch)) {
+        Nest *kept = arena_copy(planner_arena(p), n, sizeof *n);
+        kept->kernel = kernel_with_buffers(planner_arena(p), k, NULL);
+        plan_may_merge(p, (TaskEmitter){emit_task_again, kept});
+    }
     plan_end_kernel(p, b, launch);
 }

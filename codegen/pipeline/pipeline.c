@@ -203,6 +203,7 @@ Plan *plan_make(Arena *arena, const Graph *g, xj_fusion fusion, const Target *ta
         Buffer port = {HOME_OUTPUT, i, result_bytes(g, g->outputs.at[i].id, 0)};
         plan_copy(p, plan_buffer(p, port), outputs[i]);
     }
+    plan_merge_launches(p);
     plan_lay_out(p);
     p->plan->constants = (Bytes){p->constants.at, p->constants.length};
     return p->plan;

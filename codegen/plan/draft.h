@@ -20,6 +20,7 @@ typedef struct {
 typedef struct {
     Step step;
     MayAliases may_aliases;
+    TaskEmitter emitter;
     struct Sequence *parts[2]; /* of a loop or a branch: its steps before `middle`, and after */
     bool only_marks;           /* it is no step, and only says that its buffers are in use here */
 } DraftStep;
@@ -56,6 +57,7 @@ struct Planner {
 
     Arena *kernel_arena; /* of the open kernel */
     MayAliases kernel_may_aliases;
+    TaskEmitter kernel_emitter;
     BufferId interrupts[2];
 
     /* A planner may collect kernels and emit none, for them to become one. A launch's `kernel` counts these.
@@ -81,6 +83,9 @@ void plan_mark(Planner *p, const BufferId *buffers, int count);
 /* Steps go to a new sequence inside the present one, until plan_close returns it. */
 void plan_open(Planner *p, bool repeats);
 Sequence *plan_close(Planner *p);
+
+/* Makes one launch of small ones that do not depend on each other. */
+void plan_merge_launches(Planner *p);
 
 /* The first part of plan_lay_out: lists the steps in the plan, and finds when each value is in use. */
 void plan_flatten(Planner *p);

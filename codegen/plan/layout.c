@@ -242,6 +242,21 @@ static void rewrite_steps(const Layout *l) {
     }
 }
 
+/* Those that were merged into others are not compiled. */
+static void drop_idle_kernels(Planner *p) {
+    Plan *plan = p->plan;
+    int *numbers = NEW(p->arena, int, plan->kernels.count), count = 0; /* from 1 */
+    PlanKernel *kept = NEW(p->arena, PlanKernel, plan->kernels.count);
+    FOR_EACH(step, plan->steps) {
+        if (step->kind != STEP_LAUNCH) continue;
+        if (!numbers[step->kernel])
+            kept[(numbers[step->kernel] = ++count) - 1] = plan->kernels.at[step->kernel];
+        step->kernel = numbers[step->kernel] - 1;
+    }
+    plan->kernels.at = kept;
+    plan->kernels.count = count;
+}
+
 static int compare_overwrites(const void *left, const void *right) {
     const Overwrite *a = left;
     const Overwrite *b = right;
@@ -290,6 +305,7 @@ const BufferId *plan_merge_values(Planner *p) {
 void plan_lay_out(Planner *p) {
     Layout layout = merged_layout(p);
     rewrite_steps(&layout);
+    drop_idle_kernels(p);
     place_buffers(&layout);
     time_ports(&layout);
 }

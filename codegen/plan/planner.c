@@ -129,6 +129,7 @@ Builder *plan_begin_kernel(Planner *p) {
     REQUIRE(!p->kernel_arena);
     p->kernel_arena = arena_new(p->arena);
     p->kernel_may_aliases = (MayAliases){0};
+    p->kernel_emitter = (TaskEmitter){0};
     return builder_new(p->kernel_arena, p->target);
 }
 
@@ -165,6 +166,7 @@ static void add_launch(Planner *p, const Module *module, Launch launch) {
     step->launch = launch;
     step->kernel = find_or_add_kernel(p, module, launch);
     draft->may_aliases = p->kernel_may_aliases;
+    draft->emitter = p->kernel_emitter;
 }
 
 void plan_end_kernel(Planner *p, Builder *b, Launch launch) {

@@ -48,6 +48,16 @@ typedef struct {
 /* Says that the open kernel stays right if `written` is the same memory as `read`. */
 void plan_may_overwrite(Planner *p, BufferId written, BufferId read);
 
+/* How to emit one task of a kernel again, so that it can share a launch with others. */
+typedef struct {
+    void (*emit)(Builder *b, const void *kernel, Val task);
+    const void *kernel; /* lasts until the plan is made */
+} TaskEmitter;
+
+/* Whether a launch is small enough to gain by that. */
+bool plan_would_merge(const Planner *p, const Launch *launch);
+void plan_may_merge(Planner *p, TaskEmitter emitter); /* of the open kernel */
+
 /* ---- Work that need not be repeated ---- */
 
 typedef struct Sequence Sequence;
