@@ -12,6 +12,7 @@ enum {
     COST_CEILING = 1 << 16,
     LAUNCH_WORK = 1 << 18, /* simple operations that take as long as one more kernel */
     SMALL_ARRAY = 1 << 12,
+    PAIRWISE = 4,
     MAX_WEIGHT = 1200, /* LLVM's time grows faster than a kernel's size */
     MAX_PENDING = 160,
     MAX_SIBLING_SEARCH = 8, /* kernels */
@@ -62,11 +63,19 @@ static bool is_fusible(const Fuser *f, Id id) {
 
 static bool computes(Op op) { return op_class(op) != CLASS_LEAF && op_class(op) != CLASS_VIEW; }
 
+/* Whether a node is far larger than what it is computed from, as the distances between points are. */
+static bool is_pairwise(const Fuser *f, Id id) {
+    Id source = f->facts[id].source;
+    return source && size_of(f, id) > MAX(SMALL_ARRAY, PAIRWISE * size_of(f, source));
+}
+
+static int short_axis(const Fuser *f, Id id) { return is_pairwise(f, id) ? MAX_COORDINATES : SHORT_AXIS; }
+
 /* Whether the node needs loops of its own. Short reductions can do without. */
 static bool is_anchor(const Fuser *f, Id id) {
     if (!is_reduction(f, id)) return is_tiled_dot(f, id);
     return reduction_length(f->graph, id) >
-           (is_arg_reduce(node_at(f->graph, id)->attrs->combine) ? 1 : SHORT_AXIS);
+           (is_arg_reduce(node_at(f->graph, id)->attrs->combine) ? 1 : short_axis(f, id));
 }
 
 /* Whether the fusion level gives the node a kernel to itself. */
@@ -127,8 +136,11 @@ static const CutRule *rule_on_repeating(const Fuser *f, const Request *r, Id id)
     const Facts *facts = &f->facts[id];
     const Draft *d = r->draft;
     double distinct = (double)MIN(size_of(f, id), kernel_size(d->kernel, request_axes(r)));
-    /* A few repeats cost less than a trip through memory. */
-    if (evaluations(r) <= SHORT_AXIS * distinct) return NULL;
+    /* A few repeats cost less than a trip through memory; and short rows that share a loop share its values.
+     */
+    bool along_rows = d->has_rows && !(r->context & ~request_axes(r) & ~d->kernel->rows) &&
+                      request_axes(r) & ~d->kernel->rows;
+    if (evaluations(r) <= (along_rows ? short_axis(f, id) : SHORT_AXIS) * distinct) return NULL;
     const CutRule *rule = d->dot_axes && !(r->context & d->outer) ? &PACKED : &REPEATED;
     /* What follows a reduction is computed once in each row, if the kernel can take that reduction's rows. */
     if (facts->anchor && is_reduction(f, facts->anchor) && rule != &PACKED)

@@ -5,6 +5,7 @@
 
 enum {
     MAX_SHUFFLED_STRIDE = 4, /* up to this, a CPU loads the whole span and picks from it */
+    FAR_STRAYING = 64,       /* an index strays far if over this part of its buffer's length lies outside */
     SHORT_RUN = 4,           /* lanes that are worth moving together, when a whole vector cannot be */
 };
 
@@ -124,7 +125,7 @@ static Val load_in_runs(Scope *s, Val array, Index index) {
 static Val load_and_shuffle(Val array, Offsets at, int lanes, const Value *index, int64_t size) {
     int picks[MAX_LANES], stride = (int)at.stride, reach = stride * (lanes - 1);
     int low = MIN(reach, 0), count = abs(reach) + 1;
-    if (stride > 0 && index->max - index->min % stride + stride <= size) {
+    if (stride > 0 && index->min >= 0 && index->max - index->min % stride + stride <= size) {
         low = -(int)(index->min % stride);
         count = stride * lanes;
     }
@@ -152,18 +153,37 @@ static Val clamp(Val x, int64_t max) {
     return v_bitcast(v_min(v_bitcast(x, unsigned_like(x.type)), max), x.type);
 }
 
-/* Under a pad or a concatenate, an index may lie outside its buffer. */
-static Val load_straying(Scope *s, Val array, const Value *load, Offsets at) {
-    int64_t size = load->number;
-    int lanes = s->lanes;
-    if (is_contiguous(at) && at.multiple % lanes == 0 && size % lanes == 0)
-        return v_load(v_at(array, clamp(at.base, size - lanes)), lanes);
+/* Each lane that is inside the buffer gets its element. */
+static Val load_lanes_inside(Scope *s, Val array, const Value *load, Offsets at) {
     Val offsets = offsets_value(s, at);
-    if (offsets.lanes == 1) return v_load(v_at(array, clamp(offsets, size - 1)), 1);
+    if (offsets.lanes == 1) return v_load(v_at(array, clamp(offsets, load->number - 1)), 1);
     if (is_contiguous(at) && !builder_target(s->b)->gpu && dtype_bytes(array.type) >= 4)
-        return v_load_masked(v_at(array, at.base), lanes, 1,
-                             v_lt(v_bitcast(offsets, unsigned_like(offsets.type)), size));
-    return gather(s, array, load->args[0], clamp(offsets, size - 1));
+        return v_load_masked(v_at(array, at.base), s->lanes, 1,
+                             v_lt(v_bitcast(offsets, unsigned_like(offsets.type)), load->number));
+    return gather(s, array, load->args[0], clamp(offsets, load->number - 1));
+}
+
+/* Under a pad or a concatenate, an index may lie outside its buffer. A CPU is slow to find that a masked load
+ * from an unmapped page needs nothing there, so a vector that is wholly outside is loaded from the nearest
+ * end. */
+static Val load_straying(Scope *s, Val array, const Value *load, Offsets at) {
+    const Value *index = value_at(s->kernel, load->args[0]);
+    int64_t size = load->number, reach = at.stride * (s->lanes - 1), low = MIN(reach, 0),
+            high = MAX(reach, 0);
+    if (is_contiguous(at) && at.multiple % s->lanes == 0 && size % s->lanes == 0)
+        return v_load(v_at(array, clamp(at.base, size - s->lanes)), s->lanes);
+    bool strays_far = MAX(-index->min, index->max - size) > size / FAR_STRAYING;
+    if (builder_target(s->b)->gpu || val_exists(at.rest) || !reach ||
+        llabs(at.stride) > MAX_SHUFFLED_STRIDE || high - low >= size || (is_contiguous(at) && !strays_far))
+        return load_lanes_inside(s, array, load, at);
+
+    Offsets near = {v_min(v_max(at.base, -low), size - 1 - high), NO_VAL, at.stride, 1};
+    Var x = var_new(is_contiguous(at) ? v_load_masked(v_at(array, near.base), s->lanes, 1, NO_VAL)
+                                      : load_and_shuffle(array, near, s->lanes, index, size));
+    Val moved = v_abs(v_sub(at.base, near.base));
+    IF_RARE(s->b, v_lt(v_bitcast(v_sub(moved, 1), XJ_U64), high - low))
+        var_set(x, load_lanes_inside(s, array, load, at));
+    return var_get(x);
 }
 
 Val scope_load(Scope *s, const Value *load) {

@@ -1,6 +1,7 @@
 /* Making, sharing and copying the values of a kernel. */
 #include "codegen/kernel/kernel.h"
 
+#include "base/text.h"
 #include "codegen/kernel/index.h"
 
 #include <string.h>
@@ -86,16 +87,23 @@ static void derive(const Kernel *k, Value *v) {
     derive_range(k, v);
 }
 
-Ref kernel_add(Kernel *k, Value v) {
-    int64_t head[] = {v.kind, v.dtype, v.op, v.math, v.combine, v.buffer, v.number, (int64_t)v.over};
-    int64_t key[COUNT_OF(head) + 2 * MAX_TERMS];
+enum { MAX_KEY = 16 + 2 * MAX_TERMS };
+
+/* What tells values apart. Returns its bytes. */
+static size_t value_key(const Value *v, int64_t key[MAX_KEY]) {
+    int64_t head[] = {v->kind,   v->dtype,         v->op,   v->math, v->combine, v->buffer,
+                      v->number, (int64_t)v->over, v->count};
     memcpy(key, head, sizeof head);
     int length = COUNT_OF(head);
-    for (int i = 0; i < v.count; i++) {
-        key[length++] = v.args[i];
-        if (v.factors) key[length++] = v.factors[i];
+    for (int i = 0; i < v->count; i++) {
+        key[length++] = v->args[i];
+        if (v->factors) key[length++] = v->factors[i];
     }
-    int64_t *slot = map_slot(k->arena, &k->known, key, length * sizeof *key);
+    return length * sizeof *key;
+}
+
+Ref kernel_add(Kernel *k, Value v) {
+    int64_t key[MAX_KEY], *slot = map_slot(k->arena, &k->known, key, value_key(&v, key));
     if (*slot) return (Ref)*slot;
 
     if (v.count) v.args = arena_copy(k->arena, v.args, v.count * sizeof *v.args);
@@ -221,4 +229,14 @@ Kernel *kernel_with_buffers(Arena *arena, const Kernel *k, const BufferId *buffe
     c.buffers = buffers;
     copier_keep_axes(&c);
     return copy_kernel(&c);
+}
+
+Digest kernel_digest(const Kernel *k) {
+    Text all = {.arena = k->arena};
+    text_append(&all, (const char *)k->extents, k->axis_count * sizeof *k->extents);
+    FOR_EACH(v, k->values) {
+        int64_t key[MAX_KEY];
+        text_append(&all, (const char *)key, value_key(v, key));
+    }
+    return digest(all.at, all.length);
 }

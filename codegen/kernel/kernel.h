@@ -12,8 +12,9 @@ typedef Ref Index;
 
 enum { MAX_AXES = 64, MAX_LOOPS = 3 };
 
-/* A reduction or an axis this short may be written out in full. */
-enum { SHORT_AXIS = 4 };
+/* A reduction or an axis this short may be written out in full. So may a longer one where that saves storing
+ * something for each pair, as the coordinates of points do. */
+enum { SHORT_AXIS = 4, MAX_COORDINATES = 16 };
 
 typedef uint64_t AxisSet;
 
@@ -132,3 +133,6 @@ Kernel *copy_kernel(Copier *c); /* every store, and the rows; returns `to` */
 
 /* A copy, in which buffers[b] stands for each buffer b, unless that is NULL. */
 Kernel *kernel_with_buffers(Arena *arena, const Kernel *k, const BufferId *buffers);
+
+/* Of its extents and values. */
+Digest kernel_digest(const Kernel *k);

@@ -77,8 +77,15 @@ static LaneDirection choose_direction(const Target *t, const Kernel *k) {
 
 /* Whether the positions along a short row axis share work or cache lines in the loops. */
 static bool is_worth_unrolling(const Kernel *k, int axis) {
-    if (k->extents[axis] > SHORT_AXIS || k->extents[axis] * kernel_cost(k, ~k->rows) > MAX_UNROLLED_LOOP)
-        return false;
+    int64_t extent = k->extents[axis];
+    int shared = 0;
+    FOR_EACH(v, k->values)
+        if (v->kind == VALUE_OP && v->axes & ~k->rows && !(v->axes & axis_bit(axis)))
+            shared += op_info[v->op].cost;
+    if (extent > SHORT_AXIS)
+        return extent <= MAX_COORDINATES && shared >= 2 * extent &&
+               extent * kernel_cost(k, axis_bit(axis)) <= MAX_UNROLLED_LOOP;
+    if (extent * kernel_cost(k, ~k->rows) > MAX_UNROLLED_LOOP) return false;
     Accesses accesses = kernel_accesses(k);
     FOR_EACH(access, accesses)
         if (axes_of(k, access->index) & ~k->rows && access->load &&

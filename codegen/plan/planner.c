@@ -3,6 +3,8 @@
 
 #include "codegen/plan/draft.h"
 
+enum { RECENT_VALUES = 32 };
+
 const Target *planner_target(const Planner *p) { return p->target; }
 Arena *planner_arena(const Planner *p) { return p->arena; }
 
@@ -68,6 +70,9 @@ Sequence *plan_close(Planner *p) {
     p->sequence = closed->outer;
     return closed;
 }
+
+bool plan_is_in_loop(const Planner *p) { return p->sequence->depth > 0; }
+bool plan_is_recent(const Planner *p, BufferId buffer) { return p->values.count - buffer < RECENT_VALUES; }
 
 bool plan_is_invariant(const Planner *p, BufferId buffer) {
     return p->values.at[buffer].depth < p->sequence->depth;

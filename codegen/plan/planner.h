@@ -62,8 +62,9 @@ void plan_may_merge(Planner *p, TaskEmitter emitter); /* of the open kernel */
 
 typedef struct Sequence Sequence;
 
-/* Whether a buffer stays the same throughout the innermost loop. */
-bool plan_is_invariant(const Planner *p, BufferId buffer);
+bool plan_is_in_loop(const Planner *p);
+bool plan_is_invariant(const Planner *p, BufferId buffer); /* throughout the innermost loop */
+bool plan_is_recent(const Planner *p, BufferId buffer);    /* it was made a few steps ago */
 
 /* Until plan_resume, steps go before the outermost loop in which none of these buffers changes. */
 Sequence *plan_hoist(Planner *p, const BufferId *reads, int count);

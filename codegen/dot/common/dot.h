@@ -45,6 +45,10 @@ void dot_write(Builder *b, const Dot *dot, Place at, Val sums);
 /* Emits the value of an epilogue that has one store, without storing it. Lanes past an edge hold anything. */
 Val dot_epilogue(Builder *b, const Dot *dot, Place at, Val sums);
 
+/* An operand alone, as a kernel of the axes (batch, outer, k), or (batch, k, outer) unless `along_k`. Equal
+ * operands of different products give equal kernels. */
+Kernel *dot_operand(const Dot *dot, Side side, bool along_k);
+
 /* The product in a fused kernel; with `swapped`, its transpose. `p` is NULL if no output may take the place
  * of an input. */
 Dot describe_dot(Planner *p, const Kernel *k, bool swapped);

@@ -42,6 +42,16 @@ void dot_write(Builder *b, const Dot *dot, Place at, Val sums) {
     if (f->planner) offer_overwrites(f->planner, f->kernel);
 }
 
+Kernel *dot_operand(const Dot *dot, Side side, bool along_k) {
+    const FusedDot *f = dot->fused;
+    Copier c = copier_new(f->kernel, kernel_new(f->kernel->arena));
+    int axes[] = {DOT_BATCH, along_k ? f->outer_axes[side] : DOT_K, along_k ? DOT_K : f->outer_axes[side]};
+    for (int i = 0; i < COUNT_OF(axes); i++)
+        c.axes[axes[i]] = index_axis(c.to, kernel_add_axis(c.to, f->kernel->extents[axes[i]]));
+    copy_value(&c, f->operands[side]);
+    return c.to;
+}
+
 /* How badly the accesses under a value suit lanes along an axis. */
 static int strided_loads(const Kernel *k, Ref ref, int axis, bool *seen) {
     const Value *v = value_at(k, ref);

@@ -7,6 +7,7 @@
 
 enum {
     PACK_THREADS = 256,
+    MAX_OPERANDS = 8,
     LINE_BYTES = 128,
     SECTOR_BYTES = 32,
     SCALE_BITS = 16, /* from the least bit of an f32 to that of a bf16 */
@@ -147,26 +148,20 @@ static void allocate(Planner *p, Pieces pieces, Operand x, Packed *packed) {
     packed->buffer = plan_temporary(p, batches(x) * packed->lines * packed->line_stride * bytes);
 }
 
-void plan_packing(Planner *p, Pieces pieces, const Operand *operands, int count, Packed *packed) {
-    int64_t *first_task = NEW(planner_arena(p), int64_t, count + 1);
-    for (int i = 0; i < count; i++) {
-        packed[i] = outline(pieces, operands[i]);
-        first_task[i + 1] = first_task[i];
-        if (find_in_place(pieces, operands[i], &packed[i])) continue;
-        allocate(p, pieces, operands[i], &packed[i]);
-        first_task[i + 1] += ceil_div(chunk_count(operands[i], &packed[i]), PACK_THREADS);
-    }
-    if (!first_task[count]) return;
-
+/* One kernel packs them all. */
+static void launch_packing(Planner *p, Pieces pieces, const Operand *operands, Packed *const *packed,
+                           int count) {
+    if (!count) return;
     Builder *b = plan_begin_kernel(p);
+    int64_t tasks = 0;
     FOR_TASKS(b, task) {
         for (int i = 0; i < count; i++) {
-            if (first_task[i] == first_task[i + 1]) continue;
-            int64_t chunks = chunk_count(operands[i], &packed[i]);
-            IF(b, v_and(v_ge(task, first_task[i]), v_lt(task, first_task[i + 1]))) {
-                Val block = wide_enough(v_sub(task, first_task[i]), operands[i].dot, chunks);
+            int64_t chunks = chunk_count(operands[i], packed[i]), first = tasks;
+            tasks += ceil_div(chunks, PACK_THREADS);
+            IF(b, v_and(v_ge(task, first), v_lt(task, tasks))) {
+                Val block = wide_enough(v_sub(task, first), operands[i].dot, chunks);
                 Val index = v_add(v_mul(block, PACK_THREADS), gpu_thread(b));
-                IF(b, v_lt(index, chunks)) pack_chunk(b, pieces, operands[i], &packed[i], index);
+                IF(b, v_lt(index, chunks)) pack_chunk(b, pieces, operands[i], packed[i], index);
             }
         }
     }
@@ -174,6 +169,48 @@ void plan_packing(Planner *p, Pieces pieces, const Operand *operands, int count,
                     (Launch){.skeleton = "pack",
                              .method = pieces.count > 1 ? "splits the operands into pieces for tensor cores"
                                                         : "lays the operands out for tensor cores",
-                             .tasks = first_task[count],
+                             .tasks = tasks,
                              .threads = PACK_THREADS});
+}
+
+/* An operand is packed before the loops that do not change it, and once for products that follow each other
+ * closely: keeping it for longer would cost more memory than it saves time. */
+void plan_packing(Planner *p, Pieces pieces, const Operand *operands, int count, Packed *packed) {
+    Operand here[MAX_OPERANDS];
+    Packed *places[MAX_OPERANDS];
+    int waiting = 0;
+    for (int i = 0; i < count; i++) {
+        packed[i] = outline(pieces, operands[i]);
+        if (find_in_place(pieces, operands[i], &packed[i])) continue;
+        Kernel *k = dot_operand(operands[i].dot, operands[i].side, packed[i].along_k);
+        VEC(BufferId) reads = {0};
+        bool invariant = plan_is_in_loop(p);
+        FOR_EACH(v, k->values) {
+            if (v->kind != VALUE_LOAD) continue;
+            PUSH(k->arena, reads, v->buffer);
+            invariant &= plan_is_invariant(p, v->buffer);
+        }
+        struct {
+            Digest values;
+            Pieces pieces;
+        } key = {kernel_digest(k), pieces};
+        const Packed *known = plan_recall(p, &key, sizeof key);
+        if (known && (invariant || plan_is_recent(p, known->buffer))) {
+            bool along_k = packed[i].along_k;
+            packed[i] = *known;
+            packed[i].along_k = along_k;
+            continue;
+        }
+        Sequence *where = plan_hoist(p, reads.at, reads.count);
+        allocate(p, pieces, operands[i], &packed[i]);
+        plan_remember(p, &key, sizeof key, arena_copy(planner_arena(p), &packed[i], sizeof *packed));
+        here[waiting] = operands[i];
+        places[waiting] = &packed[i];
+        if (invariant)
+            launch_packing(p, pieces, &here[waiting], &places[waiting], 1);
+        else
+            waiting++;
+        plan_resume(p, where);
+    }
+    launch_packing(p, pieces, here, places, waiting);
 }
