@@ -3,20 +3,22 @@
  * independent. */
 #include "codegen/persistent/teams.h"
 
-enum { UNKNOWN = -1 };
+enum { UNKNOWN = -1, MAX_OWN_ROWS = 1 << 16 };
 
 static Array *leader_of(const TeamLoop *l, BufferId id) {
     while (l->arrays[id].like) id = l->arrays[id].like;
     return &l->arrays[id];
 }
 
-/* The kernel in which TEAM and, moving faster, one more axis stand for the row axes of `run`. */
-static Kernel *with_team_axis(const Kernel *k, AxisSet run, int64_t teams) {
+/* The kernel in which the row axes of `run` have become three: an outer one, TEAM, and one of extent `inner`.
+ */
+static Kernel *with_team_axis(const Kernel *k, AxisSet run, int64_t teams, int64_t inner) {
     Copier c = copier_new(k, kernel_new(k->arena));
     Kernel *to = c.to;
-    kernel_add_axis(to, run ? teams : 1);
-    kernel_add_axis(to, run ? kernel_size(k, run) / teams : 1);
-    Index position = index_over(to, 3);
+    int64_t extents[] = {teams, kernel_size(k, run) / teams / inner, inner};
+    Index parts[COUNT_OF(extents)];
+    for (int i = 0; i < COUNT_OF(extents); i++) parts[i] = index_axis(to, kernel_add_axis(to, extents[i]));
+    Index position = index_sum(to, 0, parts, (int64_t[]){inner, teams * inner, 1}, COUNT_OF(parts));
     for (int axis = 0; axis < k->axis_count; axis++)
         if (!(run & axis_bit(axis))) c.axes[axis] = index_axis(to, kernel_add_axis(to, k->extents[axis]));
     for (int axis = k->axis_count; axis--;) {
@@ -41,6 +43,8 @@ static bool claim_strides(const TeamLoop *l, const Kernel *k) {
             PUSH(l->arena, claimed, a);
         }
         agrees &= a->stride == stride && (stride > 0 || (!stride && (access->load || k->extents[TEAM] == 1)));
+        agrees &= stride == index_stride(k, access->index, TEAM) ||
+                  index_stride(k, access->index, TEAM) == IRREGULAR;
         agrees &= !stride || a->buffer.bytes / dtype_bytes(access->dtype) % (stride * l->teams) == 0;
     }
     FOR_EACH(a, claimed)
@@ -48,19 +52,21 @@ static bool claim_strides(const TeamLoop *l, const Kernel *k) {
     return agrees;
 }
 
-/* Tries each run of row axes that is the batch, then each that begins with it, then none. */
+/* Tries each run of row axes that is the batch, then each that holds it anywhere, then none. */
 static Kernel *find_team_axis(const TeamLoop *l, const Kernel *k) {
     for (int exact = 1; exact >= 0 && l->teams > 1; exact--)
         FOR_AXES(first, k->rows) {
             AxisSet run = 0;
             FOR_AXES(last, k->rows >> first << first)
                 if (kernel_size(k, run) < l->teams) run |= axis_bit(last);
-            int64_t size = kernel_size(k, run);
-            if (size % l->teams || exact != (size == l->teams)) continue;
-            Kernel *shared = with_team_axis(k, run, l->teams);
-            if (claim_strides(l, shared)) return shared;
+            int64_t rest = kernel_size(k, run) / l->teams;
+            if (kernel_size(k, run) % l->teams || exact != (rest == 1) || rest > MAX_OWN_ROWS) continue;
+            for (int64_t inner = rest; inner; inner--) {
+                Kernel *shared = rest % inner ? NULL : with_team_axis(k, run, l->teams, inner);
+                if (shared && claim_strides(l, shared)) return shared;
+            }
         }
-    Kernel *whole = with_team_axis(k, 0, l->teams);
+    Kernel *whole = with_team_axis(k, 0, 1, 1);
     return claim_strides(l, whole) ? whole : NULL;
 }
 
