@@ -32,7 +32,7 @@ DTYPES = {
 }
 SHARED_NAMES = "exp log sqrt tanh sin cos abs einsum where cumsum"
 NUMPY_NAMES = (
-    "sum mean max min linalg zeros ones eye arange inf square maximum minimum sort stack concatenate pad"
+    "sum mean max min argmax roll linalg zeros ones eye arange inf square maximum minimum sort stack concatenate pad"
 )
 LAX_NAMES = "rsqrt erf conv top_k cond scan while_loop fori_loop"
 

@@ -43,17 +43,20 @@ static xj_status allocate_scratch(const xj_program *program, Frame *frame) {
     return status;
 }
 
-static xj_status find_interrupts(const xj_program *program, Frame *frame) {
+/* A GPU's two words for interrupts follow the plan's counters. */
+static xj_status allocate_counters(const xj_program *program, Frame *frame) {
     xj_device *device = program->device;
+    int64_t own = program->plan->counter_bytes;
+    bool watched = device->backend->watch && program->index[program->plan->steps.count].endless_before;
     frame->interrupts[0] = &device->interrupts;
     frame->interrupts[1] = &frame->interrupts_at_start;
-    if (!device->backend->watch || !program->index[program->plan->steps.count].endless_before) return XJ_OK;
+    if (!own && !watched) return XJ_OK;
     xj_status status =
-        allocate_block(device, &frame->stop_words, 2 * BUFFER_ALIGNMENT, "the program's scratch");
+        allocate_block(device, &frame->counters, own + 2 * BUFFER_ALIGNMENT, "the program's scratch");
     if (status) return status;
-    for (int i = 0; i < 2; i++)
-        frame->interrupts[i] = (char *)frame->stop_words.memory + i * BUFFER_ALIGNMENT;
-    return device->backend->zero(device_queue(device), frame->stop_words.memory, frame->stop_words.bytes);
+    for (int i = 0; watched && i < 2; i++)
+        frame->interrupts[i] = (char *)frame->counters.memory + own + i * BUFFER_ALIGNMENT;
+    return device->backend->zero(device_queue(device), frame->counters.memory, frame->counters.bytes);
 }
 
 xj_status frame_take(xj_program *program, Frame **frame) {
@@ -67,7 +70,7 @@ xj_status frame_take(xj_program *program, Frame **frame) {
     TRY_IN_KEPT_ARENA(status, arena) { *frame = frame_new(arena, program); }
     if (status) return status;
     status = allocate_scratch(program, *frame);
-    if (!status) status = find_interrupts(program, *frame);
+    if (!status) status = allocate_counters(program, *frame);
     if (status) frames_free(*frame);
     return status;
 }
@@ -96,7 +99,7 @@ void frames_free(Frame *first) {
             device_release(frame->device, frame->copies[i].memory, frame->copies[i].bytes);
         device_release(frame->device, frame->scratch.memory, frame->scratch.bytes);
         device_release(frame->device, frame->worker_memory.memory, frame->worker_memory.bytes);
-        device_release(frame->device, frame->stop_words.memory, frame->stop_words.bytes);
+        device_release(frame->device, frame->counters.memory, frame->counters.bytes);
         arena_free(frame->arena);
     }
 }
@@ -181,6 +184,7 @@ static void *address_of(const xj_program *program, const Frame *frame, const Bin
     switch (buffer.home) {
     case HOME_SCRATCH: return (char *)frame->scratch.memory + buffer.at;
     case HOME_CONSTANT: return (char *)program->constants.memory + buffer.at;
+    case HOME_COUNTERS: return (char *)frame->counters.memory + buffer.at;
     case HOME_INTERRUPTS: return frame->interrupts[buffer.at];
     case HOME_INPUT: return binding->ports[buffer.at];
     default: return binding->ports[program->plan->inputs.count + buffer.at];

@@ -31,14 +31,12 @@ typedef struct Frame {
     Arena *arena;
     xj_device *device;
     int port_count, recording_count;
-    Allocation scratch, worker_memory;
+    Allocation scratch, counters, worker_memory;
     char *worker_scratch; /* aligned, within worker_memory */
     Allocation
         *copies; /* by port: where it is staged if it is misaligned, or would be overwritten too soon */
-    void *
-        interrupts[2]; /* of HOME_INTERRUPTS: the device's count and the next; or on a GPU, in `stop_words` */
+    void *interrupts[2]; /* of HOME_INTERRUPTS: the device's count and the next; or on a GPU, in `counters` */
     unsigned interrupts_at_start;
-    Allocation stop_words;
     Binding bindings[BINDINGS_PER_FRAME];
     int oldest;
 

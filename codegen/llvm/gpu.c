@@ -75,6 +75,27 @@ Val gpu_atomic(Op op, Val pointer, Val x) {
                                           LLVMAtomicOrderingMonotonic, false));
 }
 
+static void fence(Builder *b) {
+    if (b->ptx) gpu_asm(b, NULL, "membar.gl;", "", NULL, 0, NULL, 0);
+}
+
+Val gpu_arrives_last(Val counter, int64_t count) {
+    Builder *b = counter.builder;
+    Val verdict = v_scratch(b, XJ_BOOL, 1, 1);
+    gpu_barrier(b);
+    IF(b, v_eq(gpu_thread(b), 0)) {
+        fence(b);
+        Val is_last = v_eq(gpu_atomic(OP_ADD, counter, VAL(1)), count - 1);
+        v_store(verdict, is_last);
+        IF(b, is_last) {
+            v_store(counter, v_int(b, XJ_U32, 0));
+            fence(b);
+        }
+    }
+    gpu_barrier(b);
+    return v_load(verdict, 1);
+}
+
 /* A pointer as its address, and a short vector as one word. */
 static Val as_register(Builder *b, Val x) {
     if (!x.builder) return val_as(b, x, x.type == XJ_I64 ? XJ_I32 : XJ_F32, 1);

@@ -22,6 +22,10 @@ Val gpu_ballot(Val test);
 /* Joins a 32- or 64-bit integer into memory by add, min, max, and or or. Returns what was there. */
 Val gpu_atomic(Op op, Val pointer, Val x);
 
+/* Whether this block is the last of `count` to get here with this u32 counter, which starts and ends at 0. It
+ * then sees what the others have stored. */
+Val gpu_arrives_last(Val counter, int64_t count);
+
 /* Inline PTX with side effects, in LLVM's syntax ("$0", "=f,r"). Pointers are passed as addresses: 32 bits
  * for shared memory, 64 for global. Give `results` their types beforehand. When emulated, it calls
  * `void emulate_<name>(const uint64_t *args, uint64_t *results)`, with host addresses for pointers. */

@@ -281,11 +281,30 @@ void emit_whole_nest(Builder *b, const Nest *n) {
     }
 }
 
-static void emit_task_again(Builder *b, const void *nest, Val task) {
+static void emit_task_of(Builder *b, const void *nest, Val task);
+
+static void fold_if_last(Builder *b, const Nest *n, Val task) {
+    int64_t spans = ceil_div(n->kernel->extents[AXIS_ROW], n->span), parts = n->kernel->extents[AXIS_PART];
+    Val span = take_coordinate(&task, spans);
+    span = v_add(v_mul(v_div(task, parts), spans), span);
+    IF(b, gpu_arrives_last(v_at(v_buffer(b, n->counters, XJ_U32, ACCESS_UPDATE), span), parts))
+        emit_task_of(b, n->folding, span);
+}
+
+static void emit_task_of(Builder *b, const void *nest, Val task) {
     const Nest *n = nest;
     Emitter e = {b, n, n->kernel, builder_arena(b)};
     Scope *top = begin_nest(&e);
     emit_task(&e, top, v_convert(task, top->wide));
+    if (n->folding) fold_if_last(b, n, task);
+}
+
+static const Nest *keep_nest(Arena *arena, const Nest *n) {
+    if (!n) return NULL;
+    Nest *kept = arena_copy(arena, n, sizeof *n);
+    kept->kernel = kernel_with_buffers(arena, n->kernel, NULL);
+    kept->folding = keep_nest(arena, n->folding);
+    return kept;
 }
 
 void launch_nest(Planner *p, const Nest *n) {
@@ -293,11 +312,16 @@ void launch_nest(Planner *p, const Nest *n) {
     const Kernel *k = n->kernel;
     Emitter e = {b, n, k, builder_arena(b)};
     Scope *top = begin_nest(&e);
-    FOR_TASKS(b, task) emit_task(&e, top, v_convert(task, top->wide));
+    FOR_TASKS(b, task) {
+        emit_task(&e, top, v_convert(task, top->wide));
+        if (n->folding) fold_if_last(b, n, task);
+    }
     /* The threads of a row have all read it before one stores its results only if they meet in a reduction.
      */
     bool in_step = !e.passes.count || e.passes.at[0].reduces.count || !e.row_stores.count;
-    if (e.passes.count <= 1 && in_step && !n->strip) offer_overwrites(p, k);
+    if (e.passes.count <= 1 && in_step && !n->strip)
+        offer_overwrites(p, b, k, n->folding ? n->folding->kernel : NULL);
+    if (n->folding) offer_overwrites(p, b, n->folding->kernel, nest_tasks(n->folding) > 1 ? k : NULL);
 
     const char *direction = n->down ? "down columns" : "along rows";
     const char *method =
@@ -306,10 +330,7 @@ void launch_nest(Planner *p, const Nest *n) {
         n->loop_count ? launch_of(k, k->extents[AXIS_PART], "reduce", method) : launch_of(k, 1, "map", NULL);
     launch.tasks = nest_tasks(n);
     launch.threads = nest_threads(n);
-    if (plan_would_merge(p, &launch)) {
-        Nest *kept = arena_copy(planner_arena(p), n, sizeof *n);
-        kept->kernel = kernel_with_buffers(planner_arena(p), k, NULL);
-        plan_may_merge(p, (TaskEmitter){emit_task_again, kept});
-    }
+    if (plan_would_merge(p, &launch))
+        plan_may_merge(p, (TaskEmitter){emit_task_of, keep_nest(planner_arena(p), n)});
     plan_end_kernel(p, b, launch);
 }

@@ -13,7 +13,7 @@
  */
 enum { AXIS_OUTER, AXIS_PART, AXIS_ROW, AXIS_LOOP };
 
-typedef struct {
+typedef struct Nest {
     Kernel *kernel;
     AxisTiling rows;
     int64_t span; /* of rows, for one task */
@@ -22,6 +22,11 @@ typedef struct {
     bool down;           /* lanes and neighbouring threads take rows, not positions along a loop */
     int64_t part_length; /* of the one loop, if each position along AXIS_PART takes a part of it; else 0 */
     int64_t strip; /* if not 0, a task goes over its rows again for each strip of this many of its part */
+
+    /* If not NULL, the block that ends a span's last part goes on to that span of this nest, which folds the
+     * parts. */
+    const struct Nest *folding;
+    BufferId counters; /* one for each span */
 } Nest;
 
 static inline int nest_threads(const Nest *n) {

@@ -1,6 +1,8 @@
 /* Splitting a reduction in two kernels: the first stores partial results, and the second folds them and runs
- * the epilogue. */
+ * the epilogue. On a GPU they are one launch, unless one block would take too long over the second. */
 #include "codegen/loops/nest.h"
+
+enum { MAX_FOLDING_STEPS = 16, FOLDING_COPIES = 4 };
 
 typedef struct {
     Copier copier;
@@ -77,8 +79,18 @@ void plan_in_parts(Planner *p, Nest n) {
     lay_out_by_part(&h.second, k->rows, AXIS_LOOP);
     share_out(&h, k);
     n.kernel = h.first.copier.to;
+    Nest folding = n;
+    AxisTiling *loop = &folding.loops[0];
+    int64_t steps = ceil_div(parts, loop->threads);
+    if (planner_target(p)->gpu && steps <= MAX_FOLDING_STEPS) {
+        folding.kernel = h.second.copier.to;
+        folding.part_length = 0;
+        *loop = (AxisTiling){AXIS_LOOP, 1, (int)MIN(steps, FOLDING_COPIES), loop->threads};
+        n.folding = &folding;
+        n.counters = plan_counters(p, nest_tasks(&folding));
+    }
     launch_nest(p, &n);
-    plan_reduce(p, h.second.copier.to);
+    if (!n.folding) plan_reduce(p, h.second.copier.to);
 }
 
 void plan_in_stages(Planner *p, const Kernel *k, AxisSet later) {

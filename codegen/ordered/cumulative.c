@@ -143,7 +143,7 @@ static void plan_walk(Planner *p, const Cumulative *c, const Walk *walk, bool on
         if (walk->along) accumulate_along(c, total, walk->team, &total);
         IF(b, v_eq(thread, 0)) v_store(total_at(c, walk, outer, block, span, ACCESS_WRITE), total);
     } else {
-        offer_overwrites(p, c->kernel);
+        offer_overwrites(p, b, c->kernel, NULL);
     }
     Launch launch = launch_of(c->kernel, 1, "cumulative",
                               only_totals   ? "totals each block"

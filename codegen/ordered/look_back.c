@@ -117,7 +117,7 @@ void plan_single_pass(Planner *p, const Cumulative *c) {
     Val slots = words ? v_at(all_slots, v_mul(row, words)) : NO_VAL;
     Val carry = before_warp(c, slots, tile, tiles, warp, running);
     for (int i = 0; i < vectors; i++) cumulative_store(c, scopes[i], cumulative_join(c, carry, x[i]));
-    offer_overwrites(p, c->kernel);
+    offer_overwrites(p, b, c->kernel, NULL);
     Launch launch = launch_of(c->kernel, 1, "cumulative", "along rows, in a single pass");
     launch.tasks = c->outer * tiles;
     launch.threads = BLOCK;

@@ -121,6 +121,7 @@ static void launch(TeamLoop *l, const Planner *inner, Census census, bool in_lan
     Launch launch = in_lanes ? emit_in_lanes(b, l) : emit_in_blocks(b, l);
     launch.skeleton = "loop";
     launch.polls = l->polls;
+    launch.resident_blocks = planner_target(l->p)->gpu; /* which has the driver optimise in full */
     launch.work = (int64_t)fmin(trips * (double)l->work * (double)l->teams, 1e18);
     launch.flops = (int64_t)fmin(iterations(l, l->loop, 1) * (double)census.flops, 1e18);
     plan_end_kernel(l->p, b, launch);

@@ -4,7 +4,7 @@
 #include "codegen/persistent/teams.h"
 
 enum {
-    BLOCK = 128,
+    BLOCK = 64,               /* a block lasts as long as its slowest thread */
     FOUR_REGISTER_WORK = 100, /* up to these a CPU takes several registers, so that their latencies overlap */
     TWO_REGISTER_WORK = 300,
     WANTED_TASKS = 32,

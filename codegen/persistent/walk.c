@@ -1,8 +1,10 @@
 /* The loops and branches of a persistent kernel. */
 #include "codegen/persistent/teams.h"
 
-/* Between two looks at the run's interrupts. */
-enum { POLL_WORK = 1 << 20 };
+enum {
+    POLL_WORK = 1 << 20, /* between two looks at the run's interrupts */
+    UNROLLED_WORK = 64,
+};
 
 static Val full_tank(const Walker *w) { return v_int(w->b, XJ_I32, POLL_WORK / w->l->work); }
 
@@ -20,6 +22,22 @@ static void leave_if_interrupted(Walker *w) {
     }
 }
 
+static void walk(Walker *w, int from, int to);
+
+/* The body is in a branch on the flag, where LLVM sees that a thread's selects on it are needless. */
+static void walk_iteration(Walker *w, int at) {
+    const Step *step = &w->l->steps[at];
+    walk(w, at + 1, step->middle);
+    IF(w->b, w->read_flag(w, step_array(w->l, at, 0))) {
+        walk(w, step->middle, step->end);
+        if_else(w->b);
+        break_if(v_bits(w->b, XJ_BOOL, true));
+    }
+}
+
+/* Of a while's iteration. */
+static int copies(const TeamLoop *l, int at) { return l->work <= UNROLLED_WORK && at == l->loop ? 4 : 1; }
+
 static void walk(Walker *w, int from, int to) {
     for (int at = from; at < to; at = w->l->steps[at].end) {
         const Step *step = &w->l->steps[at];
@@ -31,9 +49,7 @@ static void walk(Walker *w, int from, int to) {
         } else if (step->kind == STEP_WHILE) {
             FOR_RANGE(w->b, forever, 0, 1, 0) {
                 leave_if_interrupted(w);
-                walk(w, at + 1, step->middle);
-                break_if(v_not(w->read_flag(w, step_array(w->l, at, 0))));
-                walk(w, step->middle, step->end);
+                for (int i = 0; i < copies(w->l, at); i++) walk_iteration(w, at);
             }
         } else if (step->kind == STEP_BRANCH) {
             IF(w->b, w->read_flag(w, step_array(w->l, at, 0))) {

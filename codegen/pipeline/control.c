@@ -31,6 +31,7 @@ static BufferId *enter_loop(Planner *p, const Loop *loop) {
     for (int i = 0; i < loop->carries; i++) {
         inputs[i] = alias_of(p, loop->results[i]);
         p->values.at[inputs[i]].depth++;
+        p->values.at[inputs[i]].is_carry = true;
         if (loop->operands[i]) plan_copy(p, inputs[i], loop->operands[i]);
     }
     return inputs;
@@ -132,13 +133,40 @@ static bool plan_as_one_kernel(Planner *p, const Loop *loop, bool splits_batches
     return planned || (split && plan_as_one_kernel(p, loop, false));
 }
 
+/* The body computes the next test, which can then share its kernels; and the flag is the first carry. */
+static Loop rotate(Planner *p, const Loop *loop) {
+    int count = loop->body->inputs.count;
+    Graph *body = graph_new(p->arena), *test = graph_new(p->arena);
+    graph_output(test, NULL, graph_input(test, NULL, (Type){.dtype = XJ_BOOL}));
+    graph_input(body, NULL, (Type){.dtype = XJ_BOOL});
+    copy_inputs(test, loop->body);
+    Id *inputs = copy_inputs(body, loop->body), *next = arena_copy(p->arena, inputs, count * sizeof *inputs),
+       going;
+    replay(body, loop->body, inputs, next, NULL, NULL);
+    replay(body, loop->test, next, &going, NULL, NULL);
+    graph_output(body, NULL, going);
+    for (int i = 0; i < loop->carries; i++) graph_output(body, NULL, next[i]);
+
+    BufferId *operands = NEW(p->arena, BufferId, count + 1),
+             *results = NEW(p->arena, BufferId, loop->carries + 1);
+    plan_graph(p, loop->test, 0, loop->operands, operands);
+    results[0] = plan_temporary(p, 1);
+    memcpy(operands + 1, loop->operands, count * sizeof *operands);
+    memcpy(results + 1, loop->results, loop->carries * sizeof *results);
+    return (Loop){simplify(p->arena, body), test, 0, loop->carries + 1, operands, results};
+}
+
 static void plan_loop(Planner *p, const Loop *loop) {
     Loop own = *loop;
-    const Graph *each = p->splits_batches && loop->test ? test_of_each(p->arena, loop) : NULL;
-    if (each) own.test = each;
-    p->has_split |= each != NULL;
-    if (p->collects || p->fusion != XJ_FUSION_FULL || !plan_as_one_kernel(p, loop, true))
-        plan_iterations(p, &own);
+    if (p->collects) {
+        const Graph *each = p->splits_batches && loop->test ? test_of_each(p->arena, loop) : NULL;
+        if (each) own.test = each;
+        p->has_split |= each != NULL;
+    } else if (p->fusion == XJ_FUSION_FULL) {
+        if (plan_as_one_kernel(p, loop, true)) return;
+        if (loop->test && !loop->test->has_effects) own = rotate(p, loop);
+    }
+    plan_iterations(p, &own);
 }
 
 static Shape one_row(const Shape *stack) {

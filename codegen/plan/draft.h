@@ -39,6 +39,7 @@ typedef struct {
     Buffer buffer;
     int depth;       /* how many loops it is local to */
     int first, last; /* 0 if it is never used */
+    bool is_carry;   /* as an iteration finds it */
 } Lifetime;
 
 struct Planner {

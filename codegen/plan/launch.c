@@ -47,24 +47,28 @@ static bool *needs_of(const Kernel *k, Ref root) {
     return needs;
 }
 
-static bool is_only_load(const Kernel *k, Ref load) {
-    FOR_VALUES(ref, k)
-        if (ref != load && value_at(k, ref)->kind == VALUE_LOAD &&
-            value_at(k, ref)->buffer == value_at(k, load)->buffer)
-            return false;
-    return true;
+static int count_loads(const Kernel *k, BufferId buffer) {
+    int count = 0;
+    FOR_EACH(v, k->values) count += v->kind == VALUE_LOAD && v->buffer == buffer;
+    return count;
 }
 
-/* A GPU may delay a load until its first use, so the stored value must be among its users. */
-void offer_overwrites(Planner *p, const Kernel *k) {
+/* A GPU may delay a load from read-only memory until its first use, so the stored value must be among its
+ * users. A loop's carry is worth giving up that memory for, where every value is computed before any is
+ * stored. */
+void offer_overwrites(Planner *p, Builder *b, const Kernel *k, const Kernel *beside) {
     FOR_EACH(store, k->stores) {
         const bool *needs = needs_of(k, store->value);
+        bool stores_last = !(axes_of(k, store->index) & ~k->rows);
         FOR_VALUES(ref, k) {
             const Value *v = value_at(k, ref);
-            if (needs[ref] && v->kind == VALUE_LOAD && v->args[0] == store->index &&
-                dtype_bytes(v->dtype) == dtype_bytes(value_at(k, store->value)->dtype) &&
-                is_only_load(k, ref))
-                plan_may_overwrite(p, store->buffer, v->buffer);
+            if (v->kind != VALUE_LOAD || v->args[0] != store->index ||
+                dtype_bytes(v->dtype) != dtype_bytes(value_at(k, store->value)->dtype))
+                continue;
+            if (count_loads(k, v->buffer) > 1 || (beside && count_loads(beside, v->buffer))) continue;
+            if (!needs[ref] && !(stores_last && p->values.at[v->buffer].is_carry)) continue;
+            if (!needs[ref]) v_buffer(b, v->buffer, v->dtype, ACCESS_UPDATE);
+            plan_may_overwrite(p, store->buffer, v->buffer);
         }
     }
 }

@@ -9,8 +9,8 @@
 Launch launch_of(const Kernel *k, int64_t parts, const char *skeleton, const char *method);
 
 /* Tells the planner which of a kernel's inputs its stores may overwrite, where each position is visited once.
- */
-void offer_overwrites(Planner *p, const Kernel *k);
+ * `beside` is another that may run at the same time, or NULL. */
+void offer_overwrites(Planner *p, Builder *b, const Kernel *k, const Kernel *beside);
 
 /* Adds the kernel as it is, for a planner that collects. */
 void plan_collect(Planner *p, Kernel *k);

@@ -5,12 +5,12 @@
 #include "codegen/plan/planner.h"
 #include "ir/interpret.h"
 
-typedef enum { HOME_SCRATCH, HOME_CONSTANT, HOME_INPUT, HOME_OUTPUT, HOME_INTERRUPTS } Home;
+typedef enum { HOME_SCRATCH, HOME_CONSTANT, HOME_INPUT, HOME_OUTPUT, HOME_COUNTERS, HOME_INTERRUPTS } Home;
 
 /* A value, or several that follow each other in one memory. */
 typedef struct {
     Home home;
-    int64_t at; /* its offset in the scratch or the constants, or its port's index */
+    int64_t at; /* its offset in the scratch, the constants or the counters, or its port's index */
     int64_t bytes;
 } Buffer;
 
@@ -76,7 +76,7 @@ typedef struct {
     VEC(Buffer) buffers;
     VEC(Step) steps;
     VEC(PlanKernel) kernels;
-    int64_t scratch_bytes;
+    int64_t scratch_bytes, counter_bytes;
     Bytes constants;
     VEC(PlanCut) cuts; /* these do not outlast plan_pack */
 } Plan;

@@ -23,6 +23,12 @@ Planner *planner_new(Arena *arena, Plan *plan, const Target *target, xj_fusion f
     return p;
 }
 
+BufferId plan_counters(Planner *p, int64_t count) {
+    Buffer buffer = {HOME_COUNTERS, p->plan->counter_bytes, count * (int64_t)sizeof(uint32_t)};
+    p->plan->counter_bytes += round_up(buffer.bytes, BUFFER_ALIGNMENT);
+    return plan_buffer(p, buffer);
+}
+
 BufferId plan_interrupts(Planner *p, int which) {
     if (!p->interrupts[which])
         p->interrupts[which] = plan_buffer(p, (Buffer){HOME_INTERRUPTS, which, sizeof(uint32_t)});

@@ -12,6 +12,9 @@ Arena *planner_arena(const Planner *p); /* lasts until the plan is made */
 BufferId plan_temporary(Planner *p, int64_t bytes);
 BufferId plan_constant(Planner *p, const void *data, int64_t bytes);
 
+/* u32s that are 0 before a kernel runs, and that it must leave so. */
+BufferId plan_counters(Planner *p, int64_t count);
+
 /* One of two u32 that differ once the run is interrupted. */
 BufferId plan_interrupts(Planner *p, int which);
 

@@ -9,6 +9,7 @@ static void print_buffer(const Plan *plan, int index, Text *text) {
     switch (buffer.home) {
     case HOME_SCRATCH: text_printf(text, "scratch at %" PRId64 "\n", buffer.at); break;
     case HOME_CONSTANT: text_printf(text, "constant\n"); break;
+    case HOME_COUNTERS: text_printf(text, "counters\n"); break;
     case HOME_INTERRUPTS: text_printf(text, "a count of interrupts\n"); break;
     case HOME_INPUT: text_printf(text, "input %s\n", plan->inputs.at[buffer.at].name); break;
     case HOME_OUTPUT: text_printf(text, "output %s\n", plan->outputs.at[buffer.at].name); break;

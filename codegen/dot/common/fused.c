@@ -39,7 +39,7 @@ void dot_write(Builder *b, const Dot *dot, Place at, Val sums) {
     Scope *s = scope_of_sums(b, dot, at, sums);
     FOR_EACH(store, f->kernel->stores) scope_value(s, store->value);
     FOR_EACH(store, f->kernel->stores) scope_store(s, store, NO_VAL);
-    if (f->planner) offer_overwrites(f->planner, f->kernel);
+    if (f->planner) offer_overwrites(f->planner, b, f->kernel, NULL);
 }
 
 Kernel *dot_operand(const Dot *dot, Side side, bool along_k) {

@@ -3,10 +3,11 @@
 #include "codegen/llvm/gpu.h"
 
 enum {
-    MAX_PART = 1 << 15, /* of k: keeps a long sum blocked, at little cost in memory */
-    BAND_TILES = 8,     /* a wave of GPU blocks then covers a near square, which stays in L2 */
-    PARTS_AT_ONCE = 8,  /* loads in flight while parts are added */
-    FINISH_WIDTH = 128, /* vectors in a task of the second kernel */
+    MAX_PART = 1 << 15,           /* of k: keeps a long sum blocked, at little cost in memory */
+    BAND_TILES = 8,               /* a wave of GPU blocks then covers a near square, which stays in L2 */
+    PARTS_AT_ONCE = 8,            /* loads in flight while parts are added */
+    MAX_ADDED_IN_BLOCK = 1 << 15, /* elements: more would take one block longer than a launch */
+    FINISH_WIDTH = 128,           /* vectors in a task of the second kernel */
 };
 
 int fitting_size(int64_t extent, int least, int most) {
@@ -30,7 +31,10 @@ Tiling tiling_new(Planner *p, const Dot *dot, int64_t rows, int64_t columns, int
     Tiling t = {.dot = dot, .rows = rows, .columns = columns};
     t.depth = round_up(MIN(ceil_div(dot->k, MAX(parts, 1)), MAX_PART), step);
     t.parts = ceil_div(dot->k, t.depth);
-    if (t.parts > 1) t.partials = plan_temporary(p, t.parts * part_size(&t) * dtype_bytes(dot->accumulator));
+    if (t.parts == 1) return t;
+    t.partials = plan_temporary(p, t.parts * part_size(&t) * dtype_bytes(dot->accumulator));
+    if (planner_target(p)->gpu && t.parts * MIN(rows, dot->m) * MIN(columns, dot->n) <= MAX_ADDED_IN_BLOCK)
+        t.counters = plan_counters(p, tile_count(dot, rows, columns));
     return t;
 }
 
@@ -76,13 +80,9 @@ void tiling_write(Builder *b, const Tiling *t, const Task *task, Val row, Val co
                        aligned_lanes(sums.type, sums.lanes), NO_VAL);
 }
 
-static void add_parts(Builder *b, const Tiling *t, Val vector, int lanes) {
+static void add_parts_at(Builder *b, const Tiling *t, Place at, int lanes) {
     const Dot *dot = t->dot;
-    Place at = {.column = v_mul(take_coordinate(&vector, ceil_div(dot->n, lanes)), lanes),
-                .inside = dot->n % lanes == 0};
-    at.row = take_coordinate(&vector, dot->m);
-    at.batch = vector;
-
+    at.inside = dot->n % lanes == 0;
     int at_once = (int)MIN(t->parts, PARTS_AT_ONCE);
     Var total = var_new(v_splat(v_int(b, dot->accumulator, 0), lanes));
     FOR_RANGE(b, first, 0, t->parts, at_once) {
@@ -96,6 +96,28 @@ static void add_parts(Builder *b, const Tiling *t, Val vector, int lanes) {
         var_set(total, v_add(var_get(total), sum));
     }
     dot_write(b, dot, at, var_get(total));
+}
+
+static void add_parts(Builder *b, const Tiling *t, Val vector, int lanes) {
+    Place at = {.column = v_mul(take_coordinate(&vector, ceil_div(t->dot->n, lanes)), lanes)};
+    at.row = take_coordinate(&vector, t->dot->m);
+    at.batch = vector;
+    add_parts_at(b, t, at, lanes);
+}
+
+void tiling_end_task(Builder *b, const Tiling *t, const Task *task, int threads) {
+    if (!t->counters) return;
+    const Dot *dot = t->dot;
+    int lanes = aligned_lanes(dot->accumulator, 4);
+    Val down = v_add(v_mul(task->batch, ceil_div(dot->m, t->rows)), v_div(task->row, t->rows));
+    Val tile = v_add(v_mul(down, ceil_div(dot->n, t->columns)), v_div(task->column, t->columns));
+    IF(b, gpu_arrives_last(v_at(v_buffer(b, t->counters, XJ_U32, ACCESS_UPDATE), tile), t->parts)) {
+        FOR_RANGE(b, vector, gpu_thread(b), MIN(t->rows, dot->m) * t->columns / lanes, threads) {
+            Val row = vector, column = v_mul(take_coordinate(&row, t->columns / lanes), lanes);
+            Place at = {task->batch, v_add(task->row, row), v_add(task->column, column)};
+            IF(b, v_and(v_lt(at.row, dot->m), v_lt(at.column, dot->n))) add_parts_at(b, t, at, lanes);
+        }
+    }
 }
 
 static void plan_finish(Planner *p, const Tiling *t) {
@@ -132,5 +154,5 @@ void tiling_end(Planner *p, Builder *b, const Tiling *t, Launch launch) {
     if (t->parts > 1)
         launch.method = arena_printf(planner_arena(p), "%s, k in %d parts", launch.method, (int)t->parts);
     plan_end_kernel(p, b, launch);
-    if (t->parts > 1) plan_finish(p, t);
+    if (t->parts > 1 && !t->counters) plan_finish(p, t);
 }

@@ -1,5 +1,5 @@
 /* How a product is cut into tasks, on any machine: tiles of the result, times parts of k. The parts depend
- * on the shape and the target alone, and a second kernel adds them in order. */
+ * on the shape and the target alone, and they are added in order. */
 #pragma once
 
 #include "codegen/dot/common/dot.h"
@@ -9,6 +9,7 @@ typedef struct {
     int64_t rows, columns; /* of a tile */
     int64_t depth, parts;  /* how much of k a part has, and how many there are */
     BufferId partials;     /* [parts, batch, m, n], padded to whole tiles; only with several parts */
+    BufferId counters;     /* if not 0, a GPU's block that ends a tile's last part adds them */
 } Tiling;
 
 /* A tile's corner, and its range of k. */
@@ -33,7 +34,10 @@ Task tiling_task(Builder *b, const Tiling *tiling, Val index);
  * CPU its first lane must be inside the result. */
 void tiling_write(Builder *b, const Tiling *tiling, const Task *task, Val row, Val column, Val sums);
 
-/* Ends the kernel, filling in the launch's counts, and adds the second one if k has several parts. */
+/* A GPU's block of `threads` calls this once it has written its sums. */
+void tiling_end_task(Builder *b, const Tiling *tiling, const Task *task, int threads);
+
+/* Ends the kernel, filling in the launch's counts, and adds the second one if the parts of k need it. */
 void tiling_end(Planner *p, Builder *b, const Tiling *tiling, Launch launch);
 
 /* `index`, as an i64 if it or a coordinate of the product could outgrow an i32. */

@@ -230,6 +230,7 @@ void plan_fma_product(Planner *p, const Dot *dot) {
         Task task = tiling_task(b, &tiling, index);
         Val zero = v_int(b, XJ_I32, 0), shared = v_scratch(b, dot->accumulator, shared_size(&layout), 64);
         emit_block((FmaEmitter){b, &tiling, &task, layout, {zero, zero}, .shared = shared});
+        tiling_end_task(b, &tiling, &task, thread_count(&layout));
     }
     const char *method = arena_printf(planner_arena(p), "%s multiply-adds in %dx%d tiles",
                                       xj_dtype_name(dot->accumulator), rows, columns);

@@ -195,6 +195,7 @@ bool plan_tensor_product(Planner *p, const Dot *dot) {
     FOR_TASKS(b, index) {
         g.task = tiling_task(b, &g.tiling, index);
         emit_block(b, &g);
+        tiling_end_task(b, &g.tiling, &g.task, thread_count(l));
     }
     Arena *arena = planner_arena(p);
     const char *method = arena_printf(
