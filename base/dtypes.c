@@ -5,7 +5,14 @@
 
 #include <string.h>
 
-enum { DLPACK_INT = 0, DLPACK_UINT = 1, DLPACK_FLOAT = 2, DLPACK_BFLOAT = 4, DLPACK_BOOL = 6 };
+enum {
+    DLPACK_INT = 0,
+    DLPACK_UINT = 1,
+    DLPACK_FLOAT = 2,
+    DLPACK_BFLOAT = 4,
+    DLPACK_COMPLEX = 5,
+    DLPACK_BOOL = 6
+};
 
 /* NumPy has no bf16; ml_dtypes saves it as two opaque bytes. */
 // clang-format off
@@ -24,6 +31,8 @@ const DTypeInfo dtype_info[] = {
     [XJ_BF16] = {DTYPE_FLOAT,    2,  7, DLPACK_BFLOAT, {"bf16", "bfloat16", "bf16", "V2", "BF16"}},
     [XJ_F32]  = {DTYPE_FLOAT,    4, 23, DLPACK_FLOAT,  {"f32",  "float32",  "f32",  "f4", "F32"}},
     [XJ_F64]  = {DTYPE_FLOAT,    8, 52, DLPACK_FLOAT,  {"f64",  "float64",  "f64",  "f8", "F64"}},
+    [XJ_C64]  = {DTYPE_COMPLEX,  8,  0, DLPACK_COMPLEX, {"c64",  "complex64",  "complex<f32>", "c8",  "C64"}},
+    [XJ_C128] = {DTYPE_COMPLEX, 16,  0, DLPACK_COMPLEX, {"c128", "complex128", "complex<f64>", "c16", "C128"}},
 };
 // clang-format on
 

@@ -31,7 +31,8 @@ typedef struct {
 /* Each ends with an empty row. */
 extern const Function make_functions[], elementwise_functions[], neural_functions[], reduce_functions[],
     shape_functions[], index_functions[], contract_functions[], window_functions[], random_functions[],
-    linalg_functions[], transform_functions[], control_functions[], scope_functions[];
+    linalg_functions[], complex_functions[], fft_functions[], transform_functions[], control_functions[],
+    scope_functions[];
 
 /* A function, module, dtype or constant of the library, by its global name. */
 bool library_find(GraphBuilder *b, const char *name, Object *found);
@@ -76,7 +77,7 @@ DType array_dtype(Object x);
 const Shape *array_shape(Object x);
 static inline Type array_type(Object x) { return (Type){array_dtype(x), *array_shape(x)}; }
 static inline int array_rank(Object x) { return array_shape(x)->rank; }
-static inline bool array_is_weak(Object x) { return x.weak || x.kind == KIND_INT || x.kind == KIND_FLOAT; }
+static inline bool array_is_weak(Object x) { return x.weak || (is_number(x) && x.kind != KIND_BOOL); }
 
 /* A dtype, as promotion sees it. */
 typedef struct {
@@ -102,7 +103,9 @@ Object array_reshape(GraphBuilder *b, Object x, Shape shape);
 Object array_widen(GraphBuilder *b, Object x);
 Object array_narrow(GraphBuilder *b, Object x, Object like);
 
-Bits number_bits(Object x, DType dtype);
+Bits number_bits(Object x, DType dtype); /* of its real part */
+void number_store(Object x, DType dtype, void *array, int64_t index);
+Id number_id(Graph *g, Object x, DType dtype);
 Integer integer_min(DType dtype);
 Integer integer_max(DType dtype);
 
@@ -126,6 +129,7 @@ Object array_binary(GraphBuilder *b, Op op, Object x, Object y);
 Object array_where(GraphBuilder *b, Object condition, Object x, Object y);
 Object array_fma(GraphBuilder *b, Object x, Object y, Object z);
 Object array_divide(GraphBuilder *b, Object x, Object y); /* Python's `/` */
+Object array_abs_squared(GraphBuilder *b, Object x);
 static inline Object array_add(GraphBuilder *b, Object x, Object y) { return array_binary(b, OP_ADD, x, y); }
 static inline Object array_sub(GraphBuilder *b, Object x, Object y) { return array_binary(b, OP_SUB, x, y); }
 static inline Object array_mul(GraphBuilder *b, Object x, Object y) { return array_binary(b, OP_MUL, x, y); }
@@ -149,6 +153,12 @@ Id pad_along(Graph *g, Id x, Id fill, int axis, int64_t low, int64_t high, int64
 /* Element i along `axis` is x's element at indices[.., i, ..], which is clamped and never counted from the
  * end. The other axes of the two are equal. */
 Id gather_along(Graph *g, Id x, Id indices, int axis);
+
+/* ---- Fourier transforms, on nodes ---- */
+
+/* Between real numbers and their lowest frequencies. `n` is how many of the first lie along the axis. */
+Id real_fft(Graph *g, Id x, int axis);
+Id inverse_real_fft(Graph *g, Id spectrum, int axis, int64_t n);
 
 /* ---- Contractions and windows, on nodes of one type ---- */
 

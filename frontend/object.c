@@ -94,6 +94,7 @@ Phrase object_text(Object x) {
     case KIND_BOOL: return phrase_printf(x.integer ? "True" : "False");
     case KIND_INT: return integer_text(x.integer);
     case KIND_FLOAT: return phrase_printf("the float %g", x.real);
+    case KIND_COMPLEX: return phrase_printf("the complex %g%+gj", x.real, __imag__ x.complex_number);
     case KIND_STRING: return phrase_printf("the string \"%.100s\"", x.string);
     case KIND_TUPLE: return phrase_printf("a tuple of %d", x.items->count);
     case KIND_LIST: return phrase_printf("a list of %d", x.items->count);
@@ -123,14 +124,19 @@ int64_t as_int(Object x, const char *what) {
 }
 
 double as_real(Object x, const char *what) {
-    if (!is_number(x)) fail_argument(x, what, "a static number");
+    if (!is_real_number(x)) fail_argument(x, what, is_number(x) ? "real" : "a static number");
     return x.kind == KIND_FLOAT ? x.real : (double)x.integer;
+}
+
+double _Complex as_complex(Object x, const char *what) {
+    return x.kind == KIND_COMPLEX ? x.complex_number : as_real(x, what);
 }
 
 DType as_dtype(Object x, const char *what) {
     if (x.kind == KIND_DTYPE) return x.dtype;
     if (x.kind == KIND_FUNCTION && !strcmp(x.function->name, "int")) return XJ_I32;
     if (x.kind == KIND_FUNCTION && !strcmp(x.function->name, "float")) return XJ_F32;
+    if (x.kind == KIND_FUNCTION && !strcmp(x.function->name, "complex")) return XJ_C64;
     if (x.kind != KIND_STRING) fail_argument(x, what, "a type such as f32");
     DType dtype = dtype_named(x.string);
     if (!dtype && xj_dtype_parse(x.string, &dtype)) fail_again(XJ_INVALID_PROGRAM);

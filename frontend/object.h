@@ -23,14 +23,15 @@ typedef __int128 Integer;
 
 typedef enum {
     KIND_NONE,
-    KIND_BOOL,   /* integer: 0 or 1 */
-    KIND_INT,    /* integer */
-    KIND_FLOAT,  /* real */
-    KIND_STRING, /* string */
-    KIND_TUPLE,  /* items */
-    KIND_LIST,   /* items */
-    KIND_DICT,   /* dict */
-    KIND_SLICE,  /* items: start, stop and step, any of them None */
+    KIND_BOOL,    /* integer: 0 or 1 */
+    KIND_INT,     /* integer */
+    KIND_FLOAT,   /* real */
+    KIND_COMPLEX, /* complex_number */
+    KIND_STRING,  /* string */
+    KIND_TUPLE,   /* items */
+    KIND_LIST,    /* items */
+    KIND_DICT,    /* dict */
+    KIND_SLICE,   /* items: start, stop and step, any of them None */
     KIND_ELLIPSIS,
     KIND_DTYPE,    /* dtype */
     KIND_ARRAY,    /* graph, id, weak */
@@ -48,6 +49,7 @@ struct Object {
     union {
         Integer integer;
         double real;
+        double _Complex complex_number;
         const char *string;
         Items *items;
         Dict *dict;
@@ -92,6 +94,9 @@ struct Callable {
 static inline Object object_bool(bool truth) { return (Object){.kind = KIND_BOOL, .integer = truth}; }
 static inline Object object_int(Integer n) { return (Object){.kind = KIND_INT, .integer = n}; }
 static inline Object object_float(double x) { return (Object){.kind = KIND_FLOAT, .real = x}; }
+static inline Object object_complex(double _Complex z) {
+    return (Object){.kind = KIND_COMPLEX, .complex_number = z};
+}
 static inline Object object_string(const char *s) { return (Object){.kind = KIND_STRING, .string = s}; }
 static inline Object object_dtype(DType dtype) { return (Object){.kind = KIND_DTYPE, .dtype = dtype}; }
 static inline Object object_function(const Callable *f) {
@@ -101,7 +106,8 @@ static inline Object object_function(const Callable *f) {
 static inline bool is_none(Object x) { return x.kind == KIND_NONE; }
 static inline bool is_array(Object x) { return x.kind == KIND_ARRAY; }
 static inline bool is_whole(Object x) { return x.kind == KIND_BOOL || x.kind == KIND_INT; }
-static inline bool is_number(Object x) { return is_whole(x) || x.kind == KIND_FLOAT; }
+static inline bool is_real_number(Object x) { return is_whole(x) || x.kind == KIND_FLOAT; }
+static inline bool is_number(Object x) { return is_real_number(x) || x.kind == KIND_COMPLEX; }
 static inline bool is_sequence(Object x) { return x.kind == KIND_TUPLE || x.kind == KIND_LIST; }
 
 /* A tuple, list or slice that holds a copy of `at`; or, if that is NULL, so many Nones. */
@@ -127,7 +133,9 @@ _Noreturn void fail_argument(Object x, const char *what, const char *wanted);
 /* Each fails for an object of another kind, naming it as `what`. */
 int64_t as_int(Object x, const char *what);
 double as_real(Object x, const char *what);
-DType as_dtype(Object x, const char *what); /* also takes a type's name, and the functions int and float */
+double _Complex as_complex(Object x, const char *what);
+DType as_dtype(Object x,
+               const char *what); /* also takes a type's name, and the functions int, float and complex */
 Shape as_shape(Object x, const char *what); /* an int, or a sequence of them; any sign */
 
 /* What a slice picks from so many things. */

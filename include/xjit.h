@@ -50,7 +50,8 @@ void xj_set_warning_handler(void (*handler)(const char *message, void *user), vo
 /* Frees text that the library returned as a `char *`. */
 void xj_text_free(char *text);
 
-/* Element types. A bool takes one byte, 0 or 1. */
+/* Element types. A bool takes one byte, 0 or 1. A c64 is two f32s and a c128 two f64s, the real part first.
+ */
 typedef enum xj_dtype {
     XJ_DTYPE_DEFAULT,
     XJ_BOOL,
@@ -65,7 +66,9 @@ typedef enum xj_dtype {
     XJ_F16,
     XJ_BF16,
     XJ_F32,
-    XJ_F64
+    XJ_F64,
+    XJ_C64,
+    XJ_C128
 } xj_dtype;
 
 /* A type's short name ("f32"), and the bytes that one element takes. */
@@ -273,6 +276,13 @@ xj_value xj_erf(xj_value x);
 xj_value xj_erfc(xj_value x);
 xj_value xj_erfinv(xj_value x);
 
+/* The complex number x + iy; and the parts, the conjugate and the argument of one. */
+xj_value xj_complex(xj_value x, xj_value y);
+xj_value xj_real(xj_value x);
+xj_value xj_imag(xj_value x);
+xj_value xj_conj(xj_value x);
+xj_value xj_angle(xj_value x);
+
 /* The remainder with the sign of x. */
 xj_value xj_fmod(xj_value x, xj_value y);
 
@@ -365,6 +375,13 @@ xj_value xj_einsum(const char *subscripts, xj_values operands);
 /* Convolves x[N, C, ...] with kernel[O, C, ...]. The padding is "VALID" or "SAME". */
 xj_value xj_conv(xj_value x, xj_value kernel, xj_shape strides, const char *padding);
 
+/* The discrete Fourier transform along an axis, and its inverse. The last two go between `n` real numbers and
+ * their n / 2 + 1 lowest frequencies. xj_call reaches "fft.fftn" and the rest. */
+xj_value xj_fft_fft(xj_value x, int axis);
+xj_value xj_fft_ifft(xj_value x, int axis);
+xj_value xj_fft_rfft(xj_value x, int axis);
+xj_value xj_fft_irfft(xj_value x, int64_t n, int axis);
+
 /* Keys, which are u32[2]: one from a seed, `count` from one, and one from a key and an integer. */
 xj_value xj_random_key(xj_graph *graph, uint64_t seed);
 xj_value xj_random_split(xj_value key, int64_t count);
@@ -442,8 +459,9 @@ xj_status xj_custom_call(xj_graph *graph, const char *name, xj_custom_function f
 
 /* ---- Linear algebra ----
  *
- * These work on the last two axes, in f32 or f64, and are batched over the others. A matrix that is not
- * finite, or that a factorisation fails on, gives NaN and spoils no other in its batch.
+ * These work on the last two axes, in f32, f64, c64 or c128, and are batched over the others. A matrix that
+ * is not finite, or that a factorisation fails on, gives NaN and spoils no other in its batch. Of a complex
+ * matrix, a transpose here is the conjugate one, and the symmetric part the Hermitian one.
  */
 
 /* The determinant; and its sign and the logarithm of its size. A singular matrix has 0, and (0, -inf). */
@@ -466,6 +484,10 @@ xj_status xj_linalg_qr(xj_value a, bool complete, xj_value results[2]);
 /* The ascending eigenvalues of the symmetric part of `a`; xj_linalg_eigh adds its eigenvectors as columns. */
 xj_status xj_linalg_eigh(xj_value a, xj_value results[2]);
 xj_value xj_linalg_eigvalsh(xj_value a);
+
+/* The complex eigenvalues of any square matrix, in no order; xj_linalg_eig adds its right eigenvectors. */
+xj_status xj_linalg_eig(xj_value a, xj_value results[2]);
+xj_value xj_linalg_eigvals(xj_value a);
 
 /* The factors u, s (descending) and vt. `full_matrices` makes u and vt square. */
 xj_status xj_linalg_svd(xj_value a, bool full_matrices, xj_value results[3]);
@@ -493,7 +515,7 @@ typedef struct xj_offer {
      * ones are its members; of several archives, those that gave no other parameter its array. */
     bool loose;
     const char *archive; /* that a loose offer comes from. May be NULL. */
-    const char *refusal; /* with XJ_DTYPE_DEFAULT, why: "is complex, ...". May be NULL. */
+    const char *refusal; /* with XJ_DTYPE_DEFAULT, why: "is a structured array: ...". May be NULL. */
 } xj_offer;
 
 /* By default, StableHLO is known by a name that ends in .mlir, or by how the text begins. */
@@ -729,7 +751,7 @@ xj_status xj_file_open(const char *path, xj_file **file);
 void xj_file_close(xj_file *file);
 
 /* Its arrays, in order. That of a .npy file is named "". One that xjit cannot read, such as a pickled or a
- * complex one, has XJ_DTYPE_DEFAULT. Past the last: NULL, XJ_DTYPE_DEFAULT and a scalar's shape. */
+ * structured one, has XJ_DTYPE_DEFAULT. Past the last: NULL, XJ_DTYPE_DEFAULT and a scalar's shape. */
 int xj_file_count(const xj_file *file);
 const char *xj_file_name(const xj_file *file, int index);
 xj_dtype xj_file_dtype(const xj_file *file, int index);

@@ -8,7 +8,9 @@ Id ir_constant(Graph *g, Type type, const void *data) {
                      &(Attrs){.dtype = type.dtype, .shape = type.shape, .data = data});
 }
 
-Id ir_scalar(Graph *g, DType dtype, Bits bits) { return ir_constant(g, (Type){.dtype = dtype}, &bits); }
+Id ir_scalar(Graph *g, DType dtype, Bits bits) {
+    return ir_constant(g, (Type){.dtype = dtype}, (Bits[]){bits, 0}); /* the zeros are an imaginary part */
+}
 
 Id ir_splat(Graph *g, Type type, Bits bits) {
     return ir_broadcast(g, ir_scalar(g, type.dtype, bits), type.shape, XJ_SCALAR_SHAPE);
@@ -27,6 +29,44 @@ Id ir_convert(Graph *g, Id x, DType dtype) {
 
 Id ir_bitcast(Graph *g, Id x, DType dtype) {
     return graph_add(g, OP_BITCAST, &x, 1, &(Attrs){.dtype = dtype});
+}
+
+Id ir_reinterpret(Graph *g, Id x, Type type) {
+    if (node_at(g, x)->op == OP_REINTERPRET) x = node_at(g, x)->args[0];
+    if (dtype_of(g, x) == type.dtype && !is_complex(type.dtype)) return ir_reshape(g, x, type.shape);
+    return graph_add(g, OP_REINTERPRET, &x, 1, &(Attrs){.dtype = type.dtype, .shape = type.shape});
+}
+
+Id ir_real(Graph *g, Id x) { return is_complex(dtype_of(g, x)) ? ir_op(g, OP_REAL, x) : x; }
+Id ir_imag(Graph *g, Id x) {
+    return is_complex(dtype_of(g, x)) ? ir_op(g, OP_IMAG, x) : ir_full_like(g, x, 0);
+}
+
+Id ir_conj(Graph *g, Id x) {
+    if (!is_complex(dtype_of(g, x))) return x;
+    return ir_op(g, OP_COMPLEX, ir_real(g, x), ir_op(g, OP_NEG, ir_imag(g, x)));
+}
+
+Id ir_scale(Graph *g, Id x, Op op, Id real) {
+    if (!is_complex(dtype_of(g, x))) return ir_op(g, op, x, real);
+    return ir_op(g, OP_COMPLEX, ir_op(g, op, ir_real(g, x), real), ir_op(g, op, ir_imag(g, x), real));
+}
+
+Id ir_fft(Graph *g, Id x, int axis, bool inverse) {
+    return graph_add(g, OP_FFT, &x, 1, &(Attrs){.axis = axis, .reverse = inverse});
+}
+
+/* The angle is taken from the nearest quarter turn. */
+double _Complex unit_root(int64_t k, int64_t n) {
+    k = (k % n + n) % n;
+    int64_t quarters = (4 * k + n / 2) / n;
+    long double angle = M_PI_2l * (long double)(4 * k - quarters * n) / (long double)n;
+    double c = (double)cosl(angle), s = (double)sinl(angle), turning[] = {c, -s, -c, s};
+    return __builtin_complex(turning[quarters % 4], turning[(quarters + 1) % 4]);
+}
+
+Id ir_complex_constant(Graph *g, Type type, const double _Complex *values) {
+    return ir_convert(g, ir_constant(g, (Type){XJ_C128, type.shape}, values), type.dtype);
 }
 
 Id ir_rescaling(Graph *g, Id size) {
@@ -157,6 +197,37 @@ Id ir_cumulative(Graph *g, Id x, Combine combine, int axis, bool reverse) {
     return graph_add(g, OP_CUMULATIVE, &x, 1, &(Attrs){.combine = combine, .axis = axis, .reverse = reverse});
 }
 
+Id ir_product_by_halves(Graph *g, Id x, const Shape *axes) {
+    Shape result = without_axes(shape_of(g, x), *axes);
+    for (int i = 0; i < axes->rank; i++) {
+        int axis = (int)axes->dims[i];
+        for (int64_t length = shape_of(g, x)->dims[axis]; length != 1; length = shape_of(g, x)->dims[axis]) {
+            int64_t half = MAX(1, ceil_div(length, 2));
+            Shape even = *shape_of(g, x);
+            even.dims[axis] = 2 * half;
+            Id one = ir_full(g, (Type){.dtype = dtype_of(g, x)}, 1);
+            x = ir_pad(g, x, one, even, shape_filled(even.rank, 0), shape_filled(even.rank, 1));
+            Id low = ir_slice_axis(g, x, axis, 0, half);
+            x = ir_op(g, OP_MUL, low, ir_slice_axis(g, x, axis, half, half));
+        }
+    }
+    return ir_reshape(g, x, result);
+}
+
+Id ir_cumulative_by_doubling(Graph *g, Id x, const Attrs *attrs) {
+    Type type = type_of(g, x);
+    int64_t length = type.shape.dims[attrs->axis];
+    Id identity = ir_scalar(g, type.dtype, combine_identity(attrs->combine, type.dtype));
+    for (int64_t reach = 1; reach < length; reach *= 2) {
+        Shape starts = shape_filled(type.shape.rank, 0);
+        starts.dims[attrs->axis] = attrs->reverse ? 0 : reach;
+        Id earlier = ir_slice_axis(g, x, attrs->axis, attrs->reverse ? reach : 0, length - reach);
+        earlier = ir_pad(g, earlier, identity, type.shape, starts, shape_filled(starts.rank, 1));
+        x = ir_op(g, combine_op(attrs->combine), x, earlier);
+    }
+    return x;
+}
+
 Id ir_argsort(Graph *g, Id x, int64_t length, bool descending) {
     return graph_add(g, OP_ARGSORT, &x, 1, &(Attrs){.length = length, .reverse = descending});
 }
@@ -177,6 +248,6 @@ bool ir_is_splat(const Graph *g, Id x, Bits *bits) {
     for (int i = 0; i < MAX_VIEWS && op_class(node->op) == CLASS_VIEW && node->arg_count == 1; i++)
         node = node_at(g, node->args[0]);
     if (node->op != OP_CONSTANT || shape_size(node->shape) != 1) return false;
-    *bits = bits_load(node->dtype, node->attrs->data, 0);
-    return true;
+    *bits = bits_load(real_dtype(node->dtype), node->attrs->data, 0);
+    return !is_complex(node->dtype) || !bits_load(real_dtype(node->dtype), node->attrs->data, 1);
 }

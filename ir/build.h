@@ -14,6 +14,25 @@ Id ir_full_like(Graph *g, Id x, double value);
 Id ir_iota(Graph *g, Type type, int axis);
 Id ir_convert(Graph *g, Id x, DType dtype);
 Id ir_bitcast(Graph *g, Id x, DType dtype);
+Id ir_reinterpret(Graph *g, Id x, Type type);
+
+/* These take real numbers too. */
+Id ir_real(Graph *g, Id x);
+Id ir_imag(Graph *g, Id x);
+Id ir_conj(Graph *g, Id x);
+Id ir_scale(Graph *g, Id x, Op op, Id real); /* multiplies or divides each part */
+
+Id ir_fft(Graph *g, Id x, int axis, bool inverse);
+
+static inline int64_t least_factor(int64_t n) {
+    for (int64_t factor = 2; factor * factor <= n; factor++)
+        if (n % factor == 0) return factor;
+    return n;
+}
+
+/* exp(-2 pi i k / n), exact where it can be. */
+double _Complex unit_root(int64_t k, int64_t n);
+Id ir_complex_constant(Graph *g, Type type, const double _Complex *values);
 
 /* For floats that are not negative: a power of two that brings each to where sums of squares neither overflow
  * nor underflow. It is 1 for most, and has no derivative. */
@@ -40,9 +59,15 @@ Id ir_scatter(Graph *g, Id x, Id updates, const Id *indices, int count, int batc
 
 Id ir_reduce(Graph *g, Id x, Combine combine, Shape axes);
 Id ir_cumulative(Graph *g, Id x, Combine combine, int axis, bool reverse);
+
+/* The same two as trees of elementwise ops: a product by halves, and steps that each double how far back an
+ * element has seen. */
+Id ir_product_by_halves(Graph *g, Id x, const Shape *axes);
+Id ir_cumulative_by_doubling(Graph *g, Id x, const Attrs *attrs);
+
 Id ir_argsort(Graph *g, Id x, int64_t length, bool descending);
 Id ir_dot(Graph *g, Id a, Id b);            /* to the operands' type */
 Id ir_result(Graph *g, Id node, int index); /* `node` itself, if its op has one result */
 
-/* Whether every element of `x` is one constant, seen through views; if so, which. */
+/* Whether every element of `x` is one real constant, seen through views; if so, which. */
 bool ir_is_splat(const Graph *g, Id x, Bits *bits);

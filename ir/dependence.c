@@ -64,7 +64,7 @@ static Dependence analyse(Memo *memo, const Graph *g, const bool *inputs, Path p
             for (int i = 0; i < node->arg_count; i++) d.operands[id][i] = d.nodes[node->args[i]];
             mark_results(memo, g, id, path, d.operands[id], d.results[id]);
         } else if (path == THROUGH_DERIVATIVES) {
-            depends &= is_float(node->dtype) && !stops_derivatives(node->op);
+            depends &= is_inexact(node->dtype) && !stops_derivatives(node->op);
         }
         d.nodes[id] = depends;
     }

@@ -1,5 +1,6 @@
 /* Derivatives of single nodes. An op that is linear is its own jvp, and has a transpose for its vjp. Any
- * other has a jvp made of linear ops, and its vjp is the vjp of that. */
+ * other has a jvp made of linear ops, and its vjp is the vjp of that. As in JAX, a transpose does not
+ * conjugate: a cotangent c stands for the function that takes a tangent t to real(c t). */
 #include "ir/derivative.h"
 
 #include "ir/linalg.h"
@@ -37,8 +38,10 @@ static Id all_reduce_sum(Graph *g, Id x) {
 
 static bool is_linear(const Node *node) {
     Combine combine = node->attrs->combine;
-    return op_class(node->op) == CLASS_VIEW || combine == COMBINE_SUM || combine == COMBINE_SET ||
-           node->op == OP_CONVERT || node->op == OP_BARRIER || node->op == OP_ALL_GATHER;
+    Op op = node->op;
+    return op_class(op) == CLASS_VIEW || combine == COMBINE_SUM || combine == COMBINE_SET ||
+           op == OP_CONVERT || op == OP_BARRIER || op == OP_ALL_GATHER || op == OP_COMPLEX || op == OP_REAL ||
+           op == OP_IMAG || op == OP_REINTERPRET || op == OP_FFT;
 }
 
 /* ---- Forward ---- */
@@ -48,7 +51,7 @@ static Id linear_jvp(Graph *g, const Node *node, const Id *tangents) {
     Id *args = NEW(g->arena, Id, node->arg_count);
     for (int i = 0; i < node->arg_count; i++) {
         Type type = type_of(g, node->args[i]);
-        args[i] = is_float(type.dtype) ? or_zeros(g, tangents[i], type) : node->args[i];
+        args[i] = is_inexact(type.dtype) ? or_zeros(g, tangents[i], type) : node->args[i];
     }
     return add_like(g, node, args);
 }
@@ -100,48 +103,16 @@ static Id scatter_product_jvp(Graph *g, Id id, const Id *tangents) {
                        ir_op(g, OP_MUL, product, scatter_like(g, node, zeros, changes, COMBINE_SUM)));
 }
 
-/* A product as a tree of multiplications, whose derivatives are right at zeros too. */
-static Id product_by_halves(Graph *g, Id x, const Shape *axes) {
-    Shape result = without_axes(shape_of(g, x), *axes);
-    for (int i = 0; i < axes->rank; i++) {
-        int axis = (int)axes->dims[i];
-        for (int64_t length = shape_of(g, x)->dims[axis]; length != 1; length = shape_of(g, x)->dims[axis]) {
-            int64_t half = MAX(1, ceil_div(length, 2));
-            Shape even = *shape_of(g, x);
-            even.dims[axis] = 2 * half;
-            Id one = ir_full(g, (Type){.dtype = dtype_of(g, x)}, 1);
-            x = ir_pad(g, x, one, even, shape_filled(even.rank, 0), shape_filled(even.rank, 1));
-            Id low = ir_slice_axis(g, x, axis, 0, half);
-            x = ir_op(g, OP_MUL, low, ir_slice_axis(g, x, axis, half, half));
-        }
-    }
-    return ir_reshape(g, x, result);
-}
-
-/* A cumulative op as steps that each double how far back an element has seen. */
-static Id cumulative_by_doubling(Graph *g, Id x, const Attrs *attrs) {
-    Type type = type_of(g, x);
-    int64_t length = type.shape.dims[attrs->axis];
-    Id identity = ir_scalar(g, type.dtype, combine_identity(attrs->combine, type.dtype));
-    for (int64_t reach = 1; reach < length; reach *= 2) {
-        Shape starts = shape_filled(type.shape.rank, 0);
-        starts.dims[attrs->axis] = attrs->reverse ? 0 : reach;
-        Id earlier = ir_slice_axis(g, x, attrs->axis, attrs->reverse ? reach : 0, length - reach);
-        earlier = ir_pad(g, earlier, identity, type.shape, starts, shape_filled(starts.rank, 1));
-        x = ir_op(g, combine_op(attrs->combine), x, earlier);
-    }
-    return x;
-}
-
-/* The jvp of a product or cumulative node, through its expansion. */
+/* The jvp of a product or cumulative node, through its expansion, whose derivatives are right at zeros too.
+ */
 static Id expansion_jvp(Graph *g, const Node *node, Id tangent) {
     Arena *scratch = arena_new(g->arena);
     Graph *f = graph_new(scratch);
     adopt_origin(f, node);
     Id x = graph_input(f, NULL, type_of(g, node->args[0])), output, output_tangent;
     x = ir_convert(f, x, accumulator_dtype(node->dtype));
-    x = node->op == OP_REDUCE ? product_by_halves(f, x, &node->attrs->axes)
-                              : cumulative_by_doubling(f, x, node->attrs);
+    x = node->op == OP_REDUCE ? ir_product_by_halves(f, x, &node->attrs->axes)
+                              : ir_cumulative_by_doubling(f, x, node->attrs);
     graph_output(f, NULL, ir_convert(f, x, node->dtype));
     ir_jvp(g, f, node->args, &tangent, &output, &output_tangent);
     arena_free(scratch);
@@ -172,7 +143,7 @@ static Id single_jvp(Graph *g, Id id, const Id *tangents) {
             node->op == OP_DOT
                 ? add_like(g, node, (Id[]){i ? node->args[0] : tangents[0], i ? tangents[1] : node->args[1]})
                 : times_partial(g, id, i, tangents[i]);
-        sum = add_changes(g, sum, term);
+        sum = add_changes(g, sum, ir_convert(g, term, node->dtype));
     }
     return sum;
 }
@@ -265,7 +236,12 @@ static Id transpose_of(Graph *g, Id id, int operand, Id change) {
     const Attrs *attrs = node->attrs;
 
     switch (node->op) {
-    case OP_CONVERT: return ir_convert(g, change, dtype_of(g, node->args[0]));
+    case OP_CONVERT:
+    case OP_REAL: return ir_convert(g, change, dtype_of(g, node->args[0]));
+    case OP_IMAG: return ir_op(g, OP_COMPLEX, ir_full_like(g, change, 0), ir_op(g, OP_NEG, change));
+    case OP_COMPLEX: return operand ? ir_op(g, OP_NEG, ir_imag(g, change)) : ir_real(g, change);
+    case OP_REINTERPRET: return ir_conj(g, ir_reinterpret(g, ir_conj(g, change), type_of(g, node->args[0])));
+    case OP_FFT: return add_like(g, node, &change); /* its matrix is symmetric */
     case OP_BROADCAST:
         return ir_reduce(g, change, COMBINE_SUM, axes_other_than(&attrs->axes, node->shape->rank));
     case OP_RESHAPE: return ir_reshape(g, change, *shape_of(g, node->args[0]));

@@ -162,11 +162,12 @@ static Policy policy_of(const Graph *g, const Node *node) {
     OpClass class = op_class(node->op);
     if (class == CLASS_CONTROL || class == CLASS_LINALG) return g->policy;
     if (class == CLASS_LEAF || class == CLASS_CALL || class == CLASS_MARK) return (Policy){0};
-    DType operand = dtype_of(g, node->args[node->op == OP_SELECT]);
+    DType operand = real_dtype(dtype_of(g, node->args[node->op == OP_SELECT]));
+    DType result = real_dtype(node->dtype);
     Policy policy = {0};
     if (class == CLASS_DOT && is_float(operand)) policy.precision = g->policy.precision;
-    if (class != CLASS_VIEW && is_float(node->dtype)) policy.math = g->policy.math;
-    if (node->dtype == XJ_F32 || operand == XJ_F32) policy.compute = g->policy.compute;
+    if (class != CLASS_VIEW && is_float(result)) policy.math = g->policy.math;
+    if (result == XJ_F32 || operand == XJ_F32) policy.compute = g->policy.compute;
     return policy;
 }
 
@@ -177,6 +178,7 @@ static bool changes_nothing(const Graph *g, const Node *node) {
     switch (node->op) {
     case OP_CONVERT:
     case OP_BITCAST:
+    case OP_REINTERPRET:
     case OP_BROADCAST:
     case OP_RESHAPE:
     case OP_PAD:

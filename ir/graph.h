@@ -75,6 +75,10 @@ static inline const Shape *shape_of(const Graph *g, Id id) { return node_at(g, i
 static inline DType dtype_of(const Graph *g, Id id) { return node_at(g, id)->dtype; }
 static inline Type type_of(const Graph *g, Id id) { return (Type){dtype_of(g, id), *shape_of(g, id)}; }
 
+static inline bool involves_complex(const Graph *g, const Node *node) {
+    return is_complex(node->dtype) || (node->arg_count && is_complex(dtype_of(g, node->args[0])));
+}
+
 /* The graph lives in `arena`. A sub-graph must last as long as the nodes that hold it. */
 Graph *graph_new(Arena *arena);
 Graph *graph_new_inside(const Graph *g); /* a sub-graph, that starts with g's policy and place */

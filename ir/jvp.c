@@ -92,7 +92,7 @@ void ir_jvp(Graph *g, const Graph *f, const Id *inputs, const Id *tangents, Id *
                        .result_tangents = NEW(scratch, Id *, count)};
     bool *moving = NEW(scratch, bool, f->inputs.count);
     for (int i = 0; i < f->inputs.count; i++) {
-        moving[i] = tangents[i] && is_float(dtype_of(g, inputs[i]));
+        moving[i] = tangents[i] && is_inexact(dtype_of(g, inputs[i]));
         if (moving[i]) forward.tangents[f->inputs.at[i].id] = tangents[i];
     }
     forward.active = find_dependence(scratch, f, moving, THROUGH_DERIVATIVES);

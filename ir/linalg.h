@@ -6,7 +6,7 @@
 /* Whether it is a library's routine, which only lower_linalg makes. */
 static inline bool is_routine(Op op) {
     return op == OP_GETRF || op == OP_GESV || op == OP_TRSM || op == OP_POTRF || op == OP_GEQRF ||
-           op == OP_SYEVD || op == OP_GESVD;
+           op == OP_SYEVD || op == OP_GESVD || op == OP_GEQP3 || op == OP_GEEV;
 }
 
 enum { MAX_LINALG_RESULTS = 5 };
@@ -39,7 +39,8 @@ Id matrix_keep(Graph *g, MatrixPart region, Id x); /* zero outside it */
 Id matrix_eye(Graph *g, Type type);
 Id matrix_diagonal(Graph *g, Id x);
 Id matrix_corner(Graph *g, Id x, int64_t rows, int64_t columns); /* the top left one */
-Id matrix_mirror(Graph *g, Id x);                                /* symmetric, from the lower triangle */
+Id matrix_adjoint(Graph *g, Id x);                               /* the conjugate transpose */
+Id matrix_mirror(Graph *g, Id x);                                /* Hermitian, from the lower triangle */
 Id matrix_product(Graph *g, Id a, Id b);                         /* at full precision, whatever the policy */
 Id matrix_solve_triangular(Graph *g, Id a, Id b, bool lower, bool unit_diagonal);
 
@@ -57,3 +58,6 @@ Id lu_signed_pivots(Graph *g, Id factors, Id swaps);
 
 /* The first `columns` of the product of the Householder reflections that OP_GEQRF packs, transposed back. */
 Id householder_product(Graph *g, Id packed, Id scales, int64_t columns);
+
+/* That whole product, or its adjoint, times `x`. */
+Id householder_apply(Graph *g, Id packed, Id scales, Id x, bool adjoint);

@@ -28,6 +28,7 @@ static const uint32_t attrs_taken[OP_COUNT] = {
     [OP_REDUCE] = A(combine) | A(axes),
     [OP_CUMULATIVE] = A(combine) | A(axis) | A(reverse),
     [OP_ARGSORT] = A(length) | A(reverse),
+    [OP_FFT] = A(axis) | A(reverse),
     [OP_DOT] = A(dtype),
     [OP_SCAN] = A(carries) | A(scanned) | A(length) | A(reverse) | A(body),
     [OP_WHILE] = A(carries) | A(test) | A(body),
@@ -36,13 +37,16 @@ static const uint32_t attrs_taken[OP_COUNT] = {
     [OP_QR] = A(complete),
     [OP_EIGH] = A(vectors),
     [OP_SVD] = A(vectors) | A(complete),
+    [OP_EIG] = A(vectors) | A(complete),
     [OP_TRSM] = A(lower) | A(unit_diagonal),
     [OP_SYEVD] = A(vectors),
     [OP_GESVD] = A(vectors) | A(complete),
+    [OP_GEEV] = A(vectors) | A(complete),
     [OP_CUSTOM_CALL] = A(custom),
     [OP_ALL_REDUCE] = A(combine),
     [OP_ALL_GATHER] = A(length),
     [OP_RESULT] = A(index),
+    [OP_REINTERPRET] = A(dtype) | A(shape),
 };
 #undef A
 

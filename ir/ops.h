@@ -19,10 +19,25 @@ typedef enum {
 } OpClass;
 
 /* The element types that an op takes. */
-enum { BOOLS = 1, INTS = 2, FLOATS = 4, LOGICAL = BOOLS | INTS, NUMBERS = INTS | FLOATS, ANY = 7 };
+enum {
+    BOOLS = 1,
+    INTS = 2,
+    FLOATS = 4,
+    COMPLEX = 8,
+    LOGICAL = BOOLS | INTS,
+    REALS = INTS | FLOATS,
+    INEXACT = FLOATS | COMPLEX,
+    NUMBERS = REALS | COMPLEX,
+    ANY = BOOLS | NUMBERS,
+};
+
+static inline int dtype_set(DType t) {
+    return is_complex(t) ? COMPLEX : is_float(t) ? FLOATS : is_integer(t) ? INTS : BOOLS;
+}
 
 /* X(enum, name, arity (-1: any number), operand types, class, cost in simple instructions)
- * Operands of an elementwise op have one shape and, but for select's first, one type. */
+ * Operands of an elementwise op have one shape and, but for select's first, one type. Complex numbers are
+ * ordered by their real parts, and then by their imaginary ones. */
 // clang-format off
 #define OPS(X)                                                                                               \
     X(INPUT,      "input",      0, ANY,     LEAF,  0) /* dtype, shape, index: the graph's parameter */       \
@@ -30,19 +45,19 @@ enum { BOOLS = 1, INTS = 2, FLOATS = 4, LOGICAL = BOOLS | INTS, NUMBERS = INTS |
     X(IOTA,       "iota",       0, NUMBERS, LEAF,  0) /* dtype, shape, axis: the position along that axis */ \
     X(ON_GPU,     "on_gpu",     0, ANY,     LEAF,  0) /* a bool scalar, which compiling makes a constant */  \
     X(NEG,        "neg",        1, NUMBERS, EXACT, 1)                                                        \
-    X(ABS,        "abs",        1, NUMBERS, EXACT, 1)                                                        \
+    X(ABS,        "abs",        1, NUMBERS, EXACT, 1) /* of a complex number, a real one */                  \
     X(SIGN,       "sign",       1, NUMBERS, EXACT, 3) /* keeps NaN and the zeros */                          \
     X(FLOOR,      "floor",      1, FLOATS,  EXACT, 1)                                                        \
     X(CEIL,       "ceil",       1, FLOATS,  EXACT, 1)                                                        \
     X(ROUND,      "round",      1, FLOATS,  EXACT, 1) /* halves go to even */                                \
     X(TRUNC,      "trunc",      1, FLOATS,  EXACT, 1)                                                        \
-    X(SQRT,       "sqrt",       1, FLOATS,  EXACT, 8)                                                        \
+    X(SQRT,       "sqrt",       1, INEXACT, EXACT, 8)                                                        \
     X(NOT,        "invert",     1, LOGICAL, EXACT, 1)                                                        \
     X(ADD,        "add",        2, NUMBERS, EXACT, 1)                                                        \
     X(SUB,        "sub",        2, NUMBERS, EXACT, 1)                                                        \
     X(MUL,        "mul",        2, NUMBERS, EXACT, 1)                                                        \
     X(DIV,        "div",        2, NUMBERS, EXACT, 8) /* integers truncate; x / 0 has every bit set */       \
-    X(REM,        "rem",        2, NUMBERS, EXACT, 20) /* with the dividend's sign; integer x % 0 is x */    \
+    X(REM,        "rem",        2, REALS,   EXACT, 20) /* with the dividend's sign; integer x % 0 is x */    \
     X(MAX,        "max",        2, ANY,     EXACT, 2)                                                        \
     X(MIN,        "min",        2, ANY,     EXACT, 2)                                                        \
     X(AND,        "bit_and",    2, LOGICAL, EXACT, 1)                                                        \
@@ -54,35 +69,38 @@ enum { BOOLS = 1, INTS = 2, FLOATS = 4, LOGICAL = BOOLS | INTS, NUMBERS = INTS |
     X(NE,         "ne",         2, ANY,     EXACT, 1)                                                        \
     X(LT,         "lt",         2, ANY,     EXACT, 1)                                                        \
     X(LE,         "le",         2, ANY,     EXACT, 1)                                                        \
-    X(FMA,        "fma",        3, FLOATS,  EXACT, 1)                                                        \
+    X(FMA,        "fma",        3, INEXACT, EXACT, 1)                                                        \
     X(SELECT,     "select",     3, ANY,     EXACT, 1) /* (bool, if true, if false) */                        \
     X(CONVERT,    "convert",    1, ANY,     EXACT, 1) /* dtype */                                            \
-    X(BITCAST,    "bitcast",    1, NUMBERS, EXACT, 0) /* dtype, of the same width */                         \
+    X(BITCAST,    "bitcast",    1, REALS,   EXACT, 0) /* dtype, of the same width */                         \
+    X(COMPLEX,    "complex",    2, FLOATS,  EXACT, 0) /* of f32 or f64 parts */                              \
+    X(REAL,       "real",       1, COMPLEX, EXACT, 0)                                                        \
+    X(IMAG,       "imag",       1, COMPLEX, EXACT, 0)                                                        \
     X(THREEFRY0,  "threefry0",  4, INTS,    EXACT, 40) /* u32 (k0, k1, x0, x1): the first word */            \
     X(THREEFRY1,  "threefry1",  4, INTS,    EXACT, 40) /* the second word */                                 \
-    X(RSQRT,      "rsqrt",      1, FLOATS,  MATH,  16)                                                       \
+    X(RSQRT,      "rsqrt",      1, INEXACT, MATH,  16)                                                       \
     X(CBRT,       "cbrt",       1, FLOATS,  MATH,  40)                                                       \
-    X(EXP,        "exp",        1, FLOATS,  MATH,  17)                                                       \
-    X(EXP2,       "exp2",       1, FLOATS,  MATH,  17)                                                       \
-    X(EXPM1,      "expm1",      1, FLOATS,  MATH,  24)                                                       \
-    X(LOG,        "log",        1, FLOATS,  MATH,  24)                                                       \
-    X(LOG2,       "log2",       1, FLOATS,  MATH,  24)                                                       \
-    X(LOG10,      "log10",      1, FLOATS,  MATH,  24)                                                       \
-    X(LOG1P,      "log1p",      1, FLOATS,  MATH,  30)                                                       \
-    X(POW,        "pow",        2, FLOATS,  MATH,  80)                                                       \
-    X(SIN,        "sin",        1, FLOATS,  MATH,  40)                                                       \
-    X(COS,        "cos",        1, FLOATS,  MATH,  40)                                                       \
-    X(TAN,        "tan",        1, FLOATS,  MATH,  50)                                                       \
-    X(ASIN,       "asin",       1, FLOATS,  MATH,  30)                                                       \
-    X(ACOS,       "acos",       1, FLOATS,  MATH,  30)                                                       \
-    X(ATAN,       "atan",       1, FLOATS,  MATH,  30)                                                       \
+    X(EXP,        "exp",        1, INEXACT, MATH,  17)                                                       \
+    X(EXP2,       "exp2",       1, INEXACT, MATH,  17)                                                       \
+    X(EXPM1,      "expm1",      1, INEXACT, MATH,  24)                                                       \
+    X(LOG,        "log",        1, INEXACT, MATH,  24)                                                       \
+    X(LOG2,       "log2",       1, INEXACT, MATH,  24)                                                       \
+    X(LOG10,      "log10",      1, INEXACT, MATH,  24)                                                       \
+    X(LOG1P,      "log1p",      1, INEXACT, MATH,  30)                                                       \
+    X(POW,        "pow",        2, INEXACT, MATH,  80)                                                       \
+    X(SIN,        "sin",        1, INEXACT, MATH,  40)                                                       \
+    X(COS,        "cos",        1, INEXACT, MATH,  40)                                                       \
+    X(TAN,        "tan",        1, INEXACT, MATH,  50)                                                       \
+    X(ASIN,       "asin",       1, INEXACT, MATH,  30)                                                       \
+    X(ACOS,       "acos",       1, INEXACT, MATH,  30)                                                       \
+    X(ATAN,       "atan",       1, INEXACT, MATH,  30)                                                       \
     X(ATAN2,      "atan2",      2, FLOATS,  MATH,  45)                                                       \
-    X(SINH,       "sinh",       1, FLOATS,  MATH,  40)                                                       \
-    X(COSH,       "cosh",       1, FLOATS,  MATH,  30)                                                       \
-    X(TANH,       "tanh",       1, FLOATS,  MATH,  30)                                                       \
-    X(ASINH,      "asinh",      1, FLOATS,  MATH,  55)                                                       \
-    X(ACOSH,      "acosh",      1, FLOATS,  MATH,  50)                                                       \
-    X(ATANH,      "atanh",      1, FLOATS,  MATH,  45)                                                       \
+    X(SINH,       "sinh",       1, INEXACT, MATH,  40)                                                       \
+    X(COSH,       "cosh",       1, INEXACT, MATH,  30)                                                       \
+    X(TANH,       "tanh",       1, INEXACT, MATH,  30)                                                       \
+    X(ASINH,      "asinh",      1, INEXACT, MATH,  55)                                                       \
+    X(ACOSH,      "acosh",      1, INEXACT, MATH,  50)                                                       \
+    X(ATANH,      "atanh",      1, INEXACT, MATH,  45)                                                       \
     X(ERF,        "erf",        1, FLOATS,  MATH,  35)                                                       \
     X(ERFC,       "erfc",       1, FLOATS,  MATH,  50)                                                       \
     X(ERFINV,     "erfinv",     1, FLOATS,  MATH,  45)                                                       \
@@ -108,6 +126,8 @@ enum { BOOLS = 1, INTS = 2, FLOATS = 4, LOGICAL = BOOLS | INTS, NUMBERS = INTS |
     /* length, reverse: the i32 positions of the first `length` elements along the last axis, in stable      \
      * ascending order with NaN last (reverse: stable descending, NaN first) */                              \
     X(ARGSORT,    "argsort",    1, ANY,     ORDERED, 1)                                                      \
+    /* axis, reverse: the discrete Fourier transform, or its inverse, which divides by the length */         \
+    X(FFT,        "fft",        1, COMPLEX, ORDERED, 1)                                                      \
     /* (a[B.., M, K], b[B.., K, N]) of one type; dtype: that type or its accumulator's */                    \
     X(DOT,        "dot",        2, NUMBERS, DOT,   2)                                                        \
     /* (carries.., xs.., constants..); carries, scanned: how many of the first two; length, reverse;         \
@@ -117,32 +137,38 @@ enum { BOOLS = 1, INTS = 2, FLOATS = 4, LOGICAL = BOOLS | INTS, NUMBERS = INTS |
     X(WHILE,      "while_loop", -1, ANY,    CONTROL, 0)                                                      \
     /* (bool scalar, operands..); body, otherwise: (operands..) -> results.. */                              \
     X(COND,       "cond",      -1, ANY,     CONTROL, 0)                                                      \
-    /* Linear algebra is f32 or f64, and batched over equal leading axes. */                                 \
-    X(LU,         "lu",         1, FLOATS,  LINALG, 0) /* any shape: (factors, i32 zero-based row swaps) */  \
-    X(DET,        "det",        1, FLOATS,  LINALG, 0)                                                       \
-    X(SLOGDET,    "slogdet",    1, FLOATS,  LINALG, 0) /* (sign, log) */                                     \
-    X(SOLVE,      "solve",      2, FLOATS,  LINALG, 0) /* (a[.., N, N], b[.., N, K]) */                      \
-    X(TRIANGULAR_SOLVE, "triangular_solve", 2, FLOATS, LINALG, 0) /* likewise; lower, unit_diagonal */       \
-    X(CHOLESKY,   "cholesky",   1, FLOATS,  LINALG, 0) /* reads and gives the lower triangle */              \
-    X(QR,         "qr",         1, FLOATS,  LINALG, 0) /* complete: (q, r) */                                \
-    X(EIGH,       "eigh",       1, FLOATS,  LINALG, 0) /* vectors: (w) or (w, v), of the lower triangle */   \
-    X(SVD,        "svd",        1, FLOATS,  LINALG, 0) /* vectors, complete: (s) or (s, u, vt) */            \
+    /* Linear algebra is f32, f64, c64 or c128, and batched over equal leading axes. */                      \
+    X(LU,         "lu",         1, INEXACT, LINALG, 0) /* any shape: (factors, i32 zero-based row swaps) */  \
+    X(DET,        "det",        1, INEXACT, LINALG, 0)                                                       \
+    X(SLOGDET,    "slogdet",    1, INEXACT, LINALG, 0) /* (sign, log) */                                     \
+    X(SOLVE,      "solve",      2, INEXACT, LINALG, 0) /* (a[.., N, N], b[.., N, K]) */                      \
+    X(TRIANGULAR_SOLVE, "triangular_solve", 2, INEXACT, LINALG, 0) /* likewise; lower, unit_diagonal */      \
+    X(CHOLESKY,   "cholesky",   1, INEXACT, LINALG, 0) /* reads and gives the lower triangle */              \
+    X(QR,         "qr",         1, INEXACT, LINALG, 0) /* complete: (q, r) */                                \
+    X(EIGH,       "eigh",       1, INEXACT, LINALG, 0) /* vectors: (w) or (w, v), of the lower triangle */   \
+    X(SVD,        "svd",        1, INEXACT, LINALG, 0) /* vectors, complete: (s) or (s, u, vt) */            \
+    /* vectors, complete: complex (w), (w, right eigenvectors) or (w, right, left) */                        \
+    X(EIG,        "eig",        1, INEXACT, LINALG, 0)                                                       \
     /* The diagonal of lu, negated where rows were swapped: its product is the determinant. */               \
-    X(PIVOTS,     "pivots",     1, FLOATS,  LINALG, 0)                                                       \
+    X(PIVOTS,     "pivots",     1, INEXACT, LINALG, 0)                                                       \
     /* Library routines, which lower_linalg makes. Matrices are finite, not empty, and held transposed.      \
      * Each gives its operands as LAPACK overwrites them, then what is listed, then an i32: 0 on success. */ \
-    X(GETRF,      "getrf",      1, FLOATS,  LINALG, 0) /* one-based swaps */                                 \
-    X(GESV,       "gesv",       2, FLOATS,  LINALG, 0) /* one-based swaps */                                 \
-    X(TRSM,       "trsm",       2, FLOATS,  LINALG, 0) /* lower, unit_diagonal */                            \
-    X(POTRF,      "potrf",      1, FLOATS,  LINALG, 0)                                                       \
-    X(GEQRF,      "geqrf",      1, FLOATS,  LINALG, 0) /* the scales of the reflections */                   \
-    X(SYEVD,      "syevd",      1, FLOATS,  LINALG, 0) /* vectors: w */                                      \
-    X(GESVD,      "gesvd",      1, FLOATS,  LINALG, 0) /* vectors, complete: s or s, u, v; not wide */       \
+    X(GETRF,      "getrf",      1, INEXACT, LINALG, 0) /* one-based swaps */                                 \
+    X(GESV,       "gesv",       2, INEXACT, LINALG, 0) /* one-based swaps */                                 \
+    X(TRSM,       "trsm",       2, INEXACT, LINALG, 0) /* lower, unit_diagonal */                            \
+    X(POTRF,      "potrf",      1, INEXACT, LINALG, 0)                                                       \
+    X(GEQRF,      "geqrf",      1, INEXACT, LINALG, 0) /* the scales of the reflections */                   \
+    X(SYEVD,      "syevd",      1, INEXACT, LINALG, 0) /* vectors: w */                                      \
+    X(GESVD,      "gesvd",      1, INEXACT, LINALG, 0) /* vectors, complete: s or s, u, v; not wide */       \
+    X(GEQP3,      "geqp3",      2, NUMBERS, LINALG, 0) /* (a, i32 one-based columns); as geqrf */            \
+    /* vectors, complete: w, then the right and left vectors. For a real matrix, w is two rows of parts. */  \
+    X(GEEV,       "geev",       1, INEXACT, LINALG, 0)                                                       \
     X(CUSTOM_CALL, "custom_call", -1, ANY,  CALL,  0) /* custom: its results */                              \
     X(ALL_REDUCE, "all_reduce", -1, ANY,    CALL,  0) /* combine: a result for each operand */               \
     X(ALL_GATHER, "all_gather", 1, ANY,     CALL,  0) /* length, the world's size: [length, ..] */           \
     X(RANK,       "rank",       0, ANY,     CALL,  0) /* an i32 scalar */                                    \
     X(RESULT,     "result",     1, ANY,     MARK,  0) /* index: one of the several results of its operand */ \
+    X(REINTERPRET, "reinterpret", 1, NUMBERS, MARK, 0) /* dtype, shape: the same bytes */                    \
     X(BARRIER,    "barrier",    1, ANY,     MARK,  0)                                                        \
     X(STOP_GRADIENT, "stop_gradient", 1, ANY, MARK, 0)
 

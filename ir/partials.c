@@ -21,7 +21,8 @@ static Id root_near(Graph *g, Id y, Id square) {
 
 /* 1 - tanh(y)^2 would cancel. This is 4 e / (1 + e)^2, which holds for e = exp(2y) and for exp(-2y). */
 static Id tanh_slope(Graph *g, Id y) {
-    Id e = OF(EXP, MUL(OF(ABS, y), NUMBER(-2))), half_sum = OF(FMA, e, NUMBER(0.5), NUMBER(0.5));
+    Id size = is_complex(dtype_of(g, y)) ? OF(MAX, y, OF(NEG, y)) : OF(ABS, y);
+    Id e = OF(EXP, MUL(size, NUMBER(-2))), half_sum = OF(FMA, e, NUMBER(0.5), NUMBER(0.5));
     return DIV(e, MUL(half_sum, half_sum));
 }
 
@@ -75,10 +76,27 @@ static Id unary(Graph *g, Op op, Id x, Id y, Id t) {
     }
 }
 
+/* Likewise for a complex x, on the same side of each branch cut as y. */
+static Id complex_unary(Graph *g, Op op, Id x, Id y, Id t) {
+    if (op == OP_ABS) { /* forwards, the caller keeps the real part */
+        Id size = OF(SELECT, OF(EQ, y, NUMBER(0)), NUMBER(1), y);
+        return MUL(ir_convert(g, t, dtype_of(g, x)), ir_scale(g, ir_conj(g, x), OP_DIV, size));
+    }
+    switch (op) {
+    case OP_ASIN: return DIV(t, OF(COS, y));
+    case OP_ACOS: return OF(NEG, DIV(t, OF(SIN, y)));
+    case OP_ASINH: return DIV(t, OF(COSH, y));
+    case OP_ACOSH: return DIV(t, OF(SINH, y));
+    case OP_ATAN: return DIV(t, OF(FMA, x, x, NUMBER(1)));
+    default: return unary(g, op, x, y, t);
+    }
+}
+
 /* b a^(b - 1). It is b y / a where b - 1 would round, or the power alone might overflow; at 0 and infinity,
  * b / a has the same limits. 0 ** 0 is flat. */
 static Id power_by_base(Graph *g, Id a, Id b, Id y) {
     Id one = NUMBER(1), zero_base = OF(EQ, a, NUMBER(0)), lower = SUB(b, one);
+    if (is_complex(dtype_of(g, y))) return MUL(b, OF(POW, a, OF(SELECT, OF(EQ, b, NUMBER(0)), b, lower)));
     Id at_end = OF(OR, zero_base, OF(EQ, OF(ABS, a), NUMBER(INFINITY)));
     Id small = OF(AND, OF(LT, NUMBER(-1), b), OF(LT, b, NUMBER(0.5)));
     Id large = OF(LT, NUMBER(ldexp(1, fraction_bits(dtype_of(g, y)))), OF(ABS, b));
@@ -97,7 +115,7 @@ static Id power_by_exponent(Graph *g, Id a, Id y) {
 /* t times the derivative of y, which is the op of `args`, by one of them. */
 static Id partial(Graph *g, Op op, const Id *args, Id y, int operand, Id t) {
     Id a = args[0];
-    if (op_info[op].arity == 1) return unary(g, op, a, y, t);
+    if (op_info[op].arity == 1) return (is_complex(dtype_of(g, a)) ? complex_unary : unary)(g, op, a, y, t);
     bool first = operand == 0;
     Id b = args[1], own = first ? a : b, other = first ? b : a;
     switch (op) {

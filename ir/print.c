@@ -49,7 +49,7 @@ static bool is_free_name(const char *name) {
     static const char taken[] =
         " False None True and as assert async await break class continue def del elif else except finally for"
         " from global if import in is lambda nonlocal not or pass raise return try while with yield prim inf"
-        " nan bool i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 ";
+        " nan bool i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 c64 c128 ";
     char word[16];
     snprintf(word, sizeof word, " %s ", name);
     return name[0] > '9' && !name[strspn(name, letters)] && (strlen(name) > 8 || !strstr(taken, word)) &&
@@ -74,8 +74,8 @@ static bool has_literal(DType dtype, Bits bits) {
 }
 
 static void print_data(Text *text, const Attrs *attrs) {
-    DType dtype = attrs->dtype;
-    int64_t count = shape_size(&attrs->shape);
+    DType dtype = real_dtype(attrs->dtype);
+    int64_t count = shape_size(&attrs->shape) * dtype_parts(attrs->dtype);
     bool listed = count <= MAX_LISTED_ELEMENTS;
     for (int64_t i = 0; listed && i < count; i++)
         listed = has_literal(dtype, bits_load(dtype, attrs->data, i));

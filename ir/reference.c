@@ -1,5 +1,6 @@
 /* A plain loop for each primitive that turns arrays into one array. Sums, products and dots of floats are
  * accumulated in f64. */
+#include "ir/build.h"
 #include "ir/interpret.h"
 
 #include <math.h>
@@ -300,6 +301,42 @@ static void run_argsort(Work *w) {
     }
 }
 
+/* Cooley and Tukey's recursion, by the least factor of `n`. roots[k * stride] is the kth of the nth roots
+ * of 1. */
+static void transform(double _Complex *to, const double _Complex *from, int64_t n, int64_t stride,
+                      const double _Complex *roots, double _Complex *spare) {
+    *to = *from;
+    if (n == 1) return;
+    int64_t radix = least_factor(n), rest = n / radix;
+    for (int64_t j = 0; j < radix; j++)
+        transform(spare + j * rest, from + j * stride, rest, stride * radix, roots, to + j * rest);
+    for (int64_t k = 0; k < n; k++) {
+        to[k] = spare[k % rest];
+        for (int64_t j = 1; j < radix; j++) to[k] += spare[j * rest + k % rest] * roots[j * k % n * stride];
+    }
+}
+
+static void run_fft(Work *w) {
+    const Node *node = w->node;
+    DType part = real_dtype(node->dtype);
+    int64_t n = node->shape->dims[node->attrs->axis];
+    double _Complex *line = temporary(w, 4 * n, sizeof *line), *found = line + n, *roots = found + n;
+    for (int64_t k = 0; k < n; k++) roots[k] = unit_root(node->attrs->reverse ? -k : k, n);
+    Cursor from = line_cursor(node->shape, XJ_SHAPE(node->attrs->axis)), to = from;
+    double divisor = node->attrs->reverse ? (double)n : 1;
+    for (int64_t left = shape_size(node->shape); left; left -= n) {
+        for (int64_t i = 0, at = 0; i < 2 * n; i++) {
+            at = i % 2 ? at + 1 : 2 * next_offset(&from);
+            ((double *)line)[i] = bits_as_real(part, bits_load(part, w->operands[0], at));
+        }
+        transform(found, line, n, 1, roots, roots + n);
+        for (int64_t i = 0, at = 0; i < 2 * n; i++) {
+            at = i % 2 ? at + 1 : 2 * next_offset(&to);
+            bits_store(part, w->result, at, bits_of_real(part, ((double *)found)[i] / divisor));
+        }
+    }
+}
+
 /* ---- Dot ---- */
 
 typedef union {
@@ -350,6 +387,7 @@ static void run(Work *w) {
     case OP_REDUCE: run_reduce(w); break;
     case OP_CUMULATIVE: run_cumulative(w); break;
     case OP_ARGSORT: run_argsort(w); break;
+    case OP_FFT: run_fft(w); break;
     case OP_DOT: run_dot(w); break;
     default: REQUIRE(is_elementwise(node->op)); run_elementwise(w);
     }

@@ -256,6 +256,7 @@ static Id replacement(Simplifier *s, Id id) {
     const Node *node = node_at(g, id);
     if (has_several_results(node->op) || node->op == OP_INPUT) return 0;
     if (!shape_size(node->shape)) return ir_constant(g, type_of(g, id), NULL);
+    if (involves_complex(g, node)) return 0;
     Id found = fold(s, id);
     if (found) return found;
     if (op_class(node->op) == CLASS_VIEW) return simplify_view(s, node);

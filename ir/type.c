@@ -210,7 +210,7 @@ static Bits saturate(DType dtype, double value) {
 }
 
 Bits bits_of_real(DType dtype, double value) {
-    switch (dtype) {
+    switch (real_dtype(dtype)) {
     case XJ_F64: return (Double){.real = value}.bits;
     case XJ_F32: return (Single){.real = (float)value}.bits;
     case XJ_F16:
@@ -222,19 +222,19 @@ Bits bits_of_real(DType dtype, double value) {
 
 /* Rounding to odd on the way keeps a second rounding, to a narrower type, from changing the answer. */
 static Bits float_of_integer(DType dtype, uint64_t magnitude, bool negative) {
-    if (dtype != XJ_F64 && magnitude >> 53)
+    if (real_dtype(dtype) != XJ_F64 && magnitude >> 53)
         magnitude = (magnitude & ~0x7ffULL) | (magnitude & 0x7ff ? 0x800 : 0);
     return bits_of_real(dtype, negative ? -(double)magnitude : (double)magnitude);
 }
 
 Bits bits_of_int(DType dtype, int64_t value) {
-    if (is_float(dtype))
+    if (is_inexact(dtype))
         return float_of_integer(dtype, value < 0 ? -(uint64_t)value : (uint64_t)value, value < 0);
     return dtype == XJ_BOOL ? value != 0 : wrap(dtype, value);
 }
 
 double bits_as_real(DType dtype, Bits bits) {
-    switch (dtype) {
+    switch (real_dtype(dtype)) {
     case XJ_F64: return (Double){.bits = bits}.real;
     case XJ_F32: return (Single){.bits = (uint32_t)bits}.real;
     case XJ_F16:
@@ -244,14 +244,14 @@ double bits_as_real(DType dtype, Bits bits) {
 }
 
 int64_t bits_as_int(DType dtype, Bits bits) {
-    if (is_float(dtype)) return (int64_t)bits_convert(bits, dtype, XJ_I64);
+    if (is_inexact(dtype)) return (int64_t)bits_convert(bits, dtype, XJ_I64);
     int spare = is_signed(dtype) ? 64 - 8 * dtype_bytes(dtype) : 0;
     return (int64_t)(bits << spare) >> spare;
 }
 
 Bits bits_convert(Bits bits, DType from, DType to) {
     if (from == to) return bits;
-    if (is_float(from)) return bits_of_real(to, bits_as_real(from, bits));
-    if (from == XJ_U64 && is_float(to)) return float_of_integer(to, bits, false);
+    if (is_inexact(from)) return bits_of_real(to, bits_as_real(from, bits));
+    if (from == XJ_U64 && is_inexact(to)) return float_of_integer(to, bits, false);
     return bits_of_int(to, bits_as_int(from, bits));
 }

@@ -39,7 +39,8 @@ Type row_of(Type type); /* without its first axis */
 bool type_equal(Type a, Type b);
 Phrase type_text(DType dtype, const Shape *shape); /* "f32[4, 8]" */
 
-/* One element, as its bytes in memory, zero-extended. */
+/* One element, as its bytes in memory, zero-extended. For a complex type they stand for a real number, and
+ * are those of its real_dtype; so such elements are loaded and stored a part at a time. */
 typedef uint64_t Bits;
 
 Bits bits_load(DType dtype, const void *array, int64_t index);

@@ -29,10 +29,12 @@ static Type stacked(int64_t length, Type type) {
 static void need_kind(const NewNode *d, int takes, DType dtype) {
     static const char *const names[] = {[INTS] = "integers",
                                         [FLOATS] = "floats",
+                                        [COMPLEX] = "complex numbers",
                                         [LOGICAL] = "bools or integers",
+                                        [REALS] = "integers or floats",
+                                        [INEXACT] = "floats or complex numbers",
                                         [NUMBERS] = "integers or floats"};
-    int kind = is_float(dtype) ? FLOATS : is_integer(dtype) ? INTS : BOOLS;
-    NEED(d, takes & kind, "takes %s, not %s", names[takes], xj_dtype_name(dtype));
+    NEED(d, takes & dtype_set(dtype), "takes %s, not %s", names[takes], xj_dtype_name(dtype));
 }
 
 static void need_same_dtype(const NewNode *d, int i, int j) {
@@ -97,9 +99,15 @@ DType elementwise_dtype(const Graph *g, Op op, const Id *args, int count, const 
     case OP_THREEFRY1:
         NEED(d, last->dtype == XJ_U32, "takes u32, not %s", xj_dtype_name(last->dtype));
         return XJ_U32;
+    case OP_ABS:
+    case OP_REAL:
+    case OP_IMAG: return real_dtype(last->dtype);
+    case OP_COMPLEX:
+        NEED(d, dtype_bytes(last->dtype) >= 4, "takes f32 or f64, not %s", xj_dtype_name(last->dtype));
+        return complex_dtype(last->dtype);
     case OP_CONVERT: return checked_type(attrs->dtype, *last->shape).dtype;
     case OP_BITCAST:
-        need_kind(d, NUMBERS, checked_type(attrs->dtype, *last->shape).dtype);
+        need_kind(d, REALS, checked_type(attrs->dtype, *last->shape).dtype);
         NEED(d, dtype_bytes(attrs->dtype) == dtype_bytes(last->dtype),
              "needs types of one width, not %s and %s", xj_dtype_name(last->dtype),
              xj_dtype_name(attrs->dtype));
@@ -133,6 +141,14 @@ static Type reshape_type(const NewNode *d) {
     NEED(d, shape_size(&x.shape) == shape_size(&type.shape),
          "cannot turn %s into %s: %" PRId64 " elements are not %" PRId64, text_of(x).at, text_of(type).at,
          shape_size(&x.shape), shape_size(&type.shape));
+    return type;
+}
+
+static Type reinterpret_type(const NewNode *d) {
+    Type x = operand(d, 0), type = checked_type(d->attrs->dtype, d->attrs->shape);
+    need_kind(d, NUMBERS, type.dtype);
+    NEED(d, type_bytes(x.dtype, &x.shape) == type_bytes(type.dtype, &type.shape),
+         "needs arrays of as many bytes, not %s and %s", text_of(x).at, text_of(type).at);
     return type;
 }
 
@@ -229,6 +245,10 @@ static void need_combine(const NewNode *d, DType dtype) {
     if (combine == COMBINE_ARGMIN || combine == COMBINE_ARGMAX) allowed = d->op == OP_REDUCE;
     NEED(d, allowed, "cannot combine by \"%s\"", combine_name(combine));
     if (combine != COMBINE_SET) need_kind(d, op_info[combine_op(combine)].takes, dtype);
+    if (d->op == OP_SCATTER) allowed = combine != COMBINE_MIN && combine != COMBINE_MAX;
+    if (d->op == OP_ALL_REDUCE) allowed = combine == COMBINE_SUM;
+    NEED(d, !is_complex(dtype) || (allowed && !is_arg_reduce(combine)),
+         "cannot take the %s of complex numbers: use their abs, or their real parts", combine_name(combine));
 }
 
 static Type scatter_type(const NewNode *d) {
@@ -390,7 +410,9 @@ Type node_type(const Graph *g, Op op, const Id *args, int count, const Attrs *at
     case OP_REDUCE: return reduce_type(d);
     case OP_CUMULATIVE: return cumulative_type(d);
     case OP_ARGSORT: return argsort_type(d);
+    case OP_FFT: need_axis(d, attrs->axis, operand(d, 0)); return operand(d, 0);
     case OP_DOT: return dot_type(d);
+    case OP_REINTERPRET: return reinterpret_type(d);
     case OP_ON_GPU: return (Type){.dtype = XJ_BOOL};
     case OP_RANK: return (Type){.dtype = XJ_I32};
     case OP_ALL_GATHER: return stacked(attrs->length, operand(d, 0));

@@ -159,7 +159,7 @@ static void batch_condition(Batcher *b, Batched n, Id *results) {
     for (int side = 0; side < 2; side++) {
         for (int i = 0; i < count; i++) {
             Id x = inputs[i] = n.args[i + 1];
-            if (!n.mapped[i + 1] || !is_float(dtype_of(g, x))) continue;
+            if (!n.mapped[i + 1] || !is_inexact(dtype_of(g, x))) continue;
             Id still = ir_op(g, OP_STOP_GRADIENT, x);
             inputs[i] = select_rows(g, n.args[0], side ? still : x, side ? x : still);
         }

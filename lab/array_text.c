@@ -10,6 +10,7 @@ enum { ABRIDGE_OVER = 1000, EDGE_ITEMS = 3, LINE_WIDTH = 75, MAX_DECIMALS = 8 };
 
 typedef struct {
     Type type;
+    int parts; /* of an element, each of type.dtype; offsets count these */
     Shape strides;
     const void *elements;
     bool json, abridged, scientific;
@@ -60,7 +61,7 @@ static int64_t next_shown(const Printer *p, int axis, int64_t index) {
 
 static void visit_shown(Printer *p, int axis, int64_t offset, void (*visit)(Printer *, int64_t offset)) {
     if (axis == p->type.shape.rank) {
-        visit(p, offset);
+        for (int part = 0; part < p->parts; part++) visit(p, offset + part);
         return;
     }
     for (int64_t i = 0; i < p->type.shape.dims[axis]; i = next_shown(p, axis, i))
@@ -104,16 +105,23 @@ static void choose_layout(Printer *p) {
     visit_shown(p, 0, 0, measure_width);
 }
 
+/* An imaginary part has a sign and a j as well. */
+static int element_width(const Printer *p) { return p->parts * (p->whole_width + tail_width(p) + 2) - 2; }
+
 static void print_element(Printer *p, int64_t offset) {
-    Phrase text = element_text(p, offset);
-    int before = p->json ? 0 : p->whole_width - whole_width(p, text.at);
-    int width = p->json ? 0 : p->whole_width + tail_width(p) - before;
-    text_printf(&p->text, "%*s%-*s", before, "", width, text.at);
+    Phrase text = element_text(p, offset), im = p->parts > 1 ? element_text(p, offset + 1) : (Phrase){""};
+    bool aligned = !p->json && p->type.shape.rank;
+    int before = aligned ? p->whole_width - whole_width(p, text.at) : 0;
+    int width = aligned ? p->whole_width + tail_width(p) - before : 0;
+    if (*im.at && p->json) text = phrase_printf("[%s, %s]", text.at, im.at);
+    if (*im.at && !p->json)
+        text = phrase_printf("%-*s%s%sj", width, text.at, *im.at == '-' ? "" : "+", im.at);
+    text_printf(&p->text, "%*s%-*s", before, "", aligned ? element_width(p) - before : 0, text.at);
 }
 
 static void print_gap(Printer *p, int axis) {
     int line_breaks = p->type.shape.rank - 1 - axis;
-    size_t line_end = p->text.length - p->line_start + (size_t)(p->whole_width + tail_width(p));
+    size_t line_end = p->text.length - p->line_start + (size_t)element_width(p);
     if (p->json || (line_breaks == 0 && line_end + 1 + (size_t)p->type.shape.rank <= LINE_WIDTH)) {
         text_printf(&p->text, p->json ? ", " : " ");
         return;
@@ -146,11 +154,13 @@ xj_status xj_array_format(const xj_array *array, xj_format format, char **text) 
     TRY_IN_ARENA(status, arena) {
         REQUIRE_ARGUMENT(array), REQUIRE_ARGUMENT(text);
         if (format > XJ_FORMAT_JSON) fail(XJ_UNSUPPORTED, "an array can be formatted as text or JSON");
-        Printer p = {{xj_array_dtype(array), xj_array_shape(array)},
+        Printer p = {{real_dtype(xj_array_dtype(array)), xj_array_shape(array)},
+                     dtype_parts(xj_array_dtype(array)),
                      .json = format == XJ_FORMAT_JSON,
                      .text = {arena}};
         if (xj_array_bytes(array) == 0) p.type.shape = XJ_SHAPE(0);
         p.strides = shape_strides(&p.type.shape);
+        for (int i = 0; i < p.strides.rank; i++) p.strides.dims[i] *= p.parts;
         p.elements = array_on_host(arena, array);
         if (!p.json) choose_layout(&p);
         print_axis(&p, 0, 0);

@@ -27,7 +27,7 @@ typedef struct Tap {
 
 static State state_of(Type type, const void *elements) {
     State state = ALL_FINITE;
-    for (int64_t i = 0, count = shape_size(&type.shape); i < count; i++) {
+    for (int64_t i = 0, count = real_count(type); i < count; i++) {
         double value = real_at(type.dtype, elements, i);
         if (isnan(value)) return HAS_NAN;
         if (isinf(value)) state = HAS_INFINITY;
@@ -53,7 +53,7 @@ static Id add_tap(Graph *to, const Graph *from, Id id, const Id *args, void *con
     const Node *node = node_at(from, id);
     Id copy = copy_node(to, from, id, args);
     const Node *maker = node_at(to, node->op == OP_RESULT ? args[0] : copy);
-    if (!is_float(node->dtype) || !op_computes(maker->op) || op_class(maker->op) == CLASS_CONTROL)
+    if (!is_inexact(node->dtype) || !op_computes(maker->op) || op_class(maker->op) == CLASS_CONTROL)
         return copy;
 
     Tap *tap = NEW(watch->arena, Tap, 1);
@@ -61,7 +61,7 @@ static Id add_tap(Graph *to, const Graph *from, Id id, const Id *args, void *con
     Ids values = {0};
     PUSH(watch->arena, values, copy);
     for (int i = 0; i < maker->arg_count; i++)
-        if (is_float(dtype_of(to, maker->args[i]))) PUSH(watch->arena, values, maker->args[i]);
+        if (is_inexact(dtype_of(to, maker->args[i]))) PUSH(watch->arena, values, maker->args[i]);
     FOR_EACH(value, values) PUSH(watch->arena, tap->types, type_of(to, *value));
     graph_add(to, OP_CUSTOM_CALL, values.at, values.count,
               &(Attrs){.custom = &(struct CustomCall){"blame", inspect, tap}});
@@ -79,7 +79,7 @@ static void find_first(const Watch *watch, const Graph *g, bool outputs_count, c
         const Node *node = node_at(g, id);
         int64_t place = map_get(&watch->taps, &node, sizeof(Node *));
         const Tap *tap = place ? watch->tap_list.at[place - 1] : NULL, **earliest = &first[reaches[id]];
-        if (tap ? tap->worst == ALL_FINITE : node->dtype && !is_float(node->dtype)) continue;
+        if (tap ? tap->worst == ALL_FINITE : node->dtype && !is_inexact(node->dtype)) continue;
         if (tap && tap->made && (!*earliest || tap->order < (*earliest)->order)) *earliest = tap;
         for (int i = 0; i < node->arg_count; i++) reaches[node->args[i]] |= reaches[id];
         const Graph *inner[] = {node->attrs->body, node->attrs->test, node->attrs->otherwise};
@@ -104,7 +104,7 @@ static void report_tap(xj_report *report, const Study *study, const Tap *tap, bo
 void report_first_not_finite(xj_report *report, const Study *study, const Row *row) {
     study_progress(study, "looking for NaN and inf under %s", row->label);
     Watch watch = {arena_new(study->arena)};
-    const Graph *g = apply_policies(watch.arena, study->graph, row->policy);
+    const Graph *g = apply_policies(watch.arena, lower_complex(watch.arena, study->graph), row->policy);
     study_run(study, watch.arena, rewrite(watch.arena, g, add_tap, &watch), row->device, (Policy){0},
               row->fusion);
     const Tap *first[2] = {NULL};

@@ -49,7 +49,7 @@ Trial study_run(const Study *study, Arena *arena, const Graph *graph, xj_device 
 static Error output_error(Type type, const void *got, const void *expected) {
     long double squared_error = 0, squared_size = 0; /* the square of a double may not fit in one */
     double largest = 0;
-    for (int64_t i = 0, count = shape_size(&type.shape); i < count; i++) {
+    for (int64_t i = 0, count = real_count(type); i < count; i++) {
         double value = real_at(type.dtype, got, i), wanted = real_at(type.dtype, expected, i);
         if (isfinite(value) && isfinite(wanted)) {
             squared_error += (long double)(value - wanted) * (value - wanted);

@@ -27,7 +27,10 @@ typedef struct {
     const char *output;
 } Error;
 
+/* An array as real numbers, two for each complex one. */
+static inline int64_t real_count(Type type) { return shape_size(&type.shape) * dtype_parts(type.dtype); }
 static inline double real_at(DType dtype, const void *elements, int64_t index) {
+    dtype = real_dtype(dtype);
     return dtype == XJ_F32 ? ((const float *)elements)[index]
                            : bits_as_real(dtype, bits_load(dtype, elements, index));
 }

@@ -19,16 +19,20 @@ typedef struct {
 } Use;
 typedef VEC(Use) Uses;
 
+/* Complex numbers are lowered before any kernel is made. */
+#define FOR_KERNEL_DTYPES(dtype) \
+    FOR_DTYPES(dtype)            \
+        if (!is_complex(dtype))
+
 static bool is_rounded_freely(Op op) { return op_class(op) == CLASS_MATH; }
 
 static Uses uses_of(DType type, OpClass class) {
     Uses uses = {0};
-    int kind = type == XJ_BOOL ? BOOLS : is_float(type) ? FLOATS : INTS;
     for (Op op = 1; op < OP_COUNT; op++) {
-        if (op_class(op) != class || !(op_info[op].takes & kind) || op == OP_SELECT || op == OP_BITCAST)
-            continue;
+        if (op_class(op) != class || !(op_info[op].takes & dtype_set(type))) continue;
+        if (op == OP_SELECT || op == OP_BITCAST || op == OP_COMPLEX) continue;
         if (op_info[op].arity == OPERANDS && type != XJ_U32) continue;
-        FOR_DTYPES(result)
+        FOR_KERNEL_DTYPES(result)
             if ((result == type) != (op == OP_CONVERT)) PUSH(test_arena(), uses, (Use){op, result});
     }
     return uses;
@@ -145,7 +149,7 @@ static void skip_the_interpreter(const xj_device *device) {
 
 TEST_ON_COMPILED(exact_ops_have_the_interpreters_bits) {
     skip_the_interpreter(device);
-    FOR_DTYPES(type) check_ops(device, type, CLASS_EXACT, 4096);
+    FOR_KERNEL_DTYPES(type) check_ops(device, type, CLASS_EXACT, 4096);
 }
 
 TEST_ON_DEVICES(math_functions_keep_within_their_ulps) {
@@ -197,7 +201,7 @@ TEST(every_op_compiles_for_every_x86_level_with_no_compiler_runtime) {
     for (int i = 0; i < COUNT_OF(x86_levels); i++) {
         Target target;
         assert_ok(target_named(x86_levels[i], &target));
-        FOR_DTYPES(type) {
+        FOR_KERNEL_DTYPES(type) {
             const char *text = compile_all_ops(&target, type, XJ_MATH_STRICT, FORM_ASSEMBLY).at;
             assert_null(strstr(text, target.fma ? "callq" : "callq\t__"));
             if (target.vector_bytes == 64 && type == XJ_F32) assert_contains(text, "%zmm");
@@ -219,7 +223,7 @@ TEST(every_op_compiles_for_every_gpu) {
                               target_gpu(80, 11000, 108, 163 << 10), target_gpu(90, 13000, 132, 227 << 10)};
     bool has_ptxas = run_command("ptxas --version").status == 0;
     for (const Target *target = targets; target < targets + COUNT_OF(targets); target++) {
-        FOR_DTYPES(type) check_assembles(target, type, XJ_MATH_STRICT, has_ptxas);
+        FOR_KERNEL_DTYPES(type) check_assembles(target, type, XJ_MATH_STRICT, has_ptxas);
         check_assembles(target, XJ_F32, XJ_MATH_FAST, has_ptxas);
     }
 }

@@ -25,11 +25,12 @@ static xj_status refusal(const char *file_name, const char *name) {
     return try_reading(test_device("interp"), temp_path(file_name), name, array_slots(test_arena(), 1));
 }
 
-/* 0, 1, 2, ..., each converted to the type. */
+/* 0, 1, 2, ..., each converted to the type, or to a part of it. */
 static xj_array *counting(xj_device *device, DType dtype, Shape shape) {
     xj_array **slot = array_slots(test_arena(), 1);
     void *elements = array_begin_filling(test_arena(), device, (Type){dtype, shape}, slot);
-    for (int64_t i = 0; i < shape_size(&shape); i++) bits_store(dtype, elements, i, bits_of_int(dtype, i));
+    for (int64_t i = 0; i < shape_size(&shape) * dtype_parts(dtype); i++)
+        bits_store(real_dtype(dtype), elements, i, bits_of_int(dtype, i));
     array_end_filling(*slot, elements);
     return *slot;
 }
@@ -64,7 +65,13 @@ TEST_ON_DEVICES(every_type_and_shape_comes_back_from_every_format) {
             bool widened = dtype == XJ_BF16 && suffix[0] == 'n';
             if (widened && shape_size(&shape) > 256) continue;
             Phrase name = phrase_printf("%d-%d.%s", dtype, i, suffix);
-            save_one(name.at, counting(device, dtype, shape));
+            xj_array *array = counting(device, dtype, shape);
+            if (dtype == XJ_C128 && suffix[0] == 's') {
+                assert_error(xj_file_save(temp_path(name.at), (const char *[]){"x"}, &array, 1),
+                             XJ_UNSUPPORTED, "use .npz");
+                continue;
+            }
+            save_one(name.at, array);
             assert_counts(read_array(device, name.at, NULL), widened ? XJ_F32 : dtype, shape);
         }
     }
@@ -171,16 +178,24 @@ TEST(numpy_reads_what_is_saved) {
                "assert header[name] == {'dtype': 'BF16', 'shape': [2, 3], 'data_offsets': [0, 12]}\n");
 }
 
+TEST(each_part_of_a_complex_number_has_its_own_byte_order) {
+    run_python("z = np.arange(12.0).view(complex).reshape(2, 3)\n"
+               "np.savez('z.npz', narrow=np.asfortranarray(z.astype('>c8')), wide=z.astype('>c16'))\n");
+    assert_counts(read_array(test_device("cpu"), "z.npz", "narrow"), XJ_C64, XJ_SHAPE(2, 3));
+    assert_counts(read_array(test_device("cpu"), "z.npz", "wide"), XJ_C128, XJ_SHAPE(2, 3));
+}
+
 TEST(what_xjit_lacks_is_refused_by_name_and_spoils_no_other_member) {
-    run_python("import zipfile\n"
-               "np.save('pickled.npy', np.array([{}]))\n"
-               "np.savez('mixed.npz', fields=np.zeros(2, 'f4,i4'), z=np.zeros(2, complex), s=np.array('a'),\n"
-               "         deep=np.zeros((1,) * 17), good=np.arange(3))\n"
-               "with zipfile.ZipFile('model.pt', 'w') as z: z.writestr('model/data.pkl', '')\n");
+    run_python(
+        "import zipfile\n"
+        "np.save('pickled.npy', np.array([{}]))\n"
+        "np.savez('mixed.npz', fields=np.zeros(2, 'f4,i4'), z=np.zeros(2, np.clongdouble), s=np.array('a'),\n"
+        "         deep=np.zeros((1,) * 17), good=np.arange(3))\n"
+        "with zipfile.ZipFile('model.pt', 'w') as z: z.writestr('model/data.pkl', '')\n");
     assert_error(refusal("pickled.npy", NULL), XJ_UNSUPPORTED, "pickled");
     assert_error(refusal("model.pt", NULL), XJ_UNSUPPORTED, "torch.save");
     assert_error(refusal("mixed.npz", "fields"), XJ_UNSUPPORTED, "structured");
-    assert_error(refusal("mixed.npz", "z"), XJ_UNSUPPORTED, "complex");
+    assert_error(refusal("mixed.npz", "z"), XJ_UNSUPPORTED, "'c32'");
     assert_error(refusal("mixed.npz", "s"), XJ_UNSUPPORTED, "'U1'");
     assert_error(refusal("mixed.npz", "deep"), XJ_UNSUPPORTED, "limit of 16");
     assert_error(refusal("mixed.npz", "god"), XJ_INVALID_ARGUMENT, "did you mean 'good'");

@@ -89,7 +89,7 @@ TEST(a_type_error_names_what_disagrees) {
        n = input(g, XJ_I32, XJ_SHAPE(8));
     assert_fails(ir_op(g, OP_ADD, x, row), XJ_INVALID_PROGRAM, "f32[4, 8] and f32[8]");
     assert_fails(ir_op(g, OP_ADD, row, n), XJ_INVALID_PROGRAM, "f32[8] and i32[8]");
-    assert_fails(ir_op(g, OP_EXP, n), XJ_INVALID_PROGRAM, "exp takes floats, not i32");
+    assert_fails(ir_op(g, OP_EXP, n), XJ_INVALID_PROGRAM, "exp takes floats or complex numbers, not i32");
     assert_fails(ir_op(g, OP_ADD, x), XJ_INVALID_PROGRAM, "takes 2 operands, not 1");
     assert_fails(ir_dot(g, x, x), XJ_INVALID_PROGRAM, "8 is not 4");
     assert_fails(ir_reshape(g, x, XJ_SHAPE(5, 6)), XJ_INVALID_PROGRAM, "32 elements are not 30");

@@ -14,7 +14,9 @@ static const char *program_of(const char *expression) {
                         "    m, v, s, k = x[0], x[0, 1], x[0, 1, 2], n[0, 0]\n"
                         "    i, j, e = array([2, 0, -1]), array([[1], [-2]]), zeros((0, 3))\n"
                         "    bo, h, u, key = k > 0, v.astype(f16), abs(k).astype(u8), random.key(5)\n"
-                        "    return tree_leaves(%s)\n",
+                        "    z = complex(x, x[::-1, ::-1] * 0.5 + 0.25)\n"
+                        "    c, w, q = z[0], z[0, 1], z[:2, 1:, :3] + eye(3)\n"
+                        "    return tree_leaves((%s))\n",
                         expression);
 }
 
@@ -34,7 +36,7 @@ static void check_answer(const char *expression, char *answer) {
         answer += strlen(type.at);
         for (int64_t at = 0; at < output->count; at++) {
             double wanted = strtod(answer, &answer), got = output_at(output, at);
-            if (!is_close(output->type.dtype, got, wanted))
+            if (!is_close(real_dtype(output->type.dtype), got, wanted))
                 fail_msg("%s has %g at %d, not %g", expression, got, (int)at, wanted);
         }
     }
@@ -58,6 +60,7 @@ TEST(reductions_and_sorts_match_jax) { check_answers("reduce"); }
 TEST(views_and_padding_match_jax) { check_answers("shape"); }
 TEST(every_form_of_index_matches_jax) { check_answers("index"); }
 TEST(products_and_convolutions_match_jax) { check_answers("contract"); }
+TEST(complex_numbers_match_jax) { check_answers("complex"); }
 TEST(draws_match_jax) { check_answers("random"); }
 TEST(transforms_of_trees_match_jax) { check_answers("transform"); }
 TEST(loops_promote_their_carries_as_in_jax) { check_answers("control"); }
@@ -70,6 +73,13 @@ TEST(a_mistake_is_named_with_the_things_that_disagree) {
         {"k + 2**40", "does not fit i32"},
         {"bo - bo", "cannot subtract or negate bools"},
         {"v & 1", "takes integers, not f32[5]"},
+        {"floor(w)", "takes real numbers, not c64[5]"},
+        {"argmax(w)", "use their abs"},
+        {"complex(w, v)", "takes real parts"},
+        {"n.at[0].add(1j)", "astype"},
+        {"arange(2j)", "must be real"},
+        {"grad(sin)(w[0])", "holomorphic=True"},
+        {"jacfwd(abs)(w)", "use jacrev"},
         {"k ** -1", "negative power"},
         {"sum(x, (0, -3))", "axis 0 is named twice"},
         {"sum(x, dim=0)", "no keyword dim"},

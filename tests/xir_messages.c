@@ -59,7 +59,7 @@ TEST(syntax_errors_say_what_was_expected) {
         {"return 'abc", "never closed"},
         {"return f'{x:.2f}'", "plain {expression}"},
         {"return 1x", "malformed"},
-        {"return 2j", "complex"},
+        {"return 0x2j", "malformed"},
         {"return x \xE2\x88\x92 1", "0xE2"},
         {"pass\n      pass", "no block begins"},
         {"pass\n  pass", "matches no enclosing block"},

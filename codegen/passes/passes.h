@@ -7,6 +7,10 @@
 /* Makes a constant of each OP_ON_GPU. `target` is NULL for the interpreter. */
 const Graph *bind_platform(Arena *arena, const Graph *g, const Target *target);
 
+/* Computes with pairs of real arrays in place of complex ones. Only ports, transforms, linear algebra and
+ * calls keep complex types, and they meet the rest through OP_REINTERPRET. */
+const Graph *lower_complex(Arena *arena, const Graph *g);
+
 /* Gives the program's policies to each node that inherits them, and retypes the f32 ops under a `compute`
  * type. Ports keep their types. */
 Graph *apply_policies(Arena *arena, const Graph *g, Policy program);
@@ -20,6 +24,9 @@ const Graph *carry_totals(Arena *arena, const Graph *g);
 /* Leaves only such linear algebra as a generated kernel or a library routine does. `target` is NULL for the
  * interpreter, which takes library routines at every size. */
 const Graph *lower_linalg(Arena *arena, const Graph *g, const Target *target);
+
+/* Leaves only transforms whose lengths have small factors. */
+const Graph *lower_fft(Arena *arena, const Graph *g);
 
 /* Rounds the operands of each dot as its precision says, in ordinary nodes. What is left of the policy on a
  * dot only tells the GEMM generator which methods it may take: plain multiply-adds in the accumulator's type

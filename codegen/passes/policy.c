@@ -42,8 +42,9 @@ static DType held_dtype(const Graph *to, const Graph *from, const Node *node, co
 static DType working_dtype(const Graph *to, const Graph *from, const Node *node, const Id *args,
                            DType compute) {
     OpClass class = op_class(node->op);
-    if (class == CLASS_CALL || node->op == OP_BITCAST) return XJ_F32;
-    if (class == CLASS_LINALG || class == CLASS_CONTROL) return accumulator_dtype(compute);
+    if (class == CLASS_CALL || node->op == OP_BITCAST || node->op == OP_REINTERPRET) return XJ_F32;
+    if (class == CLASS_LINALG || class == CLASS_CONTROL || node->op == OP_FFT)
+        return accumulator_dtype(compute);
     bool computes_nothing = class == CLASS_VIEW || class == CLASS_MARK || node->op == OP_SELECT ||
                             node->op == OP_CONVERT || node->attrs->combine == COMBINE_SET;
     return computes_nothing ? held_dtype(to, from, node, args) : compute;
@@ -107,9 +108,10 @@ static Id apply_to_node(Graph *to, const Graph *from, Id id, const Id *args, voi
 
     DType working = working_dtype(to, from, node, args, policy.compute);
     pass->args.count = 0;
-    for (int i = 0; i < node->arg_count; i++)
-        PUSH(pass->arena, pass->args,
-             dtype_of(from, node->args[i]) == XJ_F32 ? ir_convert(to, args[i], working) : args[i]);
+    for (int i = 0; i < node->arg_count; i++) {
+        DType own = dtype_of(from, node->args[i]), taken = own == XJ_C64 ? complex_dtype(working) : working;
+        PUSH(pass->arena, pass->args, real_dtype(own) == XJ_F32 ? ir_convert(to, args[i], taken) : args[i]);
+    }
     args = pass->args.at;
 
     if (node->op == OP_CONVERT && node->dtype == XJ_F32) return ir_convert(to, args[0], policy.compute);

@@ -34,9 +34,11 @@ static const Graph *optimize_loops(Arena *arena, const Graph *g) {
 const Graph *plan_optimize(Arena *arena, const Graph *g, const xj_compile_options *options,
                            const Target *target) {
     g = verified(bind_platform(arena, g, target));
+    g = verified(lower_complex(arena, g));
     g = verified(apply_policies(arena, g, (Policy){options->precision, options->math, options->compute}));
     if (graph_has(g, is_loop)) g = optimize_loops(arena, g);
     g = verified(lower_linalg(arena, g, target));
+    g = verified(lower_complex(arena, g)); /* again, for what the passes since have made */
     g = verified(lower_precision(arena, g));
     if (target) g = verified(lower_scatters(arena, g));
     g = verified(simplify(arena, g));

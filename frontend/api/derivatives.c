@@ -57,7 +57,7 @@ static Object differentiate(GraphBuilder *b, const void *context) {
     const DerivativeArgs *request = context;
     Object outputs = api_tuple(b, request->outputs), values = api_tuple(b, request->values);
     FOR_EACH(x, *values.items)
-        if (!is_array(*x) || !is_float(array_dtype(*x)))
+        if (!is_array(*x) || !is_inexact(array_dtype(*x)))
             FAIL("cannot differentiate with respect to %s: it must be an array of floats",
                  object_text(*x).at);
     Object loss = request->mode == GRADIENT ? outputs.items->at[0] : object_float(0);

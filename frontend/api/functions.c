@@ -47,7 +47,7 @@ static BODY(pop_policy) {
 /* Equal constants are one node, which xj_grad could not tell from the library's own use of that number.
  * So each gets a mark of its own, which simplifying drops. */
 static Object distinct(GraphBuilder *b, Object constant) {
-    if (!is_float(array_dtype(constant))) return constant;
+    if (!is_inexact(array_dtype(constant))) return constant;
     const uintptr_t key[] = {(uintptr_t)b->ir, constant.id};
     int64_t *latest = map_slot(b->arena, &b->constants, key, sizeof key);
     *latest = ir_op(b->ir, OP_STOP_GRADIENT, *latest ? (Id)*latest : constant.id);
@@ -120,12 +120,13 @@ xj_value xj_constant(xj_graph *g, xj_dtype dtype, xj_shape shape, const void *da
 #define REDUCTION(name) xj_value xj_##name(xj_value x, xj_shape axes, bool keepdims) { \
     return OF(x, #name, "S keepdims=b", axes, keepdims); }
 #define MATRIX(name) xj_value xj_linalg_##name(xj_value a) { return OF(a, "linalg." #name, ""); }
+#define FOURIER(name) xj_value xj_fft_##name(xj_value x, int axis) { return OF(x, "fft." #name, "Ni", axis); }
 #define DRAW(name) xj_value xj_random_##name(xj_value key, xj_dtype dtype, xj_shape shape) { \
     return OF(key, "random." #name, "St", shape, dtype); }
 
 OPERATORS(BINARY)
 BINARY(power) BINARY(logaddexp) BINARY(fmod) BINARY(maximum) BINARY(minimum) BINARY(logical_and)
-BINARY(logical_or) BINARY(matmul) BINARY(dot) BINARY(outer)
+BINARY(logical_or) BINARY(matmul) BINARY(dot) BINARY(outer) BINARY(complex)
 
 UNARY(neg) UNARY(invert) UNARY(abs) UNARY(sign) UNARY(floor) UNARY(ceil) UNARY(round) UNARY(trunc)
 UNARY(square) UNARY(sqrt) UNARY(rsqrt) UNARY(cbrt) UNARY(exp) UNARY(exp2) UNARY(expm1) UNARY(log) UNARY(log2)
@@ -133,6 +134,7 @@ UNARY(log10) UNARY(log1p) UNARY(sin) UNARY(cos) UNARY(tan) UNARY(arcsin) UNARY(a
 UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(arcsinh) UNARY(arccosh) UNARY(arctanh) UNARY(erf) UNARY(erfc)
 UNARY(erfinv) UNARY(isnan) UNARY(isinf) UNARY(isfinite) UNARY(logical_not) UNARY(relu) UNARY(gelu)
 UNARY(silu) UNARY(sigmoid) UNARY(softplus) UNARY(stop_gradient) UNARY(barrier) UNARY(all_gather)
+UNARY(real) UNARY(imag) UNARY(conj) UNARY(angle)
 
 ALONG(softmax) ALONG(log_softmax) ALONG(argmax) ALONG(argmin) ALONG(cumsum) ALONG(cumprod) ALONG(sort)
 ALONG(argsort) ALONG(expand_dims) ALONG(squeeze)
@@ -140,7 +142,9 @@ ALONG(argsort) ALONG(expand_dims) ALONG(squeeze)
 REDUCTION(sum) REDUCTION(prod) REDUCTION(mean) REDUCTION(var) REDUCTION(std) REDUCTION(max) REDUCTION(min)
 REDUCTION(any) REDUCTION(all) REDUCTION(logsumexp)
 
-MATRIX(det) MATRIX(inv) MATRIX(cholesky) MATRIX(eigvalsh)
+MATRIX(det) MATRIX(inv) MATRIX(cholesky) MATRIX(eigvalsh) MATRIX(eigvals)
+
+FOURIER(fft) FOURIER(ifft) FOURIER(rfft)
 
 DRAW(bits) DRAW(uniform) DRAW(normal)
 
@@ -205,6 +209,7 @@ xj_value xj_einsum(const char *subscripts, xj_values operands) {
 xj_value xj_conv(xj_value x, xj_value kernel, xj_shape strides, const char *padding) {
     return OF(x, "conv", "vSs", kernel, strides, padding);
 }
+xj_value xj_fft_irfft(xj_value x, int64_t n, int axis) { return OF(x, "fft.irfft", "li", n, axis); }
 xj_value xj_random_key(xj_graph *g, uint64_t seed) { return ON(g, "random.key", "u", seed); }
 xj_value xj_random_split(xj_value key, int64_t count) { return OF(key, "random.split", "l", count); }
 xj_value xj_random_fold_in(xj_value key, xj_value data) { return OF(key, "random.fold_in", "v", data); }
@@ -248,6 +253,9 @@ xj_status xj_linalg_qr(xj_value a, bool complete, xj_value results[2]) {
 }
 xj_status xj_linalg_eigh(xj_value a, xj_value results[2]) {
     return api_call(NULL, "linalg.eigh", XJ_VALUES(a), results, 2, "");
+}
+xj_status xj_linalg_eig(xj_value a, xj_value results[2]) {
+    return api_call(NULL, "linalg.eig", XJ_VALUES(a), results, 2, "");
 }
 xj_status xj_linalg_svd(xj_value a, bool full_matrices, xj_value results[3]) {
     return api_call(NULL, "linalg.svd", XJ_VALUES(a), results, 3, "b", full_matrices);

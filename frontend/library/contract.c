@@ -28,8 +28,8 @@ Id dot_general(Graph *g, Id left, Id right, const DotAxes *axes) {
     }
 
     /* The primitive gives the operands' type or their accumulator's; for any wider one, widen them first. */
-    bool widens =
-        dtype_bytes(result) > dtype_bytes(accumulator_dtype(own)) || (is_float(result) && !is_float(own));
+    bool widens = dtype_bytes(result) > dtype_bytes(accumulator_dtype(own)) ||
+                  dtype_set(result) > MAX(dtype_set(own), INTS);
     DType operand = widens ? result : own == XJ_BOOL ? XJ_I32 : own;
     Id args[] = {
         as_matrices(g, ir_convert(g, left, operand), &axes->batch[0], &kept[0], &axes->contracted[0]),

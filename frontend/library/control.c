@@ -13,9 +13,7 @@ static Closure close_around(GraphBuilder *b, Items leaves) {
 }
 
 static void add_output(Graph *g, Object leaf, DType dtype) {
-    graph_output(g, NULL,
-                 is_number(leaf) ? ir_scalar(g, dtype, number_bits(leaf, dtype))
-                                 : ir_convert(g, leaf.id, dtype));
+    graph_output(g, NULL, is_number(leaf) ? number_id(g, leaf, dtype) : ir_convert(g, leaf.id, dtype));
 }
 
 /* Whether one value can stand for both: only a weak one may change its type. */

@@ -8,7 +8,7 @@ enum { MAX_MULTIPLIED_POWER = 16 };
 
 static Object apply(GraphBuilder *b, Op op, const Object *operands, int count) {
     int takes = op_info[op].takes;
-    Promoted result = takes == FLOATS ? promote_inexact(operands, count) : promote(operands, count);
+    Promoted result = !(takes & INTS) ? promote_inexact(operands, count) : promote(operands, count);
     if (result.dtype == XJ_BOOL && !(takes & BOOLS)) {
         if (op == OP_SUB || op == OP_NEG)
             FAIL("cannot subtract or negate bools: write ^ or ~, or use astype");
@@ -17,9 +17,9 @@ static Object apply(GraphBuilder *b, Op op, const Object *operands, int count) {
         else
             result.dtype = XJ_I32;
     }
-    if (is_float(result.dtype) && !(takes & FLOATS))
-        FAIL("%s takes integers, not %s", op_info[op].name,
-             object_text(operands[count > 1 && !is_float(array_dtype(*operands))]).at);
+    if (!(takes & dtype_set(result.dtype)) && is_inexact(result.dtype))
+        FAIL("%s takes %s, not %s", op_info[op].name, takes & FLOATS ? "real numbers" : "integers",
+             object_text(operands[count > 1 && takes & dtype_set(array_dtype(*operands))]).at);
     Type type = {result.dtype, {0}};
     for (int i = 0; i < count; i++) type.shape = broadcast_shapes(&type.shape, array_shape(operands[i]));
     Id args[3];
@@ -146,7 +146,7 @@ static Object floor_divide(GraphBuilder *b, Object x, Object y) {
 
 static Object multiplied_power(GraphBuilder *b, Object x, Integer n) {
     if (array_dtype(x) == XJ_BOOL) x = array_astype(b, x, XJ_I32);
-    if (n < 0 && !is_float(array_dtype(x)))
+    if (n < 0 && !is_inexact(array_dtype(x)))
         FAIL("cannot raise %s to a negative power: convert it to a float", object_text(x).at);
     if (n < 0) { /* inverted first, since the derivative of 1 / x^n passes through x^(-2n) */
         Object inverse = array_divide(b, object_int(1), is_half(array_dtype(x)) ? array_widen(b, x) : x);
@@ -177,7 +177,7 @@ static Object integer_power(GraphBuilder *b, Object x, Object y) {
 
 static Object power(GraphBuilder *b, Object x, Object y) {
     if (is_number(x) && is_number(y)) x = array_from(b, x, XJ_DTYPE_DEFAULT);
-    if (!is_float(promote(OBJECTS(x, y)).dtype))
+    if (!is_inexact(promote(OBJECTS(x, y)).dtype))
         return is_whole(y) ? multiplied_power(b, x, y.integer) : integer_power(b, x, y);
     if (is_whole(y) && y.integer >= -MAX_MULTIPLIED_POWER && y.integer <= MAX_MULTIPLIED_POWER)
         return multiplied_power(b, x, y.integer);
@@ -222,13 +222,16 @@ static BODY(remainder_of) { return truncated_remainder(b, args[0], wrapped_divis
 static BODY(absolute) { return array_dtype(args[0]) == XJ_BOOL ? args[0] : array_unary(b, OP_ABS, args[0]); }
 
 static Object rounding(GraphBuilder *b, const Object *args, int op) {
-    return is_float(array_dtype(args[0])) ? array_unary(b, op, args[0])
-                                          : array_from(b, args[0], XJ_DTYPE_DEFAULT);
+    return is_inexact(array_dtype(args[0])) ? array_unary(b, op, args[0])
+                                            : array_from(b, args[0], XJ_DTYPE_DEFAULT);
 }
 
 static BODY(round_to) {
     Object x = args[0];
     int64_t decimals = (int64_t)args[1].integer;
+    if (is_complex(array_dtype(x)))
+        return CALL(b, "complex", CALL(b, "round", CALL(b, "real", x), args[1]),
+                    CALL(b, "round", CALL(b, "imag", x), args[1]));
     if (decimals < 0 && !is_float(array_dtype(x)))
         FAIL("cannot round the integers %s to tens: convert them to floats", object_text(x).at);
     if (!decimals || !is_float(array_dtype(x))) return rounding(b, args, OP_ROUND);
@@ -251,6 +254,9 @@ static BODY(is_nan) { return array_binary(b, OP_NE, args[0], args[0]); }
 /* Compares the magnitude with infinity. */
 static Object classify(GraphBuilder *b, const Object *args, int op) {
     Object x = in_type(b, args[0], promote_inexact(args, 1));
+    if (is_complex(array_dtype(x)))
+        return array_binary(b, op == OP_EQ ? OP_OR : OP_AND, classify(b, (Object[]){CALL(b, "real", x)}, op),
+                            classify(b, (Object[]){CALL(b, "imag", x)}, op));
     return array_binary(b, op, array_unary(b, OP_ABS, x), object_float(INFINITY));
 }
 
@@ -266,6 +272,8 @@ static BODY(bitcast) {
     if (from == to) return array_astype(b, x, to);
     if (from == XJ_BOOL || to == XJ_BOOL)
         FAIL("cannot bitcast %s to %s: use astype", object_text(x).at, xj_dtype_name(to));
+    if (is_complex(from) || is_complex(to))
+        FAIL("cannot bitcast %s to %s: use real, imag or complex", object_text(x).at, xj_dtype_name(to));
     if (dtype_bytes(from) == dtype_bytes(to)) return array_of(b, ir_bitcast(b->ir, x.id, to));
 
     int narrow = MIN(dtype_bytes(from), dtype_bytes(to)),

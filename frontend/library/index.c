@@ -32,7 +32,7 @@ static Object as_index(GraphBuilder *b, Object index, DType dtype) {
     DType own = array_dtype(index);
     if (own == XJ_BOOL)
         FAIL("a mask (%s) cannot index, since shapes are static: use where", object_text(index).at);
-    if (is_float(own)) FAIL("an index must be an integer, not %s", object_text(index).at);
+    if (is_inexact(own)) FAIL("an index must be an integer, not %s", object_text(index).at);
     if (!is_array(index))
         index.integer = MAX(integer_min(dtype), MIN(index.integer, integer_max(dtype)));
     else if (integer_max(own) > integer_max(dtype))
@@ -235,7 +235,7 @@ static Object update(GraphBuilder *b, const Object *args, int combine) {
     if (strcmp(args[2].string, "drop") != 0) fail_argument(args[2], "an update's mode", "\"drop\"");
     Selection s = selection_of(b, x, args[0].items->at[1]);
     Type type = {array_dtype(x), selected_shape(&s)};
-    if (combine != COMBINE_SET && is_float(array_dtype(values)) && !is_float(type.dtype))
+    if (combine != COMBINE_SET && dtype_set(array_dtype(values)) > MAX(dtype_set(type.dtype), INTS))
         FAIL("cannot update %s by %s: convert one with astype", object_text(x).at, object_text(values).at);
     if (type.dtype == XJ_BOOL && combine_op(combine) == OP_ADD) combine = COMBINE_OR;
     if (type.dtype == XJ_BOOL && combine_op(combine) == OP_MUL) combine = COMBINE_AND;

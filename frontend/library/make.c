@@ -32,7 +32,7 @@ static Id join_leaves(GraphBuilder *b, Items leaves, DType dtype) {
     for (int i = 0, run; i < leaves.count; i += MAX(run, 1)) {
         for (run = 0; i + run < leaves.count && is_number(leaves.at[i + run]);) run++;
         void *data = arena_alloc(b->arena, run, dtype_bytes(dtype));
-        for (int k = 0; k < run; k++) bits_store(dtype, data, k, number_bits(leaves.at[i + k], dtype));
+        for (int k = 0; k < run; k++) number_store(leaves.at[i + k], dtype, data, k);
         Id piece = run ? ir_constant(b->ir, (Type){dtype, XJ_SHAPE(run)}, data)
                        : array_id_as(b, leaves.at[i], dtype);
         PUSH(b->arena, pieces, ir_reshape(b->ir, piece, XJ_SHAPE(shape_size(shape_of(b->ir, piece)))));
@@ -145,12 +145,12 @@ static BODY(linspace) {
     int64_t count = (int64_t)args[2].integer;
     bool endpoint = args[3].integer;
     DType dtype = dtype_or(args[4], promote_inexact(args, 2).dtype);
-    DType wide = is_float(dtype) ? accumulator_dtype(dtype) : XJ_F64;
+    DType wide = is_inexact(dtype) ? accumulator_dtype(dtype) : XJ_F64;
     Shape shape = broadcast_shapes(array_shape(args[0]), array_shape(args[1]));
     Object start = array_astype(b, args[0], wide), stop = array_astype(b, args[1], wide);
     Object steps = positions(b, wide, with_axis(&shape, 0, count), 0);
     Object intervals = object_int(MAX(count - endpoint, 1));
-    Object points = (is_float(dtype) ? interpolated : interpolated_whole)(b, start, stop, steps, intervals);
+    Object points = (is_inexact(dtype) ? interpolated : interpolated_whole)(b, start, stop, steps, intervals);
     return CALL(b, "moveaxis", array_astype(b, points, dtype), object_int(0), args[5]);
 }
 

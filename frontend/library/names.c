@@ -7,7 +7,7 @@
 static const Function *const tables[] = {
     elementwise_functions, make_functions,     neural_functions, reduce_functions, shape_functions,
     index_functions,       contract_functions, window_functions, random_functions, linalg_functions,
-    transform_functions,   control_functions,  scope_functions};
+    transform_functions,   control_functions,  scope_functions,  complex_functions};
 
 static const struct {
     const char *name;
@@ -22,10 +22,10 @@ static const struct {
 };
 
 /* The functions that are also methods. Those named "array.NAME" are methods alone. */
-static const char *const methods[] = {"sum",      "prod",   "mean",    "var",   "std",      "max",
-                                      "min",      "argmax", "argmin",  "any",   "all",      "cumsum",
-                                      "cumprod",  "sort",   "argsort", "trace", "diagonal", "squeeze",
-                                      "swapaxes", "repeat", "take",    "clip",  "round",    "dot"};
+static const char *const methods[] = {
+    "sum",      "prod",   "mean",   "var",     "std",   "max",     "min",   "argmax",   "argmin",
+    "any",      "all",    "cumsum", "cumprod", "sort",  "argsort", "trace", "diagonal", "squeeze",
+    "swapaxes", "repeat", "take",   "clip",    "round", "dot",     "conj",  "conjugate"};
 
 typedef VEC(const char *) Names;
 
@@ -126,6 +126,7 @@ static Object array_attribute(GraphBuilder *b, Object x, const char *name) {
     if (!strcmp(name, "dtype")) return object_dtype(array_dtype(x));
     if (!strcmp(name, "ndim")) return object_int(array_rank(x));
     if (!strcmp(name, "size")) return object_int(shape_size(array_shape(x)));
+    if (!strcmp(name, "real") || !strcmp(name, "imag")) return CALL(b, name, x);
     if (!strcmp(name, "T")) return CALL(b, "transpose", x);
     if (!strcmp(name, "mT") && array_rank(x) < 2)
         FAIL(".mT needs two axes, but this is %s", object_text(x).at);
@@ -137,7 +138,7 @@ static Object array_attribute(GraphBuilder *b, Object x, const char *name) {
     if (method) return bind_method(b, method, x);
 
     if (find_function(name)) FAIL("an array has no method %s: write %s(x)", name, name);
-    static const char *const fields[] = {"shape", "dtype", "ndim", "size", "mT"};
+    static const char *const fields[] = {"shape", "dtype", "ndim", "size", "mT", "real", "imag"};
     Names known = names_under(b, "array.");
     for (int i = 0; i < COUNT_OF(methods); i++) PUSH(b->arena, known, methods[i]);
     for (int i = 0; i < COUNT_OF(fields); i++) PUSH(b->arena, known, fields[i]);
@@ -146,6 +147,7 @@ static Object array_attribute(GraphBuilder *b, Object x, const char *name) {
 
 Object object_attribute(GraphBuilder *b, Object x, const char *name) {
     if (is_array(x)) return array_attribute(b, x, name);
+    if (is_number(x) && (!strcmp(name, "real") || !strcmp(name, "imag"))) return CALL(b, name, x);
     if (x.kind == KIND_DTYPE && !strcmp(name, "itemsize")) return object_int(dtype_bytes(x.dtype));
     if (x.kind == KIND_TUPLE && x.items->fields) {
         for (int i = 0; i < x.items->count; i++)

@@ -4,6 +4,7 @@
 DType array_dtype(Object x) {
     if (is_array(x)) return dtype_of(x.graph, x.id);
     if (!is_number(x)) FAIL("expected an array or a number, not %s", object_text(x).at);
+    if (x.kind == KIND_COMPLEX) return XJ_C64;
     return x.kind == KIND_BOOL ? XJ_BOOL : x.kind == KIND_INT ? XJ_I32 : XJ_F32;
 }
 
@@ -25,6 +26,11 @@ static DType join_signs(DType signed_type, DType unsigned_type) {
 }
 
 static Promoted join(Promoted x, Promoted y) {
+    if (is_complex(x.dtype) || is_complex(y.dtype)) {
+        Promoted part =
+            join((Promoted){real_dtype(x.dtype), x.weak}, (Promoted){real_dtype(y.dtype), y.weak});
+        return (Promoted){complex_dtype(part.dtype), part.weak};
+    }
     if (category(x.dtype) != category(y.dtype)) return category(x.dtype) > category(y.dtype) ? x : y;
     if (x.weak != y.weak) return x.weak ? y : x;
     DType a = x.dtype, b = y.dtype;
@@ -43,7 +49,7 @@ Promoted promote(const Object *operands, int count) {
 
 Promoted promote_inexact(const Object *operands, int count) {
     Promoted result = promote(operands, count);
-    if (!is_float(result.dtype)) result.dtype = dtype_bytes(result.dtype) == 8 ? XJ_F64 : XJ_F32;
+    if (!is_inexact(result.dtype)) result.dtype = dtype_bytes(result.dtype) == 8 ? XJ_F64 : XJ_F32;
     return result;
 }
 
@@ -64,7 +70,8 @@ Integer integer_min(DType t) { return is_signed(t) ? -integer_max(t) - 1 : 0; }
 
 /* As in JAX, an int that is an i32 wraps to a narrower type, so that `x & ~1` suits unsigned x. */
 Bits number_bits(Object x, DType dtype) {
-    if (x.kind == KIND_FLOAT) return bits_of_real(dtype, x.real);
+    if (x.kind == KIND_COMPLEX && dtype == XJ_BOOL) return x.complex_number != 0;
+    if (!is_whole(x)) return bits_of_real(dtype, x.real);
     Integer n = x.integer;
     bool is_i32 = n >= INT32_MIN && n <= INT32_MAX;
     if (is_integer(dtype) && !is_i32 && (n < integer_min(dtype) || n > integer_max(dtype)))
@@ -73,8 +80,21 @@ Bits number_bits(Object x, DType dtype) {
     return bits_convert((Bits)n, n < 0 ? XJ_I64 : XJ_U64, dtype);
 }
 
+void number_store(Object x, DType dtype, void *array, int64_t index) {
+    DType part = real_dtype(dtype);
+    bits_store(part, array, index * dtype_parts(dtype), number_bits(x, part));
+    if (is_complex(dtype))
+        bits_store(part, array, 2 * index + 1, bits_of_real(part, __imag__ as_complex(x, "")));
+}
+
+Id number_id(Graph *g, Object x, DType dtype) {
+    Bits element[2];
+    number_store(x, dtype, element, 0);
+    return ir_constant(g, (Type){.dtype = dtype}, element);
+}
+
 Id array_id_as(GraphBuilder *b, Object x, DType dtype) {
-    if (is_number(x)) return ir_scalar(b->ir, dtype, number_bits(x, dtype));
+    if (is_number(x)) return number_id(b->ir, x, dtype);
     return ir_convert(b->ir, is_array(x) ? array_id(b, x) : array_from(b, x, dtype).id, dtype);
 }
 

@@ -77,7 +77,8 @@ static Object average(GraphBuilder *b, Object x, Shape axes, bool keepdims, doub
     Object sum = reduce_where(b, x, COMBINE_SUM, axes, keepdims, NONE, mask);
     double terms = (double)shape_size_along(array_shape(x), &axes);
     if (is_none(mask)) return array_divide(b, sum, object_float(terms > ddof ? terms - ddof : NAN));
-    Object kept = array_of(b, array_id_in(b, array_astype(b, mask, XJ_BOOL), array_type(x)));
+    Object kept = array_of(b, array_id_in(b, array_astype(b, mask, XJ_BOOL),
+                                          (Type){real_dtype(array_dtype(x)), *array_shape(x)}));
     Object count = array_sub(b, array_reduce(b, kept, COMBINE_SUM, axes, keepdims), object_float(ddof));
     if (ddof > 0)
         count = array_where(b, array_binary(b, OP_LE, count, object_int(0)), object_float(NAN), count);
@@ -85,7 +86,8 @@ static Object average(GraphBuilder *b, Object x, Shape axes, bool keepdims, doub
 }
 
 static Object moment_operand(GraphBuilder *b, Object x, Object dtype) {
-    return array_widen(b, dtype_or(dtype, XJ_F32) == XJ_F64 ? array_astype(b, x, XJ_F64) : x);
+    if (real_dtype(dtype_or(dtype, XJ_F32)) != XJ_F64) return array_widen(b, x);
+    return array_astype(b, x, is_complex(array_dtype(x)) ? XJ_C128 : XJ_F64);
 }
 
 static BODY(mean) {
@@ -97,7 +99,7 @@ static BODY(mean) {
 /* The comparisons leave it 1 under a compute type of f16, which could not hold the others. */
 Object array_rescaling(GraphBuilder *b, Object x, Shape axes) {
     Object size = array_reduce(b, array_unary(b, OP_ABS, x), COMBINE_SUM, axes, true);
-    double reach = ldexp(1, unscaled_exponent(array_dtype(x)));
+    double reach = ldexp(1, unscaled_exponent(array_dtype(size)));
     Object extreme = array_binary(b, OP_OR, array_binary(b, OP_LT, size, object_float(1 / reach)),
                                   array_binary(b, OP_LT, object_float(reach), size));
     return array_where(b, extreme, array_of(b, ir_rescaling(b->ir, size.id)), object_int(1));
@@ -109,14 +111,14 @@ static Object spread(GraphBuilder *b, const Object *args, int takes_root) {
     Object centred = array_sub(b, x, average(b, x, axes, true, 0, mask)), scale = NONE;
     if (!is_none(mask)) centred = array_where(b, mask, centred, object_int(0));
     /* A root fits where its square does not; but f32 holds the square of any f16 or integer. */
-    if (takes_root && is_float(array_dtype(args[0])) && array_dtype(args[0]) != XJ_F16) {
+    if (takes_root && is_inexact(array_dtype(args[0])) && array_dtype(args[0]) != XJ_F16) {
         scale = array_rescaling(b, is_none(mask) ? x : centred, axes);
         centred = array_mul(b, centred, scale);
     }
-    Object result = average(b, array_mul(b, centred, centred), axes, args[4].integer, args[3].real, mask);
+    Object result = average(b, array_abs_squared(b, centred), axes, args[4].integer, args[3].real, mask);
     if (takes_root) result = array_unary(b, OP_SQRT, result);
     if (!is_none(scale)) result = array_divide(b, result, array_reshape(b, scale, *array_shape(result)));
-    return array_astype(b, result, dtype_or(args[2], promote_inexact(args, 1).dtype));
+    return array_astype(b, result, dtype_or(args[2], real_dtype(promote_inexact(args, 1).dtype)));
 }
 
 static BODY(trace) { return CALL(b, "sum", library_call(b, "diagonal", args, 4), object_int(-1), args[4]); }

@@ -68,7 +68,7 @@ static Trace trace_call(GraphBuilder *b, Object function, Arguments arguments, O
 
 static void check_differentiable(const Trace *t) {
     for (int i = 0; i < t->varied; i++)
-        if (!is_float(array_dtype(t->inputs.at[i])))
+        if (!is_inexact(array_dtype(t->inputs.at[i])))
             FAIL("cannot differentiate with respect to %s: it must be a float",
                  object_text(t->inputs.at[i]).at);
 }
@@ -89,7 +89,7 @@ static Id *directions(GraphBuilder *b, Object like, Object tree, int count, cons
     Id *ids = NEW(b->arena, Id, count);
     for (int i = 0; i < wanted.count; i++) {
         Object x = wanted.at[i], dx = given.at[i];
-        if (!is_float(array_dtype(x))) continue;
+        if (!is_inexact(array_dtype(x))) continue;
         if (!shape_equal(array_shape(x), array_shape(dx)) ||
             (!array_is_weak(dx) && array_dtype(dx) != array_dtype(x)))
             FAIL("%s has %s where %s is expected", what, object_text(dx).at,
@@ -110,7 +110,7 @@ static Object evaluate_trace(GraphBuilder *b, const Trace *t) {
 /* The cotangent of the primals, given one for each output of the graph. */
 static Object pull_back(GraphBuilder *b, const Trace *t, const Id *output_cotangents) {
     bool *wanted = NEW(b->arena, bool, t->inputs.count);
-    for (int i = 0; i < t->varied; i++) wanted[i] = is_float(array_dtype(t->inputs.at[i]));
+    for (int i = 0; i < t->varied; i++) wanted[i] = is_inexact(array_dtype(t->inputs.at[i]));
     Id *cotangents = NEW(b->arena, Id, t->inputs.count);
     ir_vjp(b->ir, t->graph, array_ids(b, t->inputs).at, wanted, output_cotangents, cotangents);
     return tree_of(b, t->primals, cotangents);
@@ -177,7 +177,7 @@ static Object jacobian(GraphBuilder *b, const Trace *t, bool forward) {
 }
 
 static Object gradient(GraphBuilder *b, const Trace *t) {
-    if (!is_array(t->value) || array_rank(t->value) || !is_float(array_dtype(t->value)))
+    if (!is_array(t->value) || array_rank(t->value) || !is_inexact(array_dtype(t->value)))
         FAIL("a gradient needs a float scalar, but the function gives %s: %s", object_text(t->value).at,
              is_array(t->value) ? "sum it, or use jacrev" : "pass has_aux=True, or use jacrev");
     return pull_back(b, t, directions(b, t->value, object_int(1), t->graph->outputs.count, "the seed"));
@@ -199,6 +199,12 @@ static Object call_derivative(GraphBuilder *b, const Transformed *f, Arguments a
         fail_argument(f->args[1], "argnums", "an int or a tuple of them");
     Trace t = trace_call(b, f->args[0], arguments, f->args[1], has_aux);
     check_differentiable(&t);
+    Items seeded = tree_leaves(b, f->transform == JACFWD ? t.primals : t.value);
+    FOR_EACH(x, seeded)
+        if (is_complex(array_dtype(*x)) && !f->args[3].integer)
+            FAIL("one derivative cannot stand for both parts of %s: %s, or pass holomorphic=True if the "
+                 "function is",
+                 object_text(*x).at, f->transform == JACFWD ? "use jacrev" : "give a real result");
     Object result = has_aux || f->transform == VALUE_AND_GRAD ? evaluate_trace(b, &t) : NONE;
     Object derivative = f->transform < JACFWD ? gradient(b, &t) : jacobian(b, &t, f->transform == JACFWD);
     if (f->transform == VALUE_AND_GRAD) return TUPLE(b, result, derivative);
@@ -267,14 +273,13 @@ static Object call_transformed(GraphBuilder *b, const Callable *self, Arguments 
 
 static Object transformed(GraphBuilder *b, const Object *args, int transform) {
     Transformed *f = NEW(b->arena, Transformed, 1);
-    *f = (Transformed){{args[0].function->name, call_transformed},
-                       transform,
-                       {args[0], args[1], args[2], transform == VMAP ? args[3] : NONE}};
+    *f = (Transformed){
+        {args[0].function->name, call_transformed}, transform, {args[0], args[1], args[2], args[3]}};
     return object_function(&f->callable);
 }
 
 static BODY(hessian) {
-    return transformed(b, (Object[]){transformed(b, args, JACREV), args[1], args[2]}, JACFWD);
+    return transformed(b, (Object[]){transformed(b, args, JACREV), args[1], args[2], args[3]}, JACFWD);
 }
 
 /* ---- Functions that give values ---- */
@@ -326,7 +331,7 @@ static BODY(list_leaves) {
     return object_items(b, KIND_LIST, leaves.at, leaves.count);
 }
 
-#define DERIVATIVE "fun: function, argnums=0, has_aux: bool=False"
+#define DERIVATIVE "fun: function, argnums=0, has_aux: bool=False, holomorphic: bool=False"
 
 const Function transform_functions[] = {
     {"grad", DERIVATIVE, transformed, GRAD},

@@ -143,13 +143,15 @@ static Bits read_element(const char **text, DType dtype) {
     return (*start == '-' ? -magnitude : magnitude) & UINT64_MAX >> (64 - width);
 }
 
+/* A complex number is listed as (re, im). */
 static Id listed_constant(Graph *g, Arena *scratch, const char *c, Type type) {
-    static const char between[] = "[], \t\r\n";
-    int64_t count = shape_size(&type.shape), found = 0;
-    void *data = arena_alloc(scratch, MIN(count, (int64_t)strcspn(c, ">")), dtype_bytes(type.dtype));
+    static const char between[] = "[](), \t\r\n";
+    DType part = real_dtype(type.dtype);
+    int64_t count = shape_size(&type.shape) * dtype_parts(type.dtype), found = 0;
+    void *data = arena_alloc(scratch, MIN(count, (int64_t)strcspn(c, ">")), dtype_bytes(part));
     for (c += strspn(c, between); *c != '>'; c += strspn(c, between), found++) {
-        Bits element = read_element(&c, type.dtype);
-        if (found < count) bits_store(type.dtype, data, found, element);
+        Bits element = read_element(&c, part);
+        if (found < count) bits_store(part, data, found, element);
     }
     if (found != count)
         FAIL("%s needs %lld elements, but this constant has %lld", type_text(type.dtype, &type.shape).at,
@@ -169,7 +171,8 @@ static Id hex_constant(Graph *g, Arena *scratch, const char *digits, Type type) 
         data = NEW(scratch, unsigned char, bytes);
         for (int64_t i = 0; i < bytes; i++) data[i] = packed ? stored[i / 8] >> i % 8 & 1 : stored[i] != 0;
     }
-    if (bytes == dtype_bytes(type.dtype)) return ir_splat(g, type, bits_load(type.dtype, data, 0));
+    if (bytes == dtype_bytes(type.dtype))
+        return ir_broadcast_to(g, ir_constant(g, (Type){.dtype = type.dtype}, data), type.shape);
     if (bytes != type_bytes(type.dtype, &type.shape))
         FAIL("%s does not take the %lld bytes of this constant", type_text(type.dtype, &type.shape).at,
              (long long)bytes);
@@ -197,7 +200,8 @@ static Id resource_constant(Graph *g, Arena *scratch, const Module *module, cons
 
 static Id inline_constant(Graph *g, Arena *scratch, const char *c, Type type) {
     if (*c++ != '<') FAIL("expected '<' after dense");
-    if (*c != '"' && *c != '[' && *c != '>') return ir_splat(g, type, read_element(&c, type.dtype));
+    if (*c != '"' && *c != '[' && *c != '>')
+        return ir_broadcast_to(g, listed_constant(g, scratch, c, (Type){.dtype = type.dtype}), type.shape);
     return begins(c, "\"0x") ? hex_constant(g, scratch, c + 3, type) : listed_constant(g, scratch, c, type);
 }
 

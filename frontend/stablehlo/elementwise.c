@@ -153,8 +153,8 @@ static Id follow_recipe(Site *s, const char *recipe, int64_t exponent, int64_t m
 static Id composed(Site *s) { return follow_recipe(s, s->row->recipe, 0, 0); }
 
 static Id power(Site *s) {
-    return is_float(dtype_of(s->g, s->in[0])) ? graph_add(s->g, OP_POW, s->in, s->in_count, NULL)
-                                              : follow_recipe(s, integer_power_recipe, 0, 0);
+    return is_inexact(dtype_of(s->g, s->in[0])) ? graph_add(s->g, OP_POW, s->in, s->in_count, NULL)
+                                                : follow_recipe(s, integer_power_recipe, 0, 0);
 }
 
 static Id reduce_precision(Site *s) {
@@ -175,7 +175,7 @@ static Id reduce_precision(Site *s) {
 const Translation stablehlo_elementwise[] = {
     BINARY("add", ADD), BINARY("subtract", SUB), BINARY("multiply", MUL), BINARY("divide", DIV),
     BINARY("remainder", REM), BINARY("maximum", MAX), BINARY("minimum", MIN), BINARY("and", AND),
-    BINARY("or", OR), BINARY("xor", XOR), BINARY("shift_left", SHL), BINARY("atan2", ATAN2),
+    BINARY("or", OR), BINARY("xor", XOR), BINARY("shift_left", SHL),
     UNARY("negate", NEG), UNARY("abs", ABS), UNARY("sign", SIGN), UNARY("not", NOT), UNARY("floor", FLOOR),
     UNARY("ceil", CEIL), UNARY("round_nearest_even", ROUND), UNARY("sqrt", SQRT), UNARY("rsqrt", RSQRT),
     UNARY("cbrt", CBRT), UNARY("exponential", EXP), UNARY("exponential_minus_one", EXPM1), UNARY("log", LOG),

@@ -113,7 +113,6 @@ static int64_t integer(Parser *p) {
 
 static _Noreturn void refuse_type(Parser *p) {
     static const char *const reasons[][2] = {
-        {"complex", "complex numbers are"},
         {"!quant", "quantised types are"},
         {"?", "dynamic shapes are"},
         {"*", "dynamic shapes are"},
@@ -139,10 +138,11 @@ static Type tensor_type(Parser *p) {
         if (*p->next != 'x') expected(p, "'x'");
         advance(p, 1);
     }
-    type.dtype = dtype_spelt(SPELT_STABLEHLO, phrase_printf("%.*s", (int)word_length(p->next), p->next).at);
+    size_t length = sees(p, "complex<") ? strlen("complex<f32>") : word_length(p->next);
+    type.dtype = dtype_spelt(SPELT_STABLEHLO, phrase_printf("%.*s", (int)length, p->next).at);
     if (!type.dtype) refuse_type(p);
     fail_unless_ok(type_check(type.dtype, &type.shape));
-    skip(p);
+    advance(p, length);
     expect(p, ">");
     return type;
 }

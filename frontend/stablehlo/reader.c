@@ -240,7 +240,7 @@ static const Translation control[] = {
 static const Translation *find_translation(const char *name) {
     const Translation *const tables[] = {stablehlo_elementwise, stablehlo_shapes,     control,
                                          stablehlo_indexed,     stablehlo_reductions, stablehlo_sorts,
-                                         stablehlo_linalg};
+                                         stablehlo_linalg,      stablehlo_complex};
     for (int i = 0; i < COUNT_OF(tables); i++)
         for (const Translation *row = tables[i]; row->name; row++)
             if (*row->name == *name && !strcmp(row->name, name)) return row;
@@ -270,7 +270,7 @@ static Id composite(Site *s) {
 
 /* lapack_sgetrf_ffi and cusolver_getrf_ffi are both "@getrf". */
 static Id custom_call(Site *s) {
-    static const char *const libraries[] = {"lapack_s", "lapack_d", "cusolver_"};
+    static const char *const libraries[] = {"lapack_s", "lapack_d", "lapack_c", "lapack_z", "cusolver_"};
     const char *target = target_of(s, "call_target_name"), *suffix = strstr(target, "_ffi");
     const char *routine = target;
     if (s->run->platform) platform_note_call(s->run->platform, target);

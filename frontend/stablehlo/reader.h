@@ -50,7 +50,7 @@ typedef struct Translation {
 
 /* Each ends with an empty row. A custom call's row is named by its target, as "@getrf". */
 extern const Translation stablehlo_elementwise[], stablehlo_shapes[], stablehlo_indexed[],
-    stablehlo_reductions[], stablehlo_sorts[], stablehlo_linalg[];
+    stablehlo_reductions[], stablehlo_sorts[], stablehlo_linalg[], stablehlo_complex[];
 
 static inline Type site_result(const Site *s) { return s->op->types.at[0]; }
 static inline int site_rank(const Site *s, int operand) { return shape_of(s->g, s->in[operand])->rank; }

@@ -201,7 +201,7 @@ static bool is_idempotent(const Site *s, const Graph *body, Id init) {
         Bits args[4] = {0};
         values[id] = given;
         if (node->op == OP_INPUT || ir_is_splat(body, id, &values[id])) continue;
-        if (!is_elementwise(node->op)) return false;
+        if (!is_elementwise(node->op) || involves_complex(body, node)) return false;
         for (int i = 0; i < node->arg_count; i++) args[i] = values[node->args[i]];
         values[id] = evaluate(node->op, dtype_of(body, node->args[0]), node->dtype, args);
     }

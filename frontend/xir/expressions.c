@@ -22,6 +22,7 @@ static Object literal(const Syntax *node) {
     switch (node->op) {
     case TOKEN_INT: return object_int(node->integer);
     case TOKEN_FLOAT: return object_float(node->real);
+    case TOKEN_IMAGINARY: return object_complex(__builtin_complex(0.0, node->real));
     case TOKEN_STRING: return object_string(node->text);
     case TOKEN_NONE: return NONE;
     case TOKEN_ELLIPSIS: return (Object){.kind = KIND_ELLIPSIS};

@@ -150,6 +150,7 @@ static Object to_string(Tracer *t, const Given *given) {
 static Object absolute(Tracer *t, const Given *given) {
     Object x = given->at[0];
     if (x.kind == KIND_FLOAT) return object_float(fabs(x.real));
+    if (x.kind == KIND_COMPLEX) return object_float(__builtin_cabs(x.complex_number));
     if (!is_whole(x)) FAIL("abs needs a number or an array, not %s", object_text(x).at);
     return static_unary(t, x.integer < 0 ? TOKEN_MINUS : TOKEN_PLUS, x);
 }

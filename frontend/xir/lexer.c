@@ -132,9 +132,9 @@ static void scan_number(Lexer *l, Token *token) {
     l->digits.length = 0;
     scan_digits(l, &l->digits, base);
     token->kind = base == 10 && scan_float_tail(l, &l->digits) ? TOKEN_FLOAT : TOKEN_INT;
-    if (tolower(*l->next) == 'j') SYNTAX_ERROR(l, token->at, "complex numbers are not supported");
+    if (base == 10 && tolower(*l->next) == 'j') token->kind = TOKEN_IMAGINARY, l->next++;
     if (!l->digits.length || is_name_part(*l->next)) SYNTAX_ERROR(l, token->at, "this number is malformed");
-    if (token->kind == TOKEN_FLOAT) {
+    if (token->kind != TOKEN_INT) {
         token->real = strtod(l->digits.at, NULL);
         return;
     }

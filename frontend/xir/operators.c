@@ -1,6 +1,7 @@
 /* Python's operators on static values. Where an array takes part, the library's. */
 #include "frontend/xir/tracer.h"
 
+#include <complex.h>
 #include <math.h>
 #include <string.h>
 
@@ -27,6 +28,7 @@ bool static_truth(Object x) {
     case KIND_BOOL:
     case KIND_INT: return x.integer != 0;
     case KIND_FLOAT: return x.real != 0;
+    case KIND_COMPLEX: return x.complex_number != 0;
     case KIND_STRING: return *x.string;
     case KIND_TUPLE:
     case KIND_LIST: return x.items->count;
@@ -91,13 +93,36 @@ static double floored_quotient(double x, double y) {
 static double real_power(double x, double y) {
     if (x == 0 && y < 0) FAIL("division by zero, in a negative power of the static number 0");
     if (x < 0 && isfinite(x) && isfinite(y) && y != floor(y))
-        FAIL("%g ** %g is complex, and complex numbers are not supported", x, y);
+        FAIL("%g ** %g is complex: if that is meant, add 0j to the base", x, y);
     return pow(x, y);
+}
+
+/* As in Python, a small whole power is multiplied out, so that 1j ** 2 is exactly -1. */
+static double complex complex_power(double complex x, double complex y) {
+    if (x == 0 && (creal(y) < 0 || cimag(y) != 0))
+        FAIL("division by zero, in a negative or complex power of the static number 0");
+    if (y != floor(creal(y)) || cabs(y) > 100) return x == 0 ? 0 : cpow(x, y);
+    double complex result = 1;
+    for (int i = 0; i < (int)cabs(y); i++) result *= x;
+    return creal(y) < 0 ? 1 / result : result;
+}
+
+static Object complex_arithmetic(TokenKind op, Object x, Object y) {
+    double complex left = as_complex(x, "an operand"), right = as_complex(y, "an operand");
+    switch (op) {
+    case TOKEN_PLUS: return object_complex(left + right);
+    case TOKEN_MINUS: return object_complex(left - right);
+    case TOKEN_STAR: return object_complex(left * right);
+    case TOKEN_SLASH: return object_complex(left / right);
+    case TOKEN_POWER: return object_complex(complex_power(left, right));
+    default: fail_operands(op, x, y);
+    }
 }
 
 static Object arithmetic(TokenKind op, Object x, Object y) {
     bool divides = op == TOKEN_SLASH || op == TOKEN_FLOOR_DIVIDE || op == TOKEN_PERCENT;
     if (divides && !static_truth(y)) FAIL("division of a static number by zero");
+    if (x.kind == KIND_COMPLEX || y.kind == KIND_COMPLEX) return complex_arithmetic(op, x, y);
     bool bitwise = op == TOKEN_AMPERSAND || op == TOKEN_BAR || op == TOKEN_CARET;
     if (is_whole(x) && is_whole(y) && op != TOKEN_SLASH && op != TOKEN_AT &&
         (op != TOKEN_POWER || y.integer >= 0)) {
@@ -124,9 +149,10 @@ Object static_unary(Tracer *t, TokenKind op, Object x) {
     if (is_array(x)) return array_operator(t->builder, which, x, NONE);
     if (is_whole(x))
         return object_int(op == TOKEN_TILDE ? ~x.integer : product(x.integer, op == TOKEN_MINUS ? -1 : 1));
-    if (x.kind != KIND_FLOAT || op == TOKEN_TILDE)
+    if (!is_number(x) || op == TOKEN_TILDE)
         FAIL("cannot apply %s to %s", token_spelling(op), object_text(x).at);
-    return op == TOKEN_MINUS ? object_float(-x.real) : x;
+    if (op == TOKEN_PLUS) return x;
+    return x.kind == KIND_FLOAT ? object_float(-x.real) : object_complex(-x.complex_number);
 }
 
 /* ---- Containers ---- */
@@ -182,6 +208,7 @@ static bool identical(Object x, Object y) {
     case KIND_BOOL:
     case KIND_INT: return x.integer == y.integer;
     case KIND_FLOAT: return x.real == y.real;
+    case KIND_COMPLEX: return x.complex_number == y.complex_number;
     case KIND_STRING:
     case KIND_MODULE: return !strcmp(x.string, y.string);
     case KIND_DTYPE: return x.dtype == y.dtype;
@@ -220,7 +247,8 @@ static bool equal(Tracer *t, Object x, Object y) {
     load_check_room(t->load);
     tracer_spend(t, 1);
     if (identical(x, y)) return true;
-    if (is_number(x) && is_number(y)) return difference(x, y) == 0;
+    if (is_number(x) && is_number(y))
+        return difference(x, y) == 0 && cimag(as_complex(x, "")) == cimag(as_complex(y, ""));
     if ((is_array(x) && (is_array(y) || is_number(y))) || (is_number(x) && is_array(y)))
         return static_truth(is_array(x) ? x : y);
     if (y.kind == KIND_DTYPE && x.kind == KIND_STRING) return equal(t, y, x);
@@ -251,7 +279,7 @@ static bool ordered(Tracer *t, TokenKind op, Object x, Object y) {
         x = differ ? x.items->at[i] : object_int(x.items->count);
         y = differ ? y.items->at[i] : object_int(y.items->count);
     }
-    if (!(is_number(x) && is_number(y)) && !(x.kind == KIND_STRING && y.kind == KIND_STRING))
+    if (!(is_real_number(x) && is_real_number(y)) && !(x.kind == KIND_STRING && y.kind == KIND_STRING))
         fail_operands(op, x, y);
     long double sign = difference(x, y);
     if (op == TOKEN_LESS || op == TOKEN_GREATER) return op == TOKEN_LESS ? sign < 0 : sign > 0;

@@ -339,6 +339,7 @@ static Syntax *atom(Parser *p) {
         node->integer = token.integer;
         return node;
     case TOKEN_FLOAT:
+    case TOKEN_IMAGINARY:
         node = make_from_token(p, SYNTAX_LITERAL);
         node->real = token.real;
         return node;

@@ -57,16 +57,17 @@ static Bits element_bits(DType dtype, Object x) {
     return bits_of_int(dtype, (int64_t)x.integer);
 }
 
-/* A flat tuple of elements, or their bytes in hex. */
+/* A flat tuple of elements or their parts, or their bytes in hex. */
 static Data as_data(GraphBuilder *b, Object x, DType dtype, const Shape *shape) {
     fail_unless_ok(type_check(dtype, shape));
     int64_t bytes = type_bytes(dtype, shape);
-    int64_t wanted = is_sequence(x) ? shape_size(shape) : 2 * bytes;
+    int64_t wanted = is_sequence(x) ? shape_size(shape) * dtype_parts(dtype) : 2 * bytes;
     int64_t given = is_sequence(x) ? x.items->count : (int64_t)strlen(as_text(x, "data"));
     if (given != wanted)
         FAIL("%s needs %lld %s, but data has %lld", type_text(dtype, shape).at, (long long)wanted,
              is_sequence(x) ? "elements" : "hex digits", (long long)given);
     unsigned char *data = NEW(b->arena, unsigned char, bytes);
+    dtype = real_dtype(dtype);
     if (is_sequence(x))
         for (int i = 0; i < given; i++) bits_store(dtype, data, i, element_bits(dtype, x.items->at[i]));
     else if (!source_parse_hex(x.string, bytes, data))

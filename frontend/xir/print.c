@@ -30,6 +30,16 @@ static void print_real(Text *text, double x) {
     text_printf(text, "%s", shortest);
 }
 
+static void print_complex(Text *text, double re, double im) {
+    bool bare = re == 0 && !signbit(re);
+    for (int part = bare; part < 2; part++) {
+        text_printf(text, "%s", bare ? "" : !part ? "(" : signbit(im) ? "" : "+");
+        print_real(text, part ? im : re);
+        if (!strcmp(text->at + text->length - 2, ".0")) text->length -= 2;
+    }
+    text_printf(text, bare ? "j" : "j)");
+}
+
 static void print_container(Tracer *t, Text *text, Object x) {
     const char *brackets = x.kind == KIND_TUPLE ? "()" : x.kind == KIND_LIST ? "[]" : "{}";
     const Items *items = static_walk(t, x);
@@ -52,6 +62,7 @@ void static_print(Tracer *t, Text *text, Object x, bool quoted) {
     case KIND_BOOL: text_printf(text, "%s", x.integer ? "True" : "False"); break;
     case KIND_INT: print_integer(text, x.integer); break;
     case KIND_FLOAT: print_real(text, x.real); break;
+    case KIND_COMPLEX: print_complex(text, x.real, __imag__ x.complex_number); break;
     case KIND_STRING: text_printf(text, quoted ? "'%s'" : "%s", x.string); break;
     case KIND_DTYPE: text_printf(text, "%s", dtype_info[x.dtype].names[SPELT_NUMPY]); break;
     case KIND_TUPLE:

@@ -96,6 +96,7 @@ Annotation as_annotation(Object x) {
 static bool is_of_static_type(Object x, const char *type) {
     static const char *const names[] = {[KIND_INT] = "int",     [KIND_FLOAT] = "float", [KIND_STRING] = "str",
                                         [KIND_TUPLE] = "tuple", [KIND_LIST] = "list",   [KIND_DICT] = "dict"};
+    if (!strcmp(type, "complex")) return is_number(x);
     if (is_whole(x)) return !strcmp(type, "int") || !strcmp(type, "float");
     return x.kind <= KIND_DICT && names[x.kind] && !strcmp(type, names[x.kind]);
 }
@@ -110,7 +111,8 @@ static void check_annotation(Tracer *t, Syntax *annotation, Object value) {
     Type type = as_annotation(wanted).type;
     bool fits =
         is_array(value) && array_dtype(value) == type.dtype && shape_equal(array_shape(value), &type.shape);
-    fits |= is_number(value) && !type.shape.rank && (is_whole(value) || is_float(type.dtype));
+    fits |= is_number(value) && !type.shape.rank &&
+            (is_whole(value) || dtype_set(type.dtype) >= dtype_set(array_dtype(value)));
     if (!fits)
         FAIL("the annotation says %s, but the value is %s", type_text(type.dtype, &type.shape).at,
              object_text(value).at);

@@ -44,6 +44,9 @@ void convert_elements(void *to, DType to_dtype, const void *from, DType from_dty
         memcpy(to, from, (size_t)count * xj_dtype_bytes(to_dtype));
         return;
     }
+    int parts = dtype_parts(to_dtype);
     for (int64_t i = 0; i < count; i++)
-        bits_store(to_dtype, to, i, bits_convert(bits_load(from_dtype, from, i), from_dtype, to_dtype));
+        for (int part = 0; part < parts; part++)
+            bits_store(real_dtype(to_dtype), to, i * parts + part,
+                       bits_convert(element_part(from_dtype, from, i, part), from_dtype, to_dtype));
 }

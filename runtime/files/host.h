@@ -17,3 +17,9 @@ void convert_elements(void *to, DType to_dtype, const void *from, DType from_dty
 
 /* A list of the program's inputs that xj_inputs_bind draws at random, for a message; or NULL. */
 const char *inputs_drawn(Arena *arena, const xj_inputs *inputs, const xj_program *program);
+
+/* An element's real part, or its imaginary one (1), which may be a real number's 0. */
+static inline Bits element_part(DType dtype, const void *elements, int64_t index, int part) {
+    int parts = dtype_parts(dtype);
+    return part < parts ? bits_load(real_dtype(dtype), elements, index * parts + part) : 0;
+}

@@ -175,7 +175,8 @@ static Bits random_element(DType dtype, uint64_t word) {
 
 static void draw(void *elements, Type type, const char *name, uint64_t seed) {
     uint64_t stream = random_word(digest(name, strlen(name)).low ^ seed, 1);
-    int64_t count = shape_size(&type.shape);
+    int64_t count = shape_size(&type.shape) * dtype_parts(type.dtype);
+    type.dtype = real_dtype(type.dtype);
     if (type.dtype == XJ_F32)
         for (int64_t i = 0; i < count; i++)
             ((float *)elements)[i] = (float)(int)(random_word(stream, i) >> 40) * 0x1p-24F;
@@ -185,9 +186,9 @@ static void draw(void *elements, Type type, const char *name, uint64_t seed) {
 }
 
 /* A long double holds every value of every type. */
-static long double exact_value(DType dtype, const void *elements, int64_t index) {
-    Bits bits = bits_load(dtype, elements, index);
-    if (is_float(dtype)) return bits_as_real(dtype, bits);
+static long double exact_value(DType dtype, const void *elements, int64_t index, int part) {
+    Bits bits = element_part(dtype, elements, index, part);
+    if (is_inexact(dtype)) return bits_as_real(dtype, bits);
     return is_signed(dtype) ? (long double)bits_as_int(dtype, bits) : (long double)bits;
 }
 
@@ -196,9 +197,10 @@ static void convert_given(const xj_inputs *inputs, const Given *given, const voi
     int64_t count = shape_size(&type.shape);
     convert_elements(to, type.dtype, from, given->dtype, count);
     if (inputs->options.cast || given->dtype == type.dtype) return;
-    for (int64_t i = 0; i < count; i++) {
-        long double before = exact_value(given->dtype, from, i), after = exact_value(type.dtype, to, i);
-        bool rounded_number = given->is_number && is_float(type.dtype) && isfinite(after);
+    for (int64_t i = 0, parts = dtype_parts(given->dtype); i < count * parts; i++) {
+        long double before = exact_value(given->dtype, from, i / parts, (int)(i % parts));
+        long double after = exact_value(type.dtype, to, i / parts, (int)(i % parts));
+        bool rounded_number = given->is_number && is_inexact(type.dtype) && isfinite(after);
         if (before == after || (isnan(before) && isnan(after)) || rounded_number) continue;
         fail(XJ_INVALID_ARGUMENT,
              "the input '%s' is declared %s but given as %s, and converting would change %.17Lg to %.17Lg; "

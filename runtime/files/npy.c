@@ -16,16 +16,15 @@ static Phrase scan_quoted(Scanner *scanner) {
 
 static const char *refusal_of(Arena *arena, const char *code) {
     if (*code == 'O') return "holds pickled Python objects, which xjit never loads: save an array of numbers";
-    if (*code == 'c') return "is complex, which xjit lacks: save its real and imaginary parts";
     return arena_printf(arena, "has NumPy's type '%s', which xjit lacks: save bools, integers or floats",
                         code);
 }
 
 /* NumPy writes "f4", but reads "float32" and "f" too. */
 static DType dtype_of_code(const char *code) {
-    static const char letters[] = "?bBhHiIlLqQefd";
-    static const DType lettered[] = {XJ_BOOL, XJ_I8,  XJ_U8,  XJ_I16, XJ_U16, XJ_I32, XJ_U32,
-                                     XJ_I64,  XJ_U64, XJ_I64, XJ_U64, XJ_F16, XJ_F32, XJ_F64};
+    static const char letters[] = "?bBhHiIlLqQefdFD";
+    static const DType lettered[] = {XJ_BOOL, XJ_I8,  XJ_U8,  XJ_I16, XJ_U16, XJ_I32, XJ_U32, XJ_I64,
+                                     XJ_U64,  XJ_I64, XJ_U64, XJ_F16, XJ_F32, XJ_F64, XJ_C64, XJ_C128};
     const char *letter = strlen(code) == 1 ? strchr(letters, *code) : NULL;
     return letter ? lettered[letter - letters] : dtype_spelt(SPELT_NPY, code) ?: dtype_spelt(SPELT_NUMPY, code);
 }

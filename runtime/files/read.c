@@ -43,7 +43,8 @@ void member_decode(Arena *arena, const xj_file *file, const Member *member, void
     else
         file_copy(file, bytes, member->stored + member->header_bytes, count * size);
 
-    if (member->big_endian) reverse_each(bytes, count, size);
+    size_t parts = dtype_parts(member->type.dtype);
+    if (member->big_endian) reverse_each(bytes, count * parts, size / parts);
     if (member->type.dtype == XJ_BOOL)
         for (size_t i = 0; i < count; i++) bytes[i] = bytes[i] != 0;
     if (member->fortran_order) to_row_major(elements, bytes, &member->type.shape, size);

@@ -197,6 +197,10 @@ void safetensors_save(Saving *saving) {
         Shape shape = xj_array_shape(array);
         if (strcmp(saving->names[i], "__metadata__") == 0)
             fail(XJ_INVALID_ARGUMENT, "%s cannot hold an array named __metadata__: rename it", saving->path);
+        if (xj_array_dtype(array) == XJ_C128)
+            fail(XJ_UNSUPPORTED,
+                 "%s cannot hold '%s', as safetensors has no c128: use .npz, or convert it to c64",
+                 saving->path, saving->names[i]);
         if (i) text_printf(&header, ",");
         text_append_json(&header, saving->names[i]);
         text_printf(&header, ":{\"dtype\":\"%s\",\"shape\":[",

@@ -43,7 +43,8 @@ Outputs run_with(xj_device *device, xj_program *program, const void *const *inpu
         void *data = NEW(arena, char, xj_array_bytes(results[i]));
         assert_ok(xj_array_to_host(results[i], data, xj_array_bytes(results[i])));
         PUSH(arena, outputs,
-             (Output){xj_program_output_name(program, i), type, shape_size(&type.shape), data});
+             (Output){xj_program_output_name(program, i), type,
+                      shape_size(&type.shape) * dtype_parts(type.dtype), data});
     }
     return outputs;
 }
@@ -61,6 +62,7 @@ static void check_output(const Output *got, const Output *expected, double toler
         test_fail_at(file, line, "%s is %s, not %s", got->name, type_text(dtype, &got->type.shape).at,
                      type_text(expected->type.dtype, &expected->type.shape).at);
     double largest = 0;
+    dtype = real_dtype(dtype);
     for (int64_t i = 0; i < got->count; i++)
         if (isfinite(output_at(expected, i))) largest = fmax(largest, fabs(output_at(expected, i)));
     for (int64_t i = 0; i < got->count; i++) {
@@ -80,7 +82,9 @@ void check_outputs_match(Outputs got, Outputs expected, double tolerance, const 
 
 static const void *signed_input(DType dtype, Shape shape, uint64_t seed) {
     void *data = NEW(test_arena(), char, type_bytes(dtype, &shape));
-    for (int64_t i = 0; i < shape_size(&shape); i++) {
+    int64_t count = shape_size(&shape) * dtype_parts(dtype);
+    dtype = real_dtype(dtype);
+    for (int64_t i = 0; i < count; i++) {
         Digest bits = digest((uint64_t[]){seed, i}, 2 * sizeof(uint64_t));
         double x = ldexp((double)(int64_t)bits.low, -62);
         if (bits.high % 64 < 2) x *= bits.high % 64 ? 1e-3 : 0;
@@ -108,7 +112,7 @@ void check_values(Outputs got, const double *values, int count, double tolerance
     if (total != count) test_fail_at(file, line, "the outputs have %ld elements, not %d", total, count);
     FOR_EACH(output, got) {
         Output expected = *output;
-        DType dtype = expected.type.dtype;
+        DType dtype = real_dtype(expected.type.dtype);
         expected.data = NEW(test_arena(), Bits, expected.count);
         for (int64_t i = 0; i < expected.count; i++)
             bits_store(dtype, expected.data, i, bits_of_real(dtype, *values++));

@@ -13,8 +13,8 @@ xj_program *compile_graph(xj_device *device, xj_graph *graph, const xj_compile_o
 typedef struct {
     const char *name;
     Type type;
-    int64_t count;
-    void *data; /* on the host */
+    int64_t count; /* of real numbers: two for each complex one */
+    void *data;    /* on the host */
 } Output;
 
 typedef VEC(Output) Outputs;
@@ -30,7 +30,7 @@ Outputs run_with(xj_device *device, xj_program *program, const void *const *inpu
 Outputs run_reference(xj_graph *graph, const void *const *inputs, const xj_compile_options *options);
 
 static inline double output_at(const Output *output, int64_t index) {
-    return bits_as_real(output->type.dtype, bits_load(output->type.dtype, output->data, index));
+    return bits_as_real(output->type.dtype, bits_load(real_dtype(output->type.dtype), output->data, index));
 }
 
 /* An element may differ by `tolerance` times the largest finite magnitude in its output. A tolerance of 0

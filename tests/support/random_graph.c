@@ -202,9 +202,7 @@ static Id operand_of(Maker *m, Type type) {
 
 /* ---- Moves. Each returns a new value, or 0 if it does not suit `x`. ---- */
 
-static bool takes(Op op, DType dtype) {
-    return op_info[op].takes & (is_float(dtype) ? FLOATS : is_integer(dtype) ? INTS : BOOLS);
-}
+static bool takes(Op op, DType dtype) { return op_info[op].takes & dtype_set(dtype); }
 
 static Id apply_unary(Maker *m, Id x) {
     Op op = OP_NEG + below(m, OP_NOT - OP_NEG + 1);
@@ -236,7 +234,8 @@ static Id apply_select(Maker *m, Id x) {
 }
 
 static Id apply_convert(Maker *m, Id x) {
-    DType from = dtype_of(m->g, x), to = one_in(m, 4) ? 1 + below(m, dtype_rows - 1) : some_dtype(m);
+    DType from = dtype_of(m->g, x),
+          to = one_in(m, 4) ? real_dtype(1 + below(m, dtype_rows - 1)) : some_dtype(m);
     if (m->dice->smooth) return converted(m, x, is_float(to) ? XJ_F64 : to);
     if (from == XJ_BOOL || to == XJ_BOOL || dtype_bytes(from) != dtype_bytes(to) || !one_in(m, 3))
         return converted(m, x, to);
@@ -535,7 +534,9 @@ static Sample roll(Dice dice) {
     Maker maker = {.dice = &dice, .g = graph_new(arena)}, *m = &maker;
     for (int i = 0; i < COUNT_OF(dice.extents); i++) dice.extents[i] = awkward_extent(m);
     for (int i = 0; i < COUNT_OF(dice.dtypes); i++)
-        dice.dtypes[i] = dice.smooth ? XJ_F64 : one_in(m, 2) ? XJ_F32 : 1 + below(m, dtype_rows - 1);
+        dice.dtypes[i] = dice.smooth    ? XJ_F64
+                         : one_in(m, 2) ? XJ_F32
+                                        : real_dtype(1 + below(m, dtype_rows - 1));
     Type first = {.dtype = some_dtype(m)};
     for (int tries = 0; tries < 3; tries++) {
         Shape shape = some_shape(m);
