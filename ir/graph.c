@@ -184,6 +184,7 @@ static bool changes_nothing(const Graph *g, const Node *node) {
     case OP_PAD:
     case OP_CONCATENATE:
     case OP_REDUCE: return true;
+    case OP_FFT: return node->shape->dims[node->attrs->axis] == 1;
     case OP_TRANSPOSE: return shape_equal(&node->attrs->axes, (Shape[]){axes_between(0, x->shape->rank)});
     case OP_SLICE: return shape_equal(&node->attrs->steps, (Shape[]){shape_filled(x->shape->rank, 1)});
     default: return false;

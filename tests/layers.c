@@ -33,7 +33,7 @@ TEST(a_folder_includes_only_those_beneath_it) {
 
 /* Each folder may use those before it. Symbols are the judge, since a header can hide a circle. */
 static const char codegen_layers[] = "llvm math kernel plan dot/common dot/cpu dot/gpu dot loops ordered "
-                                     "linalg persistent fusion passes pipeline";
+                                     "linalg fft persistent fusion passes pipeline";
 
 TEST(a_folder_of_codegen_uses_only_those_beneath_it) {
     const char *objects = built_path("CMakeFiles/xjit-objects.dir/codegen");

@@ -136,7 +136,7 @@ TEST(what_cannot_be_taken_is_refused_by_name_and_line) {
         const char *message;
     } cases[] = {
         {"stablehlo.convert %x : tensor<2x2xcomplex<f16>>", XJ_UNSUPPORTED, "complex"},
-        {"stablehlo.fft %x, type = RFFT, length = [2] : tensor<2x2xcomplex<f32>>", XJ_UNSUPPORTED, "FFTs"},
+        {"stablehlo.fft %x, type = DCT, length = [2] : tensor<2x2xf32>", XJ_INVALID_PROGRAM, "IRFFT"},
         {"stablehlo.uniform_quantize %x : tensor<2x2x!quant.uniform<i8:f32, 0.5>>", XJ_UNSUPPORTED,
          "quantised"},
         {"stablehlo.abs %x : tensor<?x2xf32>", XJ_UNSUPPORTED, "dynamic shapes"},

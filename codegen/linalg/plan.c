@@ -27,6 +27,16 @@ Val minus_product(Val x, Val y, Val z) {
     return target->fma || target->gpu ? v_fma(v_neg(y), z, x) : v_sub(x, v_mul(y, z));
 }
 
+/* Transposes a matrix that a vector holds row by row. */
+static Val transposed(Val x, int rows) {
+    int *picks = NEW(builder_arena(x.builder), int, x.lanes);
+    for (int i = 0; i < x.lanes; i++) picks[i] = i % rows * (x.lanes / rows) + i / rows;
+    return x.lanes == 2 ? x : v_shuffle(x, x, picks, x.lanes);
+}
+
+Val split_parts(Val interleaved) { return transposed(interleaved, interleaved.lanes / 2); }
+Val interleave_parts(Val split) { return transposed(split, 2); }
+
 Val pivot_divisor(const Elimination *e, Val pivot) {
     if (e->op == OP_CHOLESKY) return v_select(v_gt(pivot, 0.0), v_sqrt(pivot), __builtin_nan(""));
     return v_select(v_eq(pivot, 0.0), 1.0, pivot);

@@ -49,6 +49,11 @@ Launch emit_householder(Builder *b, const Householder *h);
 /* x - y * z, rounded once where the target can. */
 Val minus_product(Val x, Val y, Val z);
 
+/* Memory has the parts of each complex number side by side. A vector has all the real parts, and then all the
+ * imaginary ones. */
+Val split_parts(Val interleaved);
+Val interleave_parts(Val split);
+
 /* What a column is divided by. It is also the result's diagonal, unless an LU's pivot is 0. */
 Val pivot_divisor(const Elimination *e, Val pivot);
 

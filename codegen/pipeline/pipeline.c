@@ -4,6 +4,7 @@
 #include "codegen/pipeline/pipeline.h"
 
 #include "codegen/dot/methods.h"
+#include "codegen/fft/fft.h"
 #include "codegen/fusion/fuse.h"
 #include "codegen/linalg/small.h"
 #include "codegen/linalg/tiny.h"
@@ -39,6 +40,7 @@ const Graph *plan_optimize(Arena *arena, const Graph *g, const xj_compile_option
     g = verified(apply_policies(arena, g, (Policy){options->precision, options->math, options->compute}));
     if (graph_has(g, is_loop)) g = optimize_loops(arena, g);
     g = verified(lower_linalg(arena, g, target));
+    g = verified(lower_fft(arena, g));
     g = verified(lower_complex(arena, g)); /* again, for what the passes since have made */
     g = verified(lower_precision(arena, g));
     if (target) g = verified(lower_scatters(arena, g));
@@ -110,6 +112,7 @@ static void plan_node(Planner *p, const Graph *g, Id id, BufferId *buffers) {
     OpClass class = op_class(node->op);
     if (class == CLASS_CONTROL) plan_control(p, &stored);
     if (class == CLASS_CALL) plan_call(p, &stored);
+    if (node->op == OP_FFT) plan_fft(p, &stored);
     if (class == CLASS_LINALG && !empty) (p->collects ? collect_tiny_linalg : plan_linalg)(p, &stored);
 }
 
@@ -163,6 +166,7 @@ static void plan_group(Planner *p, const Graph *g, const Group *group, BufferId 
 }
 
 static bool is_collectable(const Graph *g, const Group *group) {
+    if (node_at(g, group->node)->op == OP_REINTERPRET) return false; /* a team keeps an array by elements */
     if (group->kind != GROUP_NODE) return group->kind != GROUP_ORDERED && !group->scores;
     return op_class(node_at(g, group->node)->op) == CLASS_CONTROL || is_tiny_linalg(g, group->node);
 }

@@ -41,7 +41,7 @@ static const char *const substitutes[][2] = {
 };
 
 void refuse_with_advice(const char *name) {
-    static const char *const modules[] = {"random", "linalg"};
+    static const char *const modules[] = {"random", "linalg", "fft"};
     for (int i = 0; i < COUNT_OF(modules); i++)
         if (library_has(phrase_printf("%s.%.100s", modules[i], name).at))
             FAIL("the name '%s' is not defined; did you mean '%s.%s'?", name, modules[i], name);

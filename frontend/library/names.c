@@ -5,9 +5,9 @@
 #include <string.h>
 
 static const Function *const tables[] = {
-    elementwise_functions, make_functions,     neural_functions, reduce_functions, shape_functions,
-    index_functions,       contract_functions, window_functions, random_functions, linalg_functions,
-    transform_functions,   control_functions,  scope_functions,  complex_functions};
+    elementwise_functions, make_functions,     neural_functions, reduce_functions,  shape_functions,
+    index_functions,       contract_functions, window_functions, random_functions,  linalg_functions,
+    transform_functions,   control_functions,  scope_functions,  complex_functions, fft_functions};
 
 static const struct {
     const char *name;
@@ -19,6 +19,7 @@ static const struct {
     {"newaxis", {.kind = KIND_NONE}},
     {"random", {.kind = KIND_MODULE, .string = "random"}},
     {"linalg", {.kind = KIND_MODULE, .string = "linalg"}},
+    {"fft", {.kind = KIND_MODULE, .string = "fft"}},
 };
 
 /* The functions that are also methods. Those named "array.NAME" are methods alone. */
@@ -48,7 +49,8 @@ static Names names_under(GraphBuilder *b, const char *prefix) {
 }
 
 const char *function_name(const Function *function) {
-    bool is_public = !strncmp(function->name, "random.", 7) || !strncmp(function->name, "linalg.", 7);
+    bool is_public = !strncmp(function->name, "random.", 7) || !strncmp(function->name, "linalg.", 7) ||
+                     !strncmp(function->name, "fft.", 4);
     const char *dot = strchr(function->name, '.');
     return dot && !is_public ? dot + 1 : function->name;
 }

@@ -425,7 +425,6 @@ static Operation *operation(Parser *p) {
     op->at = p->load->at = here(p);
     op->name = operation_name(p, name(p));
     op->head = p->next;
-    if (strstr(op->name, "fft")) fail(XJ_UNSUPPORTED, "FFTs (stablehlo.%s) are not supported", op->name);
     if (!strcmp(op->name, "func") && !results) {
         function(p, op, generic);
     } else if (!strcmp(op->name, "module") && !results) {
