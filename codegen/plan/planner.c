@@ -3,6 +3,8 @@
 
 #include "codegen/plan/draft.h"
 
+enum { RECENT_VALUES = 32 };
+
 const Target *planner_target(const Planner *p) { return p->target; }
 Arena *planner_arena(const Planner *p) { return p->arena; }
 
@@ -69,6 +71,9 @@ Sequence *plan_close(Planner *p) {
     return closed;
 }
 
+bool plan_is_in_loop(const Planner *p) { return p->sequence->depth > 0; }
+bool plan_is_recent(const Planner *p, BufferId buffer) { return p->values.count - buffer < RECENT_VALUES; }
+
 bool plan_is_invariant(const Planner *p, BufferId buffer) {
     return p->values.at[buffer].depth < p->sequence->depth;
 }
@@ -129,6 +134,7 @@ Builder *plan_begin_kernel(Planner *p) {
     REQUIRE(!p->kernel_arena);
     p->kernel_arena = arena_new(p->arena);
     p->kernel_may_aliases = (MayAliases){0};
+    p->kernel_emitter = (TaskEmitter){0};
     return builder_new(p->kernel_arena, p->target);
 }
 
@@ -165,6 +171,7 @@ static void add_launch(Planner *p, const Module *module, Launch launch) {
     step->launch = launch;
     step->kernel = find_or_add_kernel(p, module, launch);
     draft->may_aliases = p->kernel_may_aliases;
+    draft->emitter = p->kernel_emitter;
 }
 
 void plan_end_kernel(Planner *p, Builder *b, Launch launch) {

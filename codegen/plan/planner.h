@@ -48,12 +48,23 @@ typedef struct {
 /* Says that the open kernel stays right if `written` is the same memory as `read`. */
 void plan_may_overwrite(Planner *p, BufferId written, BufferId read);
 
+/* How to emit one task of a kernel again, so that it can share a launch with others. */
+typedef struct {
+    void (*emit)(Builder *b, const void *kernel, Val task);
+    const void *kernel; /* lasts until the plan is made */
+} TaskEmitter;
+
+/* Whether a launch is small enough to gain by that. */
+bool plan_would_merge(const Planner *p, const Launch *launch);
+void plan_may_merge(Planner *p, TaskEmitter emitter); /* of the open kernel */
+
 /* ---- Work that need not be repeated ---- */
 
 typedef struct Sequence Sequence;
 
-/* Whether a buffer stays the same throughout the innermost loop. */
-bool plan_is_invariant(const Planner *p, BufferId buffer);
+bool plan_is_in_loop(const Planner *p);
+bool plan_is_invariant(const Planner *p, BufferId buffer); /* throughout the innermost loop */
+bool plan_is_recent(const Planner *p, BufferId buffer);    /* it was made a few steps ago */
 
 /* Until plan_resume, steps go before the outermost loop in which none of these buffers changes. */
 Sequence *plan_hoist(Planner *p, const BufferId *reads, int count);
