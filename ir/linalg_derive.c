@@ -1,6 +1,7 @@
 /* The derivatives of linear algebra. The two solves have a rule for each mode. The other ops have a forward
  * rule, which is linear in the tangent and built from solves and products, and so is transposed
  * by node_vjp. */
+#include "ir/derivative.h"
 #include "ir/linalg.h"
 
 /* Up to this size, cofactors are the determinants of minors: costly, but smooth to any order where the matrix
@@ -11,9 +12,14 @@ static Id add(Graph *g, Id x, Id y) { return ir_op(g, OP_ADD, x, y); }
 static Id subtract(Graph *g, Id x, Id y) { return ir_op(g, OP_SUB, x, y); }
 static Id multiply(Graph *g, Id x, Id y) { return ir_op(g, OP_MUL, x, y); }
 static Id divide(Graph *g, Id x, Id y) { return ir_op(g, OP_DIV, x, y); }
-static Id minus_transpose(Graph *g, Id x) { return subtract(g, x, ir_swap_last(g, x)); }
-static Id plus_transpose(Graph *g, Id x) { return add(g, x, ir_swap_last(g, x)); }
-static Id transpose_times(Graph *g, Id a, Id b) { return matrix_product(g, ir_swap_last(g, a), b); }
+static Id minus_adjoint(Graph *g, Id x) { return subtract(g, x, matrix_adjoint(g, x)); }
+static Id plus_adjoint(Graph *g, Id x) { return add(g, x, matrix_adjoint(g, x)); }
+static Id adjoint_times(Graph *g, Id a, Id b) { return matrix_product(g, matrix_adjoint(g, a), b); }
+
+/* x without its real part. */
+static Id imaginary(Graph *g, Id x) {
+    return ir_op(g, OP_COMPLEX, ir_full_like(g, ir_real(g, x), 0), ir_imag(g, x));
+}
 
 /* x / u, for an upper triangular u. */
 static Id divide_by_upper(Graph *g, Id x, Id u) {
@@ -75,14 +81,15 @@ static Id exclusive_product(Graph *g, Id x, bool after) {
 
 /* adj(a) = adj(U) adj(L) adj(P), without dividing by U's diagonal d, which may hold zeros:
  * adj(U)[i, j] = prod(d[:i]) W[i, j] prod(d[j + 1:]), where W is the inverse of the unit triangular matrix
- * that holds U[i, j] prod(d[i + 1:j]). It is done in f64, for the range of these products. */
+ * that holds U[i, j] prod(d[i + 1:j]). It is done in f64 or c128, for the range of these products. */
 static Id cofactors_from_lu(Graph *g, Id a) {
-    Id lu = ir_op(g, OP_LU, a), factors = ir_convert(g, ir_result(g, lu, 0), XJ_F64);
+    DType wide = is_complex(dtype_of(g, a)) ? XJ_C128 : XJ_F64;
+    Id lu = ir_op(g, OP_LU, a), factors = ir_convert(g, ir_result(g, lu, 0), wide);
     Id d = matrix_diagonal(g, factors), ones = ir_full_like(g, factors, 1);
     Id between =
         exclusive_product(g, matrix_select(g, STRICTLY_UPPER, spread_as_rows(g, d, factors), ones), false);
 
-    Id x = matrix_solve_triangular(g, factors, ir_convert(g, permutation_matrix(g, lu), XJ_F64), true, true);
+    Id x = matrix_solve_triangular(g, factors, ir_convert(g, permutation_matrix(g, lu), wide), true, true);
     x = multiply(g, spread_over(g, exclusive_product(g, d, true), x), x);
     x = matrix_solve_triangular(g, multiply(g, factors, between), x, false, true);
     x = multiply(g, spread_over(g, exclusive_product(g, d, false), x), x);
@@ -96,9 +103,13 @@ static Id det_tangent(Graph *g, Id a, Id da) {
     return reduce_last_axes(g, multiply(g, cofactors, da), COMBINE_SUM, 2);
 }
 
-static Id logdet_tangent(Graph *g, Id a, Id da) {
-    Id inverse = ir_op(g, OP_SOLVE, a, matrix_eye(g, type_of(g, a)));
-    return reduce_last_axes(g, multiply(g, ir_swap_last(g, inverse), da), COMBINE_SUM, 2);
+/* The logarithm of a complex determinant turns its sign by its imaginary part. */
+static void slogdet_tangents(Graph *g, Id slogdet, Id da, Id *tangents) {
+    Id inverse = ir_op(g, OP_SOLVE, node_at(g, slogdet)->args[0], matrix_eye(g, type_of(g, da)));
+    Id change = reduce_last_axes(g, multiply(g, ir_swap_last(g, inverse), da), COMBINE_SUM, 2);
+    if (is_complex(dtype_of(g, da)))
+        tangents[0] = multiply(g, ir_result(g, slogdet, 0), imaginary(g, change));
+    tangents[1] = ir_real(g, change);
 }
 
 /* ---- Factorisations ---- */
@@ -118,7 +129,7 @@ static Id lu_tangent(Graph *g, Id lu, Id da) {
 /* L \ da / L' is X + X' for the lower triangular X = L \ dL. */
 static Id cholesky_tangent(Graph *g, Id l, Id da) {
     Id both = divide_by_upper(g, matrix_solve_triangular(g, l, matrix_mirror(g, da), true, false),
-                              ir_swap_last(g, l));
+                              matrix_adjoint(g, l));
     Id x = matrix_select(g, DIAGONAL, multiply(g, both, ir_full_like(g, both, 0.5)),
                          matrix_keep(g, LOWER, both));
     return matrix_product(g, l, x);
@@ -129,22 +140,25 @@ static void qr_tangents(Graph *g, Id qr, Id da, Id *tangents) {
     Id q = ir_result(g, qr, 0), r = ir_result(g, qr, 1);
     int64_t m = row_count(shape_of(g, q)), k = column_count(shape_of(g, q));
     Id divided = divide_by_upper(g, matrix_corner(g, da, m, k), matrix_corner(g, r, k, k));
-    Id both = transpose_times(g, q, divided);
-    Id skew = minus_transpose(g, matrix_keep(g, STRICTLY_LOWER, both));
+    Id both = adjoint_times(g, q, divided);
+    Id skew = minus_adjoint(g, matrix_keep(g, STRICTLY_LOWER, both));
+    if (is_complex(dtype_of(g, da))) skew = matrix_select(g, DIAGONAL, imaginary(g, both), skew);
     tangents[0] = add(g, divided, matrix_product(g, q, subtract(g, skew, both)));
-    tangents[1] = matrix_keep(g, UPPER, subtract(g, transpose_times(g, q, da), matrix_product(g, skew, r)));
+    tangents[1] = matrix_keep(g, UPPER, subtract(g, adjoint_times(g, q, da), matrix_product(g, skew, r)));
 }
 
 /* x[i, j] / (values[j] - values[i]), and 0 on the diagonal. */
 static Id divide_by_gaps(Graph *g, Id x, Id values) {
     Id gaps = subtract(g, spread_as_rows(g, values, x), spread_over(g, values, x));
-    Id quotient = divide(g, x, matrix_select(g, DIAGONAL, ir_full_like(g, x, 1), gaps));
+    gaps = matrix_select(g, DIAGONAL, ir_full_like(g, gaps, 1), gaps);
+    Id quotient = divide(g, x, ir_convert(g, gaps, dtype_of(g, x)));
     return matrix_select(g, DIAGONAL, ir_full_like(g, x, 0), quotient);
 }
 
-/* The diagonal of left' right. */
+/* The real part of the diagonal of left' right. */
 static Id column_products(Graph *g, Id left, Id right) {
-    return ir_reduce(g, multiply(g, left, right), COMBINE_SUM, XJ_SHAPE(shape_of(g, left)->rank - 2));
+    return ir_reduce(g, ir_real(g, multiply(g, ir_conj(g, left), right)), COMBINE_SUM,
+                     XJ_SHAPE(shape_of(g, left)->rank - 2));
 }
 
 static void eigh_tangents(Graph *g, Id a, Id da, bool vectors, Id *tangents) {
@@ -153,32 +167,57 @@ static void eigh_tangents(Graph *g, Id a, Id da, bool vectors, Id *tangents) {
     tangents[0] = column_products(g, v, moved);
     if (vectors)
         tangents[1] =
-            matrix_product(g, v, divide_by_gaps(g, transpose_times(g, v, moved), ir_result(g, eigh, 0)));
+            matrix_product(g, v, divide_by_gaps(g, adjoint_times(g, v, moved), ir_result(g, eigh, 0)));
 }
 
-/* The tangent of the left singular vectors `u`, given `moved` = da v. */
-static Id singular_vectors_tangent(Graph *g, Id u, Id s, Id moved) {
-    Id inner = transpose_times(g, u, moved);
-    Id sums = plus_transpose(g, spread_as_rows(g, s, inner));
+/* Each vector keeps a length of 1, and its largest element stays real, as LAPACK has them. */
+static void eig_tangents(Graph *g, Id eig, Id da, Id *tangents) {
+    const Node *node = node_at(g, eig);
+    if (node->attrs->complete)
+        fail(XJ_UNSUPPORTED, "left eigenvectors have no derivative here: use those of a.T");
+    if (!node->attrs->vectors) eig = graph_add(g, OP_EIG, node->args, 1, &(Attrs){.vectors = true});
+    Id v = ir_result(g, eig, 1);
+    Id inner = ir_op(g, OP_SOLVE, v, matrix_product(g, ir_convert(g, da, dtype_of(g, v)), v));
+    tangents[0] = matrix_diagonal(g, inner);
+    if (!node->attrs->vectors) return;
+    Id dv = matrix_product(g, v, divide_by_gaps(g, inner, ir_result(g, eig, 0)));
+    int axis = shape_of(g, v)->rank - 2;
+    Id row = spread_as_rows(g, ir_reduce(g, ir_op(g, OP_ABS, v), COMBINE_ARGMAX, XJ_SHAPE(axis)), v);
+    Id peak = ir_op(g, OP_EQ, row, ir_iota(g, type_of(g, row), axis));
+    Id turns = divide(g, only_where(g, peak, ir_imag(g, dv)),
+                      ir_op(g, OP_SELECT, peak, ir_real(g, v), ir_full_like(g, ir_real(g, v), 1)));
+    Id drift =
+        ir_op(g, OP_COMPLEX, column_products(g, v, dv), ir_reduce(g, turns, COMBINE_SUM, XJ_SHAPE(axis)));
+    tangents[1] = subtract(g, dv, multiply(g, v, spread_as_rows(g, drift, v)));
+}
+
+/* The tangent of the left singular vectors `u`, given `moved` = da v. A complex pair of vectors has a phase
+ * to keep in step, which one of them `turns` for. */
+static Id singular_vectors_tangent(Graph *g, Id u, Id s, Id moved, bool turns) {
+    Id inner = adjoint_times(g, u, moved);
+    Id sums = plus_adjoint(g, spread_as_rows(g, s, inner));
     /* Dividing by the sums first keeps every step to the size of s or its inverse. */
     Id shares =
         divide(g, spread_as_rows(g, s, inner), matrix_select(g, DIAGONAL, ir_full_like(g, sums, 1), sums));
-    Id rotation = divide_by_gaps(g, plus_transpose(g, multiply(g, inner, shares)), s);
+    Id rotation = divide_by_gaps(g, plus_adjoint(g, ir_scale(g, inner, OP_MUL, shares)), s);
+    if (turns)
+        rotation = matrix_select(
+            g, DIAGONAL, ir_scale(g, imaginary(g, inner), OP_DIV, spread_as_rows(g, s, inner)), rotation);
     Id within = matrix_product(g, u, rotation);
     if (row_count(shape_of(g, u)) == column_count(shape_of(g, u))) return within;
     return add(g, within,
-               divide(g, subtract(g, moved, matrix_product(g, u, inner)), spread_as_rows(g, s, u)));
+               ir_scale(g, subtract(g, moved, matrix_product(g, u, inner)), OP_DIV, spread_as_rows(g, s, u)));
 }
 
 static void svd_tangents(Graph *g, Id svd, Id da, Id *tangents) {
     const Node *node = node_at(g, svd);
     if (!node->attrs->vectors) svd = graph_add(g, OP_SVD, node->args, 1, &(Attrs){.vectors = true});
-    Id s = ir_result(g, svd, 0), u = ir_result(g, svd, 1), v = ir_swap_last(g, ir_result(g, svd, 2));
+    Id s = ir_result(g, svd, 0), u = ir_result(g, svd, 1), v = matrix_adjoint(g, ir_result(g, svd, 2));
     Id moved = matrix_product(g, da, v);
     tangents[0] = column_products(g, u, moved);
     if (!node->attrs->vectors) return;
-    tangents[1] = singular_vectors_tangent(g, u, s, moved);
-    tangents[2] = ir_swap_last(g, singular_vectors_tangent(g, v, s, transpose_times(g, da, u)));
+    tangents[1] = singular_vectors_tangent(g, u, s, moved, is_complex(dtype_of(g, u)));
+    tangents[2] = matrix_adjoint(g, singular_vectors_tangent(g, v, s, adjoint_times(g, da, u), false));
 }
 
 static void check_unique_vectors(const Node *node, const Shape *a) {
@@ -229,12 +268,13 @@ void linalg_jvp(Graph *g, Id id, const Id *tangents, Id *result_tangents) {
     switch (node->op) {
     case OP_LU: result_tangents[0] = lu_tangent(g, id, da); break;
     case OP_DET: result_tangents[0] = det_tangent(g, a, da); break;
-    case OP_SLOGDET: result_tangents[1] = logdet_tangent(g, a, da); break;
+    case OP_SLOGDET: slogdet_tangents(g, id, da, result_tangents); break;
     case OP_SOLVE:
     case OP_TRIANGULAR_SOLVE: result_tangents[0] = solve_tangent(g, id, da, tangents[1]); break;
     case OP_CHOLESKY: result_tangents[0] = cholesky_tangent(g, id, da); break;
     case OP_QR: qr_tangents(g, id, da, result_tangents); break;
     case OP_EIGH: eigh_tangents(g, a, da, node->attrs->vectors, result_tangents); break;
+    case OP_EIG: eig_tangents(g, id, da, result_tangents); break;
     case OP_SVD: svd_tangents(g, id, da, result_tangents); break;
     default:
         fail(XJ_UNSUPPORTED, "%s has no derivative: differentiate the linalg function that it came from",

@@ -38,7 +38,13 @@ Id matrix_keep(Graph *g, MatrixPart region, Id x) {
     return matrix_select(g, region, x, ir_full_like(g, x, 0));
 }
 Id matrix_eye(Graph *g, Type type) { return matrix_keep(g, DIAGONAL, ir_full(g, type, 1)); }
-Id matrix_mirror(Graph *g, Id x) { return matrix_select(g, LOWER, x, ir_swap_last(g, x)); }
+Id matrix_adjoint(Graph *g, Id x) { return ir_conj(g, ir_swap_last(g, x)); }
+
+Id matrix_mirror(Graph *g, Id x) {
+    Id mirrored = matrix_select(g, LOWER, x, matrix_adjoint(g, x));
+    if (!is_complex(dtype_of(g, x))) return mirrored;
+    return matrix_select(g, DIAGONAL, ir_convert(g, ir_real(g, x), dtype_of(g, x)), mirrored);
+}
 
 Id matrix_diagonal(Graph *g, Id x) {
     const Shape *shape = shape_of(g, x);
@@ -102,16 +108,33 @@ Id lu_signed_pivots(Graph *g, Id factors, Id swaps) {
     return ir_op(g, OP_SELECT, stayed, diagonal, ir_op(g, OP_NEG, diagonal));
 }
 
-/* The product is I - V T V', where T is upper triangular and (I + diag(scales) triu(V'V, 1)) T =
- * diag(scales). So it is two products and a triangular solve, which are batched on every device. */
-Id householder_product(Graph *g, Id packed, Id scales, int64_t columns) {
+static Id householder_vectors(Graph *g, Id packed, Id scales) {
     Type type = type_of(g, packed);
     int64_t m = row_count(&type.shape), k = shape_of(g, scales)->dims[type.shape.rank - 2];
-    Id v = matrix_select(g, STRICTLY_LOWER, matrix_corner(g, packed, m, k),
+    return matrix_select(g, STRICTLY_LOWER, matrix_corner(g, packed, m, k),
                          matrix_eye(g, matrix_type(type, m, k)));
-    Id gram = matrix_product(g, ir_swap_last(g, v), v);
-    Id top = ir_swap_last(g, matrix_corner(g, v, columns, k));
-    Id weights = matrix_solve_triangular(g, ir_op(g, OP_MUL, spread_over(g, scales, gram), gram),
-                                         ir_op(g, OP_MUL, spread_over(g, scales, top), top), false, true);
-    return ir_op(g, OP_SUB, matrix_eye(g, matrix_type(type, m, columns)), matrix_product(g, v, weights));
+}
+
+/* The product is I - V T V', where T is upper triangular and (I + diag(scales) triu(V'V, 1)) T =
+ * diag(scales). So it is products and a triangular solve, which are batched on every device. `shadow` is V'
+ * x. */
+static Id reflect(Graph *g, Id v, Id scales, Id x, Id shadow, bool adjoint) {
+    Id gram = matrix_product(g, matrix_adjoint(g, v), v);
+    if (adjoint) scales = ir_conj(g, scales);
+    Id weights =
+        matrix_solve_triangular(g, ir_op(g, OP_MUL, spread_over(g, scales, gram), gram),
+                                ir_op(g, OP_MUL, spread_over(g, scales, shadow), shadow), adjoint, true);
+    return ir_op(g, OP_SUB, x, matrix_product(g, v, weights));
+}
+
+Id householder_product(Graph *g, Id packed, Id scales, int64_t columns) {
+    Id v = householder_vectors(g, packed, scales);
+    Id eye = matrix_eye(g, matrix_type(type_of(g, v), row_count(shape_of(g, v)), columns));
+    return reflect(g, v, scales, eye,
+                   matrix_adjoint(g, matrix_corner(g, v, columns, column_count(shape_of(g, v)))), false);
+}
+
+Id householder_apply(Graph *g, Id packed, Id scales, Id x, bool adjoint) {
+    Id v = householder_vectors(g, packed, scales);
+    return reflect(g, v, scales, x, matrix_product(g, matrix_adjoint(g, v), x), adjoint);
 }

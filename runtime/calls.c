@@ -49,7 +49,8 @@ static xj_status call_through_host(Queue queue, const Call *call, const void *co
 
 xj_status call_on_device(Queue queue, const Call *call, const void *const *operands, void *const *results) {
     xj_device *device = queue.device;
-    if (device->backend->call && call->op != OP_CUSTOM_CALL) {
+    bool host_only = call->op == OP_CUSTOM_CALL || call->op == OP_GEEV || call->op == OP_GEQP3;
+    if (device->backend->call && !host_only) {
         bool declined = false;
         xj_status status = device->backend->call(queue, call, operands, results, &declined);
         if (!declined) return status;

@@ -61,6 +61,7 @@ TEST(views_and_padding_match_jax) { check_answers("shape"); }
 TEST(every_form_of_index_matches_jax) { check_answers("index"); }
 TEST(products_and_convolutions_match_jax) { check_answers("contract"); }
 TEST(complex_numbers_match_jax) { check_answers("complex"); }
+TEST(fourier_transforms_match_jax) { check_answers("fft"); }
 TEST(draws_match_jax) { check_answers("random"); }
 TEST(transforms_of_trees_match_jax) { check_answers("transform"); }
 TEST(loops_promote_their_carries_as_in_jax) { check_answers("control"); }
@@ -80,6 +81,12 @@ TEST(a_mistake_is_named_with_the_things_that_disagree) {
         {"arange(2j)", "must be real"},
         {"grad(sin)(w[0])", "holomorphic=True"},
         {"jacfwd(abs)(w)", "use jacrev"},
+        {"fft.rfft(w)", "use fft.fft"},
+        {"fft.fft(v, 0)", "at least 1"},
+        {"fft.fft2(v)", "axis -2 is out of range"},
+        {"fft.fftn(x, (2, 2), (0,))", "over 1 axes cannot take 2 lengths"},
+        {"fft.fft(v, norm='unit')", "\"ortho\""},
+        {"rfft(v)", "did you mean 'fft.rfft'?"},
         {"k ** -1", "negative power"},
         {"sum(x, (0, -3))", "axis 0 is named twice"},
         {"sum(x, dim=0)", "no keyword dim"},

@@ -4,10 +4,13 @@
 
 #include "tests/harness/programs.h"
 
-#define PRELUDE                                                     \
-    "def noise(seed, *shape):\n"                                    \
-    "    return random.uniform(random.key(seed), shape, T) - 0.5\n" \
-    "def gap(x, y):\n"                                              \
+#define PRELUDE                                                                        \
+    "def noise(seed, *shape):\n"                                                       \
+    "    x = random.uniform(random.key(seed), shape, zeros((), T).real.dtype) - 0.5\n" \
+    "    return complex(x, flip(x)).astype(T)\n"                                       \
+    "def H(x):\n"                                                                      \
+    "    return conj(x.mT)\n"                                                          \
+    "def gap(x, y):\n"                                                                 \
     "    return max(abs(x - y))\n"
 
 /* Runs `body`, whose outputs are errors, with the type T and the extents B, M and N. */
@@ -16,7 +19,7 @@ static void assert_small_errors(xj_device *device, const char *body, DType dtype
                                 xj_dtype_name(dtype), batch, m, n, body);
     Outputs errors = run_xir(device, source, NULL);
     FOR_EACH(error, errors)
-        if (!(output_at(error, 0) < (dtype == XJ_F32 ? 1e-4 : 1e-12)))
+        if (!(output_at(error, 0) < (real_dtype(dtype) == XJ_F32 ? 1e-4 : 1e-12)))
             fail_msg("%s is %g for %s[%d, %d, %d]", error->name, output_at(error, 0), xj_dtype_name(dtype),
                      batch, m, n);
 }
@@ -26,16 +29,19 @@ TEST_ON_DEVICES(solves_and_cholesky_leave_small_residuals) {
         "def main():\n"
         "    one = eye(N, dtype=T)\n"
         "    a = noise(0, B, N, N) / sqrt(N) + roll(one, 1, axis=0)\n"
-        "    b, p = noise(1, B, N, M), a @ a.mT + one\n"
+        "    b, p = noise(1, B, N, M), a @ H(a) + one\n"
         "    l, upper = linalg.cholesky(p), triu(a, 1) + one\n"
         "    return {'solve': gap(a @ linalg.solve(a, b), b),\n"
-        "            'cholesky': gap(l @ l.mT, p) + max(abs(triu(l, 1))),\n"
+        "            'cholesky': gap(l @ H(l), p) + max(abs(triu(l, 1))),\n"
         "            'lower': gap(tril(p) @ linalg.solve_triangular(p, b, lower=True), b),\n"
         "            'unit': gap(upper @ linalg.solve_triangular(a, b, unit_diagonal=True), b)}\n";
     assert_small_errors(device, body, XJ_F32, 19, 3, 5);
     assert_small_errors(device, body, XJ_F64, 3, 37, 32);
     assert_small_errors(device, body, XJ_F32, 9, 2, 45);
     assert_small_errors(device, body, XJ_F32, 2, 1, 70);
+    assert_small_errors(device, body, XJ_C64, 19, 19, 6);
+    assert_small_errors(device, body, XJ_C128, 3, 1, 19);
+    assert_small_errors(device, body, XJ_C64, 2, 2, 70);
 }
 
 TEST_ON_DEVICES(lu_gives_the_same_swaps_and_factors_as_lapack) {
@@ -52,6 +58,36 @@ TEST_ON_DEVICES(determinants_match_lapack) {
     assert_matches_reference(device, source, NULL, 1e-4);
 }
 
+/* A product of triangles has the product of their diagonals. */
+TEST_ON_DEVICES(complex_determinants_have_a_phase) {
+    const char *body =
+        "def main():\n"
+        "    d, rest = exp(noise(0, B, N) * (0.2 + 6j)), noise(1, B, N, N) / N\n"
+        "    a = roll((tril(rest, -1) + eye(N)) @ (triu(rest, 1) + d[..., None] * eye(N)), 1, axis=1)\n"
+        "    wanted, (sign, size) = prod(d, axis=1) * (-1) ** (N - 1), linalg.slogdet(a)\n"
+        "    return {'det': gap(linalg.det(a) / wanted, 1), 'slogdet': gap(sign * exp(size) / wanted, 1)}\n";
+    assert_small_errors(device, body, XJ_C64, 37, 10, 10);
+    assert_small_errors(device, body, XJ_C128, 9, 32, 32);
+    assert_small_errors(device, body, XJ_C128, 2, 70, 70);
+}
+
+TEST_ON_DEVICES(eig_pivoted_qr_and_tridiagonal_solves_leave_small_residuals) {
+    const char *body =
+        "def main():\n"
+        "    a, b = noise(0, B, N, N), noise(1, B, N, M)\n"
+        "    (w, v), (q, r, order) = linalg.eig(a), linalg.qr(b, pivoting=True)\n"
+        "    sizes = abs(diagonal(r, 0, 1, 2))\n"
+        "    dl, d, du = a[:, 0] + 2, a[:, 1].at[:, 0].set(0), a[:, 2] - 2\n"
+        "    band = dl[..., None] * eye(N, k=-1) + d[..., None] * eye(N) + du[..., None] * eye(N, k=1)\n"
+        "    return {'eig': gap(a @ v, v * w[:, None]) + gap(linalg.norm(v, axis=1), 1),\n"
+        "            'values': gap(sum(linalg.eigvals(a) ** 2, axis=1), trace(a @ a, 0, 1, 2)),\n"
+        "            'qr': gap(q @ r, take_along_axis(b, order[:, None], 2)), 'order': max(sizes[:, 1:] - "
+        "sizes[:, :-1]),\n"
+        "            'tridiagonal': gap(band @ linalg.tridiagonal_solve(dl, d, du, b), b)}\n";
+    assert_small_errors(device, body, XJ_F32, 3, 4, 6);
+    assert_small_errors(device, body, XJ_C128, 2, 11, 8);
+}
+
 TEST_ON_DEVICES(det_survives_partial_products_out_of_range) {
     assert_xir_gives(device,
                      "def main():\n"
@@ -63,20 +99,22 @@ TEST_ON_DEVICES(det_survives_partial_products_out_of_range) {
 TEST_ON_DEVICES(factors_are_orthogonal_and_give_the_matrix_back) {
     const char *body =
         "def skew(q):\n"
-        "    return gap(q.mT @ q, eye(q.shape[-1], dtype=T))\n"
+        "    return gap(H(q) @ q, eye(q.shape[-1], dtype=T))\n"
         "def main():\n"
         "    a = noise(0, B, M, N) / sqrt(M)\n"
         "    q, r = linalg.qr(a)\n"
         "    full_q, full_r = linalg.qr(a, 'complete')\n"
         "    u, s, vt = linalg.svd(a, full_matrices=False)\n"
         "    full_u, _, full_vt = linalg.svd(a)\n"
-        "    w, v = linalg.eigh(a @ a.mT)\n"
+        "    w, v = linalg.eigh(a @ H(a))\n"
         "    return {'qr': gap(q @ r, a) + skew(q) + gap(full_q @ full_r, a) + skew(full_q),\n"
         "            'svd': gap(u * s[:, None] @ vt, a) + skew(u) + skew(full_u) + skew(full_vt),\n"
         "            'values': gap(linalg.svd(a, compute_uv=False), s) + gap(w[:, -1], s[:, 0] ** 2),\n"
-        "            'eigh': gap(v * w[:, None] @ v.mT, a @ a.mT) + skew(v)}\n";
+        "            'eigh': gap(v * w[:, None] @ H(v), a @ H(a)) + skew(v)}\n";
     assert_small_errors(device, body, XJ_F32, 3, 4, 6);
     assert_small_errors(device, body, XJ_F64, 2, 40, 35);
+    assert_small_errors(device, body, XJ_C64, 3, 4, 6);
+    assert_small_errors(device, body, XJ_C128, 1, 34, 33);
 }
 
 TEST_ON_DEVICES(qr_and_svd_stay_orthogonal_at_low_rank_and_any_scale) {
@@ -87,9 +125,9 @@ TEST_ON_DEVICES(qr_and_svd_stay_orthogonal_at_low_rank_and_any_scale) {
         "4\n"
         "    scales = array([1, 1, 1, 1, 1, 1e30, 1e-30], dtype=T)[:, None, None]\n"
         "    (u, s, vt), (q, r) = linalg.svd(a * scales), linalg.qr(a * scales)\n"
-        "    return {'product': gap(u * (s[:, None] / scales) @ vt, a), 'u': gap(u.mT @ u, one),\n"
-        "            'vt': gap(vt @ vt.mT, one), 'order': max(s[:, 1:] - s[:, :-1]) - min(s),\n"
-        "            'qr': gap(q @ (r / scales), a) + gap(q.mT @ q, one)}\n";
+        "    return {'product': gap(u * (s[:, None] / scales) @ vt, a), 'u': gap(H(u) @ u, one),\n"
+        "            'vt': gap(vt @ H(vt), one), 'order': max(s[:, 1:] - s[:, :-1]) - min(s),\n"
+        "            'qr': gap(q @ (r / scales), a) + gap(H(q) @ q, one)}\n";
     assert_small_errors(device, body, XJ_F32, 7, 8, 8);
     assert_small_errors(device, body, XJ_F32, 7, 36, 36);
 }
@@ -154,6 +192,22 @@ TEST_ON_DEVICES(a_bad_matrix_gives_nan_and_spoils_no_other) {
     assert_bad_matrices_stay_apart(device, 70);
 }
 
+TEST_ON_DEVICES(a_bad_complex_matrix_does_likewise) {
+    for (int n = 3; n <= 70; n += 67) {
+        char *source = arena_printf(
+            test_arena(),
+            "def main():\n"
+            "    good = eye(%d, dtype=c64)\n"
+            "    a = stack([good.at[1, 1].set(0.0), good.at[2, 0].set(complex(0, inf)), good])\n"
+            "    results = [linalg.inv(a), linalg.cholesky(a)[:, -1], linalg.eig(a)[1], "
+            "linalg.eigvals(a.imag)]\n"
+            "    return [mean(isnan(x).reshape(3, -1), axis=1) for x in results], linalg.slogdet(a)\n",
+            n);
+        assert_xir_gives(device, source, 0, 1, 1, 0, 1, 1, 0, 0, 1, 0, 0, 1, 0, 0, 0, NAN, NAN, 1, 0,
+                         -INFINITY, NAN, 0);
+    }
+}
+
 TEST_ON_DEVICES(empty_matrices_have_det_one_and_orthogonal_factors) {
     assert_xir_gives(device,
                      "def main():\n"
@@ -195,6 +249,7 @@ TEST(wrong_operands_are_named) {
         {"linalg.cholesky(ones(3))", "a matrix or a batch of them, not f32[3]"},
         {"linalg.svd(ones((2, 2), bf16))", "f32 or f64"},
         {"linalg.solve(eye(3), ones((2, 4)))", "needs 3 rows"},
+        {"linalg.tridiagonal_solve(ones(2), ones(3), ones(3), ones((3, 1)))", "not f32[2] and f32[3, 1]"},
         {"linalg.qr(eye(3), 'thin')", "\"thin\""},
         {"linalg.norm(ones((2, 2, 2)), 1)", "axis="},
         {"grad(lambda x: sum(linalg.svd(x)[0]))(ones((3, 2)))", "full_matrices=False"},
@@ -209,11 +264,12 @@ TEST(wrong_operands_are_named) {
 
 TEST(the_c_functions_build_what_xir_does) {
     xj_graph *g = xj_graph_new();
-    xj_value a = xj_input(g, "a", XJ_F32, XJ_SHAPE(3, 3)), results[17];
+    xj_value a = xj_input(g, "a", XJ_F32, XJ_SHAPE(3, 3)), results[20];
     xj_linalg_slogdet(a, &results[0]);
     xj_linalg_qr(a, true, &results[2]);
     xj_linalg_eigh(a, &results[4]);
     xj_linalg_svd(a, false, &results[6]);
+    xj_linalg_eig(a, &results[18]);
     xj_value singles[] = {xj_linalg_det(a),
                           xj_linalg_solve(a, xj_exp(a)),
                           xj_linalg_inv(a),
@@ -221,7 +277,8 @@ TEST(the_c_functions_build_what_xir_does) {
                           xj_linalg_cholesky(a),
                           xj_linalg_eigvalsh(a),
                           xj_linalg_norm(a, XJ_AXES(1), true),
-                          xj_linalg_norm(a, XJ_ALL_AXES, false)};
+                          xj_linalg_norm(a, XJ_ALL_AXES, false),
+                          xj_linalg_eigvals(a)};
     memcpy(&results[9], singles, sizeof singles);
     for (int i = 0; i < COUNT_OF(results); i++)
         xj_output(g, arena_printf(test_arena(), "out%d", i), results[i]);
@@ -234,6 +291,7 @@ TEST(the_c_functions_build_what_xir_does) {
         "            *linalg.svd(a, False), linalg.det(a),\n"
         "            linalg.solve(a, exp(a)), linalg.inv(a), linalg.solve_triangular(a, a,\n"
         "            lower=True), linalg.cholesky(a),\n"
-        "            linalg.eigvalsh(a), linalg.norm(a, axis=1, keepdims=True), linalg.norm(a)]\n";
+        "            linalg.eigvalsh(a), linalg.norm(a, axis=1, keepdims=True), linalg.norm(a),\n"
+        "            linalg.eigvals(a), *linalg.eig(a)]\n";
     assert_outputs_match(got, run_xir(interp, source, NULL), 0);
 }

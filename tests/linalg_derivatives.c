@@ -56,6 +56,28 @@ TEST(every_rule_matches_finite_differences_to_second_order) {
     }
 }
 
+/* The parts are x[0] and x[1]. Phases of vectors are arbitrary, so they are taken in products that have none.
+ */
+TEST(every_rule_holds_for_complex_matrices) {
+    static const char *const cases[][2] = {
+        {"linalg.det(z), linalg.det(z[:3, :3]), linalg.slogdet(z), linalg.inv(z)", "5, 5"},
+        {"linalg.solve_triangular(z + 2, z, 'C'), prim.result(prim.lu(z), index=0)", "3, 3"},
+        {"linalg.cholesky(z + 4 * eye(3)), linalg.cholesky(z + 4 * eye(3), symmetrize_input=False)", "3, 3"},
+        {"linalg.qr(z), linalg.qr(z.T), linalg.qr(z, pivoting=True)[:2]", "4, 3"},
+        {"linalg.eigvalsh(z), [outer(v, conj(v)) for v in linalg.eigh(z, 'U', False)[1].T]", "3, 3"},
+        {"[(s, outer(u[:, 0], vh[0]), abs(vh)) for u, s, vh in (linalg.svd(a, False) for a in (z, z.T))]",
+         "4, 3"},
+        {"linalg.eig(z), linalg.eig(x[0]), linalg.eigvals(z), linalg.norm(z, 2), linalg.norm(z)", "4, 4"},
+        {"linalg.tridiagonal_solve(z[0], z[1], z[2], z)", "4, 4"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++)
+        assert_derivatives(
+            test_device("interp"),
+            phrase_printf("[(y.real, y.imag) for z in [complex(*x)] for y in tree_leaves((%s))]", cases[i][0])
+                .at,
+            phrase_printf("matrices(2, %s)", cases[i][1]).at);
+}
+
 /* Each function is the same at every scale, so its slope is inversely as the scale. */
 TEST(derivatives_scale_with_the_matrix) {
     const char *source =

@@ -32,6 +32,14 @@ TEST(lapacke_is_declared_as_its_header_has_it) {
 #define DOUBLE(name, parameters) SAME(int, LAPACKE_d##name##_work, parameters)
     LAPACKE_ROUTINES(SINGLE, float)
     LAPACKE_ROUTINES(DOUBLE, double)
+    LAPACKE_REAL_ROUTINES(SINGLE, float)
+    LAPACKE_REAL_ROUTINES(DOUBLE, double)
+#define SINGLE_COMPLEX(name, parameters) SAME(int, LAPACKE_c##name##_work, parameters)
+#define DOUBLE_COMPLEX(name, parameters) SAME(int, LAPACKE_z##name##_work, parameters)
+    LAPACKE_ROUTINES(SINGLE_COMPLEX, float _Complex)
+    LAPACKE_ROUTINES(DOUBLE_COMPLEX, double _Complex)
+    LAPACKE_COMPLEX_ROUTINES(SINGLE_COMPLEX, float _Complex, float)
+    LAPACKE_COMPLEX_ROUTINES(DOUBLE_COMPLEX, double _Complex, double)
     assert_int_equal(COLUMN_MAJOR, LAPACK_COL_MAJOR);
 #else
     skip_because("lapacke.h is not installed");
@@ -43,11 +51,24 @@ TEST(cusolver_is_declared_as_its_header_has_it) {
 #define PLAIN(name, parameters) SAME(CudaEnum, name, parameters)
 #define WITH_S(prefix, name, parameters) SAME(CudaEnum, prefix##S##name, parameters)
 #define WITH_D(prefix, name, parameters) SAME(CudaEnum, prefix##D##name, parameters)
+#define WITH_C(prefix, name, parameters) SAME(CudaEnum, prefix##C##name, parameters)
+#define WITH_Z(prefix, name, parameters) SAME(CudaEnum, prefix##Z##name, parameters)
+#define EIGH_S(name, parameters) SAME(CudaEnum, cusolverDnSsy##name, parameters)
+#define EIGH_D(name, parameters) SAME(CudaEnum, cusolverDnDsy##name, parameters)
+#define EIGH_C(name, parameters) SAME(CudaEnum, cusolverDnChe##name, parameters)
+#define EIGH_Z(name, parameters) SAME(CudaEnum, cusolverDnZhe##name, parameters)
     CUSOLVER_FUNCTIONS(PLAIN)
     CUSOLVER_NEWER_FUNCTIONS(PLAIN)
-    CUSOLVER_ROUTINES(WITH_S, float)
-    CUSOLVER_ROUTINES(WITH_D, double)
-    int ours[] = {CUDA_AS_IS, CUDA_LOWER, CUDA_UPPER, CUDA_ON_LEFT, false, true, false, true, 0, 1};
+    CUSOLVER_ROUTINES(WITH_S, float, float)
+    CUSOLVER_EIGH_ROUTINES(EIGH_S, float, float)
+    CUSOLVER_ROUTINES(WITH_D, double, double)
+    CUSOLVER_EIGH_ROUTINES(EIGH_D, double, double)
+    CUSOLVER_ROUTINES(WITH_C, cuComplex, float)
+    CUSOLVER_EIGH_ROUTINES(EIGH_C, cuComplex, float)
+    CUSOLVER_ROUTINES(WITH_Z, cuDoubleComplex, double)
+    CUSOLVER_EIGH_ROUTINES(EIGH_Z, cuDoubleComplex, double)
+    int ours[] = {CUDA_AS_IS, CUDA_LOWER, CUDA_UPPER, CUDA_ON_LEFT, false,           true, false,
+                  true,       0,          1,          CUDA_COMPLEX, CUDA_COMPLEX + 1};
     int theirs[] = {CUBLAS_OP_N,
                     CUBLAS_FILL_MODE_LOWER,
                     CUBLAS_FILL_MODE_UPPER,
@@ -57,7 +78,9 @@ TEST(cusolver_is_declared_as_its_header_has_it) {
                     CUSOLVER_EIG_MODE_NOVECTOR,
                     CUSOLVER_EIG_MODE_VECTOR,
                     CUDA_R_32F,
-                    CUDA_R_64F};
+                    CUDA_R_64F,
+                    CUDA_C_32F,
+                    CUDA_C_64F};
     assert_memory_equal(ours, theirs, sizeof ours);
 #else
     skip_because("the CUDA toolkit's headers, of 12.6 or later, are not installed");

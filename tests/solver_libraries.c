@@ -7,18 +7,21 @@
 #include "runtime/shared_library.h"
 #include "tests/harness/harness.h"
 
-/* Calls each routine for one matrix and for a batch, in both precisions, and checks what it gives. */
+/* Calls each routine for one matrix and for a batch, in each type, and checks what it gives. */
 static const char every_routine[] =
     "def errors(batch, n, t):\n"
-    "    a = (random.uniform(random.key(0), (batch, n, n), t) - 0.5) / n + roll(eye(n), 1, 0)\n"
-    "    b, c, p = a[..., :3], a[:, :3, :3], a @ a.mT\n"
+    "    x = random.uniform(random.key(0), (batch, n, n)) - 0.5\n"
+    "    a = complex(x, x[:, ::-1]).astype(t) / n + roll(eye(n), 1, 0)\n"
+    "    b, c, p = a[..., :3], a[:, :3, :3], a @ conj(a.mT)\n"
     "    l, (q, r), (w, v), (u, s, vt) = linalg.cholesky(p), linalg.qr(b), linalg.eigh(p), linalg.svd(c)\n"
     "    pairs = [(a @ linalg.solve(a, b), b), (l @ linalg.solve_triangular(l, b, lower=True), b),\n"
-    "             (l @ l.mT, p), (q @ r, b), (v * w[:, None] @ v.mT, p), (u * s[:, None] @ vt, c),\n"
-    "             (linalg.svd(c, compute_uv=False), s), (linalg.det(a) ** 2, prod(w, axis=1))]\n"
+    "             (l @ conj(l.mT), p), (q @ r, b), (v * w[:, None] @ conj(v.mT), p),\n"
+    "             (u * s[:, None] @ vt, c),\n"
+    "             (linalg.svd(c, compute_uv=False), s), (abs(linalg.det(a)) ** 2, prod(w, axis=1))]\n"
     "    return stack([max(abs(x - y)) < 1e-4 for x, y in pairs])\n"
     "def main():\n"
-    "    return {'right': all(stack([errors(1, 66, f32), errors(2, 66, f64), errors(3, 4, f32)]))}\n";
+    "    return {'right': all(stack([errors(1, 66, f32), errors(2, 66, f64), errors(3, 4, f32),\n"
+    "            errors(1, 66, c128), errors(2, 66, c64), errors(3, 4, c128)]))}\n";
 
 static const char one_routine[] =
     "def main():\n"

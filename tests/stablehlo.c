@@ -141,7 +141,7 @@ TEST(what_cannot_be_taken_is_refused_by_name_and_line) {
          "quantised"},
         {"stablehlo.abs %x : tensor<?x2xf32>", XJ_UNSUPPORTED, "dynamic shapes"},
         {"stablehlo.convert %x : tensor<2x2xf8E5M2>", XJ_UNSUPPORTED, "f8E5M2"},
-        {"stablehlo.custom_call @lapack_sgeev_ffi(%x) : tensor<2xf32>", XJ_UNSUPPORTED, "@lapack_sgeev_ffi"},
+        {"stablehlo.custom_call @lapack_sgees_ffi(%x) : tensor<2xf32>", XJ_UNSUPPORTED, "@lapack_sgees_ffi"},
         {"stablehlo.abs %x : tensor<2x2xf32> func.func @inner() { return }", XJ_INVALID_PROGRAM,
          "inside another"},
         {"stablehlo.rng %x : tensor<2x2xf32>", XJ_UNSUPPORTED, "stablehlo.rng"},

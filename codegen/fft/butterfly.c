@@ -1,7 +1,7 @@
 /* Short transforms as straight-line code. */
 #include "codegen/fft/fft.h"
 #include "codegen/fft/pass.h"
-#include "codegen/linalg/small.h"
+#include "codegen/linalg/numbers.h"
 #include "ir/build.h"
 
 static Val plus_product(Val x, Val y, Val z) { return minus_product(x, v_neg(y), z); }

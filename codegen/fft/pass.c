@@ -1,7 +1,7 @@
 /* The stages of a pass, for either kind of machine. An inverse is the same code with the parts swapped. */
 #include "codegen/fft/pass.h"
 #include "codegen/fft/fft.h"
-#include "codegen/linalg/small.h"
+#include "codegen/linalg/numbers.h"
 #include "ir/build.h"
 
 /* A table of twiddle factors between passes has up to this many columns; a longer one is the product of two.

@@ -10,11 +10,11 @@ enum {
 typedef struct {
     Builder *b;
     const Elimination *e;
-    int lanes;
-    Val cells;   /* by columns, an odd number of vectors apart so as to fall in different cache sets */
-    Val sources; /* one more column, for each step's source row */
-    Val numbers; /* 0, 1, ... as floats */
-    Val first;   /* the matrix in lane 0 */
+    int lanes, width; /* a cell is as wide as the lanes' parts */
+    Val cells;        /* by columns, an odd number of vectors apart so as to fall in different cache sets */
+    Val sources;      /* one more column, for each step's source row */
+    Val numbers;      /* 0, 1, ... as floats */
+    Val first;        /* the matrix in lane 0 */
 } Group;
 
 /* One step: row `k` changes places with row `source`, which is held as a float to be as wide as the cells. */
@@ -23,19 +23,20 @@ typedef struct {
 } Step;
 
 static Val cell(const Group *g, Val row, Val column) {
-    return v_at(g->cells, v_mul(v_add(v_mul(column, g->e->n | 1), row), g->lanes));
+    return v_at(g->cells, v_mul(v_add(v_mul(column, g->e->n | 1), row), g->width));
 }
 
-static Val load_cell(const Group *g, Val row, Val column) { return v_load(cell(g, row, column), g->lanes); }
+static Val load_cell(const Group *g, Val row, Val column) { return v_load(cell(g, row, column), g->width); }
 
-/* Copies the matrices to the cells, a square of `lanes` elements by `lanes` matrices at a time. The last
+/* Copies the matrices to the cells, a square of `lanes` parts by `lanes` matrices at a time. The last
  * square overlaps the one before it. */
 static void load_matrices(const Group *g) {
-    int n = g->e->n, size = n * n;
+    int n = g->e->n, parts = dtype_parts(g->e->dtype), size = n * n * parts;
     int32_t *places = NEW(builder_arena(g->b), int32_t, size);
-    for (int i = 0; i < size; i++) places[i] = (i % n * (n | 1) + i / n) * g->lanes;
+    for (int i = 0; i < size; i++)
+        places[i] = (i / parts % n * (n | 1) + i / parts / n) * g->width + i % parts * g->lanes;
     Val table = v_table(g->b, XJ_I32, places, size);
-    Val matrices = v_buffer(g->b, g->e->matrices, g->e->dtype, ACCESS_READ);
+    Val matrices = v_buffer(g->b, g->e->matrices, g->cells.type, ACCESS_READ);
     matrices = v_at(matrices, v_mul(g->first, size));
     Val mask = size < g->lanes ? v_lt(v_steps(g->b, XJ_I32, g->lanes, 1), size) : NO_VAL;
     int count = MIN(size, g->lanes);
@@ -50,13 +51,15 @@ static void load_matrices(const Group *g) {
 }
 
 /* A load from a table is cheaper than a conversion. */
-static Val row_number(const Group *g, Val row) { return v_splat(v_load(v_at(g->numbers, row), 1), g->lanes); }
+static Val row_number(const Group *g, Val row) { return v_splat(v_load(v_at(g->numbers, row), 1), g->width); }
 
 /* The first of the rows from `k` on whose element in column `k` is largest. */
 static Val find_pivot(const Group *g, Val k) {
-    Var largest = var_new(v_abs(load_cell(g, k, k))), source = var_new(row_number(g, k));
+    DType t = g->e->dtype;
+    Var largest = var_new(for_both_parts(t, number_size(t, load_cell(g, k, k)))),
+        source = var_new(row_number(g, k));
     FOR_RANGE(g->b, i, v_add(k, 1), g->e->n, 1) {
-        Val size = v_abs(load_cell(g, i, k));
+        Val size = for_both_parts(t, number_size(t, load_cell(g, i, k)));
         var_set(source, v_select(v_gt(size, var_get(largest)), row_number(g, i), var_get(source)));
         var_set(largest, v_max(size, var_get(largest)));
     }
@@ -80,7 +83,8 @@ static void update_columns(const Group *g, Step step, Val from, int columns) {
     Val old[COLUMNS_AT_ONCE];
     Var top[COLUMNS_AT_ONCE];
     for (int j = 0; j < columns; j++) {
-        old[j] = symmetric ? load_cell(g, v_add(from, j), step.k) : load_cell(g, step.k, v_add(from, j));
+        old[j] = symmetric ? number_conj(g->e->dtype, load_cell(g, v_add(from, j), step.k))
+                           : load_cell(g, step.k, v_add(from, j));
         top[j] = var_new(old[j]);
     }
     if (!symmetric)
@@ -95,7 +99,8 @@ static void update_columns(const Group *g, Step step, Val from, int columns) {
         for (int j = 0; j < columns; j++) {
             Val x = load_cell(g, i, v_add(from, j));
             if (!symmetric) x = v_select(here, old[j], x);
-            v_store(cell(g, i, v_add(from, j)), minus_product(x, multiplier, var_get(top[j])));
+            v_store(cell(g, i, v_add(from, j)),
+                    number_minus_product(g->e->dtype, x, multiplier, var_get(top[j])));
         }
     }
     for (int j = 0; j < columns; j++) v_store(cell(g, step.k, v_add(from, j)), var_get(top[j]));
@@ -104,7 +109,7 @@ static void update_columns(const Group *g, Step step, Val from, int columns) {
 /* Leaves the factors in the cells. Returns the poison. */
 static Val eliminate(const Group *g) {
     const Elimination *e = g->e;
-    Var poison = var_new(v_splat(v_real(g->b, e->dtype, 0), g->lanes));
+    Var poison = var_new(v_splat(v_real(g->b, g->cells.type, 0), g->lanes));
     FOR_RANGE(g->b, k, 0, e->n, 1) {
         Step step = {k, NO_VAL};
         Val next = v_add(k, 1);
@@ -113,10 +118,11 @@ static Val eliminate(const Group *g) {
             v_store(cell(g, k, g->sources), step.source);
             FOR_RANGE(g->b, j, e->op == OP_LU ? VAL(0) : k, next, 1) swap_in_column(g, step, j);
         }
-        Val divisor = pivot_divisor(e, load_cell(g, k, k));
-        note_if_not_finite(poison, divisor);
-        if (e->op == OP_CHOLESKY) v_store(cell(g, k, k), divisor);
-        FOR_RANGE(g->b, i, next, e->n, 1) v_store(cell(g, i, k), v_div(load_cell(g, i, k), divisor));
+        Divisor divisor = pivot_divisor(e, load_cell(g, k, k));
+        note_if_not_finite(poison, divisor.size);
+        if (e->op == OP_CHOLESKY) v_store(cell(g, k, k), number_of(e->dtype, divisor.size));
+        FOR_RANGE(g->b, i, next, e->n, 1)
+            v_store(cell(g, i, k), number_divide(e->dtype, load_cell(g, i, k), divisor));
 
         Val blocks_from = v_add(next, v_and(v_sub(e->n, next), COLUMNS_AT_ONCE - 1));
         FOR_RANGE(g->b, j, next, blocks_from, 1) update_columns(g, step, j, 1);
@@ -129,8 +135,11 @@ static Val eliminate(const Group *g) {
 
 /* Stores each lane of `x` as element `at` of its matrix's `size` in `buffer`. */
 static void store_lanes(const Group *g, BufferId buffer, int size, Val at, Val x) {
-    Val result = v_at(v_buffer(g->b, buffer, x.type, ACCESS_WRITE), v_add(v_mul(g->first, size), at));
-    for (int lane = 0; lane < g->lanes; lane++) v_store(v_at(result, lane * size), v_lane(x, lane));
+    int parts = x.lanes / g->lanes;
+    Val result =
+        v_at(v_buffer(g->b, buffer, x.type, ACCESS_WRITE), v_mul(v_add(v_mul(g->first, size), at), parts));
+    if (parts > 1) x = interleave_parts(x);
+    for (int i = 0; i < x.lanes; i += parts) v_store(v_at(result, i * size), v_lanes(x, i, parts));
 }
 
 static void store_results(const Group *g, Val poison) {
@@ -139,25 +148,28 @@ static void store_results(const Group *g, Val poison) {
         if (e->op == OP_PIVOTS) {
             Val pivot = load_cell(g, i, i), stayed = v_eq(load_cell(g, i, g->sources), row_number(g, i));
             store_lanes(g, e->result, e->n, i,
-                        unless_poisoned(poison, v_select(stayed, pivot, v_neg(pivot))));
+                        unless_poisoned(e->dtype, poison, v_select(stayed, pivot, v_neg(pivot))));
         } else {
             FOR_RANGE(g->b, j, 0, e->n, 1) {
-                Val x = unless_poisoned(poison, load_cell(g, i, j));
+                Val x = unless_poisoned(e->dtype, poison, load_cell(g, i, j));
                 if (e->op == OP_CHOLESKY) x = v_select(v_le(j, i), x, 0.0);
                 store_lanes(g, e->result, e->n * e->n, v_add(v_mul(i, e->n), j), x);
             }
         }
-        if (e->op == OP_LU) store_lanes(g, e->swaps, e->n, i, v_convert(load_cell(g, i, g->sources), XJ_I32));
+        if (e->op == OP_LU)
+            store_lanes(g, e->swaps, e->n, i, v_convert(v_load(cell(g, i, g->sources), g->lanes), XJ_I32));
     }
 }
 
 Launch emit_elimination_cpu(Builder *b, const Elimination *e) {
-    int widest = builder_target(b)->vector_bytes / dtype_bytes(e->dtype);
+    DType part = real_dtype(e->dtype);
+    int widest = builder_target(b)->vector_bytes / dtype_bytes(part);
     Group g = {.b = b, .e = e, .lanes = (int)MIN(widest, power_of_two_at_least(e->batch + 1) / 2)};
-    g.cells = v_scratch(b, e->dtype, (int64_t)(e->n + 1) * (e->n | 1) * g.lanes, 64);
+    g.width = g.lanes * dtype_parts(e->dtype);
+    g.cells = v_scratch(b, part, (int64_t)(e->n + 1) * (e->n | 1) * g.width, 64);
     Bits *numbers = NEW(builder_arena(b), Bits, e->n);
-    for (int i = 0; i < e->n; i++) bits_store(e->dtype, numbers, i, bits_of_int(e->dtype, i));
-    g.numbers = v_table(b, e->dtype, numbers, e->n);
+    for (int i = 0; i < e->n; i++) bits_store(part, numbers, i, bits_of_int(part, i));
+    g.numbers = v_table(b, part, numbers, e->n);
     g.sources = v_int(b, XJ_I64, e->n);
     FOR_TASKS(b, task) {
         g.first = v_min(v_mul(task, g.lanes), e->batch - g.lanes); /* the last group may overlap */

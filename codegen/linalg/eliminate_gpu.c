@@ -28,19 +28,22 @@ static Val from_teammate(const Row *r, Val x, Val index) { return gpu_shuffle(x,
 static int piece_length(const Elimination *e) { return MIN(e->n & -e->n, 16 / dtype_bytes(e->dtype)); }
 
 static void load_row(Row *r) {
-    int n = r->e->n, piece = piece_length(r->e);
-    Val matrices = v_buffer(r->b, r->e->matrices, r->e->dtype, ACCESS_READ);
-    Val row = v_at(matrices, v_mul(v_add(r->matrix_row, v_min(r->index, n - 1)), n));
+    DType t = r->e->dtype;
+    int n = r->e->n, piece = piece_length(r->e), parts = dtype_parts(t);
+    Val matrices = v_buffer(r->b, r->e->matrices, real_dtype(t), ACCESS_READ);
+    Val row = number_at(t, matrices, v_mul(v_add(r->matrix_row, v_min(r->index, n - 1)), n));
     for (int j = 0; j < n; j += piece) {
-        Val x = v_load(v_at(row, j), piece);
-        for (int lane = 0; lane < piece; lane++) r->cells[j + lane] = var_new(v_lane(x, lane));
+        Val x = v_load(v_at(row, j * parts), piece * parts);
+        for (int lane = 0; lane < piece; lane++)
+            r->cells[j + lane] = var_new(v_lanes(x, lane * parts, parts));
     }
 }
 
 /* Finds the first of the largest candidates, and swaps it with row `k`. Returns the index of its thread. */
 static Val choose_pivot(const Row *r, Val k) {
     Val place = var_get(r->place);
-    Val size = v_bitcast(v_abs(var_get(r->cells[0])), signed_like(r->e->dtype));
+    Val size =
+        v_bitcast(number_size(r->e->dtype, var_get(r->cells[0])), signed_like(real_dtype(r->e->dtype)));
     size = v_select(v_and(v_ge(place, k), v_lt(r->index, r->e->n)), size, -1);
     Val is_largest = v_eq(size, gpu_fold(OP_MAX, size, r->team));
     Val tag =
@@ -55,30 +58,32 @@ static Val choose_pivot(const Row *r, Val k) {
 
 /* Step `k`, on rows of which at most `width` columns are left. */
 static void eliminate_column(const Row *r, Val k, int width) {
+    DType t = r->e->dtype;
     bool symmetric = r->e->op == OP_CHOLESKY;
     Val owner = symmetric ? k : choose_pivot(r, k), head = var_get(r->cells[0]);
-    Val divisor = pivot_divisor(r->e, from_teammate(r, head, owner));
-    note_if_not_finite(r->poison, divisor);
+    Divisor divisor = pivot_divisor(r->e, from_teammate(r, head, owner));
+    note_if_not_finite(r->poison, divisor.size);
     Val below = v_gt(var_get(r->place), k);
-    Val multiplier = v_select(below, v_div(v_select(below, head, divisor), divisor), 0.0);
+    Val multiplier = v_select(below, number_divide(t, v_select(below, head, divisor.size), divisor), 0.0);
     if (val_exists(r->finished))
-        v_store(v_at(r->finished, v_mul(k, THREADS)),
-                v_select(below, multiplier, symmetric ? divisor : head));
+        v_store(number_at(t, r->finished, v_mul(k, THREADS)),
+                v_select(below, multiplier, symmetric ? number_of(t, divisor.size) : head));
     for (int j = 1; j < width; j++) {
         Val x = var_get(r->cells[j]);
-        Val top = symmetric ? from_teammate(r, multiplier, v_and(v_add(k, j), r->team - 1))
+        Val top = symmetric ? from_teammate(r, number_conj(t, multiplier), v_and(v_add(k, j), r->team - 1))
                             : from_teammate(r, x, owner);
-        var_set(r->cells[j - 1], minus_product(x, multiplier, top));
+        var_set(r->cells[j - 1], number_minus_product(t, x, multiplier, top));
     }
 }
 
 static void store_results(const Row *r) {
     const Elimination *e = r->e;
     Val place = var_get(r->place), row = v_add(r->matrix_row, place), poison = var_get(r->poison);
-    Val result = v_buffer(r->b, e->result, e->dtype, ACCESS_WRITE);
+    DType t = e->dtype;
+    Val result = v_buffer(r->b, e->result, real_dtype(t), ACCESS_WRITE);
     if (e->op == OP_PIVOTS) {
         Val pivot = var_get(r->pivot), stayed = v_eq(var_get(r->source), place);
-        v_store(v_at(result, row), unless_poisoned(poison, v_select(stayed, pivot, v_neg(pivot))));
+        v_store(number_at(t, result, row), unless_poisoned(t, poison, v_select(stayed, pivot, v_neg(pivot))));
         return;
     }
     if (e->op == OP_LU)
@@ -87,16 +92,18 @@ static void store_results(const Row *r) {
     FOR_RANGE(r->b, j, 0, e->n, piece) {
         Val xs[4];
         for (int lane = 0; lane < piece; lane++) {
-            xs[lane] = unless_poisoned(poison, v_load(v_at(r->finished, v_mul(v_add(j, lane), THREADS)), 1));
+            xs[lane] =
+                unless_poisoned(t, poison, number_load(t, r->finished, v_mul(v_add(j, lane), THREADS)));
             if (e->op == OP_CHOLESKY) xs[lane] = v_select(v_le(v_add(j, lane), place), xs[lane], 0.0);
         }
-        v_store(v_at(result, v_add(v_mul(row, e->n), j)), v_vector(xs, piece));
+        v_store(number_at(t, result, v_add(v_mul(row, e->n), j)), v_join(xs, piece));
     }
 }
 
 Launch emit_elimination_gpu(Builder *b, const Elimination *e) {
     Row r = {.b = b, .e = e, .team = (int)power_of_two_at_least(e->n)};
     int teams = THREADS / r.team;
+    DType part = real_dtype(e->dtype);
     FOR_TASKS(b, task) {
         Val thread = gpu_thread(b);
         Val matrix = v_add(v_mul(v_convert(task, XJ_I64), teams), v_shr(thread, __builtin_ctz(r.team)));
@@ -105,11 +112,12 @@ Launch emit_elimination_gpu(Builder *b, const Elimination *e) {
         r.active = v_and(v_lt(matrix, e->batch), v_lt(r.index, e->n));
         r.matrix_row = v_mul(v_min(matrix, e->batch - 1), e->n);
         if (e->op != OP_PIVOTS)
-            r.finished = v_at(v_scratch(b, e->dtype, (int64_t)e->n * THREADS, 64), thread);
+            r.finished = number_at(
+                e->dtype, v_scratch(b, part, (int64_t)e->n * THREADS * dtype_parts(e->dtype), 64), thread);
         r.place = var_new(r.index);
         r.source = var_new(r.index);
-        r.pivot = var_new(v_real(b, e->dtype, 0));
-        r.poison = var_new(v_real(b, e->dtype, 0));
+        r.pivot = var_new(number_of(e->dtype, v_real(b, part, 0)));
+        r.poison = var_new(v_real(b, part, 0));
         load_row(&r);
         for (int from = 0; from < e->n; from += STEPS_PER_LOOP)
             FOR_RANGE(b, k, from, MIN(from + STEPS_PER_LOOP, e->n), 1) eliminate_column(&r, k, e->n - from);

@@ -1,5 +1,6 @@
 /* Plans a node of linear algebra as generated kernels or a library's call. */
 #include "codegen/linalg/small.h"
+#include "codegen/plan/workers.h"
 #include "ir/linalg.h"
 
 enum {
@@ -10,7 +11,8 @@ enum {
     MAX_QR_ELEMENTS = 1 << 21,
 };
 
-bool is_generated(const Target *target, Op op, const Shape *a) {
+bool is_generated(const Target *target, Op op, Type type) {
+    const Shape *a = &type.shape;
     Shape batch = batch_shape(a);
     if (target && target->gpu && op == OP_GEQRF)
         return row_count(a) * column_count(a) <=
@@ -18,39 +20,28 @@ bool is_generated(const Target *target, Op op, const Shape *a) {
     bool has_kernel =
         op == OP_LU || op == OP_PIVOTS || op == OP_CHOLESKY || op == OP_SOLVE || op == OP_TRIANGULAR_SOLVE;
     if (!target || !has_kernel || row_count(a) != column_count(a)) return false;
+    if (target->gpu && row_count(a) * WORKERS_PER_BLOCK * dtype_bytes(type.dtype) > target->shared_bytes)
+        return false;
     bool in_lanes = !target->gpu && shape_size(&batch) >= MIN_BATCH_IN_LANES;
     return row_count(a) <= (in_lanes ? MAX_SIZE_IN_LANES : MAX_GENERATED_SIZE);
 }
 
-Val minus_product(Val x, Val y, Val z) {
-    const Target *target = builder_target(x.builder);
-    return target->fma || target->gpu ? v_fma(v_neg(y), z, x) : v_sub(x, v_mul(y, z));
+Divisor pivot_divisor(const Elimination *e, Val pivot) {
+    DType t = e->dtype;
+    Val real = number_part(t, pivot, false),
+        one = number_of(t, v_splat(v_real(real.builder, real.type, 1), real.lanes));
+    if (e->op == OP_CHOLESKY)
+        return (Divisor){NO_VAL, v_select(v_gt(real, 0.0), v_sqrt(real), __builtin_nan(""))};
+    return divisor_of(t, v_select(v_eq(for_both_parts(t, number_size(t, pivot)), 0.0), one, pivot));
 }
-
-/* Transposes a matrix that a vector holds row by row. */
-static Val transposed(Val x, int rows) {
-    int *picks = NEW(builder_arena(x.builder), int, x.lanes);
-    for (int i = 0; i < x.lanes; i++) picks[i] = i % rows * (x.lanes / rows) + i / rows;
-    return x.lanes == 2 ? x : v_shuffle(x, x, picks, x.lanes);
-}
-
-Val split_parts(Val interleaved) { return transposed(interleaved, interleaved.lanes / 2); }
-Val interleave_parts(Val split) { return transposed(split, 2); }
-
-Val pivot_divisor(const Elimination *e, Val pivot) {
-    if (e->op == OP_CHOLESKY) return v_select(v_gt(pivot, 0.0), v_sqrt(pivot), __builtin_nan(""));
-    return v_select(v_eq(pivot, 0.0), 1.0, pivot);
-}
-
-void note_if_not_finite(Var poison, Val x) { var_set(poison, v_add(var_get(poison), v_sub(x, x))); }
-Val unless_poisoned(Val poison, Val x) { return v_select(v_eq(poison, 0.0), x, poison); }
 
 static void plan_elimination(Planner *p, const Elimination *e) {
     Builder *b = plan_begin_kernel(p);
     Launch launch = planner_target(p)->gpu ? emit_elimination_gpu(b, e) : emit_elimination_cpu(b, e);
     launch.skeleton = e->op == OP_CHOLESKY ? "cholesky" : "lu";
-    launch.work = e->batch * e->n * e->n * (e->n + 8);
-    launch.flops = e->batch * e->n * e->n * e->n * (e->op == OP_CHOLESKY ? 1 : 2) / 3;
+    int64_t count = e->batch * (is_complex(e->dtype) ? 4 : 1); /* as real matrices */
+    launch.work = count * e->n * e->n * (e->n + 8);
+    launch.flops = count * e->n * e->n * e->n * (e->op == OP_CHOLESKY ? 1 : 2) / 3;
     plan_end_kernel(p, b, launch);
 }
 
@@ -70,7 +61,7 @@ static void plan_householder(Planner *p, const Stored *stored, Type a, int64_t b
 void plan_linalg(Planner *p, const Stored *stored) {
     const Node *node = node_at(stored->graph, stored->id);
     Type a = type_of(stored->graph, node->args[0]);
-    if (!is_generated(planner_target(p), node->op, &a.shape)) {
+    if (!is_generated(planner_target(p), node->op, a)) {
         plan_call(p, stored);
         return;
     }

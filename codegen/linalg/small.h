@@ -2,10 +2,11 @@
  * NaN throughout its result. */
 #pragma once
 
+#include "codegen/linalg/numbers.h"
 #include "codegen/plan/planner.h"
 
-/* Whether `op` of matrices of this shape is a generated kernel, and not a library's. */
-bool is_generated(const Target *target, Op op, const Shape *a);
+/* Whether `op` of matrices of this type is a generated kernel, and not a library's. */
+bool is_generated(const Target *target, Op op, Type a);
 
 /* Adds a node of CLASS_LINALG, some result of which is not empty. */
 void plan_linalg(Planner *p, const Stored *node);
@@ -44,19 +45,5 @@ typedef struct {
 
 Launch emit_householder(Builder *b, const Householder *h);
 
-/* ---- What the emitters share ---- */
-
-/* x - y * z, rounded once where the target can. */
-Val minus_product(Val x, Val y, Val z);
-
-/* Memory has the parts of each complex number side by side. A vector has all the real parts, and then all the
- * imaginary ones. */
-Val split_parts(Val interleaved);
-Val interleave_parts(Val split);
-
-/* What a column is divided by. It is also the result's diagonal, unless an LU's pivot is 0. */
-Val pivot_divisor(const Elimination *e, Val pivot);
-
-/* Adds to a sum that stays 0 until it meets an `x` that is not finite, and is then NaN. */
-void note_if_not_finite(Var poison, Val x);
-Val unless_poisoned(Val poison, Val x);
+/* What a column is divided by. Its size is also a Cholesky factor's diagonal. */
+Divisor pivot_divisor(const Elimination *e, Val pivot);

@@ -7,7 +7,8 @@
 typedef struct {
     Builder *b;
     const Substitution *s;
-    int lanes, stride; /* `stride` is from one unknown to the next */
+    int lanes, width; /* `width` counts the lanes' parts */
+    int stride;       /* from one unknown to the next */
     Val unknowns, matrix;
     Var poison;
 } Solver;
@@ -16,26 +17,27 @@ static Val unknown(const Solver *v, Val i) { return v_at(v->unknowns, v_mul(i, v
 
 static void apply_swaps(const Solver *v, Val swaps) {
     FOR_RANGE(v->b, i, 0, v->s->n, 1) {
-        Val other = unknown(v, v_load(v_at(swaps, i), 1)), x = v_load(other, v->lanes);
-        v_store(other, v_load(unknown(v, i), v->lanes));
+        Val other = unknown(v, v_load(v_at(swaps, i), 1)), x = v_load(other, v->width);
+        v_store(other, v_load(unknown(v, i), v->width));
         v_store(unknown(v, i), x);
     }
 }
 
 static void substitute(const Solver *v, bool lower, bool unit_diagonal) {
+    DType t = v->s->dtype;
     int n = v->s->n;
     FOR_RANGE(v->b, step, 0, n, 1) {
-        Val i = lower ? step : v_sub(n - 1, step), row = v_at(v->matrix, v_mul(i, n));
-        Var rest = var_new(v_load(unknown(v, i), v->lanes));
+        Val i = lower ? step : v_sub(n - 1, step), row = number_at(t, v->matrix, v_mul(i, n));
+        Var rest = var_new(v_load(unknown(v, i), v->width));
         FOR_RANGE(v->b, earlier, 0, step, 1) {
-            Val j = lower ? earlier : v_sub(n - 1, earlier), factor = v_load(v_at(row, j), 1);
-            var_set(rest, minus_product(var_get(rest), factor, v_load(unknown(v, j), v->lanes)));
-            if (!v->s->packed) note_if_not_finite(v->poison, factor);
+            Val j = lower ? earlier : v_sub(n - 1, earlier), factor = number_load(t, row, j);
+            var_set(rest, number_minus_product(t, var_get(rest), factor, v_load(unknown(v, j), v->width)));
+            if (!v->s->packed) note_if_not_finite(v->poison, sum_of_parts(t, v_sub(factor, factor)));
         }
         if (!unit_diagonal) {
-            Val diagonal = v_load(v_at(row, i), 1);
-            note_if_not_finite(v->poison, v_select(v_eq(diagonal, 0.0), __builtin_inf(), diagonal));
-            var_set(rest, v_div(var_get(rest), diagonal));
+            Divisor diagonal = divisor_of(t, number_load(t, row, i));
+            note_if_not_finite(v->poison, v_select(v_eq(diagonal.size, 0.0), __builtin_inf(), diagonal.size));
+            var_set(rest, number_divide(t, var_get(rest), diagonal));
         }
         v_store(unknown(v, i), var_get(rest));
     }
@@ -44,18 +46,22 @@ static void substitute(const Solver *v, bool lower, bool unit_diagonal) {
 /* Solves for the columns of one matrix's right-hand sides from `column` on, one for each lane. */
 static void solve_columns(Solver *v, Val matrix, Val column) {
     const Substitution *s = v->s;
+    DType t = s->dtype, part = real_dtype(t);
+    int parts = dtype_parts(t);
     Val first_row = v_mul(matrix, s->n), start = v_add(v_mul(first_row, s->columns), column);
-    Val sides = v_at(v_buffer(v->b, s->sides, s->dtype, ACCESS_READ), start);
-    Val result = v_at(v_buffer(v->b, s->result, s->dtype, ACCESS_WRITE), start);
+    Val sides = number_at(t, v_buffer(v->b, s->sides, part, ACCESS_READ), start);
+    Val result = number_at(t, v_buffer(v->b, s->result, part, ACCESS_WRITE), start);
     Val mask = NO_VAL;
     if (s->columns % v->lanes)
-        mask = v_lt(v_steps(v->b, XJ_I32, v->lanes, 1), v_convert(v_sub(s->columns, column), XJ_I32));
-    v->matrix = v_at(v_buffer(v->b, s->matrices, s->dtype, ACCESS_READ), v_mul(first_row, s->n));
-    v->poison = var_new(v_real(v->b, s->dtype, 0));
+        mask = v_lt(v_steps(v->b, XJ_I32, v->width, 1),
+                    v_convert(v_mul(v_sub(s->columns, column), parts), XJ_I32));
+    v->matrix = number_at(t, v_buffer(v->b, s->matrices, part, ACCESS_READ), v_mul(first_row, s->n));
+    v->poison = var_new(v_real(v->b, part, 0));
 
     FOR_RANGE(v->b, i, 0, s->n, 1) {
-        Val at = v_at(sides, v_mul(v_convert(i, XJ_I64), s->columns));
-        v_store(unknown(v, i), v_load_masked(at, v->lanes, 1, mask));
+        Val x = v_load_masked(number_at(t, sides, v_mul(v_convert(i, XJ_I64), s->columns)), v->width, parts,
+                              mask);
+        v_store(unknown(v, i), is_complex(t) ? split_parts(x) : x);
     }
     if (s->packed) {
         apply_swaps(v, v_at(v_buffer(v->b, s->swaps, XJ_I32, ACCESS_READ), first_row));
@@ -63,8 +69,9 @@ static void solve_columns(Solver *v, Val matrix, Val column) {
     }
     substitute(v, s->lower, s->unit_diagonal);
     FOR_RANGE(v->b, i, 0, s->n, 1) {
-        Val x = unless_poisoned(var_get(v->poison), v_load(unknown(v, i), v->lanes));
-        v_store_masked(v_at(result, v_mul(v_convert(i, XJ_I64), s->columns)), x, 1, mask);
+        Val x = unless_poisoned(t, var_get(v->poison), v_load(unknown(v, i), v->width));
+        v_store_masked(number_at(t, result, v_mul(v_convert(i, XJ_I64), s->columns)),
+                       is_complex(t) ? interleave_parts(x) : x, parts, mask);
     }
 }
 
@@ -73,17 +80,19 @@ void plan_substitution(Planner *p, const Substitution *s) {
     const Target *target = planner_target(p);
     int widest = target->gpu ? 1 : CPU_REGISTERS * target->vector_bytes / dtype_bytes(s->dtype);
     Solver v = {.s = s, .lanes = (int)power_of_two_at_least(MIN(widest, s->columns))};
-    v.stride = target->gpu ? WORKERS_PER_BLOCK : v.lanes;
+    v.width = v.lanes * dtype_parts(s->dtype);
+    v.stride = v.width * (target->gpu ? WORKERS_PER_BLOCK : 1);
     int64_t per_matrix = ceil_div(s->columns, v.lanes);
 
     Workers w = workers_begin(p, s->batch * per_matrix);
     v.b = w.b;
-    v.unknowns = v_scratch(v.b, s->dtype, (int64_t)s->n * v.stride, 128);
-    if (target->gpu) v.unknowns = v_at(v.unknowns, gpu_thread(v.b));
+    v.unknowns = v_scratch(v.b, real_dtype(s->dtype), (int64_t)s->n * v.stride, 128);
+    if (target->gpu) v.unknowns = number_at(s->dtype, v.unknowns, gpu_thread(v.b));
     Val matrix = w.index, column = v_mul(take_coordinate(&matrix, per_matrix), v.lanes);
     solve_columns(&v, matrix, column);
 
-    int64_t flops = s->batch * s->columns * s->n * s->n * (s->packed ? 2 : 1);
+    int64_t flops =
+        s->batch * s->columns * s->n * s->n * (s->packed ? 2 : 1) * (is_complex(s->dtype) ? 4 : 1);
     const char *method = target->gpu ? "a right-hand side in each thread" : "a right-hand side in each lane";
     workers_end(p, w, (Launch){"substitute", method, .work = 4 * flops, .flops = flops});
 }

@@ -25,8 +25,8 @@ bool is_tiny_linalg(const Graph *g, Id id) {
     bool solves = node->op == OP_SOLVE || node->op == OP_TRIANGULAR_SOLVE;
     if (!solves && node->op != OP_LU && node->op != OP_PIVOTS && node->op != OP_CHOLESKY) return false;
     const Shape *a = shape_of(g, node->args[0]);
-    return row_count(a) == column_count(a) && row_count(a) <= MAX_SIZE &&
-           (!solves || column_count(node->shape) <= MAX_SIZE);
+    return !is_complex(dtype_of(g, node->args[0])) && row_count(a) == column_count(a) &&
+           row_count(a) <= MAX_SIZE && (!solves || column_count(node->shape) <= MAX_SIZE);
 }
 
 static Ref number(const System *s, double x) {

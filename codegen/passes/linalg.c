@@ -16,7 +16,9 @@ enum { SAFE_F32_FACTORS = 6 }; /* and so few f32s never do */
 enum { MAX_BATCHED_SVD_SIZE = 32 }; /* in cuSOLVER */
 
 static Id constant_where(Graph *g, Id test, double value, Id x) {
-    return ir_op(g, OP_SELECT, spread_over(g, test, x), ir_full_like(g, x, value), x);
+    Id part = ir_full_like(g, ir_real(g, x), value);
+    return ir_op(g, OP_SELECT, spread_over(g, test, x),
+                 is_complex(dtype_of(g, x)) ? ir_op(g, OP_COMPLEX, part, part) : part, x);
 }
 
 static Id nan_where(Graph *g, Id test, Id x) { return constant_where(g, test, NAN, x); }
@@ -30,7 +32,9 @@ typedef struct {
 } Extremes;
 
 static Extremes extremes_of(Graph *g, Id x) {
-    Id bits = ir_bitcast(g, ir_op(g, OP_ABS, x), unsigned_like(dtype_of(g, x)));
+    Id size = ir_op(g, OP_ABS, ir_real(g, x));
+    if (is_complex(dtype_of(g, x))) size = ir_op(g, OP_MAX, size, ir_op(g, OP_ABS, ir_imag(g, x)));
+    Id bits = ir_bitcast(g, size, unsigned_like(dtype_of(g, size)));
     Id zeros_last = ir_op(g, OP_SUB, bits, ir_full_like(g, bits, 1));
     return (Extremes){reduce_last_axes(g, bits, COMBINE_MAX, 2),
                       reduce_last_axes(g, zeros_last, COMBINE_MIN, 2)};
@@ -54,11 +58,11 @@ static Id safe_shift(Graph *g, Extremes e, DType dtype, Id wanted) {
 
 /* x * 2^shift, with a shift for each matrix. */
 static Id shifted(Graph *g, Id x, Id shift) {
-    DType dtype = dtype_of(g, x);
+    DType dtype = real_dtype(dtype_of(g, x));
     Id field = ir_convert(g, ir_op(g, OP_ADD, shift, ir_full_like(g, shift, exponent_bias(dtype))),
                           signed_like(dtype));
     Id power = ir_bitcast(g, ir_op(g, OP_SHL, field, ir_full_like(g, field, fraction_bits(dtype))), dtype);
-    return ir_op(g, OP_MUL, x, spread_over(g, power, x));
+    return ir_scale(g, x, OP_MUL, spread_over(g, power, x));
 }
 
 /* The shift of a routine's matrix. */
@@ -82,7 +86,7 @@ typedef struct {
 
 /* `b` is 0 for a routine of one operand. The identity stands in for a matrix that is not finite. */
 static RoutineNode call_routine(Graph *g, Op op, Id a, Id b, Attrs attrs) {
-    DType dtype = dtype_of(g, a);
+    DType dtype = real_dtype(dtype_of(g, a));
     Extremes extremes = extremes_of(g, a);
     Id infinity = ir_splat(g, type_of(g, extremes.largest), bits_of_real(dtype, INFINITY));
     Id shift = shift_for(g, op, extremes, dtype),
@@ -141,6 +145,36 @@ static void lower_qr(Graph *g, Id qr, Id a, Id *results) {
     results[1] = matrix_keep(g, UPPER, corner);
 }
 
+/* A real matrix's vectors come as rows of reals. A conjugate pair is two neighbours: the real part, and the
+ * imaginary part of the first. */
+static Id unpack_conjugates(Graph *g, Id rows, Id heights) {
+    int axis = shape_of(g, rows)->rank - 2;
+    int64_t n = row_count(shape_of(g, rows));
+    Id around = ir_concatenate(
+        g, (Id[]){ir_slice_axis(g, rows, axis, 0, 1), rows, ir_slice_axis(g, rows, axis, 0, 1)}, 3, axis);
+    Id zeros = ir_full_like(g, rows, 0), height = spread_over(g, heights, rows),
+       second = ir_op(g, OP_LT, height, zeros);
+    Id im = ir_op(g, OP_SELECT, ir_op(g, OP_EQ, height, zeros), zeros, ir_slice_axis(g, around, axis, 2, n));
+    return ir_op(g, OP_COMPLEX, ir_op(g, OP_SELECT, second, ir_slice_axis(g, around, axis, 0, n), rows),
+                 ir_op(g, OP_SELECT, second, ir_op(g, OP_NEG, rows), im));
+}
+
+static void lower_eig(Graph *g, Id eig, Id a, Id *results) {
+    RoutineNode r = call_routine(g, OP_GEEV, a, 0, *node_at(g, eig)->attrs);
+    Id parts[2] = {0};
+    results[0] = scaled_result(r, 1);
+    if (!is_complex(dtype_of(g, a))) {
+        Shape shape = result_type(g, eig, 0).shape;
+        for (int i = 0; i < 2; i++)
+            parts[i] = ir_reshape(g, ir_slice_axis(g, plain_result(r, 1), shape.rank - 1, i, 1), shape);
+        results[0] = shifted(g, ir_op(g, OP_COMPLEX, parts[0], parts[1]), r.unshift);
+    }
+    for (int i = 1; i < result_count(g, eig); i++) {
+        Id rows = plain_result(r, i + 1);
+        results[i] = ir_swap_last(g, parts[1] ? unpack_conjugates(g, rows, parts[1]) : rows);
+    }
+}
+
 /* ---- Determinants ---- */
 
 /* Pivots, each of which is `values` * 2^`shift`, and so may lie outside its type. No shift is 0. */
@@ -149,12 +183,13 @@ typedef struct {
 } Pivots;
 
 static Pivots pivots_of(Graph *g, Id a, const Target *target) {
-    if (!shape_size(shape_of(g, a)) || is_generated(target, OP_PIVOTS, shape_of(g, a)))
+    if (!shape_size(shape_of(g, a)) || is_generated(target, OP_PIVOTS, type_of(g, a)))
         return (Pivots){ir_op(g, OP_PIVOTS, a), 0};
     RoutineNode r = call_routine(g, OP_GETRF, a, 0, (Attrs){0});
     Id factors = ir_swap_last(g, ir_result(g, r.call, 0));
     Id pivots = constant_where(g, r.failed, 0, lu_signed_pivots(g, factors, zero_based_swaps(r)));
-    Id overflowed = ir_op(g, OP_EQ, ir_op(g, OP_ABS, pivots), ir_full_like(g, pivots, INFINITY));
+    Id sizes = ir_op(g, OP_ABS, pivots),
+       overflowed = ir_op(g, OP_EQ, sizes, ir_full_like(g, sizes, INFINITY));
     return (Pivots){nan_where(g, ir_op(g, OP_OR, overflowed, spread_over(g, r.not_finite, pivots)), pivots),
                     r.unshift};
 }
@@ -182,13 +217,14 @@ static Id sign_of_product(Graph *g, Id x) {
 /* The product of the pivots; or, where a part of it might overflow or underflow, the same by logarithms. */
 static Id determinant(Graph *g, Pivots pivots) {
     Type type = type_of(g, pivots.values);
-    Pivots wide = {ir_convert(g, pivots.values, XJ_F64), pivots.shift};
+    Pivots wide = {ir_convert(g, pivots.values, is_complex(type.dtype) ? XJ_C128 : XJ_F64), pivots.shift};
     Id product = reduce_last_axes(g, pivot_values(g, wide), COMBINE_PROD, 1);
-    if (type.dtype == XJ_F64 || type.shape.dims[type.shape.rank - 1] > SAFE_F32_FACTORS) {
+    if (real_dtype(type.dtype) == XJ_F64 || type.shape.dims[type.shape.rank - 1] > SAFE_F32_FACTORS) {
         Id logs = pivot_logs(g, wide), range = reduce_last_axes(g, ir_op(g, OP_ABS, logs), COMBINE_SUM, 1);
         Id size = ir_op(g, OP_EXP, reduce_last_axes(g, logs, COMBINE_SUM, 1));
         Id safe = ir_op(g, OP_LT, range, ir_full_like(g, range, SAFE_LOG_RANGE));
-        product = ir_op(g, OP_SELECT, safe, product, ir_op(g, OP_MUL, sign_of_product(g, wide.values), size));
+        product =
+            ir_op(g, OP_SELECT, safe, product, ir_scale(g, sign_of_product(g, wide.values), OP_MUL, size));
     }
     return ir_convert(g, without_negative_zero(g, product), type.dtype);
 }
@@ -215,7 +251,7 @@ static void svd_by_qr(Graph *g, Id a, Attrs attrs, Id *results) {
     Id columns[] = {matrix_product(g, ir_slice_axis(g, q, last, 0, n), ir_result(g, svd, 1)),
                     ir_slice_axis(g, q, last, n, column_count(shape_of(g, q)) - n)};
     results[1] = ir_concatenate(g, columns, 2, last);
-    results[2] = ir_swap_last(g, ir_result(g, svd, 2));
+    results[2] = matrix_adjoint(g, ir_result(g, svd, 2));
 }
 
 /* The last `count` elements along the last axis, from the end. */
@@ -231,8 +267,8 @@ static Id last_reversed(Graph *g, Id x, int64_t count) {
 /* Makes each column orthogonal to those before it, and of length 1. */
 static Id orthonormalize(Graph *g, Id x) {
     Id qr = ir_op(g, OP_QR, x), q = ir_result(g, qr, 0);
-    Id lengths = spread_as_rows(g, matrix_diagonal(g, ir_result(g, qr, 1)), q);
-    return ir_op(g, OP_SELECT, ir_op(g, OP_LT, lengths, ir_full_like(g, q, 0)), ir_op(g, OP_NEG, q), q);
+    Id lengths = spread_as_rows(g, ir_real(g, matrix_diagonal(g, ir_result(g, qr, 1))), q);
+    return ir_op(g, OP_SELECT, ir_op(g, OP_LT, lengths, ir_full_like(g, lengths, 0)), ir_op(g, OP_NEG, q), q);
 }
 
 /* The symmetric [[0, a'], [a, 0]] has the eigenvalues s and -s, and for s the eigenvector [v, u]. Rounding
@@ -256,7 +292,7 @@ static void svd_by_eigh(Graph *g, Id a, Attrs attrs, Id *results) {
  * are. */
 static void lower_svd(Graph *g, Id a, Attrs attrs, const Target *target, Id *results) {
     bool wide = row_count(shape_of(g, a)) < column_count(shape_of(g, a));
-    Id tall = wide ? ir_swap_last(g, a) : a, found[3] = {0};
+    Id tall = wide ? matrix_adjoint(g, a) : a, found[3] = {0};
     int64_t m = row_count(shape_of(g, tall)), n = column_count(shape_of(g, tall));
     if (!target || !target->gpu || (m == n && n <= MAX_BATCHED_SVD_SIZE))
         svd_by_routine(g, tall, attrs, found);
@@ -265,7 +301,7 @@ static void lower_svd(Graph *g, Id a, Attrs attrs, const Target *target, Id *res
     results[0] = found[0];
     if (!attrs.vectors) return;
     results[1] = found[wide ? 2 : 1];
-    results[2] = ir_swap_last(g, found[wide ? 1 : 2]);
+    results[2] = matrix_adjoint(g, found[wide ? 1 : 2]);
 }
 
 /* ---- The pass ---- */
@@ -291,7 +327,7 @@ static void lower(Graph *g, Id id, const Target *target, Id *results) {
         results[1] = reduce_last_axes(g, pivot_logs(g, pivots), COMBINE_SUM, 1);
     } else if (shape_size(shape_of(g, b ? b : a)) == 0) {
         lower_empty(g, id, results);
-    } else if (is_generated(target, node->op, shape_of(g, a))) {
+    } else if (is_generated(target, node->op, type_of(g, a))) {
         return;
     } else if (node->op == OP_PIVOTS) {
         results[0] = pivot_values(g, pivots_of(g, a, target));
@@ -309,6 +345,8 @@ static void lower(Graph *g, Id id, const Target *target, Id *results) {
         RoutineNode r = call_routine(g, OP_SYEVD, matrix_mirror(g, a), 0, *node->attrs);
         results[0] = scaled_result(r, 1);
         results[1] = ir_swap_last(g, plain_result(r, 0));
+    } else if (node->op == OP_EIG) {
+        lower_eig(g, id, a, results);
     } else if (node->op == OP_SVD) {
         lower_svd(g, a, *node->attrs, target, results);
     }

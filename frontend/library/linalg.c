@@ -1,6 +1,7 @@
 /* The `linalg.` functions. */
 #include "ir/linalg.h"
 #include "frontend/library.h"
+#include "frontend/load.h"
 
 #include <math.h>
 #include <string.h>
@@ -31,9 +32,9 @@ static Id checked_operand(GraphBuilder *b, Op op, Object x) {
 static Id symmetric_operand(GraphBuilder *b, Op op, Object x, bool symmetrize, bool upper) {
     Graph *g = b->ir;
     Id a = checked_operand(b, op, x);
-    if (!symmetrize) return upper ? ir_swap_last(g, a) : a;
+    if (!symmetrize) return upper ? matrix_adjoint(g, a) : a;
     /* a + a.T could overflow, and halving each could lose a subnormal's last bit. */
-    return ir_op(g, OP_FMA, ir_op(g, OP_SUB, a, ir_swap_last(g, a)), ir_full_like(g, a, -0.5), a);
+    return ir_op(g, OP_FMA, ir_op(g, OP_SUB, a, matrix_adjoint(g, a)), ir_full_like(g, a, -0.5), a);
 }
 
 static BODY(det) { return array_of(b, ir_op(b->ir, OP_DET, float_operand(b, args[0]))); }
@@ -97,9 +98,43 @@ static BODY(solve_triangular) {
     if (!numbered && !transposed && !is_named(trans, "N"))
         FAIL("trans must be 0, 1, 2, \"N\", \"T\" or \"C\", not %s", object_text(trans).at);
     if (transposed) a = array_of(b, ir_swap_last(b->ir, checked_operand(b, OP_TRIANGULAR_SOLVE, a)));
+    if (numbered ? trans.integer == 2 : is_named(trans, "C")) a = CALL(b, "conj", a);
     Attrs attrs = {.lower = (args[3].integer != 0) != transposed, .unit_diagonal = args[4].integer};
     bool vectors = array_rank(args[1]) == 1 || array_rank(args[1]) == array_rank(a) - 1;
     return solve_with(b, OP_TRIANGULAR_SOLVE, a, args[1], vectors, &attrs);
+}
+
+/* Gaussian elimination, which takes the larger of two rows as its pivot. Rows are along the first axis. */
+static const char tridiagonal_recipe[] =
+    "def eliminate(row, below):\n"
+    "    row, swap = (row[0], row[1], 0, row[2]), abs(below[0]) > abs(row[0])\n"
+    "    top = [where(swap, p, q) for p, q in zip(below, row)]\n"
+    "    rest = [where(swap, q, p) for p, q in zip(below, row)]\n"
+    "    return [p - rest[0] / top[0] * q for p, q in zip(rest[1:], top[1:])], top\n"
+    "def substitute(later, row):\n"
+    "    x = (row[3] - row[1] * later[0] - row[2] * later[1]) / row[0]\n"
+    "    return (x, later[0]), x\n"
+    "dl, d, du, b = [moveaxis(x, -2, 0) for x in (dl[..., None], d[..., None], du[..., None], b)]\n"
+    "ended = lambda x, value: concatenate([x, full_like(x, value, shape=(1, *x.shape[1:]))])\n"
+    "du = ended(du[:-1], 0)\n"
+    "below = [ended(x[1:], value) for x, value in zip((dl, d, du, b), (0, 1, 0, 0))]\n"
+    "upper = scan(eliminate, [d[0], du[0], b[0]], below)[1]\n"
+    "x = scan(substitute, (zeros_like(b[0]),) * 2, upper, reverse=True)[1]\n"
+    "result = moveaxis(where(any(upper[0] == 0, axis=0), nan, x), 0, -2)\n";
+
+static BODY(tridiagonal_solve) {
+    static const char *const names[] = {"dl", "d", "du", "b"};
+    DType dtype = promote_inexact(args, 4).dtype;
+    const Shape *sides = array_shape(args[3]);
+    Shape band = shape_range(sides, 0, sides->rank - 1);
+    Object given[4];
+    for (int i = 0; i < 4; i++) {
+        if (i < 3 && (!band.rank || !shape_equal(array_shape(args[i]), &band)))
+            FAIL("tridiagonal_solve needs diagonals [.., n] and right-hand sides [.., n, k], not %s and %s",
+                 object_text(args[i]).at, object_text(args[3]).at);
+        given[i] = array_astype(b, args[i], dtype);
+    }
+    return shape_size(sides) ? xir_compute(b, tridiagonal_recipe, (Arguments){given, 0, 4, names}) : given[3];
 }
 
 /* ---- Factorisations ---- */
@@ -107,7 +142,15 @@ static BODY(solve_triangular) {
 static BODY(cholesky) {
     bool upper = args[1].integer;
     Id l = ir_op(b->ir, OP_CHOLESKY, symmetric_operand(b, OP_CHOLESKY, args[0], args[2].integer, false));
-    return array_of(b, upper ? ir_swap_last(b->ir, l) : l);
+    return array_of(b, upper ? matrix_adjoint(b->ir, l) : l);
+}
+
+/* The order in which pivoting takes the columns. It has no derivative, and a plain qr of them has. */
+static Id pivot_order(Graph *g, Id a) {
+    Type order = {XJ_I32, without_axes(shape_of(g, a), XJ_SHAPE(shape_of(g, a)->rank - 2))};
+    if (!shape_size(shape_of(g, a))) return ir_iota(g, order, order.shape.rank - 1);
+    Id node = ir_op(g, OP_GEQP3, ir_swap_last(g, ir_op(g, OP_STOP_GRADIENT, a)), ir_full(g, order, 0));
+    return ir_op(g, OP_SUB, ir_result(g, node, 1), ir_full(g, order, 1));
 }
 
 static BODY(qr) {
@@ -116,7 +159,11 @@ static BODY(qr) {
     Attrs attrs = {.complete = is_named(mode, "complete")};
     if (!attrs.complete && !is_named(mode, "reduced") && !is_named(mode, "r"))
         FAIL("qr's mode must be \"reduced\", \"complete\" or \"r\", not \"%s\"", mode.string);
-    Id a = float_operand(b, args[0]), node = graph_add(b->ir, OP_QR, &a, 1, &attrs);
+    Id a = checked_operand(b, OP_QR, args[0]), order = args[2].integer ? pivot_order(b->ir, a) : 0;
+    if (order) a = gather_along(b->ir, a, spread_as_rows(b->ir, order, a), array_rank(args[0]) - 1);
+    Id node = graph_add(b->ir, OP_QR, &a, 1, &attrs);
+    if (order && is_named(mode, "r")) return TUPLE(b, result_of(b, node, 1), array_of(b, order));
+    if (order) return TUPLE(b, result_of(b, node, 0), result_of(b, node, 1), array_of(b, order));
     return is_named(mode, "r") ? result_of(b, node, 1)
                                : named(TUPLE(b, result_of(b, node, 0), result_of(b, node, 1)), fields);
 }
@@ -128,6 +175,13 @@ static Object eigh(GraphBuilder *b, const Object *args, int vectors) {
         FAIL("UPLO must be \"L\" or \"U\", not %s", object_text(args[1]).at);
     Id a = symmetric_operand(b, OP_EIGH, args[0], args[2].integer, upper);
     Id node = graph_add(b->ir, OP_EIGH, &a, 1, &(Attrs){.vectors = vectors});
+    return vectors ? named(TUPLE(b, result_of(b, node, 0), result_of(b, node, 1)), fields)
+                   : result_of(b, node, 0);
+}
+
+static Object eig(GraphBuilder *b, const Object *args, int vectors) {
+    static const char *const fields[] = {"eigenvalues", "eigenvectors"};
+    Id a = float_operand(b, args[0]), node = graph_add(b->ir, OP_EIG, &a, 1, &(Attrs){.vectors = vectors});
     return vectors ? named(TUPLE(b, result_of(b, node, 0), result_of(b, node, 1)), fields)
                    : result_of(b, node, 0);
 }
@@ -155,7 +209,7 @@ static Object extreme_over(GraphBuilder *b, Object x, Shape axes, bool largest) 
 }
 
 static Object sum_of_squares(GraphBuilder *b, Object x, Shape axes) {
-    return sum_over(b, array_mul(b, x, x), axes);
+    return sum_over(b, array_abs_squared(b, x), axes);
 }
 
 /* These take x, the axes, and the sum of x's squares. */
@@ -172,8 +226,10 @@ static Object rescaled_norm(GraphBuilder *b, const Object *args) {
  * cache, and otherwise only if their squares have left the range. */
 static Object euclidean_norm(GraphBuilder *b, Object x, Shape axes) {
     enum { MAX_CACHED_LENGTH = 1 << 18 };
-    Object parts[] = {x, object_shape(b, axes), sum_of_squares(b, array_astype(b, x, XJ_F64), axes)};
-    if (array_dtype(x) != XJ_F64) return plain_norm(b, parts);
+    Object parts[] = {
+        x, object_shape(b, axes),
+        sum_of_squares(b, array_astype(b, x, is_complex(array_dtype(x)) ? XJ_C128 : XJ_F64), axes)};
+    if (real_dtype(array_dtype(x)) != XJ_F64) return plain_norm(b, parts);
     if (shape_size_along(array_shape(x), &axes) <= MAX_CACHED_LENGTH) return rescaled_norm(b, parts);
     Object lost = array_binary(b, OP_OR, array_binary(b, OP_LT, parts[2], object_float(0x1p-900)),
                                CALL(b, "isinf", parts[2]));
@@ -199,7 +255,7 @@ static Object vector_norm(GraphBuilder *b, Object x, double order, Shape axis) {
     if (order == 2) return euclidean_norm(b, x, axis);
     if (order == 1) return sum_over(b, sizes, axis);
     if (order == 0)
-        return sum_over(b, array_from(b, array_binary(b, OP_NE, x, object_int(0)), array_dtype(x)), axis);
+        return sum_over(b, array_from(b, array_binary(b, OP_NE, x, object_int(0)), array_dtype(sizes)), axis);
     if (isinf(order)) return extreme_over(b, sizes, axis, order > 0);
     return power_norm(b, sizes, order, axis);
 }
@@ -234,7 +290,7 @@ static BODY(norm) {
         result = vector_norm(b, x, as_real(ord, "a vector norm's ord"), axes);
     else
         result = matrix_norm(b, x, ord, axes);
-    result = array_from(b, result, dtype);
+    result = array_from(b, result, real_dtype(dtype));
     return args[3].integer ? result : CALL(b, "squeeze", result, object_shape(b, axes));
 }
 
@@ -245,8 +301,11 @@ const Function linalg_functions[] = {
     {"linalg.inv", "a: array", inv, 0},
     {"linalg.solve_triangular", "a: array, b: array, trans=0, lower: bool=False, unit_diagonal: bool=False",
      solve_triangular, 0},
+    {"linalg.tridiagonal_solve", "dl: array, d: array, du: array, b: array", tridiagonal_solve, 0},
     {"linalg.cholesky", "a: array, *, upper: bool=False, symmetrize_input: bool=True", cholesky, 0},
-    {"linalg.qr", "a: array, mode: str='reduced'", qr, 0},
+    {"linalg.qr", "a: array, mode: str='reduced', *, pivoting: bool=False", qr, 0},
+    {"linalg.eig", "a: array", eig, true},
+    {"linalg.eigvals", "a: array", eig, false},
     {"linalg.eigh", "a: array, UPLO: str=None, symmetrize_input: bool=True", eigh, true},
     {"linalg.eigvalsh", "a: array, UPLO: str=None, *, symmetrize_input: bool=True", eigh, false},
     {"linalg.svd", "a: array, full_matrices: bool=True, compute_uv: bool=True, hermitian: bool=False", svd,

@@ -23,7 +23,8 @@ static DType prepare_product(Site *s) {
     Graph *g = s->g;
     DType result = site_result(s).dtype;
     DType common = promote(OBJECTS(array_of(s->b, s->in[0]), array_of(s->b, s->in[1]))).dtype;
-    bool narrows = is_float(common) && (!is_float(result) || dtype_bytes(result) < dtype_bytes(common));
+    bool narrows = is_inexact(common) &&
+                   (dtype_set(result) < dtype_set(common) || dtype_bytes(result) < dtype_bytes(common));
     if (!narrows && result != accumulator_dtype(common)) common = result == XJ_BOOL ? XJ_I32 : result;
     for (int i = 0; i < 2; i++) s->in[i] = ir_convert(g, s->in[i], common);
     return result == accumulator_dtype(common) ? result : common;
@@ -122,8 +123,10 @@ static Id triangular_solve(Site *s) {
                       has_letter(s, "trans_x", 'C');
     bool unit_diagonal = attribute_int(s->op, "unit_diagonal", 0) || has_letter(s, "diag", 'U');
     bool swap = transposed != on_right;
-    Id x = matrix_solve_triangular(g, swapped_if(g, swap, matrix(s, 0)),
-                                   swapped_if(g, on_right, matrix(s, 1)), is_lower(s) != swap, unit_diagonal);
+    Id a = has_keyword(s->op, "ADJOINT") || has_letter(s, "trans_x", 'C') ? ir_conj(g, matrix(s, 0))
+                                                                          : matrix(s, 0);
+    Id x = matrix_solve_triangular(g, swapped_if(g, swap, a), swapped_if(g, on_right, matrix(s, 1)),
+                                   is_lower(s) != swap, unit_diagonal);
     return finish(s, swapped_if(g, on_right, x));
 }
 
@@ -146,12 +149,15 @@ static Id permutation(Site *s) {
     return lu_permutation(s->g, s->in[0], result.dims[axis_in(-1, MIN(result.rank, site_rank(s, 0)))]);
 }
 
+/* With pivoting, the order of the columns is a second operand and a second result. */
 static Id reflections(Site *s) {
     Graph *g = s->g;
-    site_expect(s, 1, 2);
+    Op op = s->row->variant;
+    site_expect(s, op_info[op].arity, op_info[op].arity + 1);
     if (!shape_size(shape_of(g, matrix(s, 0)))) return finish(s, 0);
-    Id node = ir_op(g, OP_GEQRF, ir_swap_last(g, matrix(s, 0)));
-    s->out[1] = ir_result(g, node, 1);
+    s->in[0] = ir_swap_last(g, matrix(s, 0));
+    Id node = graph_add(g, op, s->in, s->in_count, NULL);
+    for (int i = 1; i < s->out_count; i++) s->out[i] = ir_result(g, node, i);
     return finish(s, ir_swap_last(g, ir_result(g, node, 0)));
 }
 
@@ -161,10 +167,50 @@ static Id reflections_product(Site *s) {
     return finish(s, householder_product(s->g, packed, s->in[1], column_count(shape_of(s->g, packed))));
 }
 
+static Id apply_reflections(Site *s) {
+    Graph *g = s->g;
+    bool left = attribute_int(s->op, "left", 1), adjoint = attribute_int(s->op, "transpose", 0);
+    if (site_rank(s, 1) != site_rank(s, 0) - 1) FAIL("ormqr needs a vector of scales for each matrix");
+    Id x = left ? matrix(s, 2) : matrix_adjoint(g, matrix(s, 2));
+    x = householder_apply(g, matrix(s, 0), s->in[1], x, adjoint == left);
+    return finish(s, left ? x : matrix_adjoint(g, x));
+}
+
+/* LAPACK's gives its three diagonals back before the solution. */
+static Id tridiagonal_solve(Site *s) {
+    Object operands[4];
+    for (int i = 0; i < 4; i++) operands[i] = array_of(s->b, s->in[i]);
+    s->out[s->out_count > 3 ? 3 : 0] =
+        array_id(s->b, library_call(s->b, "linalg.tridiagonal_solve", operands, 4));
+    return finish(s, s->out[0]);
+}
+
+/* The last results are the values, the left and the right vectors, and a status. For a real matrix, LAPACK's
+ * values are two arrays of parts; and cuSOLVER's vectors are real, with a conjugate pair as two parts. */
+static Id eig(Site *s) {
+    Graph *g = s->g;
+    if (s->out_count < 4) FAIL("geev needs at least 4 results, not %d", s->out_count);
+    bool left = has_letter(s, "compute_left", 'V') || attribute_int(s->op, "left", 0);
+    bool vectors = left || has_letter(s, "compute_right", 'V') || attribute_int(s->op, "right", 0);
+    Id a = matrix(s, 0), node = graph_add(g, OP_EIG, &a, 1, &(Attrs){.vectors = vectors, .complete = left});
+    int at = s->out_count - 4;
+    Id values = s->out[at] = ir_result(g, node, 0);
+    if (at && !is_complex(s->op->types.at[at].dtype))
+        s->out[0] = ir_real(g, values), s->out[at] = ir_imag(g, values);
+    for (int i = 1; i < result_count(g, node); i++) {
+        Id v = ir_result(g, node, i), height = spread_as_rows(g, ir_imag(g, values), v);
+        if (!is_complex(s->op->types.at[at + 3 - i].dtype))
+            v = ir_op(g, OP_SELECT, ir_op(g, OP_LT, height, ir_full_like(g, height, 0)),
+                      ir_op(g, OP_NEG, ir_imag(g, v)), ir_real(g, v));
+        s->out[at + 3 - i] = v;
+    }
+    return finish(s, s->out[0]);
+}
+
 static Id eigh(Site *s) {
     Graph *g = s->g;
     site_expect(s, 1, 3);
-    Id a = swapped_if(g, !is_lower(s), matrix(s, 0));
+    Id a = is_lower(s) ? matrix(s, 0) : matrix_adjoint(g, matrix(s, 0));
     bool vectors = !has_letter(s, "mode", 'N');
     Id node = graph_add(g, OP_EIGH, &a, 1, &(Attrs){.vectors = vectors});
     s->out[1] = ir_result(g, node, 0);
@@ -184,7 +230,7 @@ static Id svd(Site *s) {
     s->out[1] = ir_result(g, node, 0);
     if (attrs.vectors) {
         s->out[2 + transposed] = ir_result(g, node, 1);
-        s->out[3 - transposed] = swapped_if(g, jacobi, ir_result(g, node, 2));
+        s->out[3 - transposed] = jacobi ? matrix_adjoint(g, ir_result(g, node, 2)) : ir_result(g, node, 2);
     }
     return finish(s, 0);
 }
@@ -199,11 +245,23 @@ const Translation stablehlo_linalg[] = {
     {"@potrf", 1, cholesky, 0},
     {"@getrf", 1, lu, 0},
     {"@cu_lu_pivots_to_permutation", 1, permutation, 0},
-    {"@geqrf", 1, reflections, 0},
+    {"@geqrf", 1, reflections, OP_GEQRF},
+    {"@geqp3", 2, reflections, OP_GEQP3},
+    {"@cuhybrid_geqp3", 2, reflections, OP_GEQP3},
     {"@orgqr", 2, reflections_product, 0},
+    {"@ungqr", 2, reflections_product, 0},
+    {"@ormqr", 3, apply_reflections, 0},
+    {"@unmqr", 3, apply_reflections, 0},
+    {"@gtsv", 4, tridiagonal_solve, 0},
+    {"@cusparse_gtsv2", 4, tridiagonal_solve, 0},
+    {"@geev", 1, eig, 0},
+    {"@cuhybrid_eig_real", 1, eig, 0},
+    {"@cuhybrid_eig_comp", 1, eig, 0},
     {"@syevd", 1, eigh, 0},
+    {"@heevd", 1, eigh, 0},
     {"@gesdd", 1, svd, false},
     {"@gesvd", 1, svd, false},
     {"@gesvdj", 1, svd, true},
+    {"@gesvdp", 1, svd, true},
     {0},
 };

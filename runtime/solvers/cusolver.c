@@ -20,20 +20,29 @@ enum {
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define FIELD(name, parameters) CudaEnum(*name) parameters;
-#define FIELDS(prefix, name, parameters) CudaEnum(*name[2]) parameters;
+#define FIELDS(prefix, name, parameters) CudaEnum(*name[4]) parameters;
+#define EIGH_FIELDS(name, parameters) FIELDS(, sy##name, parameters)
 // NOLINTEND(bugprone-macro-parentheses)
 static struct {
     CUSOLVER_FUNCTIONS(FIELD)
     CUSOLVER_NEWER_FUNCTIONS(FIELD)
-    CUSOLVER_ROUTINES(FIELDS, void)
+    CUSOLVER_ROUTINES(FIELDS, void, void)
+    CUSOLVER_EIGH_ROUTINES(EIGH_FIELDS, void, void)
 } api;
 
 #define NEEDED(name, parameters) {#name, (void *)&api.name, false},
 #define OPTIONAL(name, parameters) {#name, (void *)&api.name, true},
-#define PAIR(prefix, name, parameters) \
-    {#prefix "S" #name, (void *)&api.name[0], false}, {#prefix "D" #name, (void *)&api.name[1], false},
-static const LibrarySymbol symbols[] = {CUSOLVER_FUNCTIONS(NEEDED) CUSOLVER_NEWER_FUNCTIONS(OPTIONAL)
-                                            CUSOLVER_ROUTINES(PAIR, void){0}};
+#define VARIANT(symbol, field) {symbol, (void *)&api.field, false},
+#define ALL_FOUR(prefix, name, parameters)                                  \
+    VARIANT(#prefix "S" #name, name[0])                                     \
+    VARIANT(#prefix "D" #name, name[1]) VARIANT(#prefix "C" #name, name[2]) \
+        VARIANT(#prefix "Z" #name, name[3])
+#define EIGH_FOUR(name, parameters)                                                         \
+    VARIANT("cusolverDnSsy" #name, sy##name[0])                                             \
+    VARIANT("cusolverDnDsy" #name, sy##name[1]) VARIANT("cusolverDnChe" #name, sy##name[2]) \
+        VARIANT("cusolverDnZhe" #name, sy##name[3])
+static const LibrarySymbol symbols[] = {CUSOLVER_FUNCTIONS(NEEDED) CUSOLVER_NEWER_FUNCTIONS(
+    OPTIONAL) CUSOLVER_ROUTINES(ALL_FOUR, void, void) CUSOLVER_EIGH_ROUTINES(EIGH_FOUR, void, void){0}};
 
 static SharedLibrary library = {.title = "cuSOLVER", .variable = "XJIT_CUSOLVER", .symbols = symbols};
 
@@ -123,7 +132,7 @@ static void release_temporaries(Job *job) {
     job->temporary_count = 0;
 }
 
-static void *reals(Job *job, int64_t count) { return temporary(job, count * job->r.element_bytes); }
+static void *numbers(Job *job, int64_t count) { return temporary(job, count * job->r.element_bytes); }
 
 /* The address of each matrix of one of the arrays, in the GPU's memory. */
 static void *addresses(Job *job, int array) {
@@ -137,9 +146,9 @@ static void *addresses(Job *job, int array) {
 }
 
 static const void *one(const Routine *r) {
-    static const float single = 1;
-    static const double wide = 1;
-    return r->precision ? (const void *)&wide : &single;
+    static _Alignas(16) const float single[2] = {1};
+    static _Alignas(16) const double wide[2] = {1};
+    return r->precision % 2 ? (const void *)wide : single;
 }
 
 /* ---- Routines. Each takes one matrix, or as many as batch_limit allows ---- */
@@ -156,7 +165,7 @@ static void run_lu(Job *job, const Routine *r) {
         return;
     }
     SOLVER(job, getrf_bufferSize, r->m, r->n, a, r->m, &length);
-    SOLVER(job, getrf, r->m, r->n, a, r->m, reals(job, length), swaps, routine_info(r));
+    SOLVER(job, getrf, r->m, r->n, a, r->m, numbers(job, length), swaps, routine_info(r));
     if (r->op == OP_GESV)
         SOLVER(job, getrs, CUDA_AS_IS, r->n, r->sides, a, r->n, swaps, r->arrays[1], r->n,
                temporary(job, sizeof ignored));
@@ -179,37 +188,38 @@ static void run_cholesky(Job *job, const Routine *r) {
         return;
     }
     SOLVER(job, potrf_bufferSize, CUDA_LOWER, r->n, r->arrays[0], r->n, &length);
-    SOLVER(job, potrf, CUDA_LOWER, r->n, r->arrays[0], r->n, reals(job, length), length, routine_info(r));
+    SOLVER(job, potrf, CUDA_LOWER, r->n, r->arrays[0], r->n, numbers(job, length), length, routine_info(r));
 }
 
 static void run_qr(Job *job, const Routine *r) {
     int length = 0;
     SOLVER(job, geqrf_bufferSize, r->m, r->n, r->arrays[0], r->m, &length);
-    SOLVER(job, geqrf, r->m, r->n, r->arrays[0], r->m, r->arrays[1], reals(job, length), length,
+    SOLVER(job, geqrf, r->m, r->n, r->arrays[0], r->m, r->arrays[1], numbers(job, length), length,
            routine_info(r));
 }
 
 static void run_eigh(Job *job, const Routine *r) {
     const GpuSolver *solver = job->solver;
     void *a = r->arrays[0], *w = r->arrays[1];
-    CudaEnum vectors = r->attrs->vectors, type = r->precision;
+    CudaEnum vectors = r->attrs->vectors, real = r->precision % 2,
+             type = real + (is_complex(r->dtype) ? CUDA_COMPLEX : 0);
     int length = 0, n = r->n, batch = (int)r->batch;
     if (n <= MAX_JACOBI_SIZE && solver->version >= FIRST_RIGHT_BATCHES) {
         SOLVER(job, syevjBatched_bufferSize, vectors, CUDA_LOWER, n, a, n, w, &length, solver->eigh_params,
                batch);
-        SOLVER(job, syevjBatched, vectors, CUDA_LOWER, n, a, n, w, reals(job, length), length,
+        SOLVER(job, syevjBatched, vectors, CUDA_LOWER, n, a, n, w, numbers(job, length), length,
                routine_info(r), solver->eigh_params, batch);
     } else if (batch > 1) {
         size_t bytes = 0, host_bytes = 0;
         CALL(job, cusolverDnXsyevBatched_bufferSize, solver->cusolver, solver->params, vectors, CUDA_LOWER, n,
-             type, a, n, type, w, type, &bytes, &host_bytes, batch);
+             type, a, n, real, w, type, &bytes, &host_bytes, batch);
         CALL(job, cusolverDnXsyevBatched, solver->cusolver, solver->params, vectors, CUDA_LOWER, n, type, a,
-             n, type, w, type, temporary(job, (int64_t)bytes), bytes, NEW(job->arena, char, host_bytes + 1),
+             n, real, w, type, temporary(job, (int64_t)bytes), bytes, NEW(job->arena, char, host_bytes + 1),
              host_bytes, routine_info(r), batch);
         if (host_bytes) fail_unless_ok(queue_wait(job->queue));
     } else {
         SOLVER(job, syevd_bufferSize, vectors, CUDA_LOWER, n, a, n, w, &length);
-        SOLVER(job, syevd, vectors, CUDA_LOWER, n, a, n, w, reals(job, length), length, routine_info(r));
+        SOLVER(job, syevd, vectors, CUDA_LOWER, n, a, n, w, numbers(job, length), length, routine_info(r));
     }
 }
 
@@ -221,10 +231,10 @@ static void run_svd(Job *job, const Routine *r) {
     int length = 0, n = r->n, batch = (int)r->batch;
     SvdParams params = job->solver->svd_params;
     void *a = r->arrays[0], *s = r->arrays[1];
-    void *u = vectors ? r->arrays[2] : reals(job, r->batch * n * n),
-         *v = vectors ? r->arrays[3] : reals(job, r->batch * n * n);
+    void *u = vectors ? r->arrays[2] : numbers(job, r->batch * n * n),
+         *v = vectors ? r->arrays[3] : numbers(job, r->batch * n * n);
     SOLVER(job, gesvdjBatched_bufferSize, vectors, n, n, a, n, s, u, n, v, n, &length, params, batch);
-    SOLVER(job, gesvdjBatched, vectors, n, n, a, n, s, u, n, v, n, reals(job, length), length,
+    SOLVER(job, gesvdjBatched, vectors, n, n, a, n, s, u, n, v, n, numbers(job, length), length,
            routine_info(r), params, batch);
 }
 

@@ -22,9 +22,12 @@ enum {
     OPENBLAS_MAX_THREADS = 64,
 };
 
-#define FIELD(name, parameters) int(*name[2]) parameters; // NOLINT(bugprone-macro-parentheses)
+#define FIELD(name, parameters) int(*name[4]) parameters; // NOLINT(bugprone-macro-parentheses)
+#define COMPLEX_FIELD(name, parameters) FIELD(complex_##name, parameters)
 static struct {
     LAPACKE_ROUTINES(FIELD, void)
+    LAPACKE_REAL_ROUTINES(FIELD, void)
+    LAPACKE_COMPLEX_ROUTINES(COMPLEX_FIELD, void, void)
     int (*get_threads)(void);
     void (*set_threads)(int count);
     const char *(*get_config)(void);
@@ -41,16 +44,18 @@ static struct {
     sem_t callers;
 } usage = {PTHREAD_MUTEX_INITIALIZER};
 
-#define PAIR(name, parameters)                                   \
-    {"LAPACKE_s" #name "_work", (void *)&lapack.name[0], false}, \
-        {"LAPACKE_d" #name "_work", (void *)&lapack.name[1], false},
+#define SYMBOL(letter, name, field) {"LAPACKE_" #letter #name "_work", (void *)&lapack.field, false},
+#define REAL_PAIR(name, parameters) SYMBOL(s, name, name[0]) SYMBOL(d, name, name[1])
+#define COMPLEX_PAIR(name, parameters) SYMBOL(c, name, complex_##name[2]) SYMBOL(z, name, complex_##name[3])
+#define ALL_FOUR(name, parameters) REAL_PAIR(name, ) SYMBOL(c, name, name[2]) SYMBOL(z, name, name[3])
 static const LibrarySymbol symbols[] = {
     {"openblas_get_num_threads", (void *)&lapack.get_threads, true},
     {"openblas_set_num_threads", (void *)&lapack.set_threads, true},
     {"openblas_get_config", (void *)&lapack.get_config, true},
     {"omp_get_max_threads", (void *)&lapack.get_team, true},
     {"omp_set_num_threads", (void *)&lapack.set_team, true},
-    LAPACKE_ROUTINES(PAIR, void){0},
+    LAPACKE_ROUTINES(ALL_FOUR, void) LAPACKE_REAL_ROUTINES(REAL_PAIR, void)
+        LAPACKE_COMPLEX_ROUTINES(COMPLEX_PAIR, void, void){0},
 };
 
 static SharedLibrary library = {.title = "LAPACKE", .variable = "XJIT_LAPACKE", .symbols = symbols};
@@ -117,16 +122,41 @@ static void limit_library_threads(int limit) {
 
 /* A length of -1 asks for the lengths that are needed, in the first elements. */
 typedef struct {
-    void *reals;
+    void *numbers, *parts; /* the second, of reals, is for complex routines */
     int *integers;
-    int length, integer_count;
+    int length, part_count, integer_count;
 } Workspace;
+
+static bool takes_parts(const Routine *r) {
+    return is_complex(r->dtype) &&
+           (r->op == OP_GEQP3 || r->op == OP_SYEVD || r->op == OP_GESVD || r->op == OP_GEEV);
+}
+
+static int call_with_parts(const Routine *r, Workspace w) {
+    void *const *x = r->arrays;
+    int m = r->m, n = r->n, p = r->precision;
+    bool vectors = r->attrs->vectors, complete = vectors && r->attrs->complete;
+    switch (r->op) {
+    case OP_GEQP3:
+        return lapack.complex_geqp3[p](COLUMN_MAJOR, m, n, x[0], m, x[1], x[2], w.numbers, w.length, w.parts);
+    case OP_SYEVD:
+        return lapack.complex_heevd[p](COLUMN_MAJOR, "NV"[vectors], 'L', n, x[0], n, x[1], w.numbers,
+                                       w.length, w.parts, w.part_count, w.integers, w.integer_count);
+    case OP_GEEV:
+        return lapack.complex_geev[p](COLUMN_MAJOR, "NV"[complete], "NV"[vectors], n, x[0], n, x[1], x[3], n,
+                                      x[2], n, w.numbers, w.length, w.parts);
+    default:
+        return lapack.complex_gesdd[p](COLUMN_MAJOR, "NSA"[vectors + complete], m, n, x[0], m, x[1], x[2], m,
+                                       x[3], n, w.numbers, w.length, w.parts, w.integers);
+    }
+}
 
 /* Returns `info`, for a routine of one matrix. */
 static int call_lapack(const Routine *r, Workspace w) {
     void *const *x = r->arrays;
     int m = r->m, n = r->n, p = r->precision;
-    bool vectors = r->attrs->vectors;
+    bool vectors = r->attrs->vectors, complete = vectors && r->attrs->complete;
+    if (takes_parts(r)) return call_with_parts(r, w);
     switch (r->op) {
     case OP_GETRF: return lapack.getrf[p](COLUMN_MAJOR, m, n, x[0], m, x[1]);
     case OP_GESV: return lapack.gesv[p](COLUMN_MAJOR, n, r->sides, x[0], n, x[2], x[1], n);
@@ -134,48 +164,62 @@ static int call_lapack(const Routine *r, Workspace w) {
         return lapack.trtrs[p](COLUMN_MAJOR, r->attrs->lower ? 'L' : 'U', 'N',
                                r->attrs->unit_diagonal ? 'U' : 'N', n, r->sides, x[0], n, x[1], n);
     case OP_POTRF: return lapack.potrf[p](COLUMN_MAJOR, 'L', n, x[0], n);
-    case OP_GEQRF: return lapack.geqrf[p](COLUMN_MAJOR, m, n, x[0], m, x[1], w.reals, w.length);
+    case OP_GEQRF: return lapack.geqrf[p](COLUMN_MAJOR, m, n, x[0], m, x[1], w.numbers, w.length);
     case OP_SYEVD:
-        return lapack.syevd[p](COLUMN_MAJOR, vectors ? 'V' : 'N', 'L', n, x[0], n, x[1], w.reals, w.length,
+        return lapack.syevd[p](COLUMN_MAJOR, vectors ? 'V' : 'N', 'L', n, x[0], n, x[1], w.numbers, w.length,
                                w.integers, w.integer_count);
+    case OP_GEQP3: return lapack.geqp3[p](COLUMN_MAJOR, m, n, x[0], m, x[1], x[2], w.numbers, w.length);
+    case OP_GEEV:
+        return lapack.geev[p](COLUMN_MAJOR, "NV"[complete], "NV"[vectors], n, x[0], n, x[1],
+                              (char *)x[1] + r->strides[1] / 2, x[3], n, x[2], n, w.numbers, w.length);
     default:
-        return lapack.gesdd[p](COLUMN_MAJOR, "NSA"[vectors ? 1 + r->attrs->complete : 0], m, n, x[0], m, x[1],
-                               x[2], m, x[3], n, w.reals, w.length, w.integers);
+        return lapack.gesdd[p](COLUMN_MAJOR, "NSA"[vectors + complete], m, n, x[0], m, x[1], x[2], m, x[3], n,
+                               w.numbers, w.length, w.integers);
     }
 }
 
 static xj_status size_workspace(const Routine *r, Workspace *w) {
-    if (r->op != OP_GEQRF && r->op != OP_SYEVD && r->op != OP_GESVD) return XJ_OK;
-    Bits answer = 0;
+    if (r->op == OP_GETRF || r->op == OP_GESV || r->op == OP_TRSM || r->op == OP_POTRF) return XJ_OK;
+    Bits answer[2] = {0}, ignored = 0;
     w->integer_count = 8 * r->n; /* gesdd's, which it does not report */
-    call_lapack(r, (Workspace){&answer, &w->integer_count, -1, -1});
-    double length =
-        bits_as_real(r->precision ? XJ_F64 : XJ_F32, answer) * (1 + 0x1p-20); /* an f32 may round down */
+    call_lapack(r, (Workspace){answer, &ignored, &w->integer_count, -1, -1, -1});
+    double length = bits_as_real(r->dtype, *answer) * (1 + 0x1p-20); /* an f32 may round down */
     double least =
         r->attrs->vectors ? (r->op == OP_GESVD ? 4.0 : 2.0) * r->n * r->n : 0; /* where it has overflowed */
-    if (length < 1 || MAX(length, least) >= INT32_MAX)
+    double parts = 7.0 * r->n + 1; /* enough for each routine, as LAPACK's manual has it */
+    if (r->attrs->vectors && r->op != OP_GEEV)
+        parts += r->n * fmax(r->op == OP_GESVD ? 5.0 * r->n : 0, 2.0 * r->m + 2.0 * r->n);
+    if (!takes_parts(r)) parts = 0;
+    if (length < 1 || MAX(length, MAX(least, parts)) >= INT32_MAX)
         return set_error(XJ_LIMIT_EXCEEDED,
                          "a %d by %d matrix is too large for LAPACK's %s, which counts in 32 bits", r->m,
                          r->n, op_info[r->op].name);
     w->length = (int)length + 1;
+    w->part_count = (int)parts;
     return XJ_OK;
 }
 
-/* gesdd never returns from a matrix that is not finite, and a program may name the routine itself. */
-static bool is_finite_matrix(const Routine *r) {
-    for (int64_t i = 0; i < (int64_t)r->m * r->n; i++)
-        if (r->precision ? !isfinite(((double *)r->arrays[0])[i]) : !isfinite(((float *)r->arrays[0])[i]))
+/* Some routines never return from a matrix that is not finite, and a program may name the routine itself. */
+static bool is_fit_for_routine(const Routine *r) {
+    if (r->op != OP_GESVD && r->op != OP_GEEV) return true;
+    for (int64_t i = 0; i < (int64_t)r->m * r->n * dtype_parts(r->dtype); i++)
+        if (r->precision % 2 ? !isfinite(((double *)r->arrays[0])[i]) : !isfinite(((float *)r->arrays[0])[i]))
             return false;
     return true;
 }
 
-static void transpose_square(DType dtype, void *x, int64_t n) {
-    for (int64_t i = 0; i < n; i++) {
-        for (int64_t j = 0; j < i; j++) {
-            Bits below = bits_load(dtype, x, i * n + j);
-            bits_store(dtype, x, i * n + j, bits_load(dtype, x, j * n + i));
-            bits_store(dtype, x, j * n + i, below);
-        }
+/* In place. */
+static void take_adjoint(DType dtype, void *x, int64_t n) {
+    DType part = real_dtype(dtype);
+    for (int imaginary = 0, parts = dtype_parts(dtype); imaginary < parts; imaginary++) {
+        Bits sign = imaginary ? bits_of_real(part, -0.0) : 0;
+        for (int64_t i = 0; i < n; i++)
+            for (int64_t j = 0; j <= i; j++) {
+                int64_t below = (i * n + j) * parts + imaginary, above = (j * n + i) * parts + imaginary;
+                Bits kept = bits_load(part, x, below);
+                bits_store(part, x, below, bits_load(part, x, above) ^ sign);
+                bits_store(part, x, above, kept ^ sign);
+            }
     }
 }
 
@@ -191,17 +235,17 @@ typedef struct {
 static void run_matrices(void *context, int64_t begin, int64_t end, int worker) {
     const Batch *batch = context;
     Workspace w = batch->workspace;
-    w.reals = (char *)w.reals + worker * batch->workspace_bytes;
-    w.integers = (int *)((char *)w.reals + (int64_t)w.length * batch->routine.element_bytes);
+    w.numbers = (char *)w.numbers + worker * batch->workspace_bytes;
+    w.parts = (char *)w.numbers + (int64_t)w.length * batch->routine.element_bytes;
+    w.integers = (int *)((char *)w.parts + (int64_t)w.part_count * batch->routine.element_bytes / 2);
     if (lapack.set_team) lapack.set_team(batch->team);
     while (sem_wait(&usage.callers)) continue;
     for (int64_t matrix = begin; matrix < end; matrix++) {
         Routine r = routine_part(batch->routine, matrix, 1);
         for (int i = 0; i < batch->call->operand_count; i++)
             memcpy(r.arrays[i], (const char *)batch->operands[i] + matrix * r.strides[i], r.strides[i]);
-        *routine_info(&r) = r.op != OP_GESVD || is_finite_matrix(&r) ? call_lapack(&r, w) : 1;
-        if (r.op == OP_GESVD && r.attrs->vectors)
-            transpose_square(batch->call->operands[0].dtype, r.arrays[3], r.n);
+        *routine_info(&r) = is_fit_for_routine(&r) ? call_lapack(&r, w) : 1;
+        if (r.op == OP_GESVD && r.attrs->vectors) take_adjoint(r.dtype, r.arrays[3], r.n);
     }
     sem_post(&usage.callers);
 }
@@ -241,13 +285,14 @@ xj_status solver_on_host(const Call *call, const void *const *operands, void *co
     if (few_and_large || r->batch == 1 || r->batch * r->m * r->n < MIN_PARALLEL_ELEMENTS ||
         !heap_has_room(2 * (int64_t)workers * OPENBLAS_THREAD_BYTES))
         workers = 1;
-    int64_t bytes = (int64_t)batch.workspace.length * r->element_bytes +
-                    batch.workspace.integer_count * (int64_t)sizeof(int);
+    int64_t bytes =
+        (2 * (int64_t)batch.workspace.length + batch.workspace.part_count) * r->element_bytes / 2 +
+        batch.workspace.integer_count * (int64_t)sizeof(int);
     batch.workspace_bytes = round_up(bytes + 1, 64);
-    batch.workspace.reals = heap_alloc_aligned(batch.workspace_bytes * workers);
-    if (!batch.workspace.reals) return XJ_OUT_OF_MEMORY;
+    batch.workspace.numbers = heap_alloc_aligned(batch.workspace_bytes * workers);
+    if (!batch.workspace.numbers) return XJ_OUT_OF_MEMORY;
 
     status = run_batch(&batch, pool, workers, few_and_large ? threads : 1);
-    free(batch.workspace.reals);
+    free(batch.workspace.numbers);
     return status;
 }

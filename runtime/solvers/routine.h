@@ -8,7 +8,8 @@
 typedef struct {
     Op op;
     const Attrs *attrs;
-    int precision; /* 0 for f32 and 1 for f64: the index of a function in its pair */
+    DType dtype;
+    int precision; /* 0 to 3, for f32, f64, c64 and c128: the index of a function among its variants */
     int element_bytes;
     int m, n, sides; /* rows, columns and right-hand sides */
     int64_t batch;
@@ -21,11 +22,12 @@ static inline Routine routine_of(const Call *call, void *const *results) {
     const Type *a = &call->operands[0];
     Routine r = {.op = call->op,
                  .attrs = call->attrs,
-                 .precision = a->dtype == XJ_F64,
+                 .dtype = a->dtype,
+                 .precision = (real_dtype(a->dtype) == XJ_F64) + 2 * is_complex(a->dtype),
                  .element_bytes = dtype_bytes(a->dtype)};
     r.m = (int)column_count(&a->shape);
     r.n = (int)row_count(&a->shape);
-    r.sides = call->operand_count > 1 ? (int)row_count(&call->operands[1].shape) : 0;
+    r.sides = r.op == OP_GESV || r.op == OP_TRSM ? (int)row_count(&call->operands[1].shape) : 0;
     r.batch = shape_size(&a->shape) / r.m / r.n;
     r.count = call->result_count;
     for (int i = 0; i < r.count; i++) {

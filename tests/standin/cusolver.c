@@ -79,13 +79,33 @@ static char triangle_letter(CudaEnum triangle) { return triangle == CUDA_LOWER ?
 #define LAPACK(name, ...) \
     ((TYPED(, name) *)lapack("LAPACKE_" LETTER #name "_work"))(COLUMN_MAJOR, __VA_ARGS__)
 
+#define Number float
 #define Real float
+#define IS_COMPLEX 0
 #define LETTER "s"
 #define TYPED(prefix, name) prefix##S##name
+#define EIGH(name) cusolverDnSsy##name
 #include "tests/standin/cusolver.c" // NOLINT(bugprone-suspicious-include, misc-header-include-cycle)
+#define Number double
 #define Real double
+#define IS_COMPLEX 0
 #define LETTER "d"
 #define TYPED(prefix, name) prefix##D##name
+#define EIGH(name) cusolverDnDsy##name
+#include "tests/standin/cusolver.c" // NOLINT(bugprone-suspicious-include, misc-header-include-cycle)
+#define Number float _Complex
+#define Real float
+#define IS_COMPLEX 1
+#define LETTER "c"
+#define TYPED(prefix, name) prefix##C##name
+#define EIGH(name) cusolverDnChe##name
+#include "tests/standin/cusolver.c" // NOLINT(bugprone-suspicious-include, misc-header-include-cycle)
+#define Number double _Complex
+#define Real double
+#define IS_COMPLEX 1
+#define LETTER "z"
+#define TYPED(prefix, name) prefix##Z##name
+#define EIGH(name) cusolverDnZhe##name
 #include "tests/standin/cusolver.c" // NOLINT(bugprone-suspicious-include, misc-header-include-cycle)
 
 CudaEnum cusolverDnXsyevBatched_bufferSize(Cusolver handle, SolverParams params, CudaEnum vectors,
@@ -94,7 +114,7 @@ CudaEnum cusolverDnXsyevBatched_bufferSize(Cusolver handle, SolverParams params,
                                            size_t *bytes, size_t *host_bytes, int64_t batch) {
     int length = 0;
     CudaEnum code = workspace_for(params, (int)n, &length);
-    *bytes = length * sizeof(double);
+    *bytes = length * sizeof(double _Complex);
     *host_bytes = SPARE;
     return code;
 }
@@ -103,71 +123,80 @@ CudaEnum cusolverDnXsyevBatched(Cusolver handle, SolverParams params, CudaEnum v
                                 int64_t n, CudaEnum a_type, void *a, int64_t lda, CudaEnum w_type, void *w,
                                 CudaEnum type, void *work, size_t bytes, void *host_work, size_t host_bytes,
                                 int *info, int64_t batch) {
-    int length = (int)(bytes / sizeof(double));
+    int length = (int)(bytes / sizeof(double _Complex));
     memset(host_work, 0, SPARE);
-    if (type)
-        return cusolverDnDsyevjBatched(handle, vectors, triangle, (int)n, a, (int)lda, w, work, length, info,
-                                       (void *)params, (int)batch);
-    return cusolverDnSsyevjBatched(handle, vectors, triangle, (int)n, a, (int)lda, w, work, length, info,
-                                   (void *)params, (int)batch);
+    if (a_type != type || w_type != type % CUDA_COMPLEX) return INVALID_VALUE;
+#define SOLVE(variant)                                                                                     \
+    cusolverDn##variant##evjBatched(handle, vectors, triangle, (int)n, a, (int)lda, w, work, length, info, \
+                                    (void *)params, (int)batch)
+    return type == 0 ? SOLVE(Ssy) : type == 1 ? SOLVE(Dsy) : type == CUDA_COMPLEX ? SOLVE(Che) : SOLVE(Zhe);
 }
 
 #else
 
-LAPACKE_ROUTINES(DECLARE, Real)
+LAPACKE_ROUTINES(DECLARE, Number)
+#if IS_COMPLEX
+LAPACKE_COMPLEX_ROUTINES(DECLARE, Number, Real)
+#define LAPACK_EIGH(...) LAPACK(heevd, __VA_ARGS__, (Real[1 << 14]){0}, 1 << 14, integers, 5 * n + 3)
+#define LAPACK_SVD(...) LAPACK(gesdd, __VA_ARGS__, (Real[1 << 14]){0}, integers)
+#else
+LAPACKE_REAL_ROUTINES(DECLARE, Real)
+#define LAPACK_EIGH(...) LAPACK(syevd, __VA_ARGS__, integers, 5 * n + 3)
+#define LAPACK_SVD(...) LAPACK(gesdd, __VA_ARGS__, integers)
+#endif
 
-CudaEnum TYPED(cusolverDn, getrf_bufferSize)(Cusolver handle, int m, int n, Real *a, int lda, int *length) {
+CudaEnum TYPED(cusolverDn, getrf_bufferSize)(Cusolver handle, int m, int n, Number *a, int lda, int *length) {
     return workspace_for(handle, m, length);
 }
-CudaEnum TYPED(cusolverDn, potrf_bufferSize)(Cusolver handle, CudaEnum triangle, int n, Real *a, int lda,
+CudaEnum TYPED(cusolverDn, potrf_bufferSize)(Cusolver handle, CudaEnum triangle, int n, Number *a, int lda,
                                              int *length) {
     return workspace_for(handle, n, length);
 }
-CudaEnum TYPED(cusolverDn, geqrf_bufferSize)(Cusolver handle, int m, int n, Real *a, int lda, int *length) {
+CudaEnum TYPED(cusolverDn, geqrf_bufferSize)(Cusolver handle, int m, int n, Number *a, int lda, int *length) {
     return workspace_for(handle, n, length);
 }
-CudaEnum TYPED(cusolverDn, syevd_bufferSize)(Cusolver handle, CudaEnum vectors, CudaEnum triangle, int n,
-                                             const Real *a, int lda, const Real *w, int *length) {
+CudaEnum EIGH(evd_bufferSize)(Cusolver handle, CudaEnum vectors, CudaEnum triangle, int n, const Number *a,
+                              int lda, const Real *w, int *length) {
     return workspace_for(handle, n, length);
 }
 
-CudaEnum TYPED(cusolverDn, syevjBatched_bufferSize)(Cusolver handle, CudaEnum vectors, CudaEnum triangle,
-                                                    int n, const Real *a, int lda, const Real *w, int *length,
-                                                    EighParams params, int batch) {
+CudaEnum EIGH(evjBatched_bufferSize)(Cusolver handle, CudaEnum vectors, CudaEnum triangle, int n,
+                                     const Number *a, int lda, const Real *w, int *length, EighParams params,
+                                     int batch) {
     return workspace_for(params, n, length);
 }
 
 CudaEnum TYPED(cusolverDn, gesvdjBatched_bufferSize)(Cusolver handle, CudaEnum vectors, int m, int n,
-                                                     const Real *a, int lda, const Real *s, const Real *u,
-                                                     int ldu, const Real *v, int ldv, int *length,
+                                                     const Number *a, int lda, const Real *s, const Number *u,
+                                                     int ldu, const Number *v, int ldv, int *length,
                                                      SvdParams params, int batch) {
     return m > 32 || n > 32 ? INVALID_VALUE : workspace_for(params, m, length);
 }
 
-CudaEnum TYPED(cusolverDn, getrf)(Cusolver handle, int m, int n, Real *a, int lda, Real *work, int *swaps,
+CudaEnum TYPED(cusolverDn, getrf)(Cusolver handle, int m, int n, Number *a, int lda, Number *work, int *swaps,
                                   int *info) {
     BEGIN(handle);
     *info = LAPACK(getrf, m, n, a, lda, swaps);
     return 0;
 }
 
-CudaEnum TYPED(cusolverDn, getrs)(Cusolver handle, CudaEnum transpose, int n, int sides, const Real *a,
-                                  int lda, const int *swaps, Real *b, int ldb, int *info) {
+CudaEnum TYPED(cusolverDn, getrs)(Cusolver handle, CudaEnum transpose, int n, int sides, const Number *a,
+                                  int lda, const int *swaps, Number *b, int ldb, int *info) {
     BEGIN(handle);
-    typedef int Getrs(int, char, int, int, const Real *, int, const int *, Real *, int);
+    typedef int Getrs(int, char, int, int, const Number *, int, const int *, Number *, int);
     *info = ((Getrs *)lapack("LAPACKE_" LETTER "getrs_work"))(COLUMN_MAJOR, "NT"[transpose], n, sides, a, lda,
                                                               swaps, b, ldb);
     return 0;
 }
 
-CudaEnum TYPED(cusolverDn, potrf)(Cusolver handle, CudaEnum triangle, int n, Real *a, int lda, Real *work,
+CudaEnum TYPED(cusolverDn, potrf)(Cusolver handle, CudaEnum triangle, int n, Number *a, int lda, Number *work,
                                   int length, int *info) {
     BEGIN(handle);
     *info = LAPACK(potrf, triangle_letter(triangle), n, a, lda);
     return 0;
 }
 
-CudaEnum TYPED(cusolverDn, potrfBatched)(Cusolver handle, CudaEnum triangle, int n, Real **a, int lda,
+CudaEnum TYPED(cusolverDn, potrfBatched)(Cusolver handle, CudaEnum triangle, int n, Number **a, int lda,
                                          int *info, int batch) {
     BEGIN(handle);
     for (int i = 0; i < batch; i++) info[i] = LAPACK(potrf, triangle_letter(triangle), n, a[i], lda);
@@ -175,48 +204,47 @@ CudaEnum TYPED(cusolverDn, potrfBatched)(Cusolver handle, CudaEnum triangle, int
     return 0;
 }
 
-CudaEnum TYPED(cusolverDn, geqrf)(Cusolver handle, int m, int n, Real *a, int lda, Real *scales, Real *work,
-                                  int length, int *info) {
+CudaEnum TYPED(cusolverDn, geqrf)(Cusolver handle, int m, int n, Number *a, int lda, Number *scales,
+                                  Number *work, int length, int *info) {
     BEGIN(handle);
     *info = LAPACK(geqrf, m, n, a, lda, scales, work, length);
     return 0;
 }
 
-CudaEnum TYPED(cusolverDn, syevjBatched)(Cusolver handle, CudaEnum vectors, CudaEnum triangle, int n, Real *a,
-                                         int lda, Real *w, Real *work, int length, int *info,
-                                         EighParams params, int batch) {
+CudaEnum EIGH(evjBatched)(Cusolver handle, CudaEnum vectors, CudaEnum triangle, int n, Number *a, int lda,
+                          Real *w, Number *work, int length, int *info, EighParams params, int batch) {
     BEGIN(params);
     int integers[5 * n + 3];
     for (int64_t i = 0; i < batch; i++)
-        info[i] = LAPACK(syevd, "NV"[vectors], triangle_letter(triangle), n, &a[i * lda * n], lda, &w[i * n],
-                         work, length, integers, 5 * n + 3);
+        info[i] = LAPACK_EIGH("NV"[vectors], triangle_letter(triangle), n, &a[i * lda * n], lda, &w[i * n],
+                              work, length);
     if (getenv("STANDIN_CUSOLVER_DIVERGES")) info[batch - 1] = 1;
     if ((void *)params != handle) w[0] += (Real)is_old(); /* not on syevd's behalf */
     return 0;
 }
 
-CudaEnum TYPED(cusolverDn, syevd)(Cusolver handle, CudaEnum vectors, CudaEnum triangle, int n, Real *a,
-                                  int lda, Real *w, Real *work, int length, int *info) {
-    return TYPED(cusolverDn, syevjBatched)(handle, vectors, triangle, n, a, lda, w, work, length, info,
-                                           (void *)handle, 1);
+CudaEnum EIGH(evd)(Cusolver handle, CudaEnum vectors, CudaEnum triangle, int n, Number *a, int lda, Real *w,
+                   Number *work, int length, int *info) {
+    return EIGH(evjBatched)(handle, vectors, triangle, n, a, lda, w, work, length, info, (void *)handle, 1);
 }
 
-CudaEnum TYPED(cusolverDn, gesvdjBatched)(Cusolver handle, CudaEnum vectors, int m, int n, Real *a, int lda,
-                                          Real *s, Real *u, int ldu, Real *v, int ldv, Real *work, int length,
-                                          int *info, SvdParams params, int batch) {
+CudaEnum TYPED(cusolverDn, gesvdjBatched)(Cusolver handle, CudaEnum vectors, int m, int n, Number *a, int lda,
+                                          Real *s, Number *u, int ldu, Number *v, int ldv, Number *work,
+                                          int length, int *info, SvdParams params, int batch) {
     BEGIN(params);
     int integers[8 * n];
-    Real vt[n * n];
+    Number vt[n * n];
     for (int64_t i = 0; i < batch; i++) {
-        info[i] = LAPACK(gesdd, 'A', m, n, &a[i * lda * n], lda, &s[i * n], &u[i * ldu * m], ldu, vt, n, work,
-                         length, integers);
-        for (int k = 0; k < n * n; k++) v[(i * n + k / n) * ldv + k % n] = vt[k % n * n + k / n];
+        info[i] =
+            LAPACK_SVD('A', m, n, &a[i * lda * n], lda, &s[i * n], &u[i * ldu * m], ldu, vt, n, work, length);
+        for (int k = 0; k < n * n; k++)
+            v[(i * n + k / n) * ldv + k % n] = (Number)__builtin_conj(vt[k % n * n + k / n]);
     }
     if (getenv("STANDIN_CUSOLVER_DIVERGES")) info[batch - 1] = n + 1;
     return 0;
 }
 
-CudaEnum TYPED(cublas, getrfBatched)(Cublas handle, int n, Real *const *a, int lda, int *swaps, int *info,
+CudaEnum TYPED(cublas, getrfBatched)(Cublas handle, int n, Number *const *a, int lda, int *swaps, int *info,
                                      int batch) {
     BEGIN(handle);
     for (int64_t i = 0; i < batch; i++) info[i] = LAPACK(getrf, n, n, a[i], lda, &swaps[i * n]);
@@ -224,8 +252,8 @@ CudaEnum TYPED(cublas, getrfBatched)(Cublas handle, int n, Real *const *a, int l
 }
 
 CudaEnum TYPED(cublas, getrsBatched)(Cublas handle, CudaEnum transpose, int n, int sides,
-                                     const Real *const *a, int lda, const int *swaps, Real *const *b, int ldb,
-                                     int *host_info, int batch) {
+                                     const Number *const *a, int lda, const int *swaps, Number *const *b,
+                                     int ldb, int *host_info, int batch) {
     CudaEnum code = 0;
     for (int64_t i = 0; i < batch && !code; i++)
         code = TYPED(cusolverDn, getrs)((void *)handle, transpose, n, sides, a[i], lda, &swaps[i * n], b[i],
@@ -234,8 +262,8 @@ CudaEnum TYPED(cublas, getrsBatched)(Cublas handle, CudaEnum transpose, int n, i
 }
 
 CudaEnum TYPED(cublas, trsmBatched)(Cublas handle, CudaEnum side, CudaEnum triangle, CudaEnum transpose,
-                                    CudaEnum unit, int m, int n, const Real *alpha, const Real *const *a,
-                                    int lda, Real *const *b, int ldb, int batch) {
+                                    CudaEnum unit, int m, int n, const Number *alpha, const Number *const *a,
+                                    int lda, Number *const *b, int ldb, int batch) {
     BEGIN(side == CUDA_ON_LEFT && *alpha == 1 ? handle : NULL);
     for (int i = 0; i < batch; i++)
         LAPACK(trtrs, triangle_letter(triangle), "NT"[transpose], "NU"[unit], m, n, a[i], lda, b[i], ldb);
@@ -243,13 +271,18 @@ CudaEnum TYPED(cublas, trsmBatched)(Cublas handle, CudaEnum side, CudaEnum trian
 }
 
 CudaEnum TYPED(cublas, trsm_v2)(Cublas handle, CudaEnum side, CudaEnum triangle, CudaEnum transpose,
-                                CudaEnum unit, int m, int n, const Real *alpha, const Real *a, int lda,
-                                Real *b, int ldb) {
+                                CudaEnum unit, int m, int n, const Number *alpha, const Number *a, int lda,
+                                Number *b, int ldb) {
     return TYPED(cublas, trsmBatched)(handle, side, triangle, transpose, unit, m, n, alpha, &a, lda, &b, ldb,
                                       1);
 }
 
+#undef Number
 #undef Real
+#undef IS_COMPLEX
+#undef EIGH
+#undef LAPACK_EIGH
+#undef LAPACK_SVD
 #undef LETTER
 #undef TYPED
 #endif

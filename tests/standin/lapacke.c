@@ -22,7 +22,13 @@ const char *openblas_get_config(void) { return getenv("STANDIN_OPENBLAS"); }
 __attribute__((destructor)) static void report(void) { fprintf(stderr, "%d at once\n", most); }
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
-#define DEFINE(name, parameters)                               \
-    int LAPACKE_s##name##_work parameters { return linger(); } \
-    int LAPACKE_d##name##_work parameters { return linger(); }
-LAPACKE_ROUTINES(DEFINE, void) // NOLINT(misc-unused-parameters, readability-non-const-parameter)
+#define DEFINE(name, parameters) \
+    int LAPACKE_##name##_work parameters { return linger(); }
+#define REAL(name, parameters) DEFINE(s##name, parameters) DEFINE(d##name, parameters)
+#define COMPLEX(name, parameters) DEFINE(c##name, parameters) DEFINE(z##name, parameters)
+// NOLINTBEGIN(misc-unused-parameters, readability-non-const-parameter)
+LAPACKE_ROUTINES(REAL, void)
+LAPACKE_ROUTINES(COMPLEX, void)
+LAPACKE_REAL_ROUTINES(REAL, void)
+LAPACKE_COMPLEX_ROUTINES(COMPLEX, void, void)
+// NOLINTEND(misc-unused-parameters, readability-non-const-parameter)
