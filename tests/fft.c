@@ -81,8 +81,9 @@ TEST(a_transform_is_one_pass_over_memory_for_each_axis) {
     const char *source = "def main(x: c64[2048, 2048]): return fft.ifft2(x)\n";
     for (int gpu = 0; gpu < 2; gpu++) {
         const char *target = gpu ? "sm_90" : "x86-64-v3";
-        assert_int_equal(count_in_plan(target, source, " fft "), 2);
-        assert_int_equal(count_in_plan(target, source, " map ") + count_in_plan(target, source, " copy "), 0);
+        assert_int_equal(count_in_plan(target, source, "\nfft "), 2);
+        assert_int_equal(count_in_plan(target, source, "\nmap ") + count_in_plan(target, source, "\ncopy "),
+                         0);
     }
 }
 

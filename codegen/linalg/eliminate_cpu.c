@@ -5,6 +5,7 @@
 enum {
     COLUMNS_AT_ONCE = 4, /* share a row's multiplier and mask */
     MAX_LANES = 16,
+    MIN_SIZE_TO_SWAP_LATE = 14, /* slower at 10, and twice as fast at 32, on AVX-512 */
 };
 
 typedef struct {
@@ -26,27 +27,35 @@ static Val cell(const Group *g, Val row, Val column) {
     return v_at(g->cells, v_mul(v_add(v_mul(column, g->e->n | 1), row), g->width));
 }
 
+/* Past the batch's end, lanes repeat its last matrix. */
+static Val matrix_in_lane(const Group *g, Val lane) {
+    return g->e->batch % g->lanes ? v_min(v_add(g->first, lane), g->e->batch - 1) : v_add(g->first, lane);
+}
+
 static Val load_cell(const Group *g, Val row, Val column) { return v_load(cell(g, row, column), g->width); }
 
-/* Copies the matrices to the cells, a square of `lanes` parts by `lanes` matrices at a time. The last
+/* Copies the matrices to the cells or back, a square of `lanes` parts by `lanes` matrices at a time. The last
  * square overlaps the one before it. */
-static void load_matrices(const Group *g) {
-    int n = g->e->n, parts = dtype_parts(g->e->dtype), size = n * n * parts;
+static void move_matrices(const Group *g, BufferId buffer, AccessMode access) {
+    int n = g->e->n, parts = dtype_parts(g->e->dtype), size = n * n * parts, count = MIN(size, g->lanes);
     int32_t *places = NEW(builder_arena(g->b), int32_t, size);
     for (int i = 0; i < size; i++)
         places[i] = (i / parts % n * (n | 1) + i / parts / n) * g->width + i % parts * g->lanes;
-    Val table = v_table(g->b, XJ_I32, places, size);
-    Val matrices = v_buffer(g->b, g->e->matrices, g->cells.type, ACCESS_READ);
-    matrices = v_at(matrices, v_mul(g->first, size));
-    Val mask = size < g->lanes ? v_lt(v_steps(g->b, XJ_I32, g->lanes, 1), size) : NO_VAL;
-    int count = MIN(size, g->lanes);
+    Val table = v_table(g->b, XJ_I32, places, size), matrices = v_buffer(g->b, buffer, g->cells.type, access);
     FOR_RANGE(g->b, square, 0, size, g->lanes) {
-        Val from = v_min(square, size - count), vectors[MAX_LANES];
-        Val first = v_at(matrices, from), places_from = v_at(table, from);
-        for (int lane = 0; lane < g->lanes; lane++)
-            vectors[lane] = v_load_masked(v_at(first, lane * size), g->lanes, 1, mask);
+        Val from = v_min(square, size - count), vectors[MAX_LANES], rows[MAX_LANES], cells[MAX_LANES];
+        for (int i = 0; i < g->lanes; i++) {
+            rows[i] = v_at(v_at(matrices, from), v_mul(matrix_in_lane(g, VAL(i)), size));
+            cells[i] = v_at(g->cells, v_load(v_at(v_at(table, from), MIN(i, count - 1)), 1));
+        }
+        Val mask = size < g->lanes ? v_lt(v_steps(g->b, XJ_I32, g->lanes, 1), size) : NO_VAL;
+        for (int i = 0; i < g->lanes; i++)
+            vectors[i] = access == ACCESS_READ ? v_load_masked(rows[i], g->lanes, 1, mask)
+                                               : v_load(cells[i], g->lanes);
         v_transpose(vectors);
-        for (int i = 0; i < count; i++) v_store(v_at(g->cells, v_load(v_at(places_from, i), 1)), vectors[i]);
+        for (int i = 0; access == ACCESS_READ && i < count; i++) v_store(cells[i], vectors[i]);
+        for (int i = 0; access != ACCESS_READ && i < g->lanes; i++)
+            v_store_masked(rows[i], vectors[i], 1, mask);
     }
 }
 
@@ -106,6 +115,9 @@ static void update_columns(const Group *g, Step step, Val from, int columns) {
     for (int j = 0; j < columns; j++) v_store(cell(g, step.k, v_add(from, j)), var_get(top[j]));
 }
 
+/* Whether the columns before each step are left to swap_finished_columns. */
+static bool swaps_late(const Elimination *e) { return e->op == OP_LU && e->n >= MIN_SIZE_TO_SWAP_LATE; }
+
 /* Leaves the factors in the cells. Returns the poison. */
 static Val eliminate(const Group *g) {
     const Elimination *e = g->e;
@@ -116,7 +128,8 @@ static Val eliminate(const Group *g) {
         if (e->op != OP_CHOLESKY) {
             step.source = find_pivot(g, k);
             v_store(cell(g, k, g->sources), step.source);
-            FOR_RANGE(g->b, j, e->op == OP_LU ? VAL(0) : k, next, 1) swap_in_column(g, step, j);
+            FOR_RANGE(g->b, j, e->op == OP_LU && !swaps_late(e) ? VAL(0) : k, next, 1)
+                swap_in_column(g, step, j);
         }
         Divisor divisor = pivot_divisor(e, load_cell(g, k, k));
         note_if_not_finite(poison, divisor.size);
@@ -133,13 +146,35 @@ static Val eliminate(const Group *g) {
     return var_get(poison);
 }
 
-/* Stores each lane of `x` as element `at` of its matrix's `size` in `buffer`. */
-static void store_lanes(const Group *g, BufferId buffer, int size, Val at, Val x) {
+/* Stores each lane of `x` as element `at` of its matrix's `n` in `buffer`. */
+static void store_lanes(const Group *g, BufferId buffer, Val at, Val x) {
     int parts = x.lanes / g->lanes;
-    Val result =
-        v_at(v_buffer(g->b, buffer, x.type, ACCESS_WRITE), v_mul(v_add(v_mul(g->first, size), at), parts));
+    Val result = v_at(v_buffer(g->b, buffer, x.type, ACCESS_WRITE), v_mul(at, parts));
     if (parts > 1) x = interleave_parts(x);
-    for (int i = 0; i < x.lanes; i += parts) v_store(v_at(result, i * size), v_lanes(x, i, parts));
+    for (int i = 0; i < g->lanes; i++)
+        v_store(v_at(result, v_mul(matrix_in_lane(g, VAL(i)), g->e->n * parts)),
+                v_lanes(x, i * parts, parts));
+}
+
+/* Applies each step's swap to the columns before it. In memory that moves two rows, and not all of them. */
+static void swap_finished_columns(const Group *g) {
+    const Elimination *e = g->e;
+    int parts = dtype_parts(e->dtype), length = e->n * parts;
+    int piece = (int)MIN(g->lanes, power_of_two_at_least(length + 1) / 2);
+    Val result = v_buffer(g->b, e->result, g->cells.type, ACCESS_UPDATE);
+    FOR_RANGE(g->b, k, 1, e->n - 1, 1)
+        FOR_RANGE(g->b, lane, 0, v_min(v_sub(e->batch, g->first), g->lanes), 1) {
+            Val matrix = v_at(result, v_mul(v_add(g->first, lane), e->n * length)), end = v_mul(k, parts);
+            Val source = v_convert(v_load(v_at(cell(g, k, g->sources), lane), 1), XJ_I32);
+            Val rows[] = {v_at(matrix, v_mul(k, length)), v_at(matrix, v_mul(source, length))};
+            FOR_RANGE(g->b, j, 0, end, piece) {
+                Val at = v_min(j, length - piece), x[2];
+                Val places = v_add(v_steps(g->b, XJ_I32, piece, 1), v_convert(at, XJ_I32));
+                Val moves = v_and(v_ge(places, v_convert(j, XJ_I32)), v_lt(places, v_convert(end, XJ_I32)));
+                for (int i = 0; i < 2; i++) x[i] = v_load(v_at(rows[i], at), piece);
+                for (int i = 0; i < 2; i++) v_store(v_at(rows[i], at), v_select(moves, x[!i], x[i]));
+            }
+        }
 }
 
 static void store_results(const Group *g, Val poison) {
@@ -147,18 +182,19 @@ static void store_results(const Group *g, Val poison) {
     FOR_RANGE(g->b, i, 0, e->n, 1) {
         if (e->op == OP_PIVOTS) {
             Val pivot = load_cell(g, i, i), stayed = v_eq(load_cell(g, i, g->sources), row_number(g, i));
-            store_lanes(g, e->result, e->n, i,
+            store_lanes(g, e->result, i,
                         unless_poisoned(e->dtype, poison, v_select(stayed, pivot, v_neg(pivot))));
         } else {
             FOR_RANGE(g->b, j, 0, e->n, 1) {
-                Val x = unless_poisoned(e->dtype, poison, load_cell(g, i, j));
-                if (e->op == OP_CHOLESKY) x = v_select(v_le(j, i), x, 0.0);
-                store_lanes(g, e->result, e->n * e->n, v_add(v_mul(i, e->n), j), x);
+                Val x = unless_poisoned(e->dtype, poison, load_cell(g, j, i));
+                v_store(cell(g, j, i), e->op == OP_CHOLESKY ? v_select(v_le(i, j), x, 0.0) : x);
             }
         }
         if (e->op == OP_LU)
-            store_lanes(g, e->swaps, e->n, i, v_convert(v_load(cell(g, i, g->sources), g->lanes), XJ_I32));
+            store_lanes(g, e->swaps, i, v_convert(v_load(cell(g, i, g->sources), g->lanes), XJ_I32));
     }
+    if (e->op != OP_PIVOTS) move_matrices(g, e->result, ACCESS_WRITE);
+    if (swaps_late(e)) swap_finished_columns(g);
 }
 
 Launch emit_elimination_cpu(Builder *b, const Elimination *e) {
@@ -172,8 +208,8 @@ Launch emit_elimination_cpu(Builder *b, const Elimination *e) {
     g.numbers = v_table(b, part, numbers, e->n);
     g.sources = v_int(b, XJ_I64, e->n);
     FOR_TASKS(b, task) {
-        g.first = v_min(v_mul(task, g.lanes), e->batch - g.lanes); /* the last group may overlap */
-        load_matrices(&g);
+        g.first = v_mul(task, g.lanes);
+        move_matrices(&g, e->matrices, ACCESS_READ);
         store_results(&g, eliminate(&g));
     }
     return (Launch){.method = "a matrix in each lane", .tasks = ceil_div(e->batch, g.lanes)};
