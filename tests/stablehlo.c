@@ -135,13 +135,13 @@ TEST(what_cannot_be_taken_is_refused_by_name_and_line) {
         xj_status status;
         const char *message;
     } cases[] = {
-        {"stablehlo.complex %x, %x : tensor<2x2xcomplex<f32>>", XJ_UNSUPPORTED, "complex numbers"},
-        {"stablehlo.fft %x, type = RFFT, length = [2] : tensor<2x2xcomplex<f32>>", XJ_UNSUPPORTED, "FFTs"},
+        {"stablehlo.convert %x : tensor<2x2xcomplex<f16>>", XJ_UNSUPPORTED, "complex"},
+        {"stablehlo.fft %x, type = DCT, length = [2] : tensor<2x2xf32>", XJ_INVALID_PROGRAM, "IRFFT"},
         {"stablehlo.uniform_quantize %x : tensor<2x2x!quant.uniform<i8:f32, 0.5>>", XJ_UNSUPPORTED,
          "quantised"},
         {"stablehlo.abs %x : tensor<?x2xf32>", XJ_UNSUPPORTED, "dynamic shapes"},
         {"stablehlo.convert %x : tensor<2x2xf8E5M2>", XJ_UNSUPPORTED, "f8E5M2"},
-        {"stablehlo.custom_call @lapack_sgeev_ffi(%x) : tensor<2xf32>", XJ_UNSUPPORTED, "@lapack_sgeev_ffi"},
+        {"stablehlo.custom_call @lapack_sgees_ffi(%x) : tensor<2xf32>", XJ_UNSUPPORTED, "@lapack_sgees_ffi"},
         {"stablehlo.abs %x : tensor<2x2xf32> func.func @inner() { return }", XJ_INVALID_PROGRAM,
          "inside another"},
         {"stablehlo.rng %x : tensor<2x2xf32>", XJ_UNSUPPORTED, "stablehlo.rng"},
