@@ -202,9 +202,13 @@ static void set_options(Load *load, const xj_load_options *given) {
     fail_unless_ok(SIZED_READ(xj_load_options, options, given));
     if (options->offer_count < 0 || (options->offer_count && !options->offers) ||
         options->setting_count < 0 || (options->setting_count && !options->settings) ||
+        options->binding_count < 0 || (options->binding_count && !options->bindings) ||
         options->language > XJ_LANGUAGE_STABLEHLO)
         fail(XJ_INVALID_ARGUMENT,
              "the load options have a negative count, a NULL list or an unknown language");
+    for (int i = 0; i < options->binding_count; i++)
+        if (!options->bindings[i].name || !options->bindings[i].function)
+            fail(XJ_INVALID_ARGUMENT, "binding %d has no name or no function", i);
     index_offers(load);
 }
 

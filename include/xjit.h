@@ -496,6 +496,38 @@ typedef struct xj_offer {
     const char *refusal; /* with XJ_DTYPE_DEFAULT, why: "is complex, ...". May be NULL. */
 } xj_offer;
 
+/* An operand or a result of a bound function: dense, row-major and in host memory on every device. A token is
+ * a bool[0], and a tuple is its leaves. */
+typedef struct xj_host_array {
+    xj_dtype dtype;
+    xj_shape shape;
+    void *data; /* an operand's must not be written */
+} xj_host_array;
+
+/* One call of a bound function. It lasts until the function returns. */
+typedef struct xj_host_call {
+    size_t size;
+    const char *name;
+    /* The call's backend_config, and then a NUL: a string's bytes, or a dictionary as it is written, such as
+     * {index = 0 : ui64}. */
+    const char *config;
+    size_t config_bytes;
+    const xj_host_array *operands, *results;
+    int operand_count, result_count;
+} xj_host_call;
+
+/* Fills in the results and returns NULL; or returns the reason to fail the run, which is copied at once. */
+typedef const char *(*xj_host_function)(const xj_host_call *call, void *user);
+
+/* Has StableHLO's custom calls of this name call `function`: in the program's order, on the thread that runs
+ * the program. `user` must last as long as the program. A call that is not bound, and that xjit does not
+ * know, fails the run if it is reached. */
+typedef struct xj_binding {
+    const char *name;
+    xj_host_function function;
+    void *user;
+} xj_binding;
+
 /* By default, StableHLO is known by a name that ends in .mlir, or by how the text begins. */
 typedef enum xj_language { XJ_LANGUAGE_DEFAULT, XJ_LANGUAGE_XIR, XJ_LANGUAGE_STABLEHLO } xj_language;
 
@@ -511,6 +543,9 @@ typedef struct xj_load_options {
 
     const xj_offer *offers;
     int offer_count;
+
+    const xj_binding *bindings;
+    int binding_count;
 } xj_load_options;
 
 /* Traces a .xir or StableHLO file into a new graph, which the caller frees. StableHLO's inputs are named

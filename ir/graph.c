@@ -54,6 +54,7 @@ static const Shape *keep_shape(Graph *g, const Shape *shape) {
 static Custom copy_custom(Arena *arena, Custom custom) {
     struct CustomCall *copy = arena_copy(arena, custom, sizeof *custom);
     copy->name = arena_printf(arena, "%s", custom->name);
+    if (custom->config) copy->config = arena_copy(arena, custom->config, custom->config_bytes);
     if (custom->result_count)
         copy->results = arena_copy(arena, custom->results, custom->result_count * sizeof(Type));
     return copy;
@@ -320,6 +321,8 @@ static void append_node(Text *bytes, const Node *node) {
     if (attrs->otherwise) append_digest(bytes, graph_digest(attrs->otherwise));
     if (!attrs->custom) return;
     text_printf(bytes, "%zu %s", strlen(attrs->custom->name), attrs->custom->name);
+    if (attrs->custom->config)
+        append_digest(bytes, digest(attrs->custom->config, attrs->custom->config_bytes));
     for (const Type *type = attrs->custom->results;
          type < attrs->custom->results + attrs->custom->result_count; type++)
         text_printf(bytes, "%s", type_text(type->dtype, &type->shape).at);

@@ -111,5 +111,5 @@ void graph_verify(const Graph *g);
 void graph_print(const Graph *g, Text *text);
 
 /* Stands for the graph in a cache: its nodes, ports, policies, source lines and sub-graphs. A custom call
- * counts by its name and types, not by its function. */
+ * counts by its name, configuration and types, not by its function. */
 Digest graph_digest(const Graph *g);

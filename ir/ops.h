@@ -214,6 +214,12 @@ typedef const struct CustomCall {
     int result_count;
     const Type *results;
     uint64_t site; /* left 0 by its maker. graph_add numbers it, so that only copies of one call are shared */
+
+    /* A call that a StableHLO module makes by name has a `config`, and `bound` in place of `function`. That
+     * is NULL if nothing was bound to the name. */
+    const char *config;
+    size_t config_bytes; /* with its NUL */
+    xj_host_function bound;
 } *Custom;
 
 #define ATTR_FIELD(kind, name) kind name;

@@ -362,7 +362,7 @@ static void check_call(const NewNode *d) {
         return;
     }
     Custom custom = d->attrs->custom;
-    NEED(d, custom && custom->name && custom->function && custom->result_count >= 0,
+    NEED(d, custom && custom->name && (custom->function || custom->config) && custom->result_count >= 0,
          "needs a named C function");
     for (int i = 0; i < custom->result_count; i++)
         checked_type(custom->results[i].dtype, custom->results[i].shape);

@@ -3,11 +3,43 @@
 #include "runtime/calls.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+static const Type *argument_type(const Call *call, int index) {
+    return index < call->operand_count ? &call->operands[index] : &call->results[index - call->operand_count];
+}
+
+static xj_status call_bound(const Call *call, const void *const *operands, void *const *results) {
+    Custom custom = call->attrs->custom;
+    if (!custom->bound)
+        return set_error(
+            XJ_UNSUPPORTED,
+            "the run reached the custom call @%s, which xjit does not know: bind a function to that "
+            "name in xj_load_options%s",
+            custom->name,
+            strstr(custom->name, "_python_")
+                ? ". It calls back into Python: to print, or to raise an error that the program found"
+                : "");
+    int first_result = call->operand_count, count = first_result + call->result_count;
+    xj_host_array *arrays = heap_alloc((count + 1) * sizeof *arrays);
+    if (!arrays) return XJ_OUT_OF_MEMORY;
+    for (int i = 0; i < count; i++)
+        arrays[i] = (xj_host_array){argument_type(call, i)->dtype, argument_type(call, i)->shape,
+                                    i < first_result ? (void *)operands[i] : results[i - first_result]};
+    xj_host_call given = {sizeof given, custom->name,          custom->config, custom->config_bytes - 1,
+                          arrays,       arrays + first_result, first_result,   call->result_count};
+    const char *problem = custom->bound(&given, custom->user);
+    xj_status status =
+        problem ? set_error(XJ_DEVICE_ERROR, "the custom call @%s failed: %s", custom->name, problem) : XJ_OK;
+    free(arrays);
+    return status;
+}
 
 xj_status call_on_host(const Call *call, const void *const *operands, void *const *results, Pool *pool) {
     if (op_class(call->op) == CLASS_LINALG) return solver_on_host(call, operands, results, pool);
     if (call->op != OP_CUSTOM_CALL) return ranks_on_host(call, operands, results);
     Custom custom = call->attrs->custom;
+    if (custom->config) return call_bound(call, operands, results);
     int code = custom->function(operands, results, custom->user);
     return code
                ? set_error(XJ_DEVICE_ERROR, "the custom call '%s' failed: it returned %d", custom->name, code)
@@ -15,8 +47,7 @@ xj_status call_on_host(const Call *call, const void *const *operands, void *cons
 }
 
 static int64_t argument_bytes(const Call *call, int index) {
-    const Type *type =
-        index < call->operand_count ? &call->operands[index] : &call->results[index - call->operand_count];
+    const Type *type = argument_type(call, index);
     return type_bytes(type->dtype, &type->shape);
 }
 

@@ -118,11 +118,16 @@ static Bytes compile_packed(Arena *arena, xj_program *program, const Graph *g,
     return plan_pack(arena, plan);
 }
 
+static bool calls_by_address(const Node *node) {
+    return node->attrs->custom && node->attrs->custom->function;
+}
+
 static Bytes find_or_compile(Arena *arena, xj_program *program, const Graph *g,
                              const xj_compile_options *options) {
     /* The address of a user's function means nothing to another process. */
     CacheEntry entry;
-    if (options->no_cache || g->has_effects || !cache_locate(&entry, program->device, g, options))
+    if (options->no_cache || (g->has_effects && graph_has(g, calls_by_address)) ||
+        !cache_locate(&entry, program->device, g, options))
         return compile_packed(arena, program, g, options);
 
     Bytes packed = cache_read(arena, &entry);
@@ -131,6 +136,26 @@ static Bytes find_or_compile(Arena *arena, xj_program *program, const Graph *g,
     packed = compile_packed(arena, program, g, options);
     cache_write(&entry, program->device, packed);
     return packed;
+}
+
+/* Gives the plan's calls by name the functions that `g` has for them, since it may come from the cache. */
+static void bind_calls(Arena *arena, const Plan *plan, const Graph *g, Map *bound) {
+    if (!g || !g->has_effects) return;
+    FOR_NODES(id, g) {
+        const Attrs *attrs = node_at(g, id)->attrs;
+        bind_calls(arena, plan, attrs->body, bound);
+        bind_calls(arena, plan, attrs->test, bound);
+        bind_calls(arena, plan, attrs->otherwise, bound);
+        Custom known = attrs->custom;
+        if (!known || !known->config || (*map_slot(arena, bound, known->name, strlen(known->name)))++)
+            continue;
+        FOR_EACH(step, plan->steps) {
+            struct CustomCall *call = step->kind == STEP_CALL ? (void *)step->call.attrs->custom : NULL;
+            if (!call || !call->config || strcmp(call->name, known->name) != 0) continue;
+            call->bound = known->bound;
+            call->user = known->user;
+        }
+    }
 }
 
 static void index_steps(xj_program *program) {
@@ -193,6 +218,7 @@ static void build(void *argument) {
         Arena *scratch = arena_new(program->arena);
         Plan *plan =
             plan_unpack(program->arena, find_or_compile(scratch, program, args->graph, &args->options));
+        bind_calls(scratch, plan, args->graph, &(Map){0});
         load_plan(program, plan);
         program->plan = plan;
         arena_free(scratch);

@@ -37,6 +37,7 @@ TEST_ON_DEVICES(top_k_has_the_total_order_and_windows_their_initial_values) {
 }
 TEST_ON_DEVICES(resources_are_read_and_foreign_attributes_are_not) { check_sample(device, "attributes", 0); }
 TEST_ON_DEVICES(jaxs_generator_becomes_the_primitive) { check_sample(device, "threefry", 0); }
+TEST_ON_DEVICES(tuples_are_their_leaves) { check_sample(device, "tuples", 0); }
 
 static char *replaced(const char *text, const char *old, const char *new) {
     Text result = {.arena = test_arena()};
@@ -173,8 +174,9 @@ TEST(a_resource_must_have_the_size_of_its_constant) {
 }
 
 TEST(damaged_text_is_an_error_of_the_program) {
-    static const char *const names[] = {"views",  "generic",    "reductions", "indexed",   "control",
-                                        "linalg", "attributes", "orders",     "platforms", "threefry"};
+    static const char *const names[] = {"views",     "generic",  "reductions", "indexed",
+                                        "control",   "linalg",   "attributes", "orders",
+                                        "platforms", "threefry", "callbacks",  "tuples"};
     static const char damage[] = "09-%(),:<>[]{}\"x \n";
     for (int i = 0; i < COUNT_OF(names); i++) {
         char *source = read_sample(names[i]);

@@ -507,7 +507,7 @@ Fusion fuse(Arena *arena, const Graph *g, xj_fusion level, const Target *target,
             (f.facts[id].needed || f.facts[id].requests) && (has_several_results(op) || size_of(&f, id));
         if (used && is_fusible(&f, id))
             place_fusible(&f, id);
-        else if (used || op_class(op) == CLASS_CALL)
+        else if (used || op_class(op) == CLASS_CALL || has_effects(g, id))
             place_unfusible(&f, id);
     }
 

@@ -55,6 +55,7 @@ static void move_call(Archive *a, Call *call) {
     if (!call->attrs->custom) return;
     MOVE(a, call->attrs->custom, 1);
     move_string(a, &call->attrs->custom->name);
+    MOVE(a, call->attrs->custom->config, call->attrs->custom->config_bytes);
     MOVE(a, call->attrs->custom->results, call->attrs->custom->result_count);
 }
 

@@ -46,6 +46,23 @@ const char *attribute_name(Arena *arena, const Operation *op, const char *names)
     return arena_printf(arena, "%.*s", (int)strcspn(text, " \t\r\n,]}>"), text);
 }
 
+void attribute_bytes(Word entry, Text *bytes) {
+    const char *c = entry.value, *end = entry.end;
+    while (end > c && isspace((unsigned char)end[-1])) end--;
+    if (*c != '"') {
+        text_append(bytes, c, end - c);
+        return;
+    }
+    for (c++; *c != '"'; c++) {
+        unsigned char byte = *c;
+        if (byte == '\\' && source_parse_hex(c + 1, 1, &byte))
+            c += 2;
+        else if (*c == '\\')
+            byte = *++c == 'n' ? '\n' : *c == 't' ? '\t' : *c;
+        text_append(bytes, &byte, 1);
+    }
+}
+
 static bool starts_number(const char *c) {
     return isdigit((unsigned char)c[*c == '-']) || begins(c, "true") || begins(c, "false");
 }

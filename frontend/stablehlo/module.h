@@ -10,14 +10,17 @@ typedef struct {
     int length;
     const char *value; /* the text after its `=`, or NULL */
     int depth;         /* how many dictionaries it lies in */
+    const char *end;   /* of a dictionary entry's value, and the blanks after it */
 } Word;
 
-/* A value is known by its number in its function. */
+/* A value is known by its number in its function. A token is a bool[0], as JAX passes it. A tuple is its
+ * leaves, wherever it stands; so get_tuple_element has only those of its element as operands. */
 typedef VEC(int) Values;
+typedef VEC(Type) Types;
 
 typedef struct {
     Values parameters, returned;
-    VEC(Type) types; /* of the parameters */
+    Types types; /* of the parameters */
     VEC(struct Operation *) operations;
 } Region;
 
@@ -29,7 +32,7 @@ typedef struct Operation {
     const char *symbol; /* the first @name */
     Values operands;
     VEC(Region) regions;
-    VEC(Type) types; /* of the results, which are numbered from `first_result` */
+    Types types; /* of the results, which are numbered from `first_result` */
     int first_result;
     bool takes_platform; /* of a func: its first parameter is the platform index of a JAX export */
 } Operation;
@@ -60,6 +63,9 @@ const Word *find_word(const Operation *op, const char *names);                  
 const char *attribute_text(const Operation *op, const char *names);               /* fails if there is none */
 int64_t attribute_int(const Operation *op, const char *names, int64_t absent);    /* also true and false */
 const char *attribute_name(Arena *arena, const Operation *op, const char *names); /* a @symbol or a string */
+
+/* Appends the value of a dictionary's entry: a string's bytes, or anything else as it is written. */
+void attribute_bytes(Word entry, Text *bytes);
 
 /* Reads the numbers of the list at `*text`, nested or not, and moves past it. Returns how many. */
 int read_numbers(const char **text, int64_t *numbers, int most);

@@ -6,6 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Some of a list of leaves: those of one value or type. */
+typedef struct {
+    int first, count;
+} Leaves;
+typedef VEC(Leaves) LeavesList;
+
 typedef struct {
     Load *load;
     Arena *arena;
@@ -14,7 +20,9 @@ typedef struct {
     int line, last_line; /* of `next`, and of what came before it */
     int nesting, size;
     Module module;
-    Map names; /* the latest value of each name: one more than its number, and above that, how many results */
+    Map names; /* the latest of each name: one more than its place in `named`, and above that, how many
+                  results */
+    LeavesList named;
     int value_count;
     bool in_function;
 } Parser;
@@ -49,7 +57,7 @@ static size_t word_length(const char *text) {
 
 static bool sees(const Parser *p, const char *text) {
     size_t length = strlen(text);
-    return !strncmp(p->next, text, length) && (!isalpha(text[length - 1]) || word_length(p->next) == length);
+    return !strncmp(p->next, text, length) && (!isalpha(text[length - 1]) || !word_length(p->next + length));
 }
 
 static bool accept(Parser *p, const char *text) {
@@ -117,8 +125,6 @@ static _Noreturn void refuse_type(Parser *p) {
         {"!quant", "quantised types are"},
         {"?", "dynamic shapes are"},
         {"*", "dynamic shapes are"},
-        {"tuple", "tuples are"},
-        {"!stablehlo.token", "tokens, and so effects, are"},
     };
     p->load->at = here(p);
     for (int i = 0; i < COUNT_OF(reasons); i++)
@@ -147,6 +153,27 @@ static Type tensor_type(Parser *p) {
     return type;
 }
 
+static void nest(Parser *p) {
+    if (p->nesting++ == MAX_NESTING)
+        fail(XJ_LIMIT_EXCEEDED, "nesting is deeper than the limit of %d", MAX_NESTING);
+}
+
+/* Adds a type's leaves to `types`, and those of a tuple's elements to `elements`. */
+static Leaves any_type(Parser *p, Types *types, LeavesList *elements) {
+    int first = types->count;
+    if (accept(p, "tuple<")) {
+        for (nest(p); !accept(p, ">"); accept(p, ",")) {
+            Leaves element = any_type(p, types, NULL);
+            if (elements) PUSH(p->arena, *elements, element);
+        }
+        p->nesting--;
+    } else {
+        Type type = accept(p, "!stablehlo.token") ? (Type){XJ_BOOL, XJ_SHAPE(0)} : tensor_type(p);
+        PUSH(p->arena, *types, type);
+    }
+    return (Leaves){first, types->count - first};
+}
+
 static Word value_name(Parser *p) {
     if (*p->next != '%') expected(p, "a value, such as %0");
     Word word = {p->next, (int)word_length(p->next + 1) + 1, NULL};
@@ -154,20 +181,27 @@ static Word value_name(Parser *p) {
     return word;
 }
 
-static int define(Parser *p, Word word, int count) {
-    *map_slot(p->arena, &p->names, word.start, word.length) = (int64_t)count << 32 | (p->value_count + 1);
-    p->value_count += count;
-    return p->value_count - count;
+/* Names `count` new values, which have the leaves of these types. */
+static void define(Parser *p, Word word, const Leaves *types, int count) {
+    *map_slot(p->arena, &p->names, word.start, word.length) = (int64_t)count << 32 | (p->named.count + 1);
+    for (int i = 0; i < count; p->value_count += types[i++].count)
+        PUSH(p->arena, p->named, (Leaves){p->value_count, types[i].count});
 }
 
-static int use(Parser *p) {
+static void define_parameter(Parser *p, Word word, Leaves type, Region *block) {
+    for (int i = 0; i < type.count; i++) PUSH(p->arena, block->parameters, p->value_count + i);
+    define(p, word, &type, 1);
+}
+
+static void use(Parser *p, Operation *op) {
     p->load->at = here(p);
     Word word = value_name(p);
     int64_t entry = map_get(&p->names, word.start, word.length), index = accept(p, "#") ? integer(p) : 0;
     if (index >= entry >> 32)
         FAIL("the value %.*s%s is not defined", MIN(word.length, 80), word.start,
              entry ? " with this number" : "");
-    return (int)((uint32_t)entry - 1 + index);
+    Leaves value = p->named.at[(uint32_t)entry - 1 + index];
+    for (int i = 0; i < value.count; i++) PUSH(p->arena, op->operands, value.first + i);
 }
 
 /* Reads the attributes of a function's parameter, for whether they mark the platform index. */
@@ -183,27 +217,42 @@ static bool parameters(Parser *p, Region *block) {
     bool takes_platform = false;
     expect(p, "(");
     for (; !accept(p, ")"); accept(p, ",")) {
-        PUSH(p->arena, block->parameters, define(p, value_name(p), 1));
+        Word word = value_name(p);
         expect(p, ":");
-        PUSH(p->arena, block->types, tensor_type(p));
+        define_parameter(p, word, any_type(p, &block->types, NULL), block);
         if (sees(p, "{")) takes_platform |= marks_platform(p) && block->types.count == 1;
         skip_location(p);
     }
     return takes_platform;
 }
 
-/* Every form of a signature ends with the types of the results. */
-static void signature(Parser *p, Operation *op, int results) {
+/* Leaves a get_tuple_element the operands that it picks. The short form is %tuple[index]. */
+static void pick_element(Operation *op, LeavesList elements) {
+    int64_t index = attribute_int(op, "index", -1);
+    if (index < 0) read_numbers(&(const char *){op->head}, &index, 1);
+    if (index < 0 || index >= elements.count ||
+        elements.at[index].first + elements.at[index].count > op->operands.count)
+        FAIL("get_tuple_element needs a tuple, and the index of one of its elements");
+    if (elements.at[index].count) op->operands.at += elements.at[index].first;
+    op->operands.count = elements.at[index].count;
+}
+
+/* Every form of a signature ends with the types of the results. Returns their leaves. */
+static const Leaves *signature(Parser *p, Operation *op, int results) {
+    LeavesList all = {0}, elements = {0};
     do {
-        if (!accept(p, "(")) {
-            PUSH(p->arena, op->types, tensor_type(p));
-            continue;
+        bool listed = accept(p, "(");
+        for (bool more = !listed || !accept(p, ")"); more;
+             more = listed && (accept(p, ","), !accept(p, ")"))) {
+            Leaves type = any_type(p, &op->types, all.count ? NULL : &elements);
+            PUSH(p->arena, all, type);
         }
-        for (; !accept(p, ")"); accept(p, ",")) PUSH(p->arena, op->types, tensor_type(p));
     } while (accept(p, ",") || accept(p, "->"));
-    if (op->types.count < results) expected(p, "a type for each result");
-    if (results) op->types.at += op->types.count - results;
-    op->types.count = results;
+    if (all.count < results) expected(p, "a type for each result");
+    if (!strcmp(op->name, "get_tuple_element")) pick_element(op, elements);
+    int first = results ? all.at[all.count - results].first : op->types.count;
+    if ((op->types.count -= first)) op->types.at += first;
+    return results ? &all.at[all.count - results] : NULL;
 }
 
 /* ---- Attributes ---- */
@@ -254,8 +303,10 @@ static void dictionary(Parser *p, Operation *op, int depth) {
         const char *text = name(p);
         if (!accept(p, "=")) continue;
         Word key = {text, (int)strlen(text), p->next, depth};
+        int place = op->words.count;
         PUSH(p->arena, op->words, key);
         attribute_value(p, op, key);
+        op->words.at[place].end = p->next;
     }
 }
 
@@ -266,16 +317,19 @@ static bool sees_braces_in(const Parser *p, char bracket) {
     return *p->next == bracket && p->next[1 + strspn(p->next + 1, " \t\r\n")] == '{';
 }
 
-/* Up to the signature. An operation with no results may have none, and then ends with its line. */
-static void head(Parser *p, Operation *op, bool has_results, Region *loop) {
+typedef VEC(Word) Names;
+
+/* Up to the signature. An operation with no results may have none, and then ends with its line. A short while
+ * names its parameters here. */
+static void head(Parser *p, Operation *op, bool has_results, Names *loop) {
     for (int depth = 0; depth || !(sees(p, ":") || sees(p, "}") || sees(p, "loc"));) {
         if (!depth && !has_results && (p->line > p->last_line || !*p->next)) return;
         if (*p->next == '%' && loop) {
-            PUSH(p->arena, loop->parameters, define(p, value_name(p), 1));
+            PUSH(p->arena, *loop, value_name(p));
             expect(p, "=");
         }
         if (*p->next == '%') {
-            PUSH(p->arena, op->operands, use(p));
+            use(p, op);
         } else if (!depth && sees_braces_in(p, '(')) {
             for (expect(p, "("); !accept(p, ")"); accept(p, ","))
                 PUSH(p->arena, op->regions, region(p, (Region){0}));
@@ -344,8 +398,9 @@ static void short_reducer(Parser *p, Operation *op) {
     PUSH(p->arena, op->regions, region(p, body));
 }
 
-static void short_loop(Parser *p, Operation *op, Region loop) {
-    if (loop.parameters.count != op->types.count) expected(p, "a type for each value of the loop");
+static void short_loop(Parser *p, Operation *op, Names names, const Leaves *types) {
+    Region loop = {0};
+    for (int i = 0; i < names.count; i++) define_parameter(p, names.at[i], types[i], &loop);
     FOR_EACH(type, op->types) PUSH(p->arena, loop.types, *type);
     if (accept(p, "attributes")) skip(p);
     expect(p, "cond");
@@ -367,7 +422,7 @@ static void function(Parser *p, Operation *op, bool generic) {
     if (p->in_function) fail(XJ_INVALID_PROGRAM, "a function cannot be inside another: is a '}' missing?");
     p->in_function = true;
     p->names = (Map){0};
-    p->value_count = 0;
+    p->value_count = p->named.count = 0;
     if (generic) {
         head(p, op, true, NULL);
         routine.name = attribute_name(p->arena, op, "sym_name");
@@ -388,14 +443,17 @@ static void function(Parser *p, Operation *op, bool generic) {
     *map_slot(p->arena, &p->module.places, routine.name, strlen(routine.name)) = p->module.routines.count;
 }
 
-static void computation(Parser *p, Operation *op, bool generic, int results) {
-    Region loop = {0};
+/* Returns the leaves of its results. */
+static const Leaves *computation(Parser *p, Operation *op, bool generic, int results) {
+    Names loop = {0};
     bool is_short_loop = !generic && !strcmp(op->name, "while");
     head(p, op, results || generic, is_short_loop ? &loop : NULL);
-    if (accept(p, ":")) signature(p, op, results);
-    if (op->types.count != results) expected(p, "':' and a type");
-    if (is_short_loop) short_loop(p, op, loop);
+    const Leaves *types = accept(p, ":") ? signature(p, op, results) : NULL;
+    if (results && !types) expected(p, "':' and a type");
+    if (is_short_loop && loop.count != results) expected(p, "a type for each value of the loop");
+    if (is_short_loop) short_loop(p, op, loop, types);
     if (!generic && !strcmp(op->name, "reduce")) short_reducer(p, op);
+    return types;
 }
 
 static void count_against_limit(Parser *p, int64_t count) {
@@ -425,6 +483,7 @@ static Operation *operation(Parser *p) {
     op->at = p->load->at = here(p);
     op->name = operation_name(p, name(p));
     op->head = p->next;
+    const Leaves *types = NULL;
     if (strstr(op->name, "fft")) fail(XJ_UNSUPPORTED, "FFTs (stablehlo.%s) are not supported", op->name);
     if (!strcmp(op->name, "func") && !results) {
         function(p, op, generic);
@@ -432,17 +491,17 @@ static Operation *operation(Parser *p) {
         skip_to_body(p);
         region(p, (Region){0});
     } else {
-        computation(p, op, generic, results);
+        types = computation(p, op, generic, results);
     }
     skip_location(p);
     op->first_result = p->value_count;
-    FOR_EACH(group, groups) define(p, group->name, group->count);
+    for (int i = 0; types && i < groups.count; types += groups.at[i++].count)
+        define(p, groups.at[i].name, types, groups.at[i].count);
     return op;
 }
 
 static Region region(Parser *p, Region block) {
-    if (p->nesting++ == MAX_NESTING)
-        fail(XJ_LIMIT_EXCEEDED, "nesting is deeper than the limit of %d", MAX_NESTING);
+    nest(p);
     expect(p, "{");
     if (accept(p, "^")) {
         name(p);

@@ -174,7 +174,8 @@ static bool is_int_constant(const Graph *g, Id x, int64_t *value) {
 /* How often a loop of the form `for (i = constant; i < constant; i++)` runs, or -1 for any other. */
 static int64_t trip_count(const Graph *g, Ids carries, const Graph *test, const Graph *body) {
     const Node *less = test->outputs.count == 1 ? node_at(test, test->outputs.at[0].id) : NULL;
-    if (!less || less->op != OP_LT || less->shape->rank || node_at(test, less->args[0])->op != OP_INPUT)
+    if (test->has_effects || !less || less->op != OP_LT || less->shape->rank ||
+        node_at(test, less->args[0])->op != OP_INPUT)
         return -1;
     int counter = node_at(test, less->args[0])->attrs->index;
     if (counter >= carries.count) return -1;
@@ -217,6 +218,12 @@ static Id pass_on(Site *s) {
     return s->out[0];
 }
 
+/* A token, for which effects need none, since they keep the order written; or a buffer yet to be filled. */
+static Id blank(Site *s) {
+    for (int i = 0; i < s->out_count; i++) s->out[i] = ir_full(s->g, s->op->types.at[i], 0);
+    return s->out[0];
+}
+
 static Id composite(Site *s);
 static Id custom_call(Site *s);
 
@@ -228,6 +235,11 @@ static const Translation control[] = {
     {"case", 1, branch, false},
     {"if", 1, branch, true},
     {"optimization_barrier", 0, pass_on, OP_BARRIER},
+    {"tuple", 0, pass_on, OP_NONE},
+    {"get_tuple_element", 0, pass_on, OP_NONE},
+    {"create_token", 0, blank, 0},
+    {"after_all", 0, blank, 0},
+    {"@AllocateBuffer", 0, blank, 0},
     {"sdy.sharding_constraint", 1, pass_on, OP_NONE},
     {"@Sharding", 1, pass_on, OP_NONE},
     {"@LayoutConstraint", 1, pass_on, OP_NONE},
@@ -250,6 +262,8 @@ static const Translation *find_translation(const char *name) {
 static Id translate(Site *s, const Translation *row) {
     if (s->in_count < row->least_operands)
         FAIL("%s needs %d operands, not %d", s->op->name, row->least_operands, s->in_count);
+    bool is_control = row >= control && row < control + COUNT_OF(control);
+    if (!s->out_count && !is_control) FAIL("%s needs a result", s->op->name);
     s->row = row;
     return row->translate(s);
 }
@@ -278,8 +292,7 @@ static Id custom_call(Site *s) {
         if (!strncmp(target, libraries[i], strlen(libraries[i]))) routine = target + strlen(libraries[i]);
     int length = (int)(suffix && suffix >= routine ? (size_t)(suffix - routine) : strlen(routine));
     const Translation *row = find_translation(arena_printf(s->arena, "@%.*s", length, routine));
-    if (!row) fail(XJ_UNSUPPORTED, "the custom call @%s is not supported", target);
-    return translate(s, row);
+    return row && !find_binding(s, target) ? translate(s, row) : call_host(s, target);
 }
 
 static void run_operation(const Run *run, const Operation *op) {
@@ -293,10 +306,6 @@ static void run_operation(const Run *run, const Operation *op) {
     const Translation *row = *op->name == '@' ? NULL : find_translation(op->name);
     if (!row)
         fail(XJ_UNSUPPORTED, "the operation %s%s is not supported", strchr(op->name, '.') ? "" : "stablehlo.",
-             op->name);
-    if (!op->types.count && row->translate != call)
-        fail(XJ_UNSUPPORTED,
-             "this %s gives nothing, and effects such as callbacks and assertions are not supported",
              op->name);
 
     Site s = {run, op, b, b->ir, run->arena, .in_count = op->operands.count, .out_count = op->types.count};

@@ -76,6 +76,10 @@ Id total_order_key(Graph *g, Id x);
 bool calls_threefry(const Site *s, Func *routine);
 Id translate_threefry(Site *s);
 
+/* A custom call that the client has bound, or that xjit does not know. */
+const xj_binding *find_binding(const Site *s, const char *target); /* or NULL */
+Id call_host(Site *s, const char *target);
+
 /* Whether the node is `op` of x and y, in either order. */
 bool node_joins(const Node *node, Op op, Id x, Id y);
 
