@@ -31,7 +31,7 @@ typedef struct {
 /* Each ends with an empty row. */
 extern const Function make_functions[], elementwise_functions[], neural_functions[], reduce_functions[],
     shape_functions[], index_functions[], contract_functions[], window_functions[], random_functions[],
-    linalg_functions[], transform_functions[], control_functions[], scope_functions[];
+    linalg_functions[], transform_functions[], control_functions[], scope_functions[], special_functions[];
 
 /* A function, module, dtype or constant of the library, by its global name. */
 bool library_find(GraphBuilder *b, const char *name, Object *found);

@@ -18,6 +18,8 @@ static const char *const substitutes[][2] = {
     {" amin ", "min"},
     {" asin acos atan atan2 asinh acosh atanh ", "the name with arc: arcsin, arctan2, arccosh"},
     {" erf_inv ", "erfinv"},
+    {" lgamma ", "gammaln"},
+    {" bessel_i0e bessel_i1e ", "i0e or i1e"},
     {" bitcast_convert_type ", "bitcast"},
     {" convert_element_type ", "x.astype(dtype)"},
     {" asarray ", "array"},

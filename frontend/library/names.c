@@ -7,7 +7,7 @@
 static const Function *const tables[] = {
     elementwise_functions, make_functions,     neural_functions, reduce_functions, shape_functions,
     index_functions,       contract_functions, window_functions, random_functions, linalg_functions,
-    transform_functions,   control_functions,  scope_functions};
+    transform_functions,   control_functions,  scope_functions,  special_functions};
 
 static const struct {
     const char *name;

@@ -67,14 +67,6 @@ static Id compare(Site *s) {
     "    v = (v & mask(5)) + ((v >> 2) & mask(5))\n"             \
     "    return ((((v + (v >> 4)) & mask(17)) * mask(255)) >> (w - 8)).astype(r)\n"
 
-/* The gamma functions reflect a negative argument, raise a small one by 12, and use Stirling's series. */
-#define GAMMA_ARGUMENTS              \
-    "x = x.astype(f64)\n"            \
-    "t = where(x > 0, x, 1 - x)\n"   \
-    "z = where(t < 12, t + 12, t)\n" \
-    "turn = pi * (x - round(x))\n"   \
-    "bernoulli = enumerate([1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6], 1)\n"
-
 static const char round_away_recipe[] =
     "result = where(abs(x - trunc(x)) >= 0.5, trunc(x) + sign(x), trunc(x))";
 
@@ -113,28 +105,6 @@ static const char reduce_precision_recipe[] =
     "    top = 2 ** (exponent - 1)\n"
     "    v = where(abs(v) >= 2.0 ** top, v * inf, where(abs(v) < 2.0 ** (2 - top), v * 0, v))\n"
     "result = where(isnan(x), x, v)";
-
-static const char lgamma_recipe[] =
-    GAMMA_ARGUMENTS "v = (z - 0.5) * log(z) - z + 0.9189385332046727\n"
-                    "v += sum(b / (2 * k * (2 * k - 1)) / z ** (2 * k - 1) for k, b in bernoulli)\n"
-                    "rising = t\n"
-                    "for i in range(1, 12): rising *= t + i\n"
-                    "v = where((t == 1) | (t == 2), 0, where(t < 12, v - log(rising), v))\n"
-                    "result = where(isinf(x), inf, where(x > 0, v, -log(abs(sin(turn))) - (v - log(array(pi, "
-                    "f64))))).astype(r)";
-
-static const char digamma_recipe[] =
-    GAMMA_ARGUMENTS "v = log(z) - 0.5 / z - sum(b / (2 * k) / z ** (2 * k) for k, b in bernoulli)\n"
-                    "v = where(t < 12, v - sum(1 / (t + i) for i in range(12)), v)\n"
-                    "result = where(x > 0, v, where(turn == 0, nan, v - pi / tan(turn))).astype(r)";
-
-/* The power series below 20, and the asymptotic one above. */
-static const char bessel_i1e_recipe[] =
-    "t = abs(x.astype(f64))\n"
-    "near = far = 1\n"
-    "for k in range(40, 0, -1): near = 1 + near * (t * t) * (0.25 / (k * (k + 1)))\n"
-    "for k in range(24, 0, -1): far = 1 + far * (1 / t) * (((2 * k - 1) ** 2 - 4) / (8 * k))\n"
-    "result = sign(x) * where(t < 20, near * t / 2 * exp(-t), far / sqrt(t) / (2 * pi) ** 0.5).astype(r)";
 
 static Id follow_recipe(Site *s, const char *recipe, int64_t exponent, int64_t mantissa) {
     GraphBuilder *b = s->b;
@@ -202,9 +172,11 @@ const Translation stablehlo_elementwise[] = {
     {"chlo.is_inf", 1, composed, .recipe = "result = isinf(x)"},
     {"chlo.mulhi", 2, composed, .recipe = multiply_high_recipe},
     {"chlo.next_after", 2, composed, .recipe = next_after_recipe},
-    {"chlo.lgamma", 1, composed, .recipe = lgamma_recipe},
-    {"chlo.digamma", 1, composed, .recipe = digamma_recipe},
-    {"chlo.bessel_i1e", 1, composed, .recipe = bessel_i1e_recipe},
+    {"chlo.lgamma", 1, composed, .recipe = "result = gammaln(x)"},
+    {"chlo.digamma", 1, composed, .recipe = "result = digamma(x)"},
+    {"chlo.polygamma", 2, composed, .recipe = "result = polygamma(x, y)"},
+    {"chlo.zeta", 2, composed, .recipe = "result = zeta(x, y)"},
+    {"chlo.bessel_i1e", 1, composed, .recipe = "result = i1e(x)"},
     {0},
 };
 // clang-format on

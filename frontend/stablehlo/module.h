@@ -50,6 +50,7 @@ typedef struct {
     VEC(Func) routines;
     Map places;    /* one more than each routine's position */
     Map resources; /* the address of the string that holds each one's bytes */
+    bool has_several_devices;
 } Module;
 
 Module stablehlo_parse(Load *load);

@@ -279,7 +279,7 @@ static int note_token(Parser *p, Operation *op, int depth) {
 static void attribute_value(Parser *p, Operation *op, Word key) {
     static const char structured[] =
         "value|callee|comparison_direction|compare_type|precision_config|algorithm|"
-        "transpose_a|dimension_numbers|dot_dimension_numbers|"
+        "rng_algorithm|transpose_a|dimension_numbers|dot_dimension_numbers|"
         "scatter_dimension_numbers";
     static const char configurations[] = "backend_config|mhlo.backend_config|mhlo.attributes";
     bool is_own = key.depth == 1 && op->name;
@@ -410,10 +410,12 @@ static void short_loop(Parser *p, Operation *op, Names names, const Leaves *type
 }
 
 /* Passes what stands between a short func's or module's head and its body. */
-static void skip_to_body(Parser *p) {
+static void skip_to_body(Parser *p, Operation *op) {
     while (!sees(p, "{")) {
-        accept(p, "attributes");
-        skip(p);
+        if (accept(p, "attributes"))
+            dictionary(p, op, 1);
+        else
+            skip(p);
     }
 }
 
@@ -433,7 +435,7 @@ static void function(Parser *p, Operation *op, bool generic) {
         while (!accept(p, "@")) skip(p);
         routine.name = name(p);
         op->takes_platform = parameters(p, &routine.body);
-        skip_to_body(p);
+        skip_to_body(p, op);
         routine.body = region(p, routine.body);
     }
     p->in_function = false;
@@ -488,11 +490,14 @@ static Operation *operation(Parser *p) {
     if (!strcmp(op->name, "func") && !results) {
         function(p, op, generic);
     } else if (!strcmp(op->name, "module") && !results) {
-        skip_to_body(p);
+        skip_to_body(p, op);
         region(p, (Region){0});
     } else {
         types = computation(p, op, generic, results);
     }
+    if (strstr(op->name, "module"))
+        p->module.has_several_devices |=
+            attribute_int(op, "mhlo.num_partitions", 1) > 1 || attribute_int(op, "mhlo.num_replicas", 1) > 1;
     skip_location(p);
     op->first_result = p->value_count;
     for (int i = 0; types && i < groups.count; types += groups.at[i++].count)

@@ -246,13 +246,14 @@ static const Translation control[] = {
     {"@annotate_device_placement", 1, pass_on, OP_NONE},
     {"@xla.sdy.FuncResultSharding", 1, pass_on, OP_NONE},
     {"@cu_threefry2x32", 4, translate_threefry, 0},
+    {"rng_bit_generator", 1, translate_random_bits, 0},
     {0},
 };
 
 static const Translation *find_translation(const char *name) {
     const Translation *const tables[] = {stablehlo_elementwise, stablehlo_shapes,     control,
                                          stablehlo_indexed,     stablehlo_reductions, stablehlo_sorts,
-                                         stablehlo_linalg};
+                                         stablehlo_linalg,      stablehlo_collectives};
     for (int i = 0; i < COUNT_OF(tables); i++)
         for (const Translation *row = tables[i]; row->name; row++)
             if (*row->name == *name && !strcmp(row->name, name)) return row;

@@ -50,7 +50,7 @@ typedef struct Translation {
 
 /* Each ends with an empty row. A custom call's row is named by its target, as "@getrf". */
 extern const Translation stablehlo_elementwise[], stablehlo_shapes[], stablehlo_indexed[],
-    stablehlo_reductions[], stablehlo_sorts[], stablehlo_linalg[];
+    stablehlo_reductions[], stablehlo_sorts[], stablehlo_linalg[], stablehlo_collectives[];
 
 static inline Type site_result(const Site *s) { return s->op->types.at[0]; }
 static inline int site_rank(const Site *s, int operand) { return shape_of(s->g, s->in[operand])->rank; }
@@ -75,6 +75,7 @@ Id total_order_key(Graph *g, Id x);
 /* Whether this call of `routine` computes JAX's generator, for which translate_threefry then stands. */
 bool calls_threefry(const Site *s, Func *routine);
 Id translate_threefry(Site *s);
+Id translate_random_bits(Site *s);
 
 /* A custom call that the client has bound, or that xjit does not know. */
 const xj_binding *find_binding(const Site *s, const char *target); /* or NULL */
