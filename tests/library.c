@@ -1,5 +1,5 @@
 /* The function library against JAX. Each line of the files in library/ is an expression and, after "=>", the
- * type and elements of each array that JAX 0.10 gives for it. */
+ * type and elements of each array that JAX 0.10 gives for it; in special.txt, that mpmath gives. */
 #include "tests/harness/programs.h"
 
 #include <math.h>
@@ -53,6 +53,7 @@ static void check_answers(const char *group) {
 
 TEST(arrays_are_made_as_in_jax) { check_answers("make"); }
 TEST(operators_promote_and_round_as_in_jax) { check_answers("elementwise"); }
+TEST(special_functions_and_their_derivatives_match_mpmath) { check_answers("special"); }
 TEST(activations_match_jax) { check_answers("neural"); }
 TEST(reductions_and_sorts_match_jax) { check_answers("reduce"); }
 TEST(views_and_padding_match_jax) { check_answers("shape"); }

@@ -38,6 +38,9 @@ TEST_ON_DEVICES(top_k_has_the_total_order_and_windows_their_initial_values) {
 TEST_ON_DEVICES(resources_are_read_and_foreign_attributes_are_not) { check_sample(device, "attributes", 0); }
 TEST_ON_DEVICES(jaxs_generator_becomes_the_primitive) { check_sample(device, "threefry", 0); }
 TEST_ON_DEVICES(tuples_are_their_leaves) { check_sample(device, "tuples", 0); }
+TEST_ON_DEVICES(random_bits_and_collectives_are_those_of_one_device) {
+    check_sample(device, "one_device", 0);
+}
 
 static char *replaced(const char *text, const char *old, const char *new) {
     Text result = {.arena = test_arena()};
@@ -66,6 +69,47 @@ TEST(a_function_that_only_resembles_the_generator_is_run_as_written) {
         assert_outputs_match(run_xir(interp, source, NULL),
                              run_xir(interp, replaced(source, "@threefry", "@own"), NULL), 0);
     }
+}
+
+TEST_ON_DEVICES(jaxs_argsort_is_a_plain_argsort) {
+    check_sample(device, "argsort", 0);
+    const char *source = read_sample("argsort");
+    temp_file("a.mlir", source, strlen(source));
+    const char *graph = run_command("xjit dump a.mlir --stage optimized").out;
+    assert_contains(graph, "prim.argsort(v1, length=7, reverse=True)");
+    assert_contains(graph, "return {\"out0\": v2, \"out1\": v3}");
+    assert_xir_gives(device, replaced(source, "dense<0x7FC00000>", "dense<0xFFC00000>"), 0, /* NaN first */
+                     0, 5, 6, 1, 2, 4, 3, 3, 1, 2, 4, 6, 0, 5);
+}
+
+TEST_ON_DEVICES(any_comparator_sorts_stably) {
+    static const char source[] =
+        "func.func @main(%x: tensor<LENGTHx3xi32>, %y: tensor<LENGTHx3xf32>) {\n"
+        "  %r:2 = \"stablehlo.sort\"(%x, %y) <{dimension = 0 : i64}> ({\n"
+        "  ^bb0(%a: tensor<i32>, %b: tensor<i32>, %c: tensor<f32>, %d: tensor<f32>):\n"
+        "    %zero = stablehlo.constant dense<0> : tensor<i32>\n"
+        "    %gap = stablehlo.subtract %a, %b : tensor<i32>\n"
+        "    %less = stablehlo.compare GT, %gap, %zero : tensor<i1>\n"
+        "    stablehlo.return %less }) : (tensor<LENGTHx3xi32>, tensor<LENGTHx3xf32>)\n"
+        "  return %r#0, %r#1 }";
+    static const char *const lengths[] = {"1", "2", "7", "64", "333"};
+    for (int i = 0; i < COUNT_OF(lengths); i++) {
+        const char *any = replaced(source, "LENGTH", lengths[i]),
+                   *by_key = replaced(any, "%gap, %zero", "%a, %b");
+        assert_null(strstr(dump(any), "argsort"));
+        assert_contains(dump(by_key), "argsort");
+        assert_outputs_match(run_xir(device, any, NULL), run_xir(test_device("interp"), by_key, NULL), 0);
+    }
+}
+
+TEST(threefry_bits_depend_on_the_whole_state) {
+    const char *source = replaced(read_sample("one_device"), "= DEFAULT", "= THREE_FRY");
+    const char *const others[] = {read_sample("one_device"), replaced(source, "[5, ", "[6, "),
+                                  replaced(source, "615]", "614]"),
+                                  replaced(source, "18446744073709551615", "4294967295")};
+    double first = output_at(run_xir(test_device("interp"), source, NULL).at, 0);
+    for (int i = 0; i < COUNT_OF(others); i++)
+        assert_true(output_at(run_xir(test_device("interp"), others[i], NULL).at, 0) != first);
 }
 
 static char *with_body(const char *body) {
@@ -159,6 +203,9 @@ TEST(what_cannot_be_taken_is_refused_by_name_and_line) {
         {"stablehlo.constant dense<[1, 2]> : tensor<3xi8>", XJ_INVALID_PROGRAM, "needs 3 elements"},
         {"stablehlo.constant dense<300> : tensor<i8>", XJ_INVALID_PROGRAM, "i8 cannot hold"},
         {"stablehlo.transpose %x, dims = [0, 5] : tensor<2x2xf32>", XJ_INVALID_PROGRAM, "axis 5"},
+        {"stablehlo.get_tuple_element %x[1] : (tuple<tensor<2x2xf32>>) -> tensor<2x2xf32>",
+         XJ_INVALID_PROGRAM, "index of one of its elements"},
+        {"stablehlo.abs %x : tuple<>", XJ_INVALID_PROGRAM, "abs needs a result"},
         {"call @main(%x) : tensor<2x2xf32>", XJ_LIMIT_EXCEEDED, "call depth"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
@@ -168,15 +215,25 @@ TEST(what_cannot_be_taken_is_refused_by_name_and_line) {
     }
 }
 
+TEST(collectives_over_several_devices_are_refused) {
+    static const char *const changes[][2] = {
+        {"partitions = 1", "partitions = 2"},
+        {"dense<0> : tensor<1x1xi64>", "dense<[[0, 1]]> : tensor<1x2xi64>"}};
+    for (int i = 0; i < COUNT_OF(changes); i++) {
+        const char *source = replaced(read_sample("one_device"), changes[i][0], changes[i][1]);
+        assert_error(try_load(source, strlen(source)), XJ_UNSUPPORTED, "all_reduce over several devices");
+    }
+}
+
 TEST(a_resource_must_have_the_size_of_its_constant) {
     const char *source = replaced(read_sample("attributes"), "0x02000000C03F00C0", "0x02000000C03F");
     assert_error(try_load(source, strlen(source)), XJ_INVALID_PROGRAM, "the 4 bytes of bf16[2]");
 }
 
 TEST(damaged_text_is_an_error_of_the_program) {
-    static const char *const names[] = {"views",     "generic",  "reductions", "indexed",
-                                        "control",   "linalg",   "attributes", "orders",
-                                        "platforms", "threefry", "callbacks",  "tuples"};
+    static const char *const names[] = {"views",     "generic",    "reductions", "indexed",   "control",
+                                        "linalg",    "attributes", "orders",     "platforms", "threefry",
+                                        "callbacks", "tuples",     "argsort",    "one_device"};
     static const char damage[] = "09-%(),:<>[]{}\"x \n";
     for (int i = 0; i < COUNT_OF(names); i++) {
         char *source = read_sample(names[i]);
