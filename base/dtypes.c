@@ -11,10 +11,12 @@ enum {
     DLPACK_FLOAT = 2,
     DLPACK_BFLOAT = 4,
     DLPACK_COMPLEX = 5,
-    DLPACK_BOOL = 6
+    DLPACK_BOOL = 6,
+    DLPACK_E4M3FN = 10,
+    DLPACK_E5M2 = 12
 };
 
-/* NumPy has no bf16; ml_dtypes saves it as two opaque bytes. */
+/* NumPy has no bf16 or f8; these are the codes under which ml_dtypes saves them. */
 // clang-format off
 const DTypeInfo dtype_info[] = {
     [XJ_DTYPE_DEFAULT] = {.names = {"default"}},
@@ -33,6 +35,8 @@ const DTypeInfo dtype_info[] = {
     [XJ_F64]  = {DTYPE_FLOAT,    8, 52, DLPACK_FLOAT,  {"f64",  "float64",  "f64",  "f8", "F64"}},
     [XJ_C64]  = {DTYPE_COMPLEX,  8,  0, DLPACK_COMPLEX, {"c64",  "complex64",  "complex<f32>", "c8",  "C64"}},
     [XJ_C128] = {DTYPE_COMPLEX, 16,  0, DLPACK_COMPLEX, {"c128", "complex128", "complex<f64>", "c16", "C128"}},
+    [XJ_F8E4M3FN] = {DTYPE_FLOAT, 1, 3, DLPACK_E4M3FN, {"f8e4m3fn", "float8_e4m3fn", "f8E4M3FN", "V1", "F8_E4M3"}},
+    [XJ_F8E5M2]   = {DTYPE_FLOAT, 1, 2, DLPACK_E5M2,   {"f8e5m2",   "float8_e5m2",   "f8E5M2",   "f1", "F8_E5M2"}},
 };
 // clang-format on
 

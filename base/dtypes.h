@@ -29,14 +29,19 @@ static inline bool is_dtype(DType t) { return t && (unsigned)t < (unsigned)dtype
 static inline int dtype_bytes(DType t) { return dtype_info[t].bytes; }
 static inline bool is_float(DType t) { return dtype_info[t].kind == DTYPE_FLOAT; }
 static inline bool is_half(DType t) { return is_float(t) && dtype_bytes(t) == 2; }
+static inline bool is_f8(DType t) { return is_float(t) && dtype_bytes(t) == 1; }
+static inline bool is_narrow(DType t) { return is_half(t) || is_f8(t); }
 static inline bool is_signed(DType t) { return dtype_info[t].kind == DTYPE_SIGNED; }
 static inline bool is_unsigned(DType t) { return dtype_info[t].kind == DTYPE_UNSIGNED; }
 static inline bool is_integer(DType t) { return is_signed(t) || is_unsigned(t); }
 static inline bool is_complex(DType t) { return dtype_info[t].kind == DTYPE_COMPLEX; }
 static inline bool is_inexact(DType t) { return is_float(t) || is_complex(t); }
-static inline DType accumulator_dtype(DType t) { return is_half(t) ? XJ_F32 : t; }
+static inline DType accumulator_dtype(DType t) { return is_narrow(t) ? XJ_F32 : t; }
 static inline int fraction_bits(DType t) { return dtype_info[t].fraction_bits; }
 static inline int exponent_bias(DType t) { return (1 << (8 * dtype_bytes(t) - 2 - fraction_bits(t))) - 1; }
+
+/* f8e4m3fn has no infinity. Its top exponent holds numbers, up to this one, and then its only NaN. */
+enum { F8E4M3FN_MAX = 448 };
 
 /* A complex element is two parts, of its real_dtype. Any other is its own one part. */
 static inline int dtype_parts(DType t) { return 1 + is_complex(t); }

@@ -68,7 +68,9 @@ typedef enum xj_dtype {
     XJ_F32,
     XJ_F64,
     XJ_C64,
-    XJ_C128
+    XJ_C128,
+    XJ_F8E4M3FN, /* has no infinity: what overflows is NaN */
+    XJ_F8E5M2
 } xj_dtype;
 
 /* A type's short name ("f32"), and the bytes that one element takes. */

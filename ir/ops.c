@@ -86,10 +86,11 @@ Combine combine_named(const char *name) {
 }
 
 Bits combine_identity(Combine combine, DType dtype) {
+    double most = dtype == XJ_F8E4M3FN ? F8E4M3FN_MAX : INFINITY;
     switch (combine_op(combine)) {
     case OP_MUL: return bits_of_int(dtype, 1);
-    case OP_MIN: return bits_of_real(dtype, INFINITY);
-    case OP_MAX: return dtype == XJ_BOOL ? 0 : bits_of_real(dtype, -INFINITY);
+    case OP_MIN: return bits_of_real(dtype, most);
+    case OP_MAX: return dtype == XJ_BOOL ? 0 : bits_of_real(dtype, -most);
     case OP_AND: return bits_of_int(dtype, -1);
     default: return 0;
     }

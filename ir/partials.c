@@ -137,13 +137,13 @@ static Id partial(Graph *g, Op op, const Id *args, Id y, int operand, Id t) {
     }
 }
 
-/* A rule of several steps works on f16 and bf16 in f32, and rounds once. */
+/* A rule of several steps works on narrow floats in f32, and rounds once. */
 Id times_partial(Graph *g, Id id, int operand, Id change) {
     const Node *node = node_at(g, id);
     Op op = node->op;
     bool has_steps =
         op_class(op) == CLASS_MATH ? op != OP_EXP : op == OP_SQRT || op == OP_DIV || op == OP_REM;
-    if (!is_half(node->dtype) || !has_steps) return partial(g, op, node->args, id, operand, change);
+    if (!is_narrow(node->dtype) || !has_steps) return partial(g, op, node->args, id, operand, change);
     Policy outer = g->policy;
     g->policy.compute = XJ_F32;
     Id args[2] = {0};

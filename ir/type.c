@@ -177,24 +177,32 @@ typedef union {
     uint64_t bits;
 } Double;
 
-static Bits half_of_real(DType dtype, double value) {
-    Bits sign = signbit(value) ? 0x8000 : 0;
-    Bits infinity = (Bits)(2 * exponent_bias(dtype) + 1) << fraction_bits(dtype);
-    if (isnan(value)) return sign | infinity | (Bits)1 << (fraction_bits(dtype) - 1);
-    int exponent = MAX(ilogb(value), 1 - exponent_bias(dtype));
-    if (exponent > exponent_bias(dtype)) return sign | infinity;
-    /* The significand's leading one, and any carry from its rounding, add into the exponent's field. */
-    Bits significand = (Bits)roundeven(ldexp(fabs(value), fraction_bits(dtype) - exponent));
-    return sign | (((Bits)(exponent + exponent_bias(dtype) - 1) << fraction_bits(dtype)) + significand);
+static Bits sign_bit(DType dtype) { return (Bits)1 << (8 * dtype_bytes(dtype) - 1); }
+
+/* The least magnitude that is not finite. */
+static Bits overflow_bits(DType dtype) {
+    return dtype == XJ_F8E4M3FN ? sign_bit(dtype) - 1 : sign_bit(dtype) - ((Bits)1 << fraction_bits(dtype));
 }
 
-static double half_as_real(DType dtype, Bits bits) {
-    int field = (int)(bits & 0x7fff) >> fraction_bits(dtype), one = 1 << fraction_bits(dtype);
+static Bits narrow_of_real(DType dtype, double value) {
+    Bits sign = signbit(value) ? sign_bit(dtype) : 0, overflow = overflow_bits(dtype);
+    if (isnan(value)) return sign | overflow | (Bits)1 << (fraction_bits(dtype) - 1);
+    int exponent = MAX(ilogb(value), 1 - exponent_bias(dtype));
+    if (exponent > exponent_bias(dtype) + 1) return sign | overflow;
+    /* The significand's leading one, and any carry from its rounding, add into the exponent's field. */
+    Bits significand = (Bits)roundeven(ldexp(fabs(value), fraction_bits(dtype) - exponent));
+    return sign |
+           MIN(((Bits)(exponent + exponent_bias(dtype) - 1) << fraction_bits(dtype)) + significand, overflow);
+}
+
+static double narrow_as_real(DType dtype, Bits bits) {
+    Bits magnitude = bits & (sign_bit(dtype) - 1);
+    int field = (int)magnitude >> fraction_bits(dtype), one = 1 << fraction_bits(dtype);
     int fraction = (int)bits & (one - 1);
     double size =
         ldexp(field ? one + fraction : fraction, MAX(field, 1) - exponent_bias(dtype) - fraction_bits(dtype));
-    if (field == 2 * exponent_bias(dtype) + 1) size = fraction ? NAN : INFINITY;
-    return bits & 0x8000 ? -size : size;
+    if (magnitude >= overflow_bits(dtype)) size = fraction ? NAN : INFINITY;
+    return bits & sign_bit(dtype) ? -size : size;
 }
 
 static Bits wrap(DType dtype, uint64_t value) { return value & UINT64_MAX >> (64 - 8 * dtype_bytes(dtype)); }
@@ -214,7 +222,9 @@ Bits bits_of_real(DType dtype, double value) {
     case XJ_F64: return (Double){.real = value}.bits;
     case XJ_F32: return (Single){.real = (float)value}.bits;
     case XJ_F16:
-    case XJ_BF16: return half_of_real(dtype, value);
+    case XJ_F8E4M3FN:
+    case XJ_F8E5M2:
+    case XJ_BF16: return narrow_of_real(dtype, value);
     case XJ_BOOL: return value != 0;
     default: return saturate(dtype, value);
     }
@@ -238,7 +248,9 @@ double bits_as_real(DType dtype, Bits bits) {
     case XJ_F64: return (Double){.bits = bits}.real;
     case XJ_F32: return (Single){.bits = (uint32_t)bits}.real;
     case XJ_F16:
-    case XJ_BF16: return half_as_real(dtype, bits);
+    case XJ_F8E4M3FN:
+    case XJ_F8E5M2:
+    case XJ_BF16: return narrow_as_real(dtype, bits);
     default: return is_signed(dtype) ? (double)bits_as_int(dtype, bits) : (double)bits;
     }
 }

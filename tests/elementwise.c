@@ -155,7 +155,7 @@ TEST_ON_COMPILED(exact_ops_have_the_interpreters_bits) {
 TEST_ON_DEVICES(math_functions_keep_within_their_ulps) {
     skip_the_interpreter(device);
     FOR_DTYPES(type)
-        if (is_float(type)) check_ops(device, type, CLASS_MATH, is_half(type) ? 4096 : 16384);
+        if (is_float(type)) check_ops(device, type, CLASS_MATH, is_narrow(type) ? 4096 : 16384);
 }
 
 TEST(each_x86_level_that_this_host_runs_agrees_with_the_interpreter) {

@@ -62,7 +62,7 @@ TEST_ON_DEVICES(every_type_and_shape_comes_back_from_every_format) {
         for (int i = 0; i < COUNT_OF(shapes) * COUNT_OF(suffixes); i++) {
             const char *suffix = suffixes[i / COUNT_OF(shapes)];
             Shape shape = shapes[i % COUNT_OF(shapes)];
-            bool widened = dtype == XJ_BF16 && suffix[0] == 'n';
+            bool widened = (dtype == XJ_BF16 || is_f8(dtype)) && suffix[0] == 'n';
             if (widened && shape_size(&shape) > 256) continue;
             Phrase name = phrase_printf("%d-%d.%s", dtype, i, suffix);
             xj_array *array = counting(device, dtype, shape);
@@ -72,7 +72,11 @@ TEST_ON_DEVICES(every_type_and_shape_comes_back_from_every_format) {
                 continue;
             }
             save_one(name.at, array);
-            assert_counts(read_array(device, name.at, NULL), widened ? XJ_F32 : dtype, shape);
+            xj_array *read = read_array(device, name.at, NULL);
+            if (widened && is_f8(dtype) && shape_size(&shape) > 8) /* it cannot count so far */
+                assert_int_equal(xj_array_dtype(read), XJ_F32);
+            else
+                assert_counts(read, widened ? XJ_F32 : dtype, shape);
         }
     }
 }
@@ -206,10 +210,10 @@ TEST(safetensors_may_be_unaligned_and_have_spaces_escapes_and_metadata) {
     write_safetensors(
         " \r\n\t{\"__metadata__\":{\"a\":\"}\",\"b\":[1,null]},\n"
         "\"\\ud83d\\ude00\\n\":{\"shape\":[20000],\"data_offsets\":[0,80000],\"dtype\":\"I32\"},"
-        "\"small\":{\"dtype\":\"F8_E4M3\",\"shape\":[4],\"data_offsets\":[80000,80004]}}",
+        "\"small\":{\"dtype\":\"F8_E8M0\",\"shape\":[4],\"data_offsets\":[80000,80004]}}",
         80004);
     assert_counts(read_array(test_device("cpu"), "t.safetensors", "\U0001F600\n"), XJ_I32, XJ_SHAPE(20000));
-    assert_error(refusal("t.safetensors", "small"), XJ_UNSUPPORTED, "F8_E4M3");
+    assert_error(refusal("t.safetensors", "small"), XJ_UNSUPPORTED, "F8_E8M0");
 }
 
 TEST(sizes_in_a_header_are_checked_against_the_file) {

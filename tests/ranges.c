@@ -205,7 +205,7 @@ static void sweep(xj_device *device, DType dtype, int count) {
 /* The emulated GPU would only repeat the CPU's arithmetic. */
 DECLARE_TEST(functions_and_derivatives_are_right_wherever_they_fit, "interp,cpu,cuda") {
     FOR_DTYPES(dtype)
-        if (is_float(dtype)) sweep(device, dtype, 3072);
+        if (is_float(dtype) && !is_f8(dtype)) sweep(device, dtype, 3072);
 }
 
 TEST_ON_DEVICES(activations_and_derivatives_take_their_limits_at_infinity) {

@@ -125,7 +125,7 @@ TEST_ON_DEVICES(compute_leaves_draws_and_explicit_f32_alone) {
                          "    key = random.key(1)\n"
                          "    return y, random.normal(key, (100,)), random.bernoulli(key, 0.3, (1000,))\n";
     FOR_DTYPES(compute)
-        if (is_float(compute))
+        if (is_float(compute) && !is_f8(compute))
             assert_outputs_match(run_xir(device, source, OPTIONS(.compute = compute)),
                                  run_xir(device, source, NULL), 0);
 }

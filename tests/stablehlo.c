@@ -37,6 +37,7 @@ TEST_ON_DEVICES(top_k_has_the_total_order_and_windows_their_initial_values) {
 }
 TEST_ON_DEVICES(resources_are_read_and_foreign_attributes_are_not) { check_sample(device, "attributes", 0); }
 TEST_ON_DEVICES(jaxs_generator_becomes_the_primitive) { check_sample(device, "threefry", 0); }
+TEST_ON_DEVICES(running_totals_and_ragged_dots_are_read) { check_sample(device, "groups", 0); }
 TEST_ON_DEVICES(tuples_are_their_leaves) { check_sample(device, "tuples", 0); }
 TEST_ON_DEVICES(random_bits_and_collectives_are_those_of_one_device) {
     check_sample(device, "one_device", 0);
@@ -185,7 +186,7 @@ TEST(what_cannot_be_taken_is_refused_by_name_and_line) {
         {"stablehlo.uniform_quantize %x : tensor<2x2x!quant.uniform<i8:f32, 0.5>>", XJ_UNSUPPORTED,
          "quantised"},
         {"stablehlo.abs %x : tensor<?x2xf32>", XJ_UNSUPPORTED, "dynamic shapes"},
-        {"stablehlo.convert %x : tensor<2x2xf8E5M2>", XJ_UNSUPPORTED, "f8E5M2"},
+        {"stablehlo.convert %x : tensor<2x2xf8E4M3FNUZ>", XJ_UNSUPPORTED, "f8E4M3FNUZ"},
         {"stablehlo.custom_call @lapack_sgeev_ffi(%x) : tensor<2xf32>", XJ_UNSUPPORTED, "@lapack_sgeev_ffi"},
         {"stablehlo.abs %x : tensor<2x2xf32> func.func @inner() { return }", XJ_INVALID_PROGRAM,
          "inside another"},
@@ -231,9 +232,9 @@ TEST(a_resource_must_have_the_size_of_its_constant) {
 }
 
 TEST(damaged_text_is_an_error_of_the_program) {
-    static const char *const names[] = {"views",     "generic",    "reductions", "indexed",   "control",
-                                        "linalg",    "attributes", "orders",     "platforms", "threefry",
-                                        "callbacks", "tuples",     "argsort",    "one_device"};
+    static const char *const names[] = {"views",     "generic",    "reductions", "indexed",    "control",
+                                        "linalg",    "attributes", "orders",     "platforms",  "threefry",
+                                        "callbacks", "tuples",     "argsort",    "one_device", "groups"};
     static const char damage[] = "09-%(),:<>[]{}\"x \n";
     for (int i = 0; i < COUNT_OF(names); i++) {
         char *source = read_sample(names[i]);

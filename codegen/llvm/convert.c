@@ -43,25 +43,41 @@ static Val shift_rounding(Val bits, int count) {
     return v_shr(v_add(v_add(bits, (1 << (count - 1)) - 1), odd), count);
 }
 
-static Val f32_to_f16_bits(Val x) {
-    Val size = v_min(v_abs(x), 0x1p16);
-    Val normal = shift_rounding(v_sub(v_bitcast(size, XJ_U32), 112 << 23), F16_DROPPED_BITS);
-    /* The last place of 0.5 is worth f16's least subnormal, so the sum does the rounding. */
-    Val subnormal = v_and(v_bitcast(v_add(size, 0.5), XJ_U32), F16_SIGN - 1);
-    Val bits = v_select(v_ne(x, x), F16_NAN, v_select(v_lt(size, 0x1p-14), subnormal, normal));
-    return v_or(bits, v_and(v_shr(v_bitcast(x, XJ_U32), 16), F16_SIGN));
+/* To f16 or an f8. The largest size that is let through rounds to what stands for an overflow. */
+static Val round_by_bits(Val x, DType type) {
+    int fraction = fraction_bits(type), bias = exponent_bias(type), width = 8 * dtype_bytes(type);
+    int sign = 1 << (width - 1), wide_fraction = fraction_bits(XJ_F32);
+    Val size = v_min(v_abs(x), type == XJ_F8E4M3FN ? 480 : ldexp(1, bias + 1));
+    Val rebiased = v_sub(v_bitcast(size, XJ_U32), (exponent_bias(XJ_F32) - bias) << wide_fraction);
+    /* The last place of what is added is worth the least subnormal, so the sum does the rounding. */
+    Val subnormal =
+        v_and(v_bitcast(v_add(size, ldexp(1, wide_fraction + 1 - bias - fraction)), XJ_U32), sign - 1);
+    Val bits = v_select(v_lt(size, ldexp(1, 1 - bias)), subnormal,
+                        shift_rounding(rebiased, wide_fraction - fraction));
+    bits = v_select(v_ne(x, x), (int)bits_of_real(type, NAN), bits);
+    return cast(LLVMTrunc, v_or(bits, v_and(v_shr(v_bitcast(x, XJ_U32), 32 - width), sign)), type);
 }
 
-static Val f32_to_half(Val x, DType half) {
+/* An f8e5m2 is the high byte of an f16. So is an f8e4m3fn, with one more bit of exponent and another bias. */
+static Val f8_to_f32(Val x) {
+    Val high = v_shl(cast(LLVMZExt, x, XJ_U16), 8);
+    if (x.type == XJ_F8E5M2) return half_to_f32(v_bitcast(high, XJ_F16));
+    Val size = v_and(high, F16_SIGN - 1);
+    Val moved = v_select(v_eq(size, 0x7f00), F16_NAN, v_shr(size, 1));
+    return v_mul(half_to_f32(v_bitcast(v_or(moved, v_and(high, F16_SIGN)), XJ_F16)), 0x1p8);
+}
+
+static Val f32_to_narrow(Val x, DType type) {
     Builder *b = x.builder;
-    if (has_instruction(b, half)) {
-        x.ref = LLVMBuildFPTrunc(b->code, x.ref, half_type(b, half, x.lanes), "");
-        return cast(LLVMBitCast, x, half);
+    if (is_f8(type)) return round_by_bits(x, type);
+    if (has_instruction(b, type)) {
+        x.ref = LLVMBuildFPTrunc(b->code, x.ref, half_type(b, type, x.lanes), "");
+        return cast(LLVMBitCast, x, type);
     }
-    if (half == XJ_F16) return cast(LLVMTrunc, f32_to_f16_bits(x), half);
+    if (type == XJ_F16) return round_by_bits(x, type);
     Val bits = v_bitcast(x, XJ_U32);
     Val nan = v_or(v_shr(bits, BF16_DROPPED_BITS), BF16_QUIET);
-    return cast(LLVMTrunc, v_select(v_ne(x, x), nan, shift_rounding(bits, BF16_DROPPED_BITS)), half);
+    return cast(LLVMTrunc, v_select(v_ne(x, x), nan, shift_rounding(bits, BF16_DROPPED_BITS)), type);
 }
 
 /* Rounding to odd leaves a later rounding to fewer bits with the result of a single one. */
@@ -79,10 +95,10 @@ static Val integer_to_odd_f64(Val x) {
     return v_convert(v_select(fits, x, odd), XJ_F64);
 }
 
-static Val to_half(Val x, DType half) {
+static Val to_narrow(Val x, DType type) {
     /* An integer that f32 has to round is beyond f16's range. */
-    if (half == XJ_BF16 && is_integer(x.type) && dtype_bytes(x.type) > 2) x = integer_to_odd_f64(x);
-    return f32_to_half(x.type == XJ_F64 ? f64_to_odd_f32(x) : v_convert(x, XJ_F32), half);
+    if (type == XJ_BF16 && is_integer(x.type) && dtype_bytes(x.type) > 2) x = integer_to_odd_f64(x);
+    return f32_to_narrow(x.type == XJ_F64 ? f64_to_odd_f32(x) : v_convert(x, XJ_F32), type);
 }
 
 /* Saturates, and takes NaN to 0. LLVM's intrinsic for this works a lane at a time. */
@@ -98,10 +114,10 @@ static Val float_to_integer(Val x, DType type) {
 Val v_convert(Val x, DType type) {
     REQUIRE(x.builder != NULL);
     if (x.type == type) return x;
-    if (is_half(x.type)) return v_convert(half_to_f32(x), type);
+    if (is_narrow(x.type)) return v_convert(is_f8(x.type) ? f8_to_f32(x) : half_to_f32(x), type);
     if (type == XJ_BOOL) return v_ne(x, 0);
     if (x.type == XJ_BOOL && is_float(type)) return v_select(x, v_real(x.builder, type, 1), 0);
-    if (is_half(type)) return to_half(x, type);
+    if (is_narrow(type)) return to_narrow(x, type);
     if (is_float(x.type) && is_float(type)) return cast(type == XJ_F64 ? LLVMFPExt : LLVMFPTrunc, x, type);
     if (is_float(x.type)) return float_to_integer(x, type);
     if (is_float(type) && dtype_bytes(x.type) < 4) x = v_convert(x, XJ_I32);

@@ -15,6 +15,9 @@ const Graph *lower_complex(Arena *arena, const Graph *g);
  * type. Ports keep their types. */
 Graph *apply_policies(Arena *arena, const Graph *g, Policy program);
 
+/* Leaves floats of eight bits only where they are converted or moved. */
+const Graph *lower_f8(Arena *arena, const Graph *g);
+
 /* The passes over loops. Each takes a simplified graph, and gives one. */
 const Graph *find_rows(Arena *arena, const Graph *g);
 const Graph *hoist_invariants(Arena *arena, const Graph *g);

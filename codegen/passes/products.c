@@ -180,7 +180,7 @@ static void rebuild(LoopDraft *l) {
             l->ports[PORT_CARRY].at[i].next = made[output];
         else
             draft_stack(l, made[output]);
-        if (i < attrs->carries && !is_half(dtype_of(old, output))) terms[i] = term_of_total(l, b.uses, i);
+        if (i < attrs->carries && !is_narrow(dtype_of(old, output))) terms[i] = term_of_total(l, b.uses, i);
         if (sums[i].reduce && sums[i].rounding == dtype_of(old, output) &&
             dtype_of(l->from, sums[i].reduce) == sums[i].rounding)
             terms[i] = output;

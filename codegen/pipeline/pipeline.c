@@ -37,6 +37,7 @@ const Graph *plan_optimize(Arena *arena, const Graph *g, const xj_compile_option
     g = verified(bind_platform(arena, g, target));
     g = verified(lower_complex(arena, g));
     g = verified(apply_policies(arena, g, (Policy){options->precision, options->math, options->compute}));
+    g = verified(lower_f8(arena, g));
     if (graph_has(g, is_loop)) g = optimize_loops(arena, g);
     g = verified(lower_linalg(arena, g, target));
     g = verified(lower_complex(arena, g)); /* again, for what the passes since have made */

@@ -149,7 +149,7 @@ static Object multiplied_power(GraphBuilder *b, Object x, Integer n) {
     if (n < 0 && !is_inexact(array_dtype(x)))
         FAIL("cannot raise %s to a negative power: convert it to a float", object_text(x).at);
     if (n < 0) { /* inverted first, since the derivative of 1 / x^n passes through x^(-2n) */
-        Object inverse = array_divide(b, object_int(1), is_half(array_dtype(x)) ? array_widen(b, x) : x);
+        Object inverse = array_divide(b, object_int(1), is_narrow(array_dtype(x)) ? array_widen(b, x) : x);
         return array_narrow(b, multiplied_power(b, inverse, -n), x);
     }
     if (n == 0) return CALL(b, "ones_like", x);
@@ -254,6 +254,7 @@ static BODY(is_nan) { return array_binary(b, OP_NE, args[0], args[0]); }
 /* Compares the magnitude with infinity. */
 static Object classify(GraphBuilder *b, const Object *args, int op) {
     Object x = in_type(b, args[0], promote_inexact(args, 1));
+    if (array_dtype(x) == XJ_F8E4M3FN) x = array_widen(b, x);
     if (is_complex(array_dtype(x)))
         return array_binary(b, op == OP_EQ ? OP_OR : OP_AND, classify(b, (Object[]){CALL(b, "real", x)}, op),
                             classify(b, (Object[]){CALL(b, "imag", x)}, op));

@@ -105,7 +105,7 @@ static BODY(one_hot) {
     int axis = axis_in((int64_t)args[3].integer, array_rank(labels) + 1);
     Type type = checked_type(XJ_I32, with_axis(array_shape(labels), axis, (int64_t)args[1].integer));
     Object classes = array_of(b, ir_iota(b->ir, type, axis));
-    labels = array_reshape(b, is_half(array_dtype(labels)) ? array_widen(b, labels) : labels,
+    labels = array_reshape(b, is_narrow(array_dtype(labels)) ? array_widen(b, labels) : labels,
                            with_axis(array_shape(labels), axis, 1));
     return array_astype(b, array_binary(b, OP_EQ, labels, classes), dtype_or(args[2], XJ_F32));
 }

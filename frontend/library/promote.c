@@ -34,7 +34,7 @@ static Promoted join(Promoted x, Promoted y) {
     if (category(x.dtype) != category(y.dtype)) return category(x.dtype) > category(y.dtype) ? x : y;
     if (x.weak != y.weak) return x.weak ? y : x;
     DType a = x.dtype, b = y.dtype;
-    if (a != b && is_half(a) && is_half(b)) return (Promoted){XJ_F32, x.weak};
+    if (a != b && is_narrow(a) && dtype_bytes(a) == dtype_bytes(b)) return (Promoted){XJ_F32, x.weak};
     if (is_signed(a) == is_signed(b)) return (Promoted){wider(a, b), x.weak};
     return (Promoted){is_signed(a) ? join_signs(a, b) : join_signs(b, a),
                       x.weak || a == XJ_U64 || b == XJ_U64};

@@ -106,7 +106,7 @@ static Object draw_unit(GraphBuilder *b, Object key, Type type) {
 /* The same draw, in f32 at least. For f16 and bf16, bits that it left unused follow its own. */
 static Object draw_fine_unit(GraphBuilder *b, Object key, Type type) {
     Object unit = array_widen(b, draw_unit(b, key, type));
-    if (!is_half(type.dtype)) return unit;
+    if (!is_narrow(type.dtype)) return unit;
     int more = fraction_bits(XJ_F32) - fraction_bits(type.dtype);
     Object unused = shifted(b, OP_SHR, draw_bits(b, key, type.shape, XJ_U32), 32 - more);
     return array_fma(b, array_astype(b, array_astype(b, unused, XJ_I32), XJ_F32), object_float(0x1p-23),
@@ -123,8 +123,8 @@ static Object draw_uniform(GraphBuilder *b, Object key, Type type, Object low, O
     Object overflows = CALL(b, "isinf", array_sub(b, high, low)), one = CALL(b, "ones_like", low);
     Object shrink = array_where(b, overflows, object_float(0.5), one), start = array_mul(b, low, shrink);
     Object span = array_sub(b, array_mul(b, high, shrink), start);
-    Object scaled =
-        is_half(type.dtype) ? array_add(b, array_mul(b, unit, span), start) : array_fma(b, unit, span, start);
+    Object scaled = is_narrow(type.dtype) ? array_add(b, array_mul(b, unit, span), start)
+                                          : array_fma(b, unit, span, start);
     scaled = array_mul(b, scaled, array_where(b, overflows, object_int(2), one));
     return is_ordered ? scaled : array_binary(b, OP_MAX, low, scaled);
 }

@@ -21,7 +21,8 @@ static BODY(math) {
 }
 
 static BODY(compute) {
-    if (!is_float(args[0].dtype)) fail_argument(args[0], "a compute type", "f16, bf16, f32 or f64");
+    if (!is_float(args[0].dtype) || is_f8(args[0].dtype))
+        fail_argument(args[0], "a compute type", "f16, bf16, f32 or f64");
     return policy_object(XJ_OK, (Policy){.compute = args[0].dtype});
 }
 

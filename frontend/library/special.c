@@ -3,6 +3,8 @@
  */
 #include "frontend/load.h"
 
+#include <string.h>
+
 static const char definitions[] =
     "bernoulli = [1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6]\n"
     "def series(z, weight):\n" /* the sum of B(k) weight(k) / z^(k - 2), over even k */
@@ -65,6 +67,8 @@ static Object special(GraphBuilder *b, const Object *args, int which) {
                                         "bessel(1, x)", "zeta(x, y)", "polygamma(x, y)"};
     int count = which < ZETA ? 1 : 2, order = which == POLYGAMMA && !is_float(array_dtype(args[0]));
     Promoted type = promote_inexact(args + order, count - order);
+    if (is_complex(promote(args, count).dtype))
+        FAIL("%.*s takes real numbers, not complex ones", (int)strcspn(calls[which], "("), calls[which]);
     Object wide[2];
     for (int i = 0; i < count; i++) wide[i] = array_of(b, array_id_as(b, args[i], XJ_F64));
     const char *text = arena_printf(b->arena, "%sresult = %s", definitions, calls[which]);

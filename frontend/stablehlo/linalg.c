@@ -40,17 +40,55 @@ static void read_axis_pair(const Site *s, const char *kind, Shape pair[2]) {
     if (pair[0].rank != pair[1].rank) FAIL("the two lists of %s axes differ in length", kind);
 }
 
+/* Gives a ragged dot's left operand a last axis of groups, in each of which the others' elements are zero.
+ * The groups' sizes may differ along the batch axes, and along those before the ragged one that share its
+ * role. */
+static void spread_over_groups(Site *s, const DotAxes *axes, int ragged) {
+    Graph *g = s->g;
+    Shape own = *shape_of(g, s->in[0]), paired = shape_join(axes->batch[0], axes->contracted[0]);
+    Shape order = shape_find(&paired, ragged) >= 0
+                      ? paired
+                      : shape_join(axes->batch[0], axes_other_than(&paired, own.rank));
+    int last = axis_in(-1, site_rank(s, 2));
+    Shape shape = shape_join(own, XJ_SHAPE(shape_of(g, s->in[2])->dims[last]));
+    Shape along = checked_axes(
+        shape_join(shape_range(&order, 0, last ? shape_find(&order, ragged) : 0), XJ_SHAPE(own.rank)),
+        shape.rank);
+    Id place = ir_iota(g, (Type){XJ_I64, shape}, ragged), sizes = ir_convert(g, s->in[2], XJ_I64);
+    Id ends = broadcast_along(g, ir_cumulative(g, sizes, COMBINE_SUM, last, false), shape, along);
+    Id starts = ir_op(g, OP_SUB, ends, broadcast_along(g, sizes, shape, along));
+    Id inside = ir_op(g, OP_AND, ir_op(g, OP_LE, starts, place), ir_op(g, OP_LT, place, ends));
+    Id x = ir_broadcast(g, s->in[0], shape, axes_between(0, own.rank));
+    s->in[0] = ir_op(g, OP_SELECT, inside, x, ir_full_like(g, x, 0));
+}
+
+/* Each group takes a whole product, as in JAX on a CPU. Groups of a batch axis change nothing. */
+static Id ragged_dot(Site *s, DotAxes axes) {
+    int rank = site_rank(s, 0), ragged = (int)site_axes(s, "lhs_ragged_dimensions", rank).dims[0];
+    if (shape_find(&axes.batch[0], ragged) >= 0) return dot_general(s->g, s->in[0], s->in[1], &axes);
+    spread_over_groups(s, &axes, axis_in(ragged, rank));
+    if (shape_find(&axes.contracted[0], ragged) >= 0)
+        return ir_move_axis(s->g, dot_general(s->g, s->in[0], s->in[1], &axes),
+                            rank - axes.contracted[0].rank, 0);
+    shape_push(&axes.contracted[0], rank);
+    shape_push(&axes.contracted[1], site_axes(s, "rhs_group_dimensions", site_rank(s, 1)).dims[0]);
+    checked_axes(shape_join(axes.batch[1], axes.contracted[1]), site_rank(s, 1));
+    return dot_general(s->g, s->in[0], s->in[1], &axes);
+}
+
+enum { PLAIN_DOT, GENERAL_DOT, RAGGED_DOT };
+
 static Id dot(Site *s) {
-    bool general = s->row->variant;
     DotAxes axes = {.contracted = {XJ_SHAPE(site_rank(s, 0) - 1), XJ_SHAPE(0)}, .dtype = prepare_product(s)};
-    if (general) {
+    if (s->row->variant != PLAIN_DOT) {
         read_axis_pair(s, "batching", axes.batch);
         read_axis_pair(s, "contracting", axes.contracted);
     }
     for (int side = 0; side < 2; side++)
         checked_axes(shape_join(axes.batch[side], axes.contracted[side]), site_rank(s, side));
     Policy outer = builder_enter_policy(s->b, (Policy){.precision = read_precision(s)});
-    Id product = dot_general(s->g, s->in[0], s->in[1], &axes);
+    Id product =
+        s->row->variant == RAGGED_DOT ? ragged_dot(s, axes) : dot_general(s->g, s->in[0], s->in[1], &axes);
     s->g->policy = outer;
     return ir_convert(s->g, product, site_result(s).dtype);
 }
@@ -190,8 +228,9 @@ static Id svd(Site *s) {
 }
 
 const Translation stablehlo_linalg[] = {
-    {"dot_general", 2, dot, true},
-    {"dot", 2, dot, false},
+    {"dot_general", 2, dot, GENERAL_DOT},
+    {"dot", 2, dot, PLAIN_DOT},
+    {"chlo.ragged_dot", 3, dot, RAGGED_DOT},
     {"convolution", 2, convolution, 0},
     {"triangular_solve", 2, triangular_solve, 0},
     {"cholesky", 1, cholesky, 0},

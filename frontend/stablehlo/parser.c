@@ -280,7 +280,7 @@ static void attribute_value(Parser *p, Operation *op, Word key) {
     static const char structured[] =
         "value|callee|comparison_direction|compare_type|precision_config|algorithm|"
         "rng_algorithm|transpose_a|dimension_numbers|dot_dimension_numbers|"
-        "scatter_dimension_numbers";
+        "scatter_dimension_numbers|ragged_dot_dimension_numbers";
     static const char configurations[] = "backend_config|mhlo.backend_config|mhlo.attributes";
     bool is_own = key.depth == 1 && op->name;
     if (is_own && !strcmp(op->name, "custom_call") && word_is(key, configurations) && sees(p, "{"))
@@ -312,9 +312,9 @@ static void dictionary(Parser *p, Operation *op, int depth) {
 
 /* ---- Operations ---- */
 
-/* Regions are ({...}), and properties <{...}>. */
-static bool sees_braces_in(const Parser *p, char bracket) {
-    return *p->next == bracket && p->next[1 + strspn(p->next + 1, " \t\r\n")] == '{';
+/* Regions are ({...}) or {^...}, and properties <{...}>. */
+static bool sees_pair(const Parser *p, const char *marks) {
+    return *p->next == marks[0] && p->next[1 + strspn(p->next + 1, " \t\r\n")] == marks[1];
 }
 
 typedef VEC(Word) Names;
@@ -330,10 +330,12 @@ static void head(Parser *p, Operation *op, bool has_results, Names *loop) {
         }
         if (*p->next == '%') {
             use(p, op);
-        } else if (!depth && sees_braces_in(p, '(')) {
+        } else if (!depth && sees_pair(p, "({")) {
             for (expect(p, "("); !accept(p, ")"); accept(p, ","))
                 PUSH(p->arena, op->regions, region(p, (Region){0}));
-        } else if (!depth && (sees(p, "{") || sees_braces_in(p, '<'))) {
+        } else if (!depth && sees_pair(p, "{^")) {
+            PUSH(p->arena, op->regions, region(p, (Region){0}));
+        } else if (!depth && (sees(p, "{") || sees_pair(p, "<{"))) {
             bool are_properties = accept(p, "<");
             dictionary(p, op, 1);
             if (are_properties) expect(p, ">");
@@ -357,7 +359,8 @@ static const char *operation_name(const Parser *p, const char *name) {
     if (!name[dialect.length]) return name;
     if (word_is(dialect, "stablehlo|func")) return name + dialect.length + 1;
     bool computes = p->in_function || strstr(name, ".func");
-    if (computes && !word_is(dialect, "chlo") && !word_is(whole, "arith.constant|sdy.sharding_constraint"))
+    if (computes && !word_is(dialect, "chlo") &&
+        !word_is(whole, "arith.constant|sdy.sharding_constraint|sdy.sharding_group"))
         fail(XJ_UNSUPPORTED, "the dialect %.*s, of %.80s, is not supported: lower the module to StableHLO",
              MIN(dialect.length, 40), name, name);
     return name;

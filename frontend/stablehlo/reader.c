@@ -218,7 +218,8 @@ static Id pass_on(Site *s) {
     return s->out[0];
 }
 
-/* A token, for which effects need none, since they keep the order written; or a buffer yet to be filled. */
+/* A token, which orders nothing, since effects keep the order written; a buffer yet to be filled; or a hint.
+ */
 static Id blank(Site *s) {
     for (int i = 0; i < s->out_count; i++) s->out[i] = ir_full(s->g, s->op->types.at[i], 0);
     return s->out[0];
@@ -240,6 +241,9 @@ static const Translation control[] = {
     {"create_token", 0, blank, 0},
     {"after_all", 0, blank, 0},
     {"@AllocateBuffer", 0, blank, 0},
+    {"@dce_sink", 0, blank, 0},
+    {"@control_dep", 0, blank, 0},
+    {"sdy.sharding_group", 0, blank, 0},
     {"sdy.sharding_constraint", 1, pass_on, OP_NONE},
     {"@Sharding", 1, pass_on, OP_NONE},
     {"@LayoutConstraint", 1, pass_on, OP_NONE},
@@ -276,10 +280,13 @@ static const char *target_of(const Site *s, const char *attribute) {
     return *head == '@' ? s->op->symbol : attribute_name(s->arena, s->op, attribute);
 }
 
-/* jax.export wraps CHLO operations as composites. */
+/* jax.export wraps CHLO operations as composites, in which some lose their regions or dimension numbers. */
 static Id composite(Site *s) {
     const char *name = target_of(s, find_word(s->op, "name") ? "name" : "decomposition");
-    const Translation *row = strncmp(name, "chlo.", 5) ? NULL : find_translation(name);
+    const Translation *row =
+        strncmp(name, "chlo.", 5) || word_is((Word){name, (int)strlen(name)}, "chlo.scan|chlo.ragged_dot")
+            ? NULL
+            : find_translation(name);
     return row ? translate(s, row) : call_named(s, attribute_name(s->arena, s->op, "decomposition"));
 }
 

@@ -70,6 +70,9 @@ Graph *site_scalar_body(Site *s, int region, int inputs, int outputs);
 /* Applies a graph of scalars to arrays of one shape. */
 void apply_to_elements(Graph *g, const Graph *body, const Id *inputs, Id *outputs);
 
+/* As ir_broadcast, but the axes may come in any order, and those of extent 1 may grow. */
+Id broadcast_along(Graph *g, Id x, Shape result, Shape axes);
+
 /* For floats, integers in the order -NaN, -inf, ..., -0, 0, ..., inf, NaN. */
 Id total_order_key(Graph *g, Id x);
 

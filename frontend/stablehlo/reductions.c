@@ -23,13 +23,18 @@ bool node_joins(const Node *node, Op op, Id x, Id y) {
            ((node->args[0] == x && node->args[1] == y) || (node->args[0] == y && node->args[1] == x));
 }
 
-Combine body_combine(const Graph *body, int output) {
-    Id old = body->inputs.at[output].id, new = body->inputs.at[output + body->outputs.count].id;
-    Id result = body->outputs.at[output].id;
+static Combine joins_by(const Graph *body, Id result, int first_input, int second_input) {
+    Id x = body->inputs.at[first_input].id, y = body->inputs.at[second_input].id;
     for (Combine combine = 0; combine < COMBINE_COUNT; combine++)
-        if (!is_arg_reduce(combine) && node_joins(node_at(body, result), combine_op(combine), old, new))
+        if (!is_arg_reduce(combine) && node_joins(node_at(body, result), combine_op(combine), x, y))
             return combine;
-    return result == new ? COMBINE_SET : COMBINE_NONE;
+    return COMBINE_NONE;
+}
+
+Combine body_combine(const Graph *body, int output) {
+    int new = output + body->outputs.count;
+    Id result = body->outputs.at[output].id;
+    return result == body->inputs.at[new].id ? COMBINE_SET : joins_by(body, result, output, new);
 }
 
 static bool all_reduce_plainly(const Graph *body) {
@@ -230,6 +235,27 @@ static Id reduce_window(Site *s) {
     return s->out[0];
 }
 
+/* JAX's cumsum on a GPU. The body joins a slice and the carry, and gives that as both output and carry. */
+static Id running_total(Site *s) {
+    Graph *g = s->g;
+    site_expect(s, 2, 2);
+    const Graph *body = site_scalar_body(s, 0, 2, 2);
+    Id joined = body->outputs.at[0].id;
+    int axis = axis_in(attribute_int(s->op, "dimension", 0), site_rank(s, 0));
+    Shape shape = *shape_of(g, s->in[0]), others = axes_other_than(&XJ_SHAPE(axis), shape.rank);
+    bool reverse = attribute_int(s->op, "is_reverse", 0);
+    Combine combine = joined == body->outputs.at[1].id ? joins_by(body, joined, 0, 1) : COMBINE_NONE;
+    if (!combine || !shape.dims[axis])
+        fail(XJ_UNSUPPORTED,
+             "chlo.scan must be a running sum, product, minimum or maximum, of some elements");
+    Id totals = ir_cumulative(g, s->in[0], combine, axis, reverse);
+    if (!is_identity(g, s->in[1], combine))
+        totals = ir_op(g, combine_op(combine), ir_broadcast(g, s->in[1], shape, others), totals);
+    s->out[1] = ir_reshape(g, ir_slice_axis(g, totals, axis, reverse ? 0 : shape.dims[axis] - 1, 1),
+                           shape_pick(&shape, &others));
+    return totals;
+}
+
 /* A reducer of (value, position) that keeps what `select` prefers. Padding has a negative position. */
 static Graph *selecting_body(Site *s, DType dtype, DType position) {
     Graph *body = graph_new_inside(s->g);
@@ -264,6 +290,7 @@ static Id select_and_scatter(Site *s) {
 const Translation stablehlo_reductions[] = {
     {"reduce", 2, reduce, 0},
     {"reduce_window", 2, reduce_window, 0},
+    {"chlo.scan", 2, running_total, 0},
     {"select_and_scatter", 3, select_and_scatter, 0},
     {0},
 };

@@ -27,20 +27,22 @@ static Id plain(Site *s) {
     }
 }
 
-/* Here axes may come in any order, and those of extent 1 may grow. */
-static Id broadcast(Site *s) {
-    Shape result = site_result(s).shape, own = *shape_of(s->g, s->in[0]), order = {0}, kept = {0};
-    Shape axes = site_axes(s, "dims|broadcast_dimensions", result.rank);
-    if (axes.rank != own.rank) FAIL("broadcast_in_dim needs %d axes, not %d", own.rank, axes.rank);
+Id broadcast_along(Graph *g, Id x, Shape result, Shape axes) {
+    Shape own = *shape_of(g, x), order = {0}, kept = {0};
+    if (axes.rank != own.rank) FAIL("this broadcast needs %d axes, not %d", own.rank, axes.rank);
     for (int axis = 0; axis < result.rank; axis++) {
         int from = shape_find(&axes, axis);
         if (from < 0) continue;
         shape_push(&order, from);
         if (own.dims[from] != 1) shape_push(&kept, axis);
     }
-    return ir_broadcast(s->g,
-                        ir_reshape(s->g, ir_transpose(s->g, s->in[0], order), shape_pick(&result, &kept)),
-                        result, kept);
+    return ir_broadcast(g, ir_reshape(g, ir_transpose(g, x, order), shape_pick(&result, &kept)), result,
+                        kept);
+}
+
+static Id broadcast(Site *s) {
+    Shape result = site_result(s).shape;
+    return broadcast_along(s->g, s->in[0], result, site_axes(s, "dims|broadcast_dimensions", result.rank));
 }
 
 static Id slice(Site *s) {

@@ -169,7 +169,7 @@ static uint64_t random_word(uint64_t stream, int64_t index) {
 
 static Bits random_element(DType dtype, uint64_t word) {
     if (!is_float(dtype)) return word % (dtype == XJ_BOOL ? 2 : RANDOM_INTEGERS);
-    int digits = dtype == XJ_F64 ? 53 : dtype == XJ_F16 ? 11 : 8;
+    int digits = fraction_bits(dtype) + 1;
     return bits_of_real(dtype, (double)(word >> (64 - digits)) / (double)(UINT64_C(1) << digits));
 }
 

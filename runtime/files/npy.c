@@ -113,9 +113,9 @@ NpyImage npy_image(Arena *arena, const xj_array *array) {
     Shape shape = xj_array_shape(array);
     const void *elements = array_on_host(arena, array);
     DType dtype = xj_array_dtype(array);
-    if (dtype == XJ_BF16) {
+    if (dtype == XJ_BF16 || is_f8(dtype)) {
         float *widened = NEW(arena, float, shape_size(&shape));
-        convert_elements(widened, XJ_F32, elements, XJ_BF16, shape_size(&shape));
+        convert_elements(widened, XJ_F32, elements, dtype, shape_size(&shape));
         elements = widened;
         dtype = XJ_F32;
     }
