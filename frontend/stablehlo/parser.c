@@ -489,7 +489,6 @@ static Operation *operation(Parser *p) {
     op->name = operation_name(p, name(p));
     op->head = p->next;
     const Leaves *types = NULL;
-    if (strstr(op->name, "fft")) fail(XJ_UNSUPPORTED, "FFTs (stablehlo.%s) are not supported", op->name);
     if (!strcmp(op->name, "func") && !results) {
         function(p, op, generic);
     } else if (!strcmp(op->name, "module") && !results) {
