@@ -16,7 +16,8 @@ xj_status compile_options_read(const xj_compile_options *given, xj_compile_optio
     if ((unsigned)options->precision > XJ_PRECISION_F16X3) wrong = "precision must be an xj_precision";
     if ((unsigned)options->math > XJ_MATH_FAST) wrong = "math must be an xj_math";
     if ((unsigned)options->fusion > XJ_FUSION_FULL) wrong = "fusion must be an xj_fusion";
-    if (options->compute && !(is_dtype(options->compute) && is_float(options->compute)))
+    if (options->compute &&
+        !(is_dtype(options->compute) && is_float(options->compute) && !is_f8(options->compute)))
         wrong = "compute must be f16, bf16, f32 or f64";
     return wrong ? set_error(XJ_INVALID_ARGUMENT, "the compile option %s", wrong) : XJ_OK;
 }
@@ -118,11 +119,16 @@ static Bytes compile_packed(Arena *arena, xj_program *program, const Graph *g,
     return plan_pack(arena, plan);
 }
 
+static bool calls_by_address(const Node *node) {
+    return node->attrs->custom && node->attrs->custom->function;
+}
+
 static Bytes find_or_compile(Arena *arena, xj_program *program, const Graph *g,
                              const xj_compile_options *options) {
     /* The address of a user's function means nothing to another process. */
     CacheEntry entry;
-    if (options->no_cache || g->has_effects || !cache_locate(&entry, program->device, g, options))
+    if (options->no_cache || (g->has_effects && graph_has(g, calls_by_address)) ||
+        !cache_locate(&entry, program->device, g, options))
         return compile_packed(arena, program, g, options);
 
     Bytes packed = cache_read(arena, &entry);
@@ -131,6 +137,26 @@ static Bytes find_or_compile(Arena *arena, xj_program *program, const Graph *g,
     packed = compile_packed(arena, program, g, options);
     cache_write(&entry, program->device, packed);
     return packed;
+}
+
+/* Gives the plan's calls by name the functions that `g` has for them, since it may come from the cache. */
+static void bind_calls(Arena *arena, const Plan *plan, const Graph *g, Map *bound) {
+    if (!g || !g->has_effects) return;
+    FOR_NODES(id, g) {
+        const Attrs *attrs = node_at(g, id)->attrs;
+        bind_calls(arena, plan, attrs->body, bound);
+        bind_calls(arena, plan, attrs->test, bound);
+        bind_calls(arena, plan, attrs->otherwise, bound);
+        Custom known = attrs->custom;
+        if (!known || !known->config || (*map_slot(arena, bound, known->name, strlen(known->name)))++)
+            continue;
+        FOR_EACH(step, plan->steps) {
+            struct CustomCall *call = step->kind == STEP_CALL ? (void *)step->call.attrs->custom : NULL;
+            if (!call || !call->config || strcmp(call->name, known->name) != 0) continue;
+            call->bound = known->bound;
+            call->user = known->user;
+        }
+    }
 }
 
 /* Of the steps that one loop or branch brings into a recording. */
@@ -213,6 +239,7 @@ static void build(void *argument) {
         Arena *scratch = arena_new(program->arena);
         Plan *plan =
             plan_unpack(program->arena, find_or_compile(scratch, program, args->graph, &args->options));
+        bind_calls(scratch, plan, args->graph, &(Map){0});
         load_plan(program, plan);
         program->plan = plan;
         arena_free(scratch);

@@ -174,7 +174,8 @@ static bool is_int_constant(const Graph *g, Id x, int64_t *value) {
 /* How often a loop of the form `for (i = constant; i < constant; i++)` runs, or -1 for any other. */
 static int64_t trip_count(const Graph *g, Ids carries, const Graph *test, const Graph *body) {
     const Node *less = test->outputs.count == 1 ? node_at(test, test->outputs.at[0].id) : NULL;
-    if (!less || less->op != OP_LT || less->shape->rank || node_at(test, less->args[0])->op != OP_INPUT)
+    if (test->has_effects || !less || less->op != OP_LT || less->shape->rank ||
+        node_at(test, less->args[0])->op != OP_INPUT)
         return -1;
     int counter = node_at(test, less->args[0])->attrs->index;
     if (counter >= carries.count) return -1;
@@ -217,6 +218,13 @@ static Id pass_on(Site *s) {
     return s->out[0];
 }
 
+/* A token, which orders nothing, since effects keep the order written; a buffer yet to be filled; or a hint.
+ */
+static Id blank(Site *s) {
+    for (int i = 0; i < s->out_count; i++) s->out[i] = ir_full(s->g, s->op->types.at[i], 0);
+    return s->out[0];
+}
+
 static Id composite(Site *s);
 static Id custom_call(Site *s);
 
@@ -228,19 +236,28 @@ static const Translation control[] = {
     {"case", 1, branch, false},
     {"if", 1, branch, true},
     {"optimization_barrier", 0, pass_on, OP_BARRIER},
+    {"tuple", 0, pass_on, OP_NONE},
+    {"get_tuple_element", 0, pass_on, OP_NONE},
+    {"create_token", 0, blank, 0},
+    {"after_all", 0, blank, 0},
+    {"@AllocateBuffer", 0, blank, 0},
+    {"@dce_sink", 0, blank, 0},
+    {"@control_dep", 0, blank, 0},
+    {"sdy.sharding_group", 0, blank, 0},
     {"sdy.sharding_constraint", 1, pass_on, OP_NONE},
     {"@Sharding", 1, pass_on, OP_NONE},
     {"@LayoutConstraint", 1, pass_on, OP_NONE},
     {"@annotate_device_placement", 1, pass_on, OP_NONE},
     {"@xla.sdy.FuncResultSharding", 1, pass_on, OP_NONE},
     {"@cu_threefry2x32", 4, translate_threefry, 0},
+    {"rng_bit_generator", 1, translate_random_bits, 0},
     {0},
 };
 
 static const Translation *find_translation(const char *name) {
     const Translation *const tables[] = {stablehlo_elementwise, stablehlo_shapes,     control,
                                          stablehlo_indexed,     stablehlo_reductions, stablehlo_sorts,
-                                         stablehlo_linalg,      stablehlo_complex};
+                                         stablehlo_linalg,      stablehlo_complex,    stablehlo_collectives};
     for (int i = 0; i < COUNT_OF(tables); i++)
         for (const Translation *row = tables[i]; row->name; row++)
             if (*row->name == *name && !strcmp(row->name, name)) return row;
@@ -250,6 +267,8 @@ static const Translation *find_translation(const char *name) {
 static Id translate(Site *s, const Translation *row) {
     if (s->in_count < row->least_operands)
         FAIL("%s needs %d operands, not %d", s->op->name, row->least_operands, s->in_count);
+    bool is_control = row >= control && row < control + COUNT_OF(control);
+    if (!s->out_count && !is_control) FAIL("%s needs a result", s->op->name);
     s->row = row;
     return row->translate(s);
 }
@@ -261,10 +280,13 @@ static const char *target_of(const Site *s, const char *attribute) {
     return *head == '@' ? s->op->symbol : attribute_name(s->arena, s->op, attribute);
 }
 
-/* jax.export wraps CHLO operations as composites. */
+/* jax.export wraps CHLO operations as composites, in which some lose their regions or dimension numbers. */
 static Id composite(Site *s) {
     const char *name = target_of(s, find_word(s->op, "name") ? "name" : "decomposition");
-    const Translation *row = strncmp(name, "chlo.", 5) ? NULL : find_translation(name);
+    const Translation *row =
+        strncmp(name, "chlo.", 5) || word_is((Word){name, (int)strlen(name)}, "chlo.scan|chlo.ragged_dot")
+            ? NULL
+            : find_translation(name);
     return row ? translate(s, row) : call_named(s, attribute_name(s->arena, s->op, "decomposition"));
 }
 
@@ -278,8 +300,7 @@ static Id custom_call(Site *s) {
         if (!strncmp(target, libraries[i], strlen(libraries[i]))) routine = target + strlen(libraries[i]);
     int length = (int)(suffix && suffix >= routine ? (size_t)(suffix - routine) : strlen(routine));
     const Translation *row = find_translation(arena_printf(s->arena, "@%.*s", length, routine));
-    if (!row) fail(XJ_UNSUPPORTED, "the custom call @%s is not supported", target);
-    return translate(s, row);
+    return row && !find_binding(s, target) ? translate(s, row) : call_host(s, target);
 }
 
 static void run_operation(const Run *run, const Operation *op) {
@@ -293,10 +314,6 @@ static void run_operation(const Run *run, const Operation *op) {
     const Translation *row = *op->name == '@' ? NULL : find_translation(op->name);
     if (!row)
         fail(XJ_UNSUPPORTED, "the operation %s%s is not supported", strchr(op->name, '.') ? "" : "stablehlo.",
-             op->name);
-    if (!op->types.count && row->translate != call)
-        fail(XJ_UNSUPPORTED,
-             "this %s gives nothing, and effects such as callbacks and assertions are not supported",
              op->name);
 
     Site s = {run, op, b, b->ir, run->arena, .in_count = op->operands.count, .out_count = op->types.count};

@@ -50,7 +50,8 @@ typedef struct Translation {
 
 /* Each ends with an empty row. A custom call's row is named by its target, as "@getrf". */
 extern const Translation stablehlo_elementwise[], stablehlo_shapes[], stablehlo_indexed[],
-    stablehlo_reductions[], stablehlo_sorts[], stablehlo_linalg[], stablehlo_complex[];
+    stablehlo_reductions[], stablehlo_sorts[], stablehlo_linalg[], stablehlo_complex[],
+    stablehlo_collectives[];
 
 static inline Type site_result(const Site *s) { return s->op->types.at[0]; }
 static inline int site_rank(const Site *s, int operand) { return shape_of(s->g, s->in[operand])->rank; }
@@ -69,12 +70,20 @@ Graph *site_scalar_body(Site *s, int region, int inputs, int outputs);
 /* Applies a graph of scalars to arrays of one shape. */
 void apply_to_elements(Graph *g, const Graph *body, const Id *inputs, Id *outputs);
 
+/* As ir_broadcast, but the axes may come in any order, and those of extent 1 may grow. */
+Id broadcast_along(Graph *g, Id x, Shape result, Shape axes);
+
 /* For floats, integers in the order -NaN, -inf, ..., -0, 0, ..., inf, NaN. */
 Id total_order_key(Graph *g, Id x);
 
 /* Whether this call of `routine` computes JAX's generator, for which translate_threefry then stands. */
 bool calls_threefry(const Site *s, Func *routine);
 Id translate_threefry(Site *s);
+Id translate_random_bits(Site *s);
+
+/* A custom call that the client has bound, or that xjit does not know. */
+const xj_binding *find_binding(const Site *s, const char *target); /* or NULL */
+Id call_host(Site *s, const char *target);
 
 /* Whether the node is `op` of x and y, in either order. */
 bool node_joins(const Node *node, Op op, Id x, Id y);
