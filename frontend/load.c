@@ -120,7 +120,8 @@ static bool is_stablehlo(const Load *load) {
 static void read_on_own_stack(void *argument) {
     Load *load = argument;
     load->stack_floor = (const char *)__builtin_frame_address(0) - (STACK_BYTES - STACK_RESERVE);
-    (is_stablehlo(load) ? stablehlo_read : xir_read)(load);
+    if (load->bytecode.at) bytecode_print(load);
+    (load->bytecode.at || is_stablehlo(load) ? stablehlo_read : xir_read)(load);
 }
 
 /* Adds the place and the trail of calls to the reader's failure. */
@@ -129,6 +130,10 @@ static _Noreturn void report(const Load *load, xj_status status) {
         fail(status, "%s:%d: error: %s", load->source.name, load->at.line, xj_last_error());
     Text text = {.arena = load->scratch};
     source_report(&text, &load->source, load->at, xj_last_error());
+    for (int i = load->depth; load->origins && i >= 0; i--) {
+        const Origin *origin = &load->origins[i == load->depth ? load->at.line : load->trail[i].line];
+        if (origin->file) fail(status, "%s\n  traced at %s:%d", text.at, origin->file, origin->at.line);
+    }
     for (int i = load->depth - 1; i >= 0; i--) {
         if (!load->trail[i].caller) continue;
         if (i <= TRAIL_END || i >= load->depth - TRAIL_END)
@@ -141,7 +146,7 @@ static _Noreturn void report(const Load *load, xj_status status) {
 }
 
 static void run_reader(Load *load) {
-    load_limit_memory(load->builder, load->source.length);
+    load_limit_memory(load->builder, load->source.length + 4 * load->bytecode.length);
     xj_status status = call_on_new_stack(STACK_BYTES, read_on_own_stack, load);
     arena_limit(load->builder->arena, 0, NULL);
     if (status) report(load, status);
@@ -156,7 +161,7 @@ static void check_length(const char *name, size_t length) {
 
 static void close_file(void *file) { fclose(file); }
 
-/* It may be a pipe. Stops early at a NUL, which no source holds. */
+/* It may be a pipe. Stops early at a NUL, which only bytecode holds. */
 static Text read_file(Load *load, const char *path) {
     FILE *file = fopen(path, "rbe");
     if (!file) fail(XJ_IO_ERROR, "cannot open %s: %s", path, strerror(errno));
@@ -168,7 +173,7 @@ static Text read_file(Load *load, const char *path) {
     for (size_t count; (count = fread(chunk, 1, sizeof chunk, file));) {
         check_length(path, text.length + count);
         text_append(&text, chunk, count);
-        if (memchr(chunk, 0, count)) break;
+        if (memchr(chunk, 0, count) && !is_bytecode(text.at, text.length)) break;
     }
     if (ferror(file)) fail(XJ_IO_ERROR, "cannot read %s: %s", path, strerror(errno));
     return text;
@@ -183,9 +188,10 @@ static void set_source(Load *load, const char *name, const char *text, size_t le
     check_length(name, length);
     if (begins_with(text, length, "\xFF\xFE") || begins_with(text, length, "\xFE\xFF"))
         fail(XJ_INVALID_PROGRAM, "%s is UTF-16; save it as UTF-8", name);
-    if (begins_with(text, length, "ML\xEFR"))
-        fail(XJ_UNSUPPORTED, "%s is MLIR bytecode; save the text that as_text() or mlir_module() gives",
-             name);
+    if (is_bytecode(text, length)) {
+        load->bytecode = (Text){.at = (char *)text, .length = length};
+        length = 0;
+    }
     if (length && memchr(text, 0, length))
         fail(XJ_INVALID_PROGRAM, "%s holds a NUL byte, so it is not .xir or StableHLO text", name);
     size_t mark = begins_with(text, length, "\xEF\xBB\xBF") ? 3 : 0;

@@ -4,10 +4,20 @@
 #include "frontend/library.h"
 #include "frontend/source.h"
 
+/* Where an operation of bytecode was traced from. */
+typedef struct {
+    const char *file; /* NULL if that is not known */
+    Location at;
+    const char *quote;
+    int listed; /* its line in the graph's listing, or 0 */
+} Origin;
+
 typedef struct {
     GraphBuilder *builder;
     Arena *scratch; /* lasts until the graph is built */
     Source source;
+    Text bytecode;         /* if that is what the source was printed from */
+    const Origin *origins; /* then, one for each line */
     xj_load_options options;
     const char *stack_floor; /* recursion must stop above this */
 
@@ -25,6 +35,9 @@ typedef struct {
 /* Sets the place of failures and, for a user's source, of new nodes. */
 static inline void load_point(Load *load, Location at) {
     load->at = at;
+    bool quoted = load->origins && load->options.quote;
+    if (quoted && !load->origins[at.line].listed) return;
+    if (quoted) at = (Location){load->origins[at.line].listed, load->origins[at.line].at.column};
     if (load->source.text) load->builder->ir->at = at;
 }
 
@@ -51,6 +64,12 @@ void load_check_offers(Load *load, const char *const *parameters, int count);
 /* Each adds the program's inputs, nodes and outputs to the builder. */
 void xir_read(Load *load);
 void stablehlo_read(Load *load);
+
+/* Whether a file that begins so is StableHLO's bytecode, or a JAX export that holds some. */
+bool is_bytecode(const char *start, size_t length);
+
+/* Makes the source's text from the bytecode. */
+void bytecode_print(Load *load);
 
 /* Evaluates what stands between the brackets of a .xir call, such as "1, axis=-1". */
 Arguments xir_arguments(GraphBuilder *b, const char *text);

@@ -528,7 +528,8 @@ typedef struct xj_binding {
     void *user;
 } xj_binding;
 
-/* By default, StableHLO is known by a name that ends in .mlir, or by how the text begins. */
+/* By default, StableHLO is known by a name that ends in .mlir, or by how it begins. It may be text,
+ * portable bytecode, or what jax.export serialises. */
 typedef enum xj_language { XJ_LANGUAGE_DEFAULT, XJ_LANGUAGE_XIR, XJ_LANGUAGE_STABLEHLO } xj_language;
 
 typedef struct xj_load_options {
@@ -546,13 +547,20 @@ typedef struct xj_load_options {
 
     const xj_binding *bindings;
     int binding_count;
+
+    /* These two are for bytecode, and may be NULL. `donate` is told of each input whose array the program
+     * would have passed as an output too. `quote` gives a line of a file that the module was traced from, or
+     * NULL if that is a library's; reports then show those lines, in place of the module's. */
+    void (*donate)(int input, int output, void *user);
+    const char *(*quote)(const char *file, int line, void *user);
+    void *user;
 } xj_load_options;
 
 /* Traces a .xir or StableHLO file into a new graph, which the caller frees. StableHLO's inputs are named
  * arg0, arg1, ... and its outputs out0, out1, ... The options may be NULL, and need not outlast the call. */
 xj_status xj_graph_load(const char *path, const xj_load_options *options, xj_graph **graph);
 
-/* Likewise from `length` bytes of source text. */
+/* Likewise from `length` bytes of source text or bytecode. */
 xj_status xj_graph_load_text(const char *text, size_t length, const xj_load_options *options,
                              xj_graph **graph);
 

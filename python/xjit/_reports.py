@@ -1,0 +1,133 @@
+"""The lab's reports, on a file or on a JAX function."""
+import ctypes as c
+import html
+import inspect
+import json
+import linecache
+import os
+import re
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ._arrays import as_array, place_of, share
+from ._library import (POLICIES, BenchOptions, CompareOptions, Handle, InputsOptions, LoadOptions, Quote, check,
+                       compile_options, lib, open_device, parse, pointers)
+from ._programs import Source
+
+Program = str | os.PathLike[str] | Callable[..., Any]
+Choices = str | Sequence[str]
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """Shows as text in a terminal, and with its picture in a notebook."""
+
+    text: str
+    data: dict[str, Any]  # with the keys of the command's --json
+    svg: str | None
+
+    def __repr__(self) -> str:
+        return self.text.rstrip("\n")
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(self.text)}</pre>{self.svg or ''}"
+
+
+def _report(make: Callable[..., int], *arguments: Any) -> Report:
+    report = Handle(lib.xj_report_free, make, *arguments)
+    text, data, svg = (lib.xj_report_text(report, form) for form in range(3))
+    return Report(text.decode(errors="replace"), json.loads(data), svg and svg.decode(errors="replace"))
+
+
+def _trace_jax(function: Callable[..., Any], args: Sequence[Any]) -> tuple[Handle, dict[str, Any]]:
+    """Arrays are the graph's inputs, and all other arguments are constants."""
+    import jax
+
+    leaves, tree = jax.tree.flatten(args)
+    traced = {i: x for i, x in enumerate(leaves) if hasattr(x, "shape") and hasattr(x, "dtype")}
+    arrays = [x if isinstance(x, jax.ShapeDtypeStruct) else jax.numpy.asarray(x) for x in traced.values()]
+
+    def flat(*values: Any) -> Any:
+        return function(*tree.unflatten((dict(enumerate(leaves)) | dict(zip(traced, values))).values()))
+
+    code = jax.export.export(jax.jit(flat, keep_unused=True), platforms=["cpu"])(*arrays).mlir_module_serialized
+    own = getattr(getattr(inspect.unwrap(function), "__code__", None), "co_filename", "<jax>")
+    line = c.c_char_p()
+
+    @Quote
+    def quote(path: bytes, number: int, _user: int) -> int | None:
+        file = os.fsdecode(path)
+        if file != own and (file == __file__ or re.search(r"(site|dist)-packages|/lib/python3", file)):
+            return None
+        line.value = linecache.getline(file, number).encode(errors="replace")
+        return c.cast(line, c.c_void_p).value
+
+    options = LoadOptions(name=os.fsencode(own), quote=quote)
+    graph = Handle(lib.xj_graph_free, lib.xj_graph_load_text, code, c.c_size_t(len(code)), c.byref(options))
+    return graph, {f"arg{i}": as_array(x) for i, x in enumerate(arrays) if isinstance(x, jax.Array)}
+
+
+def _trace(program: Program, args: Sequence[Any], settings: Mapping[str, Any] | None) -> tuple[Handle, dict[str, Any]]:
+    if not callable(program):
+        source = Source(program, settings)
+        arrays = {name: as_array(x) for name, x in source.name_inputs(args, {}).items()}
+        return source.trace(arrays), arrays
+    if settings:
+        raise TypeError("settings are for files: give a JAX function its constants as arguments")
+    return _trace_jax(program, args)
+
+
+def _inputs(arrays: Mapping[str, Any]) -> Handle:
+    inputs = Handle(lib.xj_inputs_free, lib.xj_inputs_new, c.byref(InputsOptions(cast=True, random=True)))
+    for name, x in arrays.items():
+        check(lib.xj_inputs_add_array(inputs, name.encode(), share(x, open_device(place_of(x)))))
+    return inputs
+
+
+def explain(program: Program, *args: Any, device: str | None = None, settings: Mapping[str, Any] | None = None,
+            precision: str | None = None, math: str | None = None, compute: str | None = None,
+            fusion: str | None = None) -> Report:
+    """The kernels of a file or of a JAX function, with their source lines, and why they are not fewer."""
+    options = compile_options(precision, math, compute, fusion)
+    return _report(lib.xj_explain, _trace(program, args, settings)[0], open_device(device), c.byref(options))
+
+
+def bench(program: Program, *args: Any, device: str | None = None, settings: Mapping[str, Any] | None = None,
+          precision: str | None = None, math: str | None = None, compute: str | None = None,
+          fusion: str | None = None, seconds: float = 0.5, kernels: bool = False) -> Report:
+    """Times compiling, the first call and steady calls; with `kernels`, each kernel too.
+
+    Inputs that are not given, or are given as jax.ShapeDtypeStruct, are random.
+    """
+    start = time.perf_counter()
+    graph, arrays = _trace(program, args, settings)
+    trace_ms = (time.perf_counter() - start) * 1e3
+    inputs = _inputs(arrays)
+    options = BenchOptions(compile=c.pointer(compile_options(precision, math, compute, fusion)),
+                           inputs=inputs.pointer, trace_ms=trace_ms, seconds=seconds, kernels=kernels)
+    return _report(lib.xj_bench, graph, open_device(device), c.byref(options))
+
+
+def _listed(choices: Choices) -> Sequence[str]:
+    return choices.split(",") if isinstance(choices, str) else choices
+
+
+def compare(program: Program, *args: Any, device: Choices = (), settings: Mapping[str, Any] | None = None,
+            precision: Choices = (), math: Choices = (), compute: Choices = (), fusion: Choices = (),
+            blame: bool = False, budget: float = 0, seconds: float = 0.1) -> Report:
+    """Time, and error against f64, for each combination of devices and policies.
+
+    `blame` ranks source lines by the error that they cause. `budget` searches for the fastest precisions that
+    keep the relative error within it.
+    """
+    graph, arrays = _trace(program, args, settings)
+    inputs = _inputs(arrays)
+    options = CompareOptions(inputs=inputs.pointer, blame=blame, budget=budget, seconds=seconds)
+    for (name, kind), choices in zip(POLICIES.items(), (precision, math, compute, fusion)):
+        numbers = [parse(kind, choice) for choice in _listed(choices)]
+        setattr(options, f"{name}s", (c.c_int * len(numbers))(*numbers))
+        setattr(options, f"{name}_count", len(numbers))
+    devices = [open_device(name) for name in _listed(device)] or [open_device(None)]
+    return _report(lib.xj_compare, graph, pointers(devices), len(devices), c.byref(options))
