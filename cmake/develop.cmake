@@ -17,7 +17,7 @@ add_programs(bench bench xjit)
 
 if(XJIT_SANITIZE MATCHES fuzzer)
   add_programs(tests/fuzz fuzz "xjit;-fsanitize=fuzzer")
-  add_custom_target(fuzzers DEPENDS fuzz-array_file fuzz-call fuzz-stablehlo fuzz-xir)
+  add_custom_target(fuzzers DEPENDS fuzz-array_file fuzz-bytecode fuzz-call fuzz-stablehlo fuzz-xir)
 endif()
 
 find_library(CMOCKA_LIBRARY cmocka)

@@ -23,7 +23,7 @@ def _as_on_cpu(rule: Rule, ctx: Any, *args: Any, **params: Any) -> Any:
     """JAX emits callbacks only for the platforms that it knows."""
     module, platforms = ctx.module_context, ctx.platforms
     ctx.module_context, ctx.platforms = copy.copy(module), None
-    ctx.module_context.platforms = ("cpu",)
+    ctx.module_context.platforms, ctx.module_context.backend = ("cpu",), None
     ctx.module_context.host_callbacks = Registry(module.add_keepalive)
     try:
         return rule(ctx, *args, **params)
