@@ -35,7 +35,8 @@ static void open_siblings(const char *path) {
 
 const char *find_symbols(void *handle, const LibrarySymbol *symbols) {
     for (const LibrarySymbol *symbol = symbols; symbol->name; symbol++) {
-        void *address = dlsym(handle, symbol->name);
+        /* SciPy's build of OpenBLAS has a prefix on each name. */
+        void *address = dlsym(handle, symbol->name) ?: dlsym(handle, phrase_printf("scipy_%s", symbol->name).at);
         memcpy(symbol->pointer, (void *)&address, sizeof address);
         if (!address && !symbol->optional) return symbol->name;
     }
@@ -68,6 +69,16 @@ static bool try_folders(SharedLibrary *library, const char *root, const char *fo
     return opened;
 }
 
+/* In the Python package, xjit is in site-packages/xjit/lib. */
+static bool try_beside_package(SharedLibrary *library, const char *file) {
+    Dl_info own;
+    const char *package = dladdr(folders, &own) ? strstr(own.dli_fname, "-packages/xjit/") : NULL;
+    if (!package) return false;
+    char root[PATH_MAX];
+    snprintf(root, sizeof root, "%.*s-packages", (int)(package - own.dli_fname), own.dli_fname);
+    return try_folders(library, root, "/nvidia/*/lib", file) || try_folders(library, root, "/scipy.libs", file);
+}
+
 static bool search(SharedLibrary *library, const char *const *files) {
     if (library->global && !find_symbols(RTLD_DEFAULT, library->symbols)) return true;
     const char *named = secure_getenv(library->variable);
@@ -78,6 +89,7 @@ static bool search(SharedLibrary *library, const char *const *files) {
             const char *root = folders[i].variable ? secure_getenv(folders[i].variable) : "";
             if (try_folders(library, root, folders[i].pattern, *files)) return true;
         }
+        if (try_beside_package(library, *files)) return true;
     }
     return false;
 }

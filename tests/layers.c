@@ -18,12 +18,13 @@ TEST(a_folder_includes_only_those_beneath_it) {
                   {"runtime", "base|ir|codegen|runtime"},
                   {"lab", "base|ir|codegen|runtime|lab"},
                   {"cli", "cli"},
+                  {"pjrt", "pjrt"},
                   {"examples", "examples"}};
     need_sources();
     for (int i = 0; i < COUNT_OF(layers); i++) {
         CommandResult strays =
             run_command("cd '%s' && grep -rnE '#include "
-                        "[\"<](\\.\\.|xjit|base|ir|frontend|codegen|runtime|lab|cli|tests)/' %s |"
+                        "[\"<](\\.\\.|xjit|base|ir|frontend|codegen|runtime|lab|cli|pjrt|tests)/' %s |"
                         "grep -vE '#include \"(%s)/'",
                         project_path(""), layers[i].folder, layers[i].allowed);
         assert_string_equal(strays.out, "");
@@ -58,7 +59,7 @@ TEST(a_folder_of_codegen_uses_only_those_beneath_it) {
 TEST(each_source_file_opens_with_a_comment_that_states_its_job) {
     need_sources();
     CommandResult bare =
-        run_command("cd '%s' && find base ir frontend codegen runtime lab cli include tests -name '*.[ch]' |"
+        run_command("cd '%s' && find base ir frontend codegen runtime lab cli pjrt include tests -name '*.[ch]' |"
                     "xargs awk 'FNR == 1 && !/^\\/\\*/ { print FILENAME }'",
                     project_path(""));
     assert_string_equal(bare.out, "");

@@ -21,7 +21,7 @@ void printer_descend(Printer *p) {
 
 enum {
     BOOL = 0,
-    COMPLEX = 1,
+    COMPLEX_OF = 1,
     F32 = 4,
     F64 = 5,
     TENSOR = 20,
@@ -58,8 +58,8 @@ void print_type(Printer *p, Encoded type) {
             int64_t extent = take_signed(c);
             text_printf(&p->text, extent < 0 ? "?x" : "%lldx", (long long)extent);
         }
-    } else if (is(type, TUPLE_OF) || is(type, COMPLEX)) {
-        put(p, is(type, COMPLEX) ? "complex<" : "tuple<");
+    } else if (is(type, TUPLE_OF) || is(type, COMPLEX_OF)) {
+        put(p, is(type, COMPLEX_OF) ? "complex<" : "tuple<");
         if (is(type, TUPLE_OF)) count = take_count(c);
     } else {
         put(p, "!unknown<");

@@ -45,7 +45,7 @@ def control(x):
 
 def products(x):
     return (x @ x, jnp.dot(x, x.T, precision="highest"), jnp.dot(x, -x, precision="BF16_BF16_F32_X3"),
-            jnp.einsum("ab,ab->a", x, x), jnp.linalg.solve(x, x), jnp.linalg.eigh(x, UPLO="U"), jnp.linalg.svd(x))
+            jnp.einsum("ab,ab->a", x, x), jnp.linalg.solve(x, x), *jnp.linalg.eigh(x, UPLO="U"), *jnp.linalg.svd(x))
 
 
 def draws(x):

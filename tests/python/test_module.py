@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import xjit
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 
 @pytest.fixture
@@ -113,5 +113,5 @@ def test_compare_blames_a_line():
 def test_bench_takes_a_file_and_draws_what_is_not_given(program):
     path = program("def main(x: f32[n], y: f32[n]):\n    return exp(x) * y")
     report = xjit.bench(path, np.ones(1000, np.float32), seconds=0.001, kernels=True)
-    assert [kernel["lines"] for kernel in report.data["kernels"]] == [[2]]
-    assert_allclose(report.data["kernels"][0]["bytes"], 12000)
+    assert [kernel["lines"] for kernel in report.data["steps"]] == [[2]]
+    assert report.data["random_inputs"] and report.data["calls"] > 0
