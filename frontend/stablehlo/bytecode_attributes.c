@@ -23,7 +23,7 @@ enum {
     BOOL = 0,
     COMPLEX_OF = 1,
     F32 = 4,
-    F64 = 5,
+    F64 = 5, I64 = 14,
     TENSOR = 20,
     BOUNDED_TENSOR = 21,
     TUPLE_OF = 23,
@@ -112,21 +112,25 @@ static void print_number(Printer *p, Encoded a) {
 
 enum { MAX_LIST = 4 * XJ_MAX_RANK };
 
-/* Reads a short tensor of i64 or bool, which may hold one element for all. Returns their count, or -1. */
-static int read_list(const Bytecode *b, Encoded a, int64_t list[MAX_LIST]) {
-    enum { I64 = 14 };
-    Encoded type = is(a, DENSE) ? take_type(b, &a.fields) : (Encoded){0};
-    if (!is(type, TENSOR)) return -1;
-    int count = 1;
+/* The element type of a tensor, and its size if that is at most MAX_LIST, or else -1. */
+static Encoded element_of(const Bytecode *b, Encoded type, int *count) {
+    *count = is(type, TENSOR) ? 1 : -1;
+    if (*count < 0) return (Encoded){0};
     for (int rank = take_count(&type.fields); rank--;) {
         uint64_t extent = take_signed(&type.fields);
-        if (extent > MAX_LIST || (count *= (int)extent) > MAX_LIST) return -1;
+        if (*count < 0 || extent > MAX_LIST || (*count *= (int)extent) > MAX_LIST) *count = -1;
     }
-    Encoded element = take_type(b, &type.fields);
-    if (!is(element, I64) && !is(element, BOOL)) return -1;
+    return take_type(b, &type.fields);
+}
+
+/* Reads a short tensor of i64 or bool, which may hold one element for all. Returns their count, or -1. */
+static int read_list(const Bytecode *b, Encoded a, int64_t list[MAX_LIST]) {
+    int count;
+    Encoded element = element_of(b, is(a, DENSE) ? take_type(b, &a.fields) : (Encoded){0}, &count);
+    if (count < 0 || !(is(element, I64) || is(element, BOOL))) return -1;
     Cursor data = take_bytes(&a.fields, take_varint(&a.fields));
     int size = bytes_left(data), bits = is(element, I64) ? 64 : size == count ? 8 : 1;
-    bool one_for_all = size == ceil_div(bits, 8) && count * bits > 8 * size;
+    bool one_for_all = size == ceil_div(bits, 8) && (count * bits > 8 * size || !count);
     if (!one_for_all && size != ceil_div((int64_t)count * bits, 8)) bytecode_damaged();
     for (int i = 0; i < count; i++) {
         int bit = one_for_all ? 0 : i * bits;
@@ -136,17 +140,28 @@ static int read_list(const Bytecode *b, Encoded a, int64_t list[MAX_LIST]) {
     return count;
 }
 
-static void print_dense(Printer *p, Encoded a) {
-    Encoded type = take_type(p->b, &a.fields);
-    put(p, "dense<\"0x");
-    for (Cursor data = take_bytes(&a.fields, take_varint(&a.fields)); bytes_left(data);) {
+static void print_hex(Printer *p, Cursor data) {
+    static const char hex[] = "0123456789ABCDEF";
+    for (put(p, "\"0x"); bytes_left(data);) {
         char digits[1025], *next = digits;
         for (; bytes_left(data) && next < digits + sizeof digits - 1; data.at++)
-            *next++ = "0123456789ABCDEF"[*data.at >> 4], *next++ = "0123456789ABCDEF"[*data.at & 15];
+            *next++ = hex[*data.at >> 4], *next++ = hex[*data.at & 15];
         *next = '\0';
         put(p, digits);
     }
-    put(p, "\"> : ");
+    put(p, "\"");
+}
+
+/* Bools are packed in bits, and one byte of equal bits stands for any number of them. */
+static void print_dense(Printer *p, Encoded a) {
+    Encoded type = take_type(p->b, &a.fields);
+    Cursor data = take_bytes(&a.fields, take_varint(&a.fields));
+    put(p, "dense<");
+    if (bytes_left(data) == 1 && *data.at % UINT8_MAX == 0 && is(element_of(p->b, type, &(int){0}), BOOL))
+        put(p, *data.at ? "true" : "false");
+    else
+        print_hex(p, data);
+    put(p, "> : ");
     print_type(p, type);
 }
 

@@ -55,8 +55,8 @@ def _on_host(primitive: Any, ctx: Any, *args: Any, **params: Any) -> Any:
     return mlir.lower_fun(partial(jax.pure_callback, partial(primitive.bind, **params), types))(ctx, *args)
 
 
-def _cpu_rule(primitive: Any) -> Rule:
-    rule: Rule = (mlir._platform_specific_lowerings["cpu"].get(primitive) or mlir._lowerings[primitive]).rule
+def _rule_on(platform: str, primitive: Any) -> Rule:
+    rule: Rule = (mlir._platform_specific_lowerings[platform].get(primitive) or mlir._lowerings[primitive]).rule
     return rule
 
 
@@ -64,14 +64,16 @@ def register() -> None:
     lower = partial(mlir.register_lowering, platform="xjit")
     mlir._platforms_with_donation.append("xjit")
 
-    # xjit reads these LAPACK calls as its own factorisations, on any device.
-    for primitive in (linalg.lu_p, linalg.eigh_p, linalg.svd_p, linalg.geqrf_p, linalg.householder_product_p):
-        lower(primitive, _cpu_rule(primitive))
+    # xjit reads either library's calls as its own factorisations, on any device. LAPACK's rules take a while
+    # to import SciPy, and cuSOLVER's for svd works round limits that xjit does not have.
+    for primitive in linalg.lu_p, linalg.eigh_p, linalg.geqrf_p, linalg.householder_product_p:
+        lower(primitive, _rule_on("cuda", primitive))
+    lower(linalg.svd_p, _rule_on("cpu", linalg.svd_p))
     for primitive in (linalg.eig_p, linalg.schur_p, linalg.hessenberg_p, linalg.tridiagonal_p, linalg.geqp3_p):
         lower(primitive, partial(_on_host, primitive))
     for primitive in (callback.pure_callback_p, callback.io_callback_p, debugging.debug_callback_p,
                       debugging.debug_print_p, checkify.check_p):
-        lower(primitive, partial(_as_on_cpu, _cpu_rule(primitive)))
+        lower(primitive, partial(_as_on_cpu, _rule_on("cpu", primitive)))
     for primitive in (special.lgamma_p, special.digamma_p, special.polygamma_p, special.zeta_p, special.erf_p,
                       special.erfc_p, special.erf_inv_p, special.bessel_i1e_p, lax.nextafter_p, lax.asin_p,
                       lax.acos_p, lax.atan_p, lax.sinh_p, lax.cosh_p, lax.asinh_p, lax.acosh_p, lax.atanh_p):

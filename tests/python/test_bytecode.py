@@ -18,7 +18,7 @@ def command(*words):
 
 
 def constants(x):
-    bools = [np.arange(n) % 3 == 0 for n in (1, 2, 8, 9, 20)] + [np.ones(5, bool), np.ones(30, bool)]
+    bools = [np.arange(n) % 3 == 0 for n in (1, 2, 8, 9, 20)] + [np.ones(5, bool), np.ones(30, bool), np.zeros(30, bool)]
     others = [np.arange(-3, 3).astype(dtype) for dtype in (np.int8, np.uint32, np.float16, jnp.bfloat16)]
     return [jnp.where(x[0, 0] > 0, c, c[::-1]) for c in (*bools, *others, np.zeros((2, 0)))]
 
