@@ -20,7 +20,7 @@ static void print_commands(FILE *stream) {
     fprintf(stream, "usage: xjit COMMAND [FILE] [OPTIONS]\n\n");
     for (int i = 0; i < COUNT_OF(commands); i++)
         fprintf(stream, "  %-8s %-13s %s\n", commands[i].name, commands[i].operand, commands[i].summary);
-    fprintf(stream, "\nFILE is a .xir program or StableHLO text. `xjit COMMAND --help` lists the options.\n");
+    fprintf(stream, "\nFILE is a .xir program or StableHLO. `xjit COMMAND --help` lists the options.\n");
 }
 
 static const Command *find_command(const char *name) {

@@ -200,7 +200,7 @@ Options parse_options(const Command *command, int count, char **arguments) {
         }
     }
     if ((command->bit & PROGRAMS) && !options.operand)
-        exit_usage("`xjit %s` needs a program: a .xir file, or StableHLO text", command->name);
+        exit_usage("`xjit %s` needs a program: a .xir file, or StableHLO", command->name);
     if (options.target && options.device_count) exit_usage("give --device or --target, not both");
     return options;
 }

@@ -211,7 +211,7 @@ TEST(files_that_are_no_source_are_refused) {
                  "UTF-16");
     assert_error(xj_graph_load(temp_file("array.xir", "\x93NUMPY\1\0", 8), NULL, &graph), XJ_INVALID_PROGRAM,
                  "NUL");
-    assert_error(xj_graph_load(temp_file("packed.mlir", "ML\xEFR\0", 5), NULL, &graph), XJ_UNSUPPORTED,
+    assert_error(xj_graph_load(temp_file("packed.mlir", "ML\xEFR\0", 5), NULL, &graph), XJ_INVALID_PROGRAM,
                  "bytecode");
     assert_error(xj_graph_load(NULL, NULL, &graph), XJ_INVALID_ARGUMENT, "NULL");
 }
