@@ -46,7 +46,7 @@ static Error *create(CreateArgs *args) {
         client_free(client);
         return error;
     }
-    read_option(args, "host_function", (void *)&client->host_function);
+    read_option(args, "call_python", (void *)&client->call_python);
     read_option(args, "interruptible", (void *)&client->interruptible);
     client->on_host = strcmp(client->info.platform, "cuda") != 0;
     snprintf(client->version, sizeof client->version, "xjit %d.%d.%d", XJ_VERSION_MAJOR, XJ_VERSION_MINOR,

@@ -35,14 +35,21 @@ static void note_donation(int input, int output, void *user) {
     if (more) (e->donations = more)[e->donation_count++] = (struct Donation){input, output};
 }
 
+/* A signal's handler can end a Python function before its first line. */
+static const char *call_back(const xj_host_call *call, void *user) {
+    const char *reason = "a signal ended it";
+    ((const Client *)user)->call_python(call, &reason);
+    return reason;
+}
+
 static Error *build(Executable *e, List code) {
     const Client *client = e->client;
-    xj_binding callbacks = {"xla_ffi_python_cpu_callback", client->host_function};
+    xj_binding callbacks = {"xla_ffi_python_cpu_callback", call_back, e->client};
     xj_load_options options = {sizeof options,
                                XJ_LANGUAGE_STABLEHLO,
                                "<StableHLO>",
                                .bindings = &callbacks,
-                               .binding_count = callbacks.function != NULL,
+                               .binding_count = client->call_python != NULL,
                                .donate = note_donation,
                                .user = e};
     xj_graph *graph = NULL;

@@ -17,9 +17,10 @@ struct Client {
     char version[32], description[64];
     xj_compile_options policies;
 
-    /* Given as the options "host_function" and "interruptible", by their addresses. Either may be NULL. */
-    xj_host_function host_function; /* runs JAX's callbacks */
-    bool (*interruptible)(void);    /* whether the present handler of SIGINT raises KeyboardInterrupt */
+    /* Options of these names give their addresses; either may be NULL. The first runs one of JAX's callbacks, and
+     * sets why it failed, or NULL. The second tells whether SIGINT would now raise KeyboardInterrupt. */
+    void (*call_python)(const xj_host_call *call, const char **reason);
+    bool (*interruptible)(void);
 };
 
 /* Each file sets the functions that it serves. */

@@ -14,8 +14,9 @@ static Origin read_frame(const Load *load, const Bytecode *b, Encoded frame) {
     if (!line || line > MAX_LINE || column > MAX_LINE) return (Origin){0};
     origin.at = (Location){(int)line, (int)column + 1};
     if (!load->options.quote) return origin;
-    const char *quote = load->options.quote(origin.file, origin.at.line, load->options.user);
-    if (!quote) return (Origin){0};
+    char quote[256] = "";
+    load->options.quote(origin.file, origin.at.line, quote, sizeof quote - 1, load->options.user);
+    if (!*quote) return (Origin){0};
     origin.quote = arena_printf(b->arena, "%.*s", (int)strcspn(quote, "\r\n"), quote);
     return origin;
 }

@@ -42,16 +42,15 @@ def _view(array: HostArray) -> np.ndarray[Any, Any]:
     return np.ndarray(shape, dtype, (c.c_char * size).from_address(array.data) if size else None)
 
 
-@c.CFUNCTYPE(c.c_void_p, c.POINTER(HostCall), c.c_void_p)
-def run(pointer: Any, _user: int) -> int | None:
-    """An xj_host_function."""
+@c.CFUNCTYPE(None, c.POINTER(HostCall), c.POINTER(c.c_char_p))
+def run(pointer: Any, reason: Any) -> None:
+    """The plug-in's `call_python`."""
     try:
         call = pointer.contents
         function = _functions[int(re.findall(rb"index = (\d+)", call.config)[0])]
         values = function(*(_view(x).copy() for x in call.operands[: call.operand_count]))
         for result, value in zip(call.results[: call.result_count], values, strict=True):
             _view(result)[...] = value
+        reason[0] = None
     except BaseException:
-        _thread.reason = c.c_char_p(traceback.format_exc().encode(errors="replace"))
-        return c.cast(_thread.reason, c.c_void_p).value
-    return None
+        reason[0] = _thread.reason = traceback.format_exc().encode(errors="replace")

@@ -54,7 +54,7 @@ class Offer(c.Structure):
                 ("archive", c.c_char_p), ("refusal", c.c_char_p)]
 
 
-Quote = c.CFUNCTYPE(c.c_void_p, c.c_char_p, c.c_int, c.c_void_p)
+Quote = c.CFUNCTYPE(None, c.c_char_p, c.c_int, c.c_void_p, c.c_size_t, c.c_void_p)
 
 
 class LoadOptions(Options):

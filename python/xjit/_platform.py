@@ -39,7 +39,7 @@ def register(platforms: list[str]) -> None:
 
         from . import _callbacks, _lowering
 
-        options: Any = {"host_function": _address(_callbacks.run), "interruptible": _address(_interruptible)}
+        options: Any = {"call_python": _address(_callbacks.run), "interruptible": _address(_interruptible)}
         xla_bridge.register_plugin("xjit", library_path=str(FOLDER / "libxjit-pjrt.so"), options=options)
         _lowering.register()
     except (ImportError, AttributeError, KeyError, TypeError) as error:

@@ -54,15 +54,13 @@ def _trace_jax(function: Callable[..., Any], args: Sequence[Any]) -> tuple[Handl
 
     code = jax.export.export(jax.jit(flat, keep_unused=True), platforms=["cpu"])(*arrays).mlir_module_serialized
     own = getattr(getattr(inspect.unwrap(function), "__code__", None), "co_filename", "<jax>")
-    line = c.c_char_p()
 
     @Quote
-    def quote(path: bytes, number: int, _user: int) -> int | None:
+    def quote(path: bytes, number: int, text: int, size: int, _user: int) -> None:
         file = os.fsdecode(path)
-        if file != own and (file == __file__ or re.search(r"(site|dist)-packages|/lib/python3", file)):
-            return None
-        line.value = linecache.getline(file, number).encode(errors="replace")
-        return c.cast(line, c.c_void_p).value
+        if file == own or not (file == __file__ or re.search(r"(site|dist)-packages|/lib/python3", file)):
+            line = (linecache.getline(file, number) or "...").encode(errors="replace")
+            c.memmove(text, line, min(len(line), size - 1))
 
     options = LoadOptions(name=os.fsencode(own), quote=quote)
     graph = Handle(lib.xj_graph_free, lib.xj_graph_load_text, code, c.c_size_t(len(code)), c.byref(options))

@@ -1,10 +1,10 @@
 /* Fuzzes the reader of StableHLO's bytecode, with and without quoting the lines that it was traced from. */
-#include <string.h>
+#include <stdio.h>
 #include <xjit.h>
 
-static const char *quote(const char *file, int line, void *user) {
+static void quote(const char *file, int line, char *text, size_t size, void *user) {
     (void)user;
-    return line % 3 && strlen(file) ? "  y = f(x)\n" : NULL;
+    if (line % 3) snprintf(text, size, "  y = f(x)  # %s\n", file);
 }
 
 static void donate(int input, int output, void *user) { *(unsigned *)user += (unsigned)input + (unsigned)output; }

@@ -166,6 +166,11 @@ def test_ctrl_c_ends_a_run_even_after_the_handler_is_set_again():
             count_to(1).block_until_ready()
 
 
+def test_ctrl_c_in_a_callback_is_a_keyboard_interrupt():
+    with pytest.raises(KeyboardInterrupt):
+        jax.jit(lambda: io_callback(lambda: signal.raise_signal(signal.SIGINT), None))()
+
+
 def test_ctrl_c_spares_a_run_if_the_user_handles_it():
     signals = []
 
