@@ -45,7 +45,10 @@ xj_status run_interruptibly(const Client *client, xj_program *program, xj_array 
     static _Thread_local int is_main; /* 1, or -1; 0 until it is known */
     if (!is_main) is_main = gettid() == getpid() ? 1 : -1;
     bool watched = is_main > 0 && client->interruptible && !running && watch_for_interrupts(client);
-    if (watched) interrupted = false, running = client->device;
+    if (watched) {
+        interrupted = false;
+        running = client->device;
+    }
     xj_status status =
         xj_run(program, inputs, xj_program_input_count(program), outputs, xj_program_output_count(program));
     if (watched) running = NULL;

@@ -79,6 +79,21 @@ TEST(siblings_and_intermediate_outputs_share_a_kernel) {
                    XJ_FUSION_FULL, 1);
 }
 
+TEST(a_split_sum_is_one_launch_on_a_gpu) {
+    const Plan *plan =
+        plan_for("sm_90", "def main(x: f32[4000000]):\n    return sum(x) / 3\n", XJ_FUSION_FULL);
+    assert_int_equal(count_launches(plan, NULL), 1);
+}
+
+TEST(distances_between_points_are_never_stored) {
+    for (int dimensions = 3; dimensions <= 16; dimensions++)
+        expect_kernels(arena_printf(test_arena(),
+                                    "def main(x: f32[2000, %d]):\n    d = x[:, None] - x\n"
+                                    "    return sum(rsqrt(sum(d * d, axis=2) + 1), axis=1)\n",
+                                    dimensions),
+                       XJ_FUSION_FULL, 1);
+}
+
 TEST(a_stored_reshape_is_no_kernel) {
     expect_kernels("def main(x: f32[6, 8]): return barrier(exp(x).reshape(3, 16)).ravel()", XJ_FUSION_FULL,
                    1);

@@ -38,6 +38,7 @@ TEST_ON_COMPILED(transposed_reads_go_through_tiles) {
 TEST_ON_COMPILED(pads_and_concatenates_read_only_inside_their_operands) {
     CHECK("f32", "pad(exp(x), 3), roll(x, 5, axis=1), concatenate([x * i for i in range(7)], axis=1)",
           {9, 13}, {8, 64});
+    CHECK("f32", "concatenate([x.ravel(), y.ravel()]), pad(x, ((0, 0), (3000, 5001)))", {3, 10001});
     CHECK("i16", "stack([x + i for i in range(40)]), pad(x, ((0, 0), (16, 16)))", {3, 32});
 }
 

@@ -137,6 +137,16 @@ TEST_ON_COMPILED(kernels_that_differ_only_in_a_size_stay_apart) {
     assert_matches_reference(device, source, NULL, 1e-6);
 }
 
+TEST_ON_COMPILED(small_independent_kernels_share_a_launch) {
+    const char *source = "def main(p: f32[9, 700]):\n"
+                         "    parts = [barrier(p[i, :700 - 9 * i]) for i in range(9)]\n"
+                         "    scale = sum([sum(x * x) for x in parts])\n"
+                         "    return [x / scale for x in parts]\n";
+    const Plan *plan = program_plan(compile_graph(device, load_xir(source), NULL));
+    if (device->target.gpu) assert_true(count_steps(plan, 0, plan->steps.count, STEP_LAUNCH) < 9); /* of 27 */
+    assert_matches_reference(device, source, NULL, 1e-6);
+}
+
 TEST_ON_DEVICES(an_output_may_be_any_input) {
     check_in_place(device, "def main(x: f32[70, 70]):\n    return x.T + x\n", (int[]){0});
     check_in_place(device, "def main(x: i32[999], y: i32[999]):\n    return y, x\n", (int[]){0, 1});
