@@ -572,9 +572,10 @@ typedef struct xj_load_options {
     const xj_binding *bindings;
     int binding_count;
 
-    /* These two are for bytecode, and may be NULL. `donate` is told of each input whose array the program would
-     * have passed as an output too. `quote` copies a line of a file that the module was traced from, or leaves
-     * `text` empty if the file is a library's; reports then show those lines, in place of the module's. */
+    /* These two are for bytecode, and may be NULL. `donate` is told of each input whose array the program
+     * would have passed as an output too. `quote` copies a line of a file that the module was traced from, or
+     * leaves `text` empty if the file is a library's; reports then show those lines, in place of the
+     * module's. */
     void (*donate)(int input, int output, void *user);
     void (*quote)(const char *file, int line, char *text, size_t size, void *user);
     void *user;

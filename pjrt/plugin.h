@@ -17,8 +17,8 @@ struct Client {
     char version[32], description[64];
     xj_compile_options policies;
 
-    /* Options of these names give their addresses; either may be NULL. The first runs one of JAX's callbacks, and
-     * sets why it failed, or NULL. The second tells whether SIGINT would now raise KeyboardInterrupt. */
+    /* Options of these names give their addresses; either may be NULL. The first runs one of JAX's callbacks,
+     * and sets why it failed, or NULL. The second tells whether SIGINT would now raise KeyboardInterrupt. */
     void (*call_python)(const xj_host_call *call, const char **reason);
     bool (*interruptible)(void);
 };

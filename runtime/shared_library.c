@@ -36,7 +36,8 @@ static void open_siblings(const char *path) {
 const char *find_symbols(void *handle, const LibrarySymbol *symbols) {
     for (const LibrarySymbol *symbol = symbols; symbol->name; symbol++) {
         /* SciPy's build of OpenBLAS has a prefix on each name. */
-        void *address = dlsym(handle, symbol->name) ?: dlsym(handle, phrase_printf("scipy_%s", symbol->name).at);
+        void *address =
+            dlsym(handle, symbol->name) ?: dlsym(handle, phrase_printf("scipy_%s", symbol->name).at);
         memcpy(symbol->pointer, (void *)&address, sizeof address);
         if (!address && !symbol->optional) return symbol->name;
     }
@@ -76,7 +77,8 @@ static bool try_beside_package(SharedLibrary *library, const char *file) {
     if (!package) return false;
     char root[PATH_MAX];
     snprintf(root, sizeof root, "%.*s-packages", (int)(package - own.dli_fname), own.dli_fname);
-    return try_folders(library, root, "/nvidia/*/lib", file) || try_folders(library, root, "/scipy.libs", file);
+    return try_folders(library, root, "/nvidia/*/lib", file) ||
+           try_folders(library, root, "/scipy.libs", file);
 }
 
 static bool search(SharedLibrary *library, const char *const *files) {

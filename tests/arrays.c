@@ -183,7 +183,7 @@ TEST_ON_DEVICES(every_type_passes_through_dlpack_without_a_copy) {
         assert_true(
             type_equal((Type){xj_array_dtype(third), xj_array_shape(third)}, (Type){dtype, XJ_SHAPE(2, 3)}));
         assert_ptr_equal(xj_array_data(third), data);
-        assert_ok(xj_array_to_host(third, (char[48]){0}, xj_array_bytes(third)));
+        assert_ok(xj_array_to_host(third, (char[96]){0}, xj_array_bytes(third)));
         xj_array_free(third);
     }
 }

@@ -14,7 +14,7 @@ static Wide direction(Wide z) { return z == 0 ? z : z / cabsl(z); }
 static Wide quotient(Wide z) { return z / conjl(z) / 2 + conjl(z) / z / 4; }
 static Wide log_of_next(Wide z) {
     return cabsl(z) < 1e-4L ? z - z * z / 2 + z * z * z / 3 - z * z * z * z / 4
-                            : clogl(CMPLXL(1 + creall(z), cimagl(z)));
+                            : clogl(__builtin_complex(1 + creall(z), cimagl(z)));
 }
 static Wide exp_less_one(Wide z) { return cabsl(z) < 1 ? 2 * cexpl(z / 2) * csinhl(z / 2) : cexpl(z) - 1; }
 
@@ -89,7 +89,7 @@ static void check_functions(xj_device *device, DType dtype) {
         Output *got =
             run_with(device, compile_graph(device, load_xir(source.at), NULL), (const void *[]){input}).at;
         for (int i = 0; i < count; i += 2) {
-            Wide z = CMPLXL(output_at(&given, i), output_at(&given, i + 1)),
+            Wide z = __builtin_complex(output_at(&given, i), output_at(&given, i + 1)),
                  wanted = functions[f].reference(z);
             if (is_near(part, output_at(got, i), creall(wanted), cabsl(wanted)) &&
                 is_near(part, output_at(got, i + 1), cimagl(wanted), cabsl(wanted)))
@@ -164,13 +164,13 @@ TEST_ON_DEVICES(policies_reach_the_parts_of_complex_numbers) {
 static int swap_parts(const void *const *operands, void *const *results, void *user) {
     (void)user;
     float complex z = *(const float complex *)operands[0];
-    *(float complex *)results[0] = CMPLXF(cimagf(z), crealf(z));
+    *(float complex *)results[0] = __builtin_complex(cimagf(z), crealf(z));
     return 0;
 }
 
 TEST_ON_DEVICES(c_builds_with_complex_numbers_and_its_functions_take_them_whole) {
     xj_graph *g = xj_graph_new();
-    xj_value z = xj_constant(g, XJ_C64, XJ_SCALAR_SHAPE, &(float complex){CMPLXF(3, 4)}), swapped, gradient;
+    xj_value z = xj_constant(g, XJ_C64, XJ_SCALAR_SHAPE, &(float complex){3 + 4 * I}), swapped, gradient;
     assert_ok(xj_custom_call(g, "swap", swap_parts, NULL, XJ_VALUES(xj_conj(z)), (xj_dtype[]){XJ_C64},
                              (xj_shape[]){XJ_SCALAR_SHAPE}, &swapped, 1));
     assert_ok(xj_grad(xj_abs(z), XJ_VALUES(z), &gradient));

@@ -187,6 +187,7 @@ static Bytes compile_all_ops(const Target *target, DType type, xj_math math, For
         for (OpClass class = CLASS_EXACT; class <= (is_half(type) ? CLASS_EXACT : CLASS_MATH); class ++) {
             Uses uses = uses_of(type, class);
             FOR_EACH(use, uses) {
+                if (is_f8(type) && use->op != OP_CONVERT) continue; /* a pass has widened those */
                 Val y = emit_elementwise(use->op, args, use->result, math);
                 v_store_masked(v_at(v_buffer(b, OPERANDS + count, y.type, ACCESS_WRITE), at), y, lanes,
                                masks[count % OPERANDS]);

@@ -13,7 +13,7 @@ typedef struct {
 } Case;
 
 static long double complex element(const Output *x, int64_t index) {
-    return CMPLXL(output_at(x, 2 * index), output_at(x, 2 * index + 1));
+    return __builtin_complex(output_at(x, 2 * index), output_at(x, 2 * index + 1));
 }
 
 /* The root mean square error of some of the frequencies, over that of their sizes. */
@@ -25,7 +25,7 @@ static double error_of(Case c, const Output *x, const Output *y, bool inverse) {
         long double complex sum = 0;
         for (int64_t j = 0; j < c.n; j++)
             sum += element(x, at + (j - k) * c.inner) *
-                   cexpl(CMPLXL(0, (inverse ? 2 : -2) * M_PIl * (j * k % c.n) / c.n));
+                   cexpl(I * (inverse ? 2 : -2) * M_PIl * (j * k % c.n) / c.n);
         if (inverse) sum /= c.n;
         squared_error += powl(cabsl(element(y, at) - sum), 2);
         squared_size += powl(cabsl(sum), 2);

@@ -58,10 +58,10 @@ TEST(a_folder_of_codegen_uses_only_those_beneath_it) {
 
 TEST(each_source_file_opens_with_a_comment_that_states_its_job) {
     need_sources();
-    CommandResult bare =
-        run_command("cd '%s' && find base ir frontend codegen runtime lab cli pjrt include tests -name '*.[ch]' |"
-                    "xargs awk 'FNR == 1 && !/^\\/\\*/ { print FILENAME }'",
-                    project_path(""));
+    CommandResult bare = run_command(
+        "cd '%s' && find base ir frontend codegen runtime lab cli pjrt include tests -name '*.[ch]' |"
+        "xargs awk 'FNR == 1 && !/^\\/\\*/ { print FILENAME }'",
+        project_path(""));
     assert_string_equal(bare.out, "");
     assert_int_equal(bare.status, 0);
 }

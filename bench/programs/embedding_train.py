@@ -20,7 +20,8 @@ class Model(nn.Module):
     def __call__(self, ids: Array) -> Array:
         vectors = nn.Embed(self.rows, 32)(ids)
         products = jnp.einsum("bid,bjd->bij", vectors, vectors)
-        pairs = products[:, *np.triu_indices(FIELDS, 1)]
+        above, beside = np.triu_indices(FIELDS, 1)
+        pairs = products[:, above, beside]
         x = jnp.concatenate([vectors.mean(1), pairs], 1)
         for width in (256, 128):
             x = nn.silu(nn.Dense(width)(x))

@@ -283,10 +283,10 @@ static const char *target_of(const Site *s, const char *attribute) {
 /* jax.export wraps CHLO operations as composites, in which some lose their regions or dimension numbers. */
 static Id composite(Site *s) {
     const char *name = target_of(s, find_word(s->op, "name") ? "name" : "decomposition");
-    const Translation *row =
-        strncmp(name, "chlo.", 5) || word_is((Word){name, (int)strlen(name)}, "chlo.scan|chlo.ragged_dot")
-            ? NULL
-            : find_translation(name);
+    const Translation *row = strncmp(name, "chlo.", 5) != 0 ||
+                                     word_is((Word){name, (int)strlen(name)}, "chlo.scan|chlo.ragged_dot")
+                                 ? NULL
+                                 : find_translation(name);
     return row ? translate(s, row) : call_named(s, attribute_name(s->arena, s->op, "decomposition"));
 }
 

@@ -33,14 +33,14 @@ static struct {
 #define NEEDED(name, parameters) {#name, (void *)&api.name, false},
 #define OPTIONAL(name, parameters) {#name, (void *)&api.name, true},
 #define VARIANT(symbol, field) {symbol, (void *)&api.field, false},
-#define ALL_FOUR(prefix, name, parameters)                                  \
-    VARIANT(#prefix "S" #name, name[0])                                     \
-    VARIANT(#prefix "D" #name, name[1]) VARIANT(#prefix "C" #name, name[2]) \
-        VARIANT(#prefix "Z" #name, name[3])
-#define EIGH_FOUR(name, parameters)                                                         \
-    VARIANT("cusolverDnSsy" #name, sy##name[0])                                             \
-    VARIANT("cusolverDnDsy" #name, sy##name[1]) VARIANT("cusolverDnChe" #name, sy##name[2]) \
-        VARIANT("cusolverDnZhe" #name, sy##name[3])
+#define ALL_FOUR(prefix, name, parameters) \
+    VARIANT(#prefix "S" #name, name[0])    \
+    VARIANT(#prefix "D" #name, name[1])    \
+    VARIANT(#prefix "C" #name, name[2]) VARIANT(#prefix "Z" #name, name[3])
+#define EIGH_FOUR(name, parameters)             \
+    VARIANT("cusolverDnSsy" #name, sy##name[0]) \
+    VARIANT("cusolverDnDsy" #name, sy##name[1]) \
+    VARIANT("cusolverDnChe" #name, sy##name[2]) VARIANT("cusolverDnZhe" #name, sy##name[3])
 static const LibrarySymbol symbols[] = {CUSOLVER_FUNCTIONS(NEEDED) CUSOLVER_NEWER_FUNCTIONS(
     OPTIONAL) CUSOLVER_ROUTINES(ALL_FOUR, void, void) CUSOLVER_EIGH_ROUTINES(EIGH_FOUR, void, void){0}};
 

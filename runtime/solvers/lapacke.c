@@ -91,8 +91,9 @@ static xj_status open_lapacke(void) {
     pthread_mutex_lock(&usage.lock);
     xj_status status = library.tried ? XJ_OK : check_room();
     if (!status)
-        status = shared_library_open(&library, (const char *[]){"liblapacke.so.3", "libopenblas.so.0", "libscipy_openblas-*.so", NULL},
-                                     "install it (on Debian, liblapacke and libopenblas0)");
+        status = shared_library_open(
+            &library, (const char *[]){"liblapacke.so.3", "libopenblas.so.0", "libscipy_openblas-*.so", NULL},
+            "install it (on Debian, liblapacke and libopenblas0)");
     if (!status && usage.generation != process_generation()) {
         usage.generation = process_generation();
         usage.has_wide_integers = has_wide_integers();
