@@ -5,6 +5,7 @@
 #pragma once
 
 #include "frontend/builder.h"
+#include "ir/windows.h"
 
 /* ---- The tables ---- */
 
@@ -144,12 +145,6 @@ Object array_rescaling(GraphBuilder *b, Object x, Shape axes);
 typedef Object (*Formula)(GraphBuilder *b, const Object *args);
 Object array_if_any(GraphBuilder *b, Object test, Formula rare, Formula usual, const Object *args);
 
-/* `count` copies along an axis: of each element, or of all. */
-Id repeat_along(Graph *g, Id x, int axis, int64_t count, bool each);
-
-/* Spaces x's elements along an axis, and adds `low` and `high` more around them, or removes so many. */
-Id pad_along(Graph *g, Id x, Id fill, int axis, int64_t low, int64_t high, int64_t spacing);
-
 /* Element i along `axis` is x's element at indices[.., i, ..], which is clamped and never counted from the
  * end. The other axes of the two are equal. */
 Id gather_along(Graph *g, Id x, Id indices, int axis);
@@ -167,6 +162,9 @@ typedef struct {
     DType dtype;                   /* of the result: by default, the operands' */
 } DotAxes;
 
+/* The type in which a product takes operands of type `own`, so as to give `result`. */
+DType operand_dtype(DType own, DType result);
+
 /* The result has the batch axes, then the left's other axes, then the right's. */
 Id dot_general(Graph *g, Id left, Id right, const DotAxes *axes);
 
@@ -174,17 +172,6 @@ BODY(contract_einsum);
 
 /* Enters the scope of a `precision=` argument, which may be None, as builder_enter_policy does. */
 Policy enter_precision(GraphBuilder *b, Object precision);
-
-/* A sliding window. Each list has an entry for each axis that it slides over; an empty one means the
- * default: 1, or 0 for padding, which may be negative. */
-typedef struct {
-    Shape sizes, strides, low, high;
-    Shape base_dilations, dilations; /* the spacing of the operand's elements, and of the window's */
-} Window;
-
-/* Every place of a window over the last axes of x[B.., D..], as a view [B.., places.., sizes..] that is
- * padded with the scalar `fill`. A windowed reduction is a reduce over its last axes. */
-Id window_view(Graph *g, Id x, Id fill, const Window *window);
 
 /* Convolves x[N, C, D..] with kernel[O, C / feature_groups, sizes..], giving [N / batch_groups, O, places..]
  * in `dtype` (by default, the operands'). The window's sizes are the kernel's. */

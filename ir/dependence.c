@@ -3,7 +3,7 @@
 
 static bool stops_derivatives(Op op) {
     return op == OP_STOP_GRADIENT || op == OP_BITCAST || op == OP_SIGN || op == OP_FLOOR || op == OP_CEIL ||
-           op == OP_ROUND || op == OP_TRUNC;
+           op == OP_ROUND || op == OP_TRUNC || op == OP_ROUND_TF32;
 }
 
 bool **memo_slot(Memo *memo, Subgraph sub, const bool *marks, int count) {

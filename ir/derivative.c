@@ -140,7 +140,7 @@ static Id single_jvp(Graph *g, Id id, const Id *tangents) {
     for (int i = 0; i < node->arg_count; i++) {
         if (!tangents[i]) continue;
         Id term =
-            node->op == OP_DOT
+            op_class(node->op) == CLASS_DOT
                 ? add_like(g, node, (Id[]){i ? node->args[0] : tangents[0], i ? tangents[1] : node->args[1]})
                 : times_partial(g, id, i, tangents[i]);
         sum = add_changes(g, sum, ir_convert(g, term, node->dtype));
@@ -222,6 +222,28 @@ static Id dot_transpose(Graph *g, const Node *node, int operand, Id change) {
     return ir_convert(g, product, dtype_of(g, node->args[0]));
 }
 
+/* Solves start + spacing d = step p + dilation k for the operand's own coordinate. */
+static Id convolution_transpose(Graph *g, const Node *node, int operand, Id change) {
+    const Attrs *given = node->attrs;
+    Type own = type_of(g, node->args[operand]);
+    Attrs attrs = *given;
+    attrs.shape = shape_range(&own.shape, 3, own.shape.rank);
+    Id other = ir_move_axis(g, ir_convert(g, node->args[1 - operand], node->dtype), 1, 2);
+    if (operand == 1) {
+        attrs.steps = given->dilations;
+        attrs.dilations = given->steps;
+        Id product = graph_add(g, OP_CONVOLUTION, (Id[]){other, ir_move_axis(g, change, 1, 2)}, 2, &attrs);
+        return ir_convert(g, ir_move_axis(g, product, 1, 2), own.dtype);
+    }
+    attrs.steps = given->spacings;
+    attrs.spacings = given->steps;
+    for (int i = 0; i < attrs.shape.rank; i++)
+        attrs.starts.dims[i] =
+            (shape_of(g, other)->dims[3 + i] - 1) * given->dilations.dims[i] - given->starts.dims[i];
+    Id args[] = {change, ir_flip(g, other, axes_between(3, own.shape.rank))};
+    return ir_convert(g, graph_add(g, OP_CONVOLUTION, args, 2, &attrs), own.dtype);
+}
+
 /* Every rank's result holds this rank's row, so that row collects from them all. */
 static Id all_gather_transpose(Graph *g, const Node *node, Id change) {
     Id rank = graph_add(g, OP_RANK, NULL, 0, NULL);
@@ -253,6 +275,7 @@ static Id transpose_of(Graph *g, Id id, int operand, Id change) {
     case OP_REDUCE: return unreduce(g, node, change);
     case OP_CUMULATIVE: return ir_cumulative(g, change, COMBINE_SUM, attrs->axis, !attrs->reverse);
     case OP_DOT: return dot_transpose(g, node, operand, change);
+    case OP_CONVOLUTION: return convolution_transpose(g, node, operand, change);
     case OP_ALL_GATHER: return all_gather_transpose(g, node, change);
     case OP_BARRIER: return ir_op(g, OP_BARRIER, change);
     default: return times_partial(g, id, operand, change);
@@ -290,7 +313,7 @@ void node_vjp(Graph *g, Id id, const Id *result_cotangents, const bool *wanted, 
         linalg_solve_vjp(g, id, result_cotangents[0], wanted, cotangents);
         return;
     }
-    if (!is_linear(node) && !is_elementwise(node->op) && node->op != OP_DOT) {
+    if (!is_linear(node) && !is_elementwise(node->op) && op_class(node->op) != CLASS_DOT) {
         vjp_through_jvp(g, id, result_cotangents, wanted, cotangents);
         return;
     }

@@ -1,6 +1,7 @@
 /* What each elementwise op gives for one element: the reference for the kernels, and the constant folder. */
 #include "ir/interpret.h"
 
+#include <float.h>
 #include <math.h>
 
 /* Halley's iteration. Beyond a half it solves for erfc, which keeps the digits of 1 - y. */
@@ -51,6 +52,10 @@ static double real_result(Op op, DType dtype, double x, double y, double z) {
     case OP_CEIL: return ceil(x);
     case OP_ROUND: return roundeven(x);
     case OP_TRUNC: return trunc(x);
+    case OP_ROUND_TF32: {
+        double ulp = ldexp(1, MAX(ilogbf((float)x), FLT_MIN_EXP - 1) - TF32_FRACTION_BITS);
+        return (float)(isfinite((float)x) ? roundeven((float)x / ulp) * ulp : x);
+    }
     case OP_SQRT: return sqrt(x);
     case OP_ADD: return x + y;
     case OP_SUB: return x - y;

@@ -30,6 +30,7 @@ static const uint32_t attrs_taken[OP_COUNT] = {
     [OP_ARGSORT] = A(length) | A(reverse),
     [OP_FFT] = A(axis) | A(reverse),
     [OP_DOT] = A(dtype),
+    [OP_CONVOLUTION] = A(dtype) | A(shape) | A(starts) | A(steps) | A(dilations) | A(spacings),
     [OP_SCAN] = A(carries) | A(scanned) | A(length) | A(reverse) | A(body),
     [OP_WHILE] = A(carries) | A(test) | A(body),
     [OP_COND] = A(body) | A(otherwise),

@@ -31,6 +31,8 @@ enum {
     ANY = BOOLS | NUMBERS,
 };
 
+enum { TF32_FRACTION_BITS = 10 };
+
 static inline int dtype_set(DType t) {
     return is_complex(t) ? COMPLEX : is_float(t) ? FLOATS : is_integer(t) ? INTS : BOOLS;
 }
@@ -51,6 +53,7 @@ static inline int dtype_set(DType t) {
     X(CEIL,       "ceil",       1, FLOATS,  EXACT, 1)                                                        \
     X(ROUND,      "round",      1, FLOATS,  EXACT, 1) /* halves go to even */                                \
     X(TRUNC,      "trunc",      1, FLOATS,  EXACT, 1)                                                        \
+    X(ROUND_TF32, "round_tf32", 1, FLOATS,  EXACT, 1) /* as an f32, to 11 bits; halves go to even */         \
     X(SQRT,       "sqrt",       1, INEXACT, EXACT, 8)                                                        \
     X(NOT,        "invert",     1, LOGICAL, EXACT, 1)                                                        \
     X(ADD,        "add",        2, NUMBERS, EXACT, 1)                                                        \
@@ -130,6 +133,10 @@ static inline int dtype_set(DType t) {
     X(FFT,        "fft",        1, COMPLEX, ORDERED, 1)                                                      \
     /* (a[B.., M, K], b[B.., K, N]) of one type; dtype: that type or its accumulator's */                    \
     X(DOT,        "dot",        2, NUMBERS, DOT,   2)                                                        \
+    /* (x[G, N, C, D..], w[G, O, C, K..]); dtype as for dot; shape P.., and a start, a step, a dilation and  \
+     * a spacing for each. result[g, n, o, p..] sums x[g, n, c, d..] w[g, o, c, k..] wherever               \
+     * start + spacing d = step p + dilation k. It is a primitive only so that its derivatives are too. */  \
+    X(CONVOLUTION, "convolution", 2, NUMBERS, DOT, 2)                                                        \
     /* (carries.., xs.., constants..); carries, scanned: how many of the first two; length, reverse;         \
      * body: (carries.., rows of xs.., constants..) -> (carries.., ys..). Gives (carries.., stacked ys..) */ \
     X(SCAN,       "scan",      -1, ANY,     CONTROL, 0)                                                      \
@@ -176,6 +183,7 @@ static inline int dtype_set(DType t) {
 #define ATTRS(X)                                                                                             \
     X(DType, dtype) X(Combine, combine)                                                                      \
     X(Shape, shape) X(Shape, axes) X(Shape, starts) X(Shape, steps) X(Shape, sizes)                          \
+    X(Shape, dilations) X(Shape, spacings)                                                                   \
     X(int, axis) X(int, index) X(int, batch) X(int, carries) X(int, scanned) X(int64_t, length)              \
     X(bool, reverse) X(bool, lower) X(bool, unit_diagonal) X(bool, complete) X(bool, vectors)                \
     X(Subgraph, body) X(Subgraph, test) X(Subgraph, otherwise) X(Data, data) X(Custom, custom)

@@ -3,6 +3,7 @@
 #include "ir/typing.h"
 
 #include "ir/linalg.h"
+#include "ir/windows.h"
 
 #include <inttypes.h>
 
@@ -302,20 +303,43 @@ static Type argsort_type(const NewNode *d) {
     return checked_type(XJ_I32, shape);
 }
 
+static DType product_dtype(const NewNode *d) {
+    DType own = operand(d, 0).dtype;
+    need_same_dtype(d, 0, 1);
+    NEED(d, d->attrs->dtype == own || d->attrs->dtype == accumulator_dtype(own),
+         "of %s needs that dtype or its accumulator's", xj_dtype_name(own));
+    return d->attrs->dtype;
+}
+
 static Type dot_type(const NewNode *d) {
     Type a = operand(d, 0), b = operand(d, 1);
     int rank = a.shape.rank;
-    need_same_dtype(d, 0, 1);
+    DType dtype = product_dtype(d);
     Shape batches = shape_range(&a.shape, 0, rank - 2);
     NEED(d, rank >= 2 && b.shape.rank == rank && starts_with(&b.shape, &batches),
          "needs matrices with equal batch axes, not %s and %s", text_of(a).at, text_of(b).at);
     NEED(d, a.shape.dims[rank - 1] == b.shape.dims[rank - 2],
          "cannot multiply %s by %s: %" PRId64 " is not %" PRId64, text_of(a).at, text_of(b).at,
          a.shape.dims[rank - 1], b.shape.dims[rank - 2]);
-    NEED(d, d->attrs->dtype == a.dtype || d->attrs->dtype == accumulator_dtype(a.dtype),
-         "of %s needs that dtype or its accumulator's", xj_dtype_name(a.dtype));
     a.shape.dims[rank - 1] = b.shape.dims[rank - 1];
-    return checked_type(d->attrs->dtype, a.shape);
+    return checked_type(dtype, a.shape);
+}
+
+static Type convolution_type(const NewNode *d) {
+    const Attrs *a = d->attrs;
+    Shape x = operand(d, 0).shape, w = operand(d, 1).shape;
+    int rank = a->shape.rank;
+    NEED(d, x.rank == 3 + rank && w.rank == x.rank && x.dims[0] == w.dims[0] && x.dims[2] == w.dims[2],
+         "over %d axes cannot take %s and %s", rank, operand_text(d, 0).at, operand_text(d, 1).at);
+    NEED(d,
+         a->starts.rank == rank && a->steps.rank == rank && a->dilations.rank == rank &&
+             a->spacings.rank == rank,
+         "needs a start, a step, a dilation and a spacing for each of %d axes", rank);
+    Window window = window_in_full((Window){shape_range(&w, 3, w.rank), a->steps, a->starts,
+                                            .base_dilations = a->spacings, .dilations = a->dilations});
+    for (int i = 0; i < rank; i++)
+        NEED(d, (__int128)window.sizes.dims[i] * a->dilations.dims[i] <= MAX_SPACING, "reaches too far");
+    return checked_type(product_dtype(d), shape_join(XJ_SHAPE(x.dims[0], x.dims[1], w.dims[1]), a->shape));
 }
 
 /* ---- Ops with several results ---- */
@@ -412,6 +436,7 @@ Type node_type(const Graph *g, Op op, const Id *args, int count, const Attrs *at
     case OP_ARGSORT: return argsort_type(d);
     case OP_FFT: need_axis(d, attrs->axis, operand(d, 0)); return operand(d, 0);
     case OP_DOT: return dot_type(d);
+    case OP_CONVOLUTION: return convolution_type(d);
     case OP_REINTERPRET: return reinterpret_type(d);
     case OP_ON_GPU: return (Type){.dtype = XJ_BOOL};
     case OP_RANK: return (Type){.dtype = XJ_I32};

@@ -34,18 +34,19 @@ static Id select_rows(Graph *g, Id choice, Id yes, Id no) {
 
 /* ---- Ops with no sub-graph ---- */
 
-/* Where the batch meets one shared matrix, it joins the rows or columns of the other operand: one large
- * product or solve, not many small ones. */
-static Id batch_within_matrix(Batcher *b, Batched n, int operand) {
+/* Joins the batch to an axis of each mapped operand, and takes it out of one of the result's. Where it meets
+ * a shared matrix, that gives one large product or solve, not many small ones. */
+static Id batch_within(Batcher *b, Batched n, int operand_axis, int result_axis) {
     Graph *g = b->g;
-    Shape merged = row_of(type_of(g, n.args[operand])).shape;
-    int axis = merged.rank - 2 + operand;
-    merged.dims[axis] *= b->size;
-    n.args[operand] = ir_reshape(g, ir_move_axis(g, n.args[operand], 0, axis), merged);
+    for (int i = 0; i < 2; i++) {
+        if (!n.mapped[i]) continue;
+        Shape merged = row_of(type_of(g, n.args[i])).shape;
+        merged.dims[operand_axis] *= b->size;
+        n.args[i] = ir_reshape(g, ir_move_axis(g, n.args[i], 0, operand_axis), merged);
+    }
     Id result = graph_add(g, n.node->op, n.args, 2, n.node->attrs);
-
-    Shape split = with_axis(n.node->shape, axis, b->size);
-    return ir_move_axis(g, ir_reshape(g, result, split), axis, 0);
+    return ir_move_axis(g, ir_reshape(g, result, with_axis(n.node->shape, result_axis, b->size)), result_axis,
+                        0);
 }
 
 /* A pad whose fill differs across the batch. */
@@ -87,9 +88,12 @@ static Id batch_plain(Batcher *b, Batched n) {
     Graph *g = b->g;
     Op op = n.node->op;
     if (op == OP_CUSTOM_CALL) return batch_by_loop(b, n);
+    int last = n.node->shape->rank - 1;
     if ((op == OP_DOT || op == OP_SOLVE || op == OP_TRIANGULAR_SOLVE) && !n.mapped[0])
-        return batch_within_matrix(b, n, 1);
-    if (op == OP_DOT && !n.mapped[1]) return batch_within_matrix(b, n, 0);
+        return batch_within(b, n, last, last);
+    if (op == OP_DOT && !n.mapped[1]) return batch_within(b, n, last - 1, last - 1);
+    if (op == OP_CONVOLUTION)
+        return n.mapped[0] && n.mapped[1] ? batch_within(b, n, 0, 0) : batch_within(b, n, 1, 1 + n.mapped[1]);
     for (int i = 0; i < n.node->arg_count; i++)
         if (!stays_unmapped(n, i)) n.args[i] = as_mapped(g, n.args[i], n.mapped[i], b->size);
 

@@ -13,7 +13,7 @@ static bool computes_in_f32(const Graph *g, const Node *node) {
 }
 
 static bool is_open_dot(const Graph *g, const Node *node) {
-    return node->op == OP_DOT && dtype_of(g, node->args[0]) == XJ_F32 && !node->policy.precision;
+    return op_class(node->op) == CLASS_DOT && dtype_of(g, node->args[0]) == XJ_F32 && !node->policy.precision;
 }
 
 static void find_sites(Arena *arena, const Graph *g, bool dots, Sites *sites) {
@@ -30,8 +30,10 @@ static void find_sites(Arena *arena, const Graph *g, bool dots, Sites *sites) {
         if (at == sites->count)
             PUSH(arena, *sites, (Site){{node->at.line, dots ? node->at.column : 0}, node, id});
         if (!dots) continue;
-        const Shape *left = shape_of(g, node->args[0]);
-        sites->at[at].flops += 2.0 * (double)shape_size(node->shape) * (double)left->dims[left->rank - 1];
+        const Shape *right = shape_of(g, node->args[1]);
+        Shape terms =
+            node->op == OP_DOT ? XJ_SHAPE(right->dims[right->rank - 2]) : shape_range(right, 2, right->rank);
+        sites->at[at].flops += 2.0 * (double)shape_size(node->shape) * (double)shape_size(&terms);
     }
 }
 

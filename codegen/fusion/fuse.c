@@ -28,7 +28,7 @@ typedef struct {
 // clang-format off
 static const CutRule
     OUTPUT = {"boundary", "it is an output, so it is stored"},
-    BARRIER = {"barrier", "the program asks for it to be stored"},
+    BARRIER = {"barrier", "the program, or a convolution of it, asks for it to be stored"},
     BOUNDARY = {"boundary", "its user takes this operand from memory"},
     IN_PLACE = {"in place", "the array that it reads is about to be updated in place, and would otherwise have to be copied"},
     POLICY = {"policy", "the fusion level keeps these two apart"},
@@ -42,8 +42,10 @@ static const CutRule
 
 static int64_t size_of(const Fuser *f, Id id) { return shape_size(shape_of(f->graph, id)); }
 
+/* A product's rounding counts as one: it is free where the product reads its operand. */
 static bool is_plain_view(Op op) {
-    return op == OP_BROADCAST || op == OP_RESHAPE || op == OP_TRANSPOSE || op == OP_SLICE;
+    return op == OP_BROADCAST || op == OP_RESHAPE || op == OP_TRANSPOSE || op == OP_SLICE ||
+           op == OP_ROUND_TF32;
 }
 
 /* Whether it is the gather that puts an argsort's operand in order, and that argsort's only user. */

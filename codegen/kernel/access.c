@@ -201,6 +201,16 @@ Val scope_load(Scope *s, const Value *load) {
     return gather(s, array, load->args[0], offsets_value(s, at));
 }
 
+Val scope_load_if(Scope *s, const Value *load, Val test) {
+    Offsets at = scope_offsets(s, load->args[0]);
+    int lanes = at.stride ? s->lanes : 1;
+    if (val_exists(at.rest) || at.stride > 1 || at.stride < 0 || test.lanes > 1 || at.multiple % lanes ||
+        load->number % lanes)
+        return NO_VAL;
+    Val array = v_buffer(s->b, load->buffer, load->dtype, ACCESS_READ);
+    return v_load_masked(v_at(array, clamp(at.base, load->number - lanes)), lanes, lanes, test);
+}
+
 /* Before AVX-512 a masked store is slow, so the usual whole vector goes round it. */
 static void store_contiguous(const Scope *s, Val pointer, Val x, int aligned, Val only) {
     const Scope *lanes = lane_scope(s);

@@ -39,6 +39,9 @@ Kernel *split_axes(Kernel *k);
 /* Writes out each position along a row axis as stores of its own, which then share what they can. */
 Kernel *unroll_axis(const Kernel *k, int axis);
 
+/* Likewise for every axis but some of the rows, so that no loop is left. */
+Kernel *unroll_all_but(const Kernel *k, AxisSet kept);
+
 /* `axis`, after those of `among` that every index uses together with it, as if they were one. */
 AxisList run_ending_at(const Kernel *k, int axis, AxisSet among);
 

@@ -152,6 +152,10 @@ Ref value_choice(Kernel *k, Ref test, Ref yes, Ref no) {
     const Value *known = value_at(k, test);
     if (known->kind == VALUE_CONSTANT) return known->number ? yes : no;
     if (yes == no) return yes;
+    const Value *inner = value_at(k, yes);
+    if (inner->kind == VALUE_CHOICE && inner->args[2] == no)
+        return value_choice(k, value_op(k, OP_AND, XJ_BOOL, XJ_MATH_DEFAULT, (Ref[]){inner->args[0], test}),
+                            inner->args[1], no);
     return kernel_add(
         k, (Value){VALUE_CHOICE, value_at(k, yes)->dtype, .count = 3, .args = (Ref[]){test, yes, no}});
 }

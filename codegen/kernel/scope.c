@@ -80,13 +80,26 @@ static Val emit_within(Scope *s, const Value *v) {
     return v_lt(v_bitcast(position, unsigned_like(position.type)), v->number);
 }
 
-static bool branches(const Value *v) {
-    return v->kind == VALUE_CHOICE && v->cost >= MIN_BRANCH && v->cost <= MAX_BRANCH;
+/* Whether a choice is between a load and a constant. */
+static bool only_pads(const Kernel *k, const Value *choice) {
+    const Value *yes = value_at(k, choice->args[1]);
+    if (yes->op == OP_CONVERT) yes = value_at(k, yes->args[0]);
+    return yes->kind == VALUE_LOAD && value_at(k, choice->args[2])->kind == VALUE_CONSTANT;
+}
+
+static bool branches(const Kernel *k, const Value *v) {
+    return v->kind == VALUE_CHOICE && v->cost >= MIN_BRANCH && v->cost <= MAX_BRANCH && !only_pads(k, v);
 }
 
 static Val emit_choice(Scope *s, const Value *v) {
     Val test = scope_value(s, v->args[0]);
-    if (!branches(v)) {
+    const Value *load = value_at(s->kernel, v->args[1]);
+    if (builder_target(s->b)->gpu && load->kind == VALUE_LOAD && only_pads(s->kernel, v) &&
+        !value_at(s->kernel, v->args[2])->number && !val_exists(lookup(s, v->args[1]))) {
+        Val x = scope_load_if(s, load, test);
+        if (val_exists(x)) return x;
+    }
+    if (!branches(s->kernel, v)) {
         Val yes = scope_value(s, v->args[1]), no = scope_value(s, v->args[2]);
         return v_select(test, yes, no);
     }
@@ -127,7 +140,7 @@ Val scope_value(Scope *s, Ref ref) {
 
 static void emit_early(Scope *s, Ref ref, bool only_loads, bool *seen) {
     const Value *v = value_at(s->kernel, ref);
-    if (seen[ref] || val_exists(lookup(s, ref)) || (only_loads && branches(v))) return;
+    if (seen[ref] || val_exists(lookup(s, ref)) || (only_loads && branches(s->kernel, v))) return;
     seen[ref] = true;
     if (only_loads ? v->kind != VALUE_LOAD : (v->axes & ~s->bound) != 0) {
         for (int i = 0; i < v->count; i++) emit_early(s, v->args[i], only_loads, seen);

@@ -9,6 +9,8 @@
 enum {
     MAX_UNROLLED_MAP = 300, /* costs, after unrolling */
     MAX_UNROLLED_LOOP = 600,
+    MAX_UNROLLED_WINDOW = 1200,
+    MAX_TAPS = 49,
     MAX_LOOP = 1 << 16,      /* steps of one thread */
     WORTH_STAGING = 1 << 15, /* elements */
     WORTH_JOINING = 1 << 20, /* elements: fewer would leave a GPU short of threads */
@@ -75,9 +77,27 @@ static LaneDirection choose_direction(const Target *t, const Kernel *k) {
     return d;
 }
 
+/* Whether an access loads windows that overlap, and neighbouring rows read neighbouring elements. */
+static bool loads_windows(const Kernel *k, const Access *access) {
+    AxisSet axes = axes_of(k, access->index);
+    if (!access->load || !k->rows || !(axes & ~k->rows)) return false;
+    int64_t stride = llabs(index_stride(k, access->index, last_axis(k->rows)));
+    return stride && stride <= SHORT_AXIS && kernel_size(k, axes) / 2 >= value_at(k, access->load)->number;
+}
+
+/* Whether a row axis runs along a window, as in the gradient of a depthwise kernel. */
+static bool is_tap(const Kernel *k, int axis) {
+    Accesses accesses = kernel_accesses(k);
+    FOR_EACH(access, accesses)
+        if (axes_of(k, access->index) & axis_bit(axis) && loads_windows(k, access))
+            return k->extents[axis] * k->extents[axis] <= MAX_TAPS;
+    return false;
+}
+
 /* Whether the positions along a short row axis share work or cache lines in the loops. */
 static bool is_worth_unrolling(const Kernel *k, int axis) {
     int64_t extent = k->extents[axis];
+    if (is_tap(k, axis)) return extent * kernel_cost(k, ~k->rows) <= MAX_UNROLLED_LOOP;
     int shared = 0;
     FOR_EACH(v, k->values)
         if (v->kind == VALUE_OP && v->axes & ~k->rows && !(v->axes & axis_bit(axis)))
@@ -197,7 +217,7 @@ static bool shares_loads(const Kernel *k, int axis) {
 static Kernel *join_neighbouring_rows(Kernel *k, const AxisList *run) {
     AxisSet others = k->rows & ~axis_set(run);
     if (!others || k->axis_count == MAX_AXES || kernel_size(k, k->rows) < WORTH_JOINING) return k;
-    int axis = last_axis(others), rows = MIN(SHORT_AXIS, MAX_UNROLLED_MAP / kernel_cost(k, k->rows));
+    int axis = last_axis(others), rows = MIN(SHORT_AXIS, MAX_UNROLLED_LOOP / kernel_cost(k, k->rows));
     while (rows > 1 && k->extents[axis] % rows) rows--;
     return rows > 1 && shares_loads(k, axis) ? unroll_axis(split_axis(k, axis, rows), axis + 1) : k;
 }
@@ -220,13 +240,28 @@ static bool is_map(const Kernel *k) {
     return !kernel_find(k, VALUE_REDUCE);
 }
 
+/* Whether it reduces small windows that overlap. Written out, those are a stencil. */
+static bool slides_a_window(const Kernel *k) {
+    AxisSet loops[MAX_LOOPS];
+    if (kernel_loops(k, loops) != 1 || !is_one_pass(k) || kernel_size(k, loops[0]) > MAX_TAPS ||
+        kernel_size(k, loops[0]) * kernel_cost(k, loops[0]) > MAX_UNROLLED_WINDOW)
+        return false;
+    FOR_EACH(store, k->stores)
+        if (axes_of(k, store->index) & loops[0]) return false;
+    Accesses accesses = kernel_accesses(k);
+    FOR_EACH(access, accesses)
+        if (loads_windows(k, access)) return true;
+    return false;
+}
+
 void plan_loops(Planner *p, Kernel *k) {
-    if (is_map(k)) {
+    if (is_map(k)) k->rows = axes_of(k, k->stores.at[0].index);
+    k = split_axes(k);
+    if (slides_a_window(k)) {
+        k = unroll_all_but(k, k->rows);
         k->rows = axes_of(k, k->stores.at[0].index);
-        plan_map(p, split_axes(k));
-    } else {
-        plan_reduce(p, split_axes(k));
     }
+    (is_map(k) ? plan_map : plan_reduce)(p, k);
 }
 
 void emit_in_one_task(Builder *b, Kernel *k, int threads) {

@@ -115,21 +115,6 @@ static void emit_gpu_tile(const TransposedTile *t) {
         FOR_EACH(store, t->k->stores) scope_store(out.scopes[j], store, NO_VAL);
 }
 
-/* In a square of tiles, each is followed by its mirror image, which reads the same lines if an array meets
- * its own transpose. Shell s holds the tiles whose larger coordinate is s. */
-static void place_tile(TransposedTile *t, Val number, int64_t across_tiles, int64_t along_tiles) {
-    Val places[] = {[ACROSS] = v_div(number, along_tiles), [ALONG] = v_rem(number, along_tiles)};
-    if (across_tiles == along_tiles && along_tiles <= 2048) { /* so the root is exact in f32 */
-        Val shell = v_convert(v_sqrt(v_convert(number, XJ_F32)), number.type),
-            rest = v_sub(number, v_mul(shell, shell));
-        Val mirrored = v_eq(v_and(rest, 1), 1), other = v_shr(rest, 1);
-        places[ACROSS] = v_select(mirrored, other, shell);
-        places[ALONG] = v_select(mirrored, shell, other);
-    }
-    for (int axis = ACROSS; axis <= ALONG; axis++)
-        t->origins[axis] = v_min(v_mul(places[axis], t->sides[axis]), t->k->extents[axis] - t->sides[axis]);
-}
-
 static void plan_tiles(Planner *p, const Kernel *k) {
     bool gpu = planner_target(p)->gpu;
     TransposedTile t = {plan_begin_kernel(p), k};
@@ -154,8 +139,11 @@ static void plan_tiles(Planner *p, const Kernel *k) {
     Scope *top = scope_new(t.b, k);
     FOR_TASKS(t.b, task) {
         Val number = v_convert(task, top->wide);
-        t.outer = scope_at(top, AXIS_OUTER, v_div(number, across_tiles * along_tiles), 1, EDGE_NEVER);
-        place_tile(&t, v_rem(number, across_tiles * along_tiles), across_tiles, along_tiles);
+        for (int axis = ALONG; axis >= ACROSS; axis--) {
+            Val place = take_coordinate(&number, axis == ALONG ? along_tiles : across_tiles);
+            t.origins[axis] = v_min(v_mul(place, t.sides[axis]), k->extents[axis] - t.sides[axis]);
+        }
+        t.outer = scope_at(top, AXIS_OUTER, number, 1, EDGE_NEVER);
         (gpu ? emit_gpu_tile : emit_cpu_tile)(&t);
     }
     Launch launch = launch_of(k, 1, "map", "in transposed tiles");

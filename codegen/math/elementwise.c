@@ -76,6 +76,16 @@ static Val bool_op(Op op, const Val *args) {
     }
 }
 
+static Val round_to_tf32(Val x) {
+    const Target *target = builder_target(x.builder);
+    if (target_is_ptx(target) && target->sm >= 90 && target->ptx >= 78)
+        return v_ptx_instruction("cvt.rn.tf32.f32", x);
+    int dropped = fraction_bits(XJ_F32) - TF32_FRACTION_BITS;
+    Val bits = v_bitcast(x, XJ_U32), odd = v_and(v_shr(bits, dropped), 1);
+    Val rounded = v_and(v_add(v_add(bits, (1 << (dropped - 1)) - 1), odd), -(1 << dropped));
+    return v_select(v_eq(x, x), v_bitcast(rounded, XJ_F32), NAN);
+}
+
 static Val (*const functions[OP_COUNT])(Val x) = {
     [OP_CBRT] = math_cbrt, [OP_EXP] = math_exp,     [OP_EXP2] = math_exp2,     [OP_EXPM1] = math_expm1,
     [OP_LOG] = math_log,   [OP_LOG2] = math_log2,   [OP_LOG10] = math_log10,   [OP_LOG1P] = math_log1p,
@@ -92,6 +102,7 @@ static Val float_op(Op op, const Val *args) {
     switch (op) {
     case OP_DIV: return v_div(x, args[1]);
     case OP_REM: return math_remainder(x, y);
+    case OP_ROUND_TF32: return v_convert(round_to_tf32(v_convert(x, XJ_F32)), x.type);
     case OP_RSQRT: return v_div(1, v_sqrt(x));
     case OP_POW: return math_pow(x, y);
     case OP_ATAN2: return math_atan2(x, y);

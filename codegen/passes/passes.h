@@ -7,6 +7,9 @@
 /* Makes a constant of each OP_ON_GPU. `target` is NULL for the interpreter. */
 const Graph *bind_platform(Arena *arena, const Graph *g, const Target *target);
 
+/* Makes products of convolutions. */
+const Graph *lower_convolutions(Arena *arena, const Graph *g);
+
 /* Computes with pairs of real arrays in place of complex ones. Only ports, transforms, linear algebra and
  * calls keep complex types, and they meet the rest through OP_REINTERPRET. */
 const Graph *lower_complex(Arena *arena, const Graph *g);

@@ -6,22 +6,9 @@
 #include "codegen/passes/passes.h"
 #include "ir/transform.h"
 
-enum { TF32_DROPPED_BITS = 13 };
-
-static Id round_to_tf32(Graph *g, Id x) {
-    Id bits = ir_bitcast(g, x, XJ_U32);
-    Id dropped = ir_full_like(g, bits, TF32_DROPPED_BITS);
-    Id odd = ir_op(g, OP_AND, ir_op(g, OP_SHR, bits, dropped), ir_full_like(g, bits, 1));
-    Id under_half = ir_full_like(g, bits, (1 << (TF32_DROPPED_BITS - 1)) - 1);
-    Id carried = ir_op(g, OP_ADD, ir_op(g, OP_ADD, bits, under_half), odd);
-    Id rounded = ir_op(g, OP_SHL, ir_op(g, OP_SHR, carried, dropped), dropped);
-    return ir_op(g, OP_SELECT, ir_op(g, OP_EQ, x, x), ir_bitcast(g, rounded, XJ_F32),
-                 ir_full_like(g, x, NAN));
-}
-
 /* To nearest even, as an f32 again. The format XJ_F32 stands for tf32. */
 static Id round_to(Graph *g, Id x, DType format) {
-    return format == XJ_F32 ? round_to_tf32(g, x) : ir_convert(g, ir_convert(g, x, format), XJ_F32);
+    return format == XJ_F32 ? ir_op(g, OP_ROUND_TF32, x) : ir_convert(g, ir_convert(g, x, format), XJ_F32);
 }
 
 static Id sum_of_two_pieces(Graph *g, Id x, DType format) {
@@ -31,17 +18,32 @@ static Id sum_of_two_pieces(Graph *g, Id x, DType format) {
     return ir_op(g, OP_SELECT, finite, ir_op(g, OP_ADD, high, low), high);
 }
 
-static Id lower_operand(Graph *g, Id x, xj_precision precision) {
+static Id round_elements(Graph *g, Id x, xj_precision precision) {
     switch (precision) {
     case XJ_PRECISION_F64: return ir_convert(g, x, XJ_F64);
     case XJ_PRECISION_BF16: return ir_convert(g, x, XJ_BF16);
     case XJ_PRECISION_F16: return ir_convert(g, x, XJ_F16);
-    case XJ_PRECISION_TF32: return round_to_tf32(g, x);
     case XJ_PRECISION_BF16X3: return sum_of_two_pieces(g, x, XJ_BF16);
     case XJ_PRECISION_F16X3: return sum_of_two_pieces(g, x, XJ_F16);
     case XJ_PRECISION_TF32X3: return sum_of_two_pieces(g, x, XJ_F32);
     default: return x; /* three bf16 pieces hold all of an f32 */
     }
+}
+
+/* Elements are rounded before views repeat them or move them, so that all their uses share the work. */
+static Id round_beneath_views(Graph *g, Id x, xj_precision precision, int64_t most) {
+    const Node *node = node_at(g, x);
+    bool is_view = op_class(node->op) == CLASS_VIEW && node->op != OP_CONCATENATE && node->op != OP_GATHER;
+    Id args[2] = {is_view ? round_beneath_views(g, node->args[0], precision, most) : 0};
+    if (!args[0]) return shape_size(node->shape) <= most ? round_elements(g, x, precision) : 0;
+    if (node->op == OP_PAD) args[1] = round_elements(g, node->args[1], precision);
+    return graph_add(g, node->op, args, node->arg_count, node->attrs);
+}
+
+/* A tf32 is no smaller than an f32, so a product rounds those as it reads them. */
+static Id lower_operand(Graph *g, Id x, xj_precision precision) {
+    if (precision == XJ_PRECISION_TF32) return round_to(g, x, XJ_F32);
+    return round_beneath_views(g, x, precision, shape_size(shape_of(g, x)));
 }
 
 static Id lower_node(Graph *to, const Graph *from, Id id, const Id *args, void *context) {

@@ -99,7 +99,8 @@ static void place_arrays(TeamLoop *l, bool in_lanes) {
         Array *carry = &l->arrays[step_array(l, step, !enters)];
         BufferId port = l->arrays[step_array(l, step, enters)].outer;
         if (carry->is_private)
-            l->kernels[step] = in_lanes ? unroll_team(copying_kernel(l, step)) : copying_kernel(l, step);
+            l->kernels[step] =
+                in_lanes ? unroll_all_but(copying_kernel(l, step), axis_bit(TEAM)) : copying_kernel(l, step);
         else if (enters)
             plan_copy(l->p, carry->outer, port);
         else
@@ -133,7 +134,7 @@ static bool try_kind(const TeamLoop *shared, const Planner *inner, Census census
     l.arrays = arena_copy(l.arena, l.arrays, l.array_count * sizeof *l.arrays);
     l.kernels = arena_copy(l.arena, l.kernels, l.step_count * sizeof(Kernel *));
     for (int step = 0; in_lanes && step < l.step_count; step++)
-        if (l.kernels[step]) l.kernels[step] = unroll_team(l.kernels[step]);
+        if (l.kernels[step]) l.kernels[step] = unroll_all_but(l.kernels[step], axis_bit(TEAM));
     if (!teams_keep_apart(&l) || !choose_private_arrays(&l, in_lanes)) return false;
     launch(&l, inner, census, in_lanes);
     return true;

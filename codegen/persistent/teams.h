@@ -60,11 +60,6 @@ Index own_index(const TeamLoop *l, Kernel *k, const Array *a, Index index);
 /* Whether no team meets what another writes. Notes how each array is used. */
 bool teams_keep_apart(TeamLoop *l);
 
-/* ---- unroll.c ---- */
-
-/* The same kernel, with no axis but TEAM. */
-Kernel *unroll_team(const Kernel *k);
-
 /* ---- walk.c ---- */
 
 /* Emits the steps in order, with their loops and branches. */

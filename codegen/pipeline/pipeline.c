@@ -36,6 +36,7 @@ static const Graph *optimize_loops(Arena *arena, const Graph *g) {
 const Graph *plan_optimize(Arena *arena, const Graph *g, const xj_compile_options *options,
                            const Target *target) {
     g = verified(bind_platform(arena, g, target));
+    g = verified(lower_convolutions(arena, g));
     g = verified(lower_complex(arena, g));
     g = verified(apply_policies(arena, g, (Policy){options->precision, options->math, options->compute}));
     g = verified(lower_f8(arena, g));

@@ -9,6 +9,14 @@ static Id as_matrices(Graph *g, Id x, const Shape *batch, const Shape *rows, con
     return ir_reshape(g, ir_transpose(g, x, shape_join(*batch, shape_join(*rows, *columns))), matrices);
 }
 
+/* The primitive gives the operands' type or their accumulator's; for any wider one, they are widened first.
+ */
+DType operand_dtype(DType own, DType result) {
+    bool widens = dtype_bytes(result) > dtype_bytes(accumulator_dtype(own)) ||
+                  dtype_set(result) > MAX(dtype_set(own), INTS);
+    return widens ? result : own == XJ_BOOL ? XJ_I32 : own;
+}
+
 Id dot_general(Graph *g, Id left, Id right, const DotAxes *axes) {
     const Shape *shapes[] = {shape_of(g, left), shape_of(g, right)};
     Shape paired[2], kept[2];
@@ -27,10 +35,7 @@ Id dot_general(Graph *g, Id left, Id right, const DotAxes *axes) {
         if (m != n) FAIL("cannot multiply %s: %" PRId64 " is not %" PRId64, operands.at, m, n);
     }
 
-    /* The primitive gives the operands' type or their accumulator's; for any wider one, widen them first. */
-    bool widens = dtype_bytes(result) > dtype_bytes(accumulator_dtype(own)) ||
-                  dtype_set(result) > MAX(dtype_set(own), INTS);
-    DType operand = widens ? result : own == XJ_BOOL ? XJ_I32 : own;
+    DType operand = operand_dtype(own, result);
     Id args[] = {
         as_matrices(g, ir_convert(g, left, operand), &axes->batch[0], &kept[0], &axes->contracted[0]),
         as_matrices(g, ir_convert(g, right, operand), &axes->batch[1], &axes->contracted[1], &kept[1])};

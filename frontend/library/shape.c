@@ -2,8 +2,6 @@
 #include "frontend/library.h"
 
 /* Saturates, so that the check of the result's type catches an overflow. */
-static int64_t clamped(Integer n) { return (int64_t)MIN(n, INT64_MAX); }
-
 static Object reshaped(GraphBuilder *b, Object x, Shape wanted) {
     Shape shape = wanted;
     int64_t size = shape_size(array_shape(x));
@@ -191,15 +189,6 @@ static BODY(roll) {
     for (int i = 0; i < MAX(shifts.count, axes.rank); i++)
         x = rolled(b, x, shifts.at[i % shifts.count], axis_in(axes.dims[i % axes.rank], array_rank(x)));
     return array_reshape(b, x, *array_shape(args[0]));
-}
-
-Id repeat_along(Graph *g, Id x, int axis, int64_t count, bool each) {
-    if (count < 0) FAIL("cannot repeat %" PRId64 " times", count);
-    if (count == 1) return x;
-    Shape shape = *shape_of(g, x), wide = with_axis(&shape, axis + each, count);
-    Id copies = ir_broadcast(g, x, wide, axes_other_than(&XJ_SHAPE(axis + each), wide.rank));
-    shape.dims[axis] = clamped((Integer)shape.dims[axis] * count);
-    return ir_reshape(g, copies, shape);
 }
 
 static BODY(tile) {

@@ -1,22 +1,9 @@
-/* Padding, sliding windows and convolution, from a few views for each axis whatever the window's size. */
+/* Padding and convolution. */
 #include "frontend/library.h"
 
 #include <string.h>
 
-/* Each is checked against this, so that sums and products of a few cannot overflow. */
-#define MAX_SPACING (INT64_C(1) << 40)
-
 static int64_t extent_of(const Graph *g, Id x, int axis) { return shape_of(g, x)->dims[axis]; }
-
-Id pad_along(Graph *g, Id x, Id fill, int axis, int64_t low, int64_t high, int64_t spacing) {
-    Shape shape = *shape_of(g, x), starts = {.rank = shape.rank}, steps = shape_filled(shape.rank, 1);
-    Integer spaced = shape.dims[axis] ? (Integer)(shape.dims[axis] - 1) * spacing + 1 : 0;
-    shape.dims[axis] = (int64_t)MIN(MAX(low, 0) + spaced + MAX(high, 0), INT64_MAX);
-    starts.dims[axis] = MAX(low, 0);
-    steps.dims[axis] = spacing;
-    x = ir_pad(g, x, fill, shape, starts, steps);
-    return ir_slice_every(g, x, axis, MAX(-low, 0), MAX(low + (int64_t)spaced + high, 0), 1);
-}
 
 /* ---- pad ---- */
 
@@ -88,56 +75,6 @@ static BODY(pad) {
     return array_view(b, args[0], x);
 }
 
-/* ---- Windows ---- */
-
-/* Replaces an axis by two, [taps, places]. The axis is repeated end to end and cut into rows that are
- * `dilation` longer than it, so that each row starts one tap further on. For three taps, abcde becomes
- * abcdea, bcdeab and cdeabc, of which the first three places are kept: im2col, from views alone. */
-static Id slide_along(Graph *g, Id x, int axis, int64_t taps, int64_t stride, int64_t dilation) {
-    Shape shape = *shape_of(g, x);
-    int64_t extent = shape.dims[axis];
-    Integer reach = taps ? (Integer)(taps - 1) * dilation + 1 : 0;
-    int64_t places = extent && extent >= reach ? (extent - (int64_t)reach) / stride + 1 : 0;
-    int64_t row = taps > 1 ? extent + dilation : extent;
-    shape.dims[axis] = places && taps ? row : places;
-    shape = checked_type(dtype_of(g, x), with_axis(&shape, axis, taps)).shape;
-    if (!places || !taps) return ir_full(g, (Type){dtype_of(g, x), shape}, 0);
-    Id repeated =
-        ir_slice_axis(g, repeat_along(g, x, axis, ceil_div(taps * row, extent), false), axis, 0, taps * row);
-    return ir_slice_every(g, ir_reshape(g, repeated, shape), axis + 1, 0, places, stride);
-}
-
-static int64_t window_entry(const Shape *list, int i, int rank, int64_t fallback, int64_t least,
-                            const char *what) {
-    if (list->rank && list->rank != rank)
-        FAIL("a window over %d axes cannot have the %s %s", rank, what, shape_text(list).at);
-    int64_t entry = list->rank ? list->dims[i] : fallback;
-    if (entry < least || entry > MAX_SPACING)
-        FAIL("a window cannot have the %s %s", what, shape_text(list).at);
-    return entry;
-}
-
-Id window_view(Graph *g, Id x, Id fill, const Window *w) {
-    int rank = w->sizes.rank, first = shape_of(g, x)->rank - rank;
-    if (first < 0)
-        FAIL("a window of %s has more axes than the shape %s", shape_text(&w->sizes).at,
-             shape_text(shape_of(g, x)).at);
-    for (int i = 0; i < rank; i++) {
-        int64_t low = window_entry(&w->low, i, rank, 0, -MAX_SPACING, "padding");
-        int64_t high = window_entry(&w->high, i, rank, 0, -MAX_SPACING, "padding");
-        x = pad_along(g, x, fill, first + i, low, high,
-                      window_entry(&w->base_dilations, i, rank, 1, 1, "dilations"));
-    }
-    for (int i = 0; i < rank; i++) {
-        int64_t taps = window_entry(&w->sizes, i, rank, 1, 0, "sizes"),
-                stride = window_entry(&w->strides, i, rank, 1, 1, "strides");
-        x = slide_along(g, x, first + i, taps, stride,
-                        window_entry(&w->dilations, i, rank, 1, 1, "dilations"));
-        x = ir_move_axis(g, x, first + i, shape_of(g, x)->rank - 1);
-    }
-    return x;
-}
-
 /* ---- Convolution ---- */
 
 static Id split_axis(Graph *g, Id x, int axis, int64_t groups) {
@@ -163,23 +100,25 @@ Id conv_general(Graph *g, Id x, Id kernel, Window window, int64_t feature_groups
         FAIL("a convolution cannot group both its features and its batch");
     int rank = image->rank - 2;
     window.sizes = shape_range(weights, 2, weights->rank);
+    window = window_in_full(window);
 
-    /* The kernel is [G, O, C, sizes..], and the patches [G, N, C, places.., sizes..]. */
     x = batch_groups != 1 ? split_axis(g, x, 0, batch_groups)
                           : ir_move_axis(g, split_axis(g, x, 1, feature_groups), 1, 0);
     if (extent_of(g, x, 2) != weights->dims[1])
         FAIL("cannot convolve the shape %s with %s: %" PRId64 " channels are not %" PRId64,
              shape_text(image).at, shape_text(weights).at, extent_of(g, x, 2), weights->dims[1]);
-    Id patches = window_view(g, x, ir_scalar(g, dtype_of(g, x), 0), &window);
-    DotAxes axes = {{XJ_SHAPE(0), XJ_SHAPE(0)}, {XJ_SHAPE(2), XJ_SHAPE(2)}, dtype};
-    for (int i = 0; i < rank; i++) {
-        shape_push(&axes.contracted[0], 3 + i);
-        shape_push(&axes.contracted[1], 3 + rank + i);
-    }
-    Id product = dot_general(g, split_axis(g, kernel, 0, feature_groups * batch_groups), patches, &axes);
-    Shape shape = shape_join(XJ_SHAPE(extent_of(g, x, 1), weights->dims[0]),
-                             shape_range(shape_of(g, product), 3, 3 + rank));
-    return ir_reshape(g, ir_move_axis(g, product, 2, 0), shape);
+    DType own = dtype_of(g, x), result = dtype ? dtype : own, operand = operand_dtype(own, result);
+    Attrs attrs = {.dtype = result == operand ? result : accumulator_dtype(operand),
+                   .starts = window.low,
+                   .steps = window.strides,
+                   .dilations = window.dilations,
+                   .spacings = window.base_dilations};
+    for (int i = 0; i < rank; i++) shape_push(&attrs.shape, window_places(&window, i, image->dims[2 + i]));
+    Id args[] = {ir_convert(g, x, operand),
+                 ir_convert(g, split_axis(g, kernel, 0, feature_groups * batch_groups), operand)};
+    Id y = ir_move_axis(g, graph_add(g, OP_CONVOLUTION, args, 2, &attrs), 0, 1);
+    Shape shape = shape_join(XJ_SHAPE(extent_of(g, x, 1), weights->dims[0]), attrs.shape);
+    return ir_convert(g, ir_reshape(g, y, shape), result);
 }
 
 /* SAME pads so that there is a place for each stride, with the odd element after; SAME_LOWER, before. */
@@ -189,9 +128,9 @@ static void read_padding(Window *window, Object padding, const Shape *image, con
     if (!strcasecmp(name, "VALID")) return;
     if (!same && !is_sequence(padding))
         fail_argument(padding, "the padding", "\"VALID\", \"SAME\" or a pair for each axis");
+    Shape strides = window_in_full((Window){shape_range(kernel, 2, kernel->rank), window->strides}).strides;
     for (int i = 0, rank = image->rank - 2; i < rank; i++) {
-        int64_t stride = window_entry(&window->strides, i, rank, 1, 1, "strides"),
-                extent = image->dims[2 + i];
+        int64_t stride = strides.dims[i], extent = image->dims[2 + i];
         int64_t total = MAX((ceil_div(extent, stride) - 1) * stride + kernel->dims[2 + i] - extent, 0),
                 low = (total + lower) / 2;
         shape_push(&window->low,

@@ -224,13 +224,31 @@ static Id cumulative_window(Site *s, const Graph *body, int axis, bool reverse) 
     return join_in_order(g, body, ir_broadcast(g, padding, shape, XJ_SHAPE(axis)), totals, reverse);
 }
 
+/* The gradient of an average pool sums windows over spaced elements. It need not visit the zeros between. */
+static Id windows_of(Graph *g, const Graph *body, Id x, Id init, Window w) {
+    w = window_in_full(w);
+    Shape places = {0};
+    bool spreads =
+        body->outputs.count == 1 && body_combine(body, 0) == COMBINE_SUM && is_identity(g, init, COMBINE_SUM);
+    Window pool = {w.sizes, w.base_dilations, w.low};
+    for (int i = 0; i < w.sizes.rank; i++) {
+        spreads &= w.strides.dims[i] == 1 && w.dilations.dims[i] == 1 &&
+                   w.sizes.dims[i] % w.base_dilations.dims[i] == 0;
+        shape_push(&places, window_places(&w, i, shape_of(g, x)->dims[i]));
+        pool.low.dims[i] = w.sizes.dims[i] - 1 - w.low.dims[i];
+    }
+    return spreads && shape_size(&places) && shape_size(&w.sizes)
+               ? covering_windows(g, x, init, &pool, &places)
+               : window_view(g, x, init, w);
+}
+
 static Id reduce_window(Site *s) {
     Graph *g = s->g, *body = start_reduction(s);
     Window window = read_window(s);
     int n = s->out_count, rank = site_rank(s, 0);
     int axis = n == 1 ? cumulative_axis(&window, shape_of(g, s->in[0])) : -1;
     if (axis >= 0) return cumulative_window(s, body, axis, window.high.dims[axis]);
-    for (int i = 0; i < n; i++) s->out[i] = window_view(g, s->in[i], s->in[n + i], &window);
+    for (int i = 0; i < n; i++) s->out[i] = windows_of(g, body, s->in[i], s->in[n + i], window);
     reduce_by(s, body, s->in + n, axes_between(rank, 2 * rank), s->out);
     return s->out[0];
 }
@@ -269,22 +287,54 @@ static Graph *selecting_body(Site *s, DType dtype, DType position) {
     return body;
 }
 
+/* Sets `x` to the reductions of its last axes, from `first` on, one element after another. */
+static void reduce_in_chain(Graph *g, const Graph *body, int first, Id x[2]) {
+    const Shape *shape = shape_of(g, x[0]);
+    Shape kept = shape_range(shape, 0, first), taps = shape_range(shape, first, shape->rank);
+    Id in[4];
+    for (int64_t tap = 0; tap < shape_size(&taps); tap++) {
+        for (int i = 0; i < 2; i++) {
+            Id flat = ir_reshape(g, x[i], shape_join(kept, XJ_SHAPE(shape_size(&taps))));
+            in[tap ? 2 + i : i] = ir_reshape(g, ir_slice_axis(g, flat, first, tap, 1), kept);
+        }
+        if (tap) apply_to_elements(g, body, (Id[]){in[0], in[1], in[2], in[3]}, in);
+    }
+    x[0] = in[0], x[1] = in[1];
+}
+
+/* A pool's gradient. Each window notes the position that it selects, and each position then gathers from the
+ * windows that may have selected it. */
 static Id select_and_scatter(Site *s) {
+    enum { MAX_CHAIN = 25 };
     Graph *g = s->g;
     Type type = type_of(g, s->in[0]);
     Window window = read_window(s);
+    int rank = type.shape.rank;
     Combine combine = body_combine(site_scalar_body(s, 1, 2, 1), 0);
-    if (!combine) fail(XJ_UNSUPPORTED, "select_and_scatter must add, multiply, or take a minimum or maximum");
-    Shape flat = XJ_SHAPE(shape_size(&type.shape));
+    if (!combine || combine == COMBINE_SET)
+        fail(XJ_UNSUPPORTED, "select_and_scatter must add, multiply, or take a minimum or maximum");
+    Id result = ir_broadcast_to(g, s->in[2], type.shape);
+    if (!shape_size(&type.shape) || !shape_size(shape_of(g, s->in[1])) || !shape_size(&window.sizes))
+        return result;
+
+    Shape flat = XJ_SHAPE(shape_size(&type.shape)), taps = axes_between(rank, 2 * rank);
     DType position = flat.dims[0] > INT32_MAX ? XJ_I64 : XJ_I32;
-    Id init[] = {s->in[2], ir_full(g, (Type){.dtype = position}, -1)};
-    Id x[] = {s->in[0], ir_reshape(g, ir_iota(g, (Type){position, flat}, 0), type.shape)};
-    for (int i = 0; i < 2; i++) x[i] = window_view(g, x[i], init[i], &window);
-    reduce_by(s, selecting_body(s, type.dtype, position), init,
-              axes_between(type.shape.rank, 2 * type.shape.rank), x);
-    Id updates = ir_reshape(g, s->in[1], shape_join(*shape_of(g, x[1]), XJ_SHAPE(1)));
-    return ir_reshape(g, ir_scatter(g, ir_broadcast_to(g, s->in[2], flat), updates, &x[1], 1, 0, combine),
-                      type.shape);
+    Id positions = ir_reshape(g, ir_iota(g, (Type){position, flat}, 0), type.shape);
+    Id init[] = {s->in[2], ir_full(g, (Type){.dtype = position}, -1)}, x[] = {s->in[0], positions};
+    for (int i = 0; i < 2; i++) x[i] = window_view(g, x[i], init[i], window);
+    const Graph *body = selecting_body(s, type.dtype, position);
+    if (shape_size(&window.sizes) <= MAX_CHAIN)
+        reduce_in_chain(g, body, rank, x);
+    else
+        reduce_by(s, body, init, taps, x);
+
+    Id selected = covering_windows(g, ir_op(g, OP_BARRIER, x[1]), init[1], &window, &type.shape);
+    Id nothing = ir_scalar(g, type.dtype, combine_identity(combine, type.dtype));
+    const Shape *all = shape_of(g, selected);
+    Id updates = ir_op(
+        g, OP_SELECT, ir_op(g, OP_EQ, selected, ir_broadcast(g, positions, *all, axes_between(0, rank))),
+        covering_windows(g, s->in[1], nothing, &window, &type.shape), ir_broadcast_to(g, nothing, *all));
+    return ir_op(g, combine_op(combine), result, ir_reduce(g, updates, combine, taps));
 }
 
 const Translation stablehlo_reductions[] = {

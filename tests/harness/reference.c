@@ -37,6 +37,54 @@ static Id rounded(Graph *g, Id x, Rounding rounding) {
     return ir_result(g, graph_add(g, OP_CUSTOM_CALL, &x, 1, &(Attrs){.custom = &call}), 0);
 }
 
+/* ---- Convolution, of real numbers ---- */
+
+typedef struct {
+    Type x, w, y;
+    Attrs attrs;
+} Convolution;
+
+/* Where a place and a tap meet the image, or -1. */
+static int64_t image_position(const Convolution *c, int64_t place, int64_t tap) {
+    const Attrs *a = &c->attrs;
+    int64_t position = 0, stride = 1;
+    for (int i = a->shape.rank; i--; place /= a->shape.dims[i], tap /= c->w.shape.dims[3 + i]) {
+        int64_t at = place % a->shape.dims[i] * a->steps.dims[i] +
+                     tap % c->w.shape.dims[3 + i] * a->dilations.dims[i] - a->starts.dims[i];
+        if (at < 0 || at % a->spacings.dims[i] || at / a->spacings.dims[i] >= c->x.shape.dims[3 + i])
+            return -1;
+        position += at / a->spacings.dims[i] * stride;
+        stride *= c->x.shape.dims[3 + i];
+    }
+    return position;
+}
+
+static int convolve(const void *const *operands, void *const *results, void *user) {
+    const Convolution *c = user;
+    Shape x = shape_strides(&c->x.shape), w = shape_strides(&c->w.shape), y = shape_strides(&c->y.shape);
+    for (int64_t i = 0; i < shape_size(&c->y.shape); i++) {
+        int64_t image = i / y.dims[1] * x.dims[1];
+        int64_t kernel = i / y.dims[0] * w.dims[0] + i % y.dims[1] / y.dims[2] * w.dims[1];
+        double sum = 0;
+        for (int64_t tap = 0; tap < w.dims[2]; tap++) {
+            int64_t at = image_position(c, i % y.dims[2], tap);
+            for (int64_t channel = 0; at >= 0 && channel < c->x.shape.dims[2]; channel++)
+                sum += bits_as_real(c->x.dtype,
+                                    bits_load(c->x.dtype, operands[0], image + channel * x.dims[2] + at)) *
+                       bits_as_real(c->w.dtype,
+                                    bits_load(c->w.dtype, operands[1], kernel + channel * w.dims[2] + tap));
+        }
+        bits_store(c->y.dtype, results[0], i, bits_of_real(c->y.dtype, sum));
+    }
+    return 0;
+}
+
+static Id convolved(Graph *g, const Node *node, const Id *args) {
+    Convolution c = {type_of(g, args[0]), type_of(g, args[1]), {node->dtype, *node->shape}, *node->attrs};
+    struct CustomCall call = {"convolve", convolve, arena_copy(g->arena, &c, sizeof c), 1, &c.y};
+    return ir_result(g, graph_add(g, OP_CUSTOM_CALL, args, 2, &(Attrs){.custom = &call}), 0);
+}
+
 static Id round_operands(Graph *to, const Graph *from, Id id, const Id *args, void *context) {
     static const Rounding formats[] = {[XJ_PRECISION_TF32] = {11, -125, 128},
                                        [XJ_PRECISION_BF16] = {8, -125, 128},
@@ -45,11 +93,12 @@ static Id round_operands(Graph *to, const Graph *from, Id id, const Id *args, vo
     if (node->policy.compute && node->policy.compute != XJ_F32)
         fail_msg("the reference knows no compute type");
     xj_precision precision = node->policy.precision ?: *(xj_precision *)context;
-    if (node->op != OP_DOT || dtype_of(to, args[0]) != XJ_F32 || precision >= COUNT_OF(formats) ||
-        !formats[precision].digits)
-        return copy_node(to, from, id, args);
-    Id left = rounded(to, args[0], formats[precision]);
-    return copy_node(to, from, id, (Id[]){left, rounded(to, args[1], formats[precision])});
+    if (op_class(node->op) != CLASS_DOT) return copy_node(to, from, id, args);
+    Id operands[] = {args[0], args[1]};
+    for (int i = 0; i < 2; i++)
+        if (dtype_of(to, args[i]) == XJ_F32 && precision < COUNT_OF(formats) && formats[precision].digits)
+            operands[i] = rounded(to, args[i], formats[precision]);
+    return node->op == OP_DOT ? copy_node(to, from, id, operands) : convolved(to, node, operands);
 }
 
 /* ---- Linear algebra, in long double ---- */

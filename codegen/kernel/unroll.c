@@ -1,6 +1,5 @@
-/* Writes a team's share of a kernel out in full: each store at each position, and each reduction term by
- * term. */
-#include "codegen/persistent/teams.h"
+/* Writes some axes of a kernel out in full: each store at each position, and each reduction term by term. */
+#include "codegen/kernel/axes.h"
 
 /* A copier like `c`, with `axes` fixed at their `position`-th combination. */
 static Copier fix_axes(const Copier *c, AxisSet axes, int64_t position) {
@@ -43,17 +42,17 @@ static Ref unroll_reduce(const Copier *row, const Value *v) {
     return finds ? where : total;
 }
 
-Kernel *unroll_team(const Kernel *k) {
+Kernel *unroll_all_but(const Kernel *k, AxisSet kept) {
     Copier top = copier_new(k, kernel_new(k->arena));
-    top.axes[TEAM] = index_axis(top.to, kernel_add_axis(top.to, k->extents[TEAM]));
-    AxisSet rows = k->rows & ~axis_bit(TEAM);
+    FOR_AXES(axis, kept) top.axes[axis] = index_axis(top.to, kernel_add_axis(top.to, k->extents[axis]));
+    AxisSet rows = k->rows & ~kept;
     for (int64_t position = 0; position < kernel_size(k, rows); position++) {
         Copier row = fix_axes(&top, rows, position);
         FOR_VALUES(ref, k)
             if (value_at(k, ref)->kind == VALUE_REDUCE)
                 row.copies[ref] = unroll_reduce(&row, value_at(k, ref));
         FOR_EACH(store, k->stores) {
-            AxisSet loop = axes_of(k, store->index) & ~rows & ~axis_bit(TEAM);
+            AxisSet loop = axes_of(k, store->index) & ~rows & ~kept;
             for (int64_t i = 0; i < kernel_size(k, loop); i++) {
                 Copier c = fix_axes(&row, loop, i);
                 copy_store(&c, store);
