@@ -31,6 +31,9 @@ static const uint32_t attrs_taken[OP_COUNT] = {
     [OP_FFT] = A(axis) | A(reverse),
     [OP_DOT] = A(dtype),
     [OP_CONVOLUTION] = A(dtype) | A(shape) | A(starts) | A(steps) | A(dilations) | A(spacings),
+    [OP_SCORES] = A(dtype),
+    [OP_ATTENTION] = A(dtype),
+    [OP_STREAMED_DOT] = A(dtype),
     [OP_SCAN] = A(carries) | A(scanned) | A(length) | A(reverse) | A(body),
     [OP_WHILE] = A(carries) | A(test) | A(body),
     [OP_COND] = A(body) | A(otherwise),
@@ -55,7 +58,7 @@ bool op_takes_attr(Op op, Attr attr) { return attrs_taken[op] >> attr & 1; }
 bool op_has_attrs(Op op) { return attrs_taken[op] != 0; }
 
 Op op_named(const char *name) {
-    for (Op op = OP_NONE + 1; op < OP_COUNT; op++)
+    for (Op op = OP_NONE + 1; op < OP_SCORES; op++)
         if (strcmp(op_info[op].name, name) == 0) return op;
     return OP_NONE;
 }

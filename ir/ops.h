@@ -177,7 +177,13 @@ static inline int dtype_set(DType t) {
     X(RESULT,     "result",     1, ANY,     MARK,  0) /* index: one of the several results of its operand */ \
     X(REINTERPRET, "reinterpret", 1, NUMBERS, MARK, 0) /* dtype, shape: the same bytes */                    \
     X(BARRIER,    "barrier",    1, ANY,     MARK,  0)                                                        \
-    X(STOP_GRADIENT, "stop_gradient", 1, ANY, MARK, 0)
+    X(STOP_GRADIENT, "stop_gradient", 1, ANY, MARK, 0)                                                       \
+    /* The rest are the fuser's own, for attention. No program holds them. All have a dtype as for dot. */   \
+    X(SCORES,     "scores",     2, FLOATS,  DOT,   2) /* a dot that is computed anew wherever it is used */  \
+    /* (x, v, factor): (softmax(x) * factor) @ v, then each row's greatest x, and its sum of exp(x - that) */ \
+    X(ATTENTION,  "attention",  3, FLOATS,  DOT,   2)                                                        \
+    /* (x, v, bool scalar): x @ v, where x comes from scores. The bool says that every row saw a key. */     \
+    X(STREAMED_DOT, "streamed_dot", 3, ANY, DOT, 2)
 
 /* X(kind, name): every attribute. An op leaves zero those that it does not take. */
 #define ATTRS(X)                                                                                             \
@@ -207,11 +213,13 @@ Op op_named(const char *name); /* OP_NONE if there is none */
 static inline OpClass op_class(Op op) { return op_info[op].class; }
 static inline bool is_elementwise(Op op) { return op_class(op) == CLASS_EXACT || op_class(op) == CLASS_MATH; }
 
+static inline bool streams_scores(Op op) { return op == OP_ATTENTION || op == OP_STREAMED_DOT; }
+
 /* Whether a fused kernel can compute it. */
 static inline bool is_fusible_op(Op op) {
     OpClass class = op_class(op);
     return is_elementwise(op) || class == CLASS_LEAF || class == CLASS_VIEW || class == CLASS_REDUCE ||
-           class == CLASS_DOT;
+           (class == CLASS_DOT && !streams_scores(op));
 }
 
 /* How a reduce, cumulative, scatter or all_reduce joins elements. Sums and products of f16 and bf16 are

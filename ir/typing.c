@@ -435,7 +435,10 @@ Type node_type(const Graph *g, Op op, const Id *args, int count, const Attrs *at
     case OP_CUMULATIVE: return cumulative_type(d);
     case OP_ARGSORT: return argsort_type(d);
     case OP_FFT: need_axis(d, attrs->axis, operand(d, 0)); return operand(d, 0);
-    case OP_DOT: return dot_type(d);
+    case OP_DOT:
+    case OP_SCORES:
+    case OP_STREAMED_DOT: return dot_type(d);
+    case OP_ATTENTION: return (Type){0};
     case OP_CONVOLUTION: return convolution_type(d);
     case OP_REINTERPRET: return reinterpret_type(d);
     case OP_ON_GPU: return (Type){.dtype = XJ_BOOL};
@@ -462,7 +465,7 @@ Type node_type(const Graph *g, Op op, const Id *args, int count, const Attrs *at
 
 bool has_several_results(Op op) {
     if (op_class(op) == CLASS_LINALG) return linalg_has_several_results(op);
-    return op_class(op) == CLASS_CONTROL || op == OP_CUSTOM_CALL || op == OP_ALL_REDUCE;
+    return op_class(op) == CLASS_CONTROL || op == OP_CUSTOM_CALL || op == OP_ALL_REDUCE || op == OP_ATTENTION;
 }
 
 int result_count(const Graph *g, Id id) {
@@ -470,7 +473,7 @@ int result_count(const Graph *g, Id id) {
     if (!has_several_results(node->op)) return 1;
     if (node->attrs->body) return node->attrs->body->outputs.count;
     if (node->op == OP_CUSTOM_CALL) return node->attrs->custom->result_count;
-    if (node->op == OP_ALL_REDUCE) return node->arg_count;
+    if (node->op == OP_ALL_REDUCE || node->op == OP_ATTENTION) return node->arg_count;
     Type results[MAX_LINALG_RESULTS];
     return linalg_types(g, node->op, node->args, node->attrs, results);
 }
@@ -481,6 +484,11 @@ Type result_type(const Graph *g, Id id, int index) {
     if (!has_several_results(node->op)) return type_of(g, id);
     if (node->op == OP_CUSTOM_CALL) return attrs->custom->results[index];
     if (node->op == OP_ALL_REDUCE) return type_of(g, node->args[index]);
+    if (node->op == OP_ATTENTION) {
+        Shape rows = shape_range(shape_of(g, node->args[0]), 0, 2);
+        return index ? (Type){accumulator_dtype(attrs->dtype), rows}
+                     : (Type){attrs->dtype, with_axis(&rows, 2, shape_of(g, node->args[1])->dims[2])};
+    }
     if (attrs->body) {
         Type type = port_type(attrs->body, attrs->body->outputs.at[index]);
         return node->op == OP_SCAN && index >= attrs->carries ? stacked(attrs->length, type) : type;

@@ -17,7 +17,8 @@ enum { WORKER_SCRATCH_ALIGNMENT = 1024 };
 typedef struct {
     void *kernel; /* from `load`: on the host, a CpuKernel */
     void **buffers;
-    int buffer_count;
+    int buffer_count, map_count;
+    const TensorMap *maps;
     int64_t tasks, work;
     int threads;
     int64_t scratch_bytes;

@@ -45,6 +45,8 @@ static xj_status issue_step(const Run *run, Queue queue, int at) {
         Dispatch dispatch = {.kernel = program->kernels[step->kernel],
                              .buffers = buffers,
                              .buffer_count = step->buffers.count,
+                             .map_count = step->maps.count,
+                             .maps = step->maps.at,
                              .tasks = step->launch.tasks,
                              .work = step->launch.work,
                              .threads = step->launch.threads,

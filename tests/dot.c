@@ -3,17 +3,7 @@
 #include <string.h>
 
 #include "runtime/program.h"
-#include "tests/harness/programs.h"
-
-/* One body for the CPU, the real GPU, and each generation of the emulated one. */
-#define TEST_ON_MACHINES(name)                                  \
-    static void name(xj_device *device);                        \
-    TEST(name##_on_cpu) { name(test_device("cpu")); }           \
-    TEST(name##_on_sm_61) { name(test_device("emulated:61")); } \
-    TEST(name##_on_sm_80) { name(test_device("emulated:80")); } \
-    TEST(name##_on_sm_90) { name(test_device("emulated")); }    \
-    TEST(name##_on_cuda) { name(test_device("cuda")); }         \
-    static void name(xj_device *device)
+#include "tests/harness/machines.h"
 
 typedef struct {
     int batch, m, n, k;
@@ -32,15 +22,6 @@ static void check_product(xj_device *device, Product p) {
                      p.transposed[1] ? p.n : p.k, p.transposed[1] ? p.k : p.n, p.n, p.type, p.type,
                      p.transposed[0] ? ".mT" : "", p.transposed[1] ? ".mT" : "", p.precision);
     assert_matches_reference(device, source, NULL, 0);
-}
-
-/* The methods of a program's kernels, a line each. */
-static const char *methods(xj_device *device, const char *source, const xj_compile_options *options) {
-    Text text = {.arena = test_arena()};
-    const Plan *plan = program_plan(compile_graph(device, load_xir(source), options));
-    FOR_EACH(step, plan->steps)
-        text_printf(&text, "%s: %s\n", step->launch.skeleton, step->launch.method ? step->launch.method : "");
-    return text.at;
 }
 
 TEST_ON_MACHINES(plain_products_are_right_at_every_edge) {
@@ -90,6 +71,46 @@ TEST_ON_MACHINES(large_tiles_are_right) {
     };
     borrow_target(device)->multiprocessors = 1;
     for (int i = 0; i < COUNT_OF(products); i++) check_product(device, products[i]);
+}
+
+/* Each block then takes several tasks, and copies for the next before it has written the last. */
+TEST_ON_MACHINES(blocks_go_on_to_further_tiles) {
+    static const Product products[] = {{2, 256, 520, 136, "bf16", "full", {false, false}},
+                                       {1, 300, 130, 70, "f32", "bf16x6", {false, true}}};
+    borrow_target(device)->multiprocessors = 2;
+    for (int i = 0; i < COUNT_OF(products); i++) check_product(device, products[i]);
+}
+
+TEST_ON_MACHINES(either_side_may_be_read_into_registers) {
+    static const char *const kinds[][2] = {
+        {"f32", "tf32"}, {"f32", "bf16x6"}, {"f32", "tf32x3"}, {"f16", "full"}};
+    for (int i = 0; i < 16; i++) {
+        bool tall = i & 4, transposed = i & 8;
+        check_product(device, (Product){1,
+                                        tall ? 131 : 27,
+                                        tall ? 27 : 131,
+                                        i % 3 ? 75 : 21,
+                                        kinds[i % 4][0],
+                                        kinds[i % 4][1],
+                                        {transposed, !transposed}});
+    }
+    const char *source = "def main(a: f32[900, 64], b: f32[64, 40]): return (a + 1) @ b";
+    if (device->target.sm >= 80)
+        assert_contains(methods(device, source, OPTIONS(.precision = XJ_PRECISION_TF32)), "from registers");
+}
+
+/* However an operand reaches the tensor cores, ties go to even, and subnormals are kept. */
+TEST_ON_MACHINES(tf32_operands_are_rounded_alike) {
+    assert_matches_reference(
+        device,
+        "def main():\n"
+        "    bits = random.bits(random.key(3), (2, 256, 64))\n"
+        "    x = barrier(bitcast((bits[0] & 0x83FFF000) | (bits[1] & bits[1] >> 1 & 0x20000001), f32))\n"
+        "    one = lambda n: barrier(eye(n))\n"
+        "    dot = lambda a, b: matmul(a, b, precision='tf32')\n"
+        "    return [abs(y) for y in (dot(x, one(64).T), dot(x.T, one(256)), dot(one(64), x.T), dot(x[::-1], "
+        "one(64)))]\n",
+        NULL, 0);
 }
 
 TEST(ieee_products_have_the_same_bits_without_vector_extensions) {
@@ -151,7 +172,7 @@ TEST_ON_MACHINES(infinities_reach_only_their_own_rows_and_columns) {
         "    a, b = a.astype(f16).astype(f32), b.astype(f16).astype(f32)  # which two pieces hold\n"
         "    a, b = a.at[3, 5].set(inf).at[9, 0].set(nan), b.at[5, 2].set(0.0).at[7, 8].set(-inf)\n"
         "    return [matmul(a, b, precision=p) for p in ['full', 'tf32', 'bf16x3', 'f16x3']]\n";
-    assert_matches_reference(device, source, NULL, 2e-6);
+    assert_matches_reference(device, source, NULL, 8e-6); /* bf16x3's own error */
 }
 
 TEST_ON_MACHINES(each_policy_has_its_own_error_everywhere) {
@@ -204,66 +225,5 @@ TEST(gpu_kernels_assemble_with_no_waiting_between_wgmmas) {
                                            "ptxas -c -arch=%s k.ptx",
                                            path, cards[i][0], cards[i][1]);
         if (result.status != 0 || result.err[0]) fail_msg("%s: %s", cards[i][0], result.err);
-    }
-}
-
-/* ---- Attention ---- */
-
-static const char *attention_source(const char *type, int queries, int keys, int head, int width,
-                                    const char *body) {
-    return arena_printf(test_arena(),
-                        "def main(q: %s[2, %d, %d], k: %s[2, %d, %d], v: %s[2, %d, %d]):\n"
-                        "    s = q @ k.mT / 8\n"
-                        "    return %s\n",
-                        type, queries, head, type, keys, head, type, keys, width, body);
-}
-
-TEST_ON_MACHINES(attention_matches_the_three_kernels) {
-    const struct {
-        const char *source;
-        double tolerance;
-    } cases[] = {
-        {attention_source("f32", 64, 64, 64, 64, "softmax(s * 4) @ v"), 4e-6},
-        {attention_source("f32", 70, 70, 9, 5,
-                          "softmax(where(tril(ones((70, 70), bool), -1), s, -inf)) @ v + 1"),
-         2e-6},
-        {attention_source("f16", 33, 530, 8, 5,
-                          "(softmax(s + arange(530).astype(f16) / 64) @ v).transpose(1, 0, 2)"),
-         2e-3},
-        {attention_source("f32", 32, 40, 8, 8, "softmax(s) @ v.at[0, 3, 2].set(inf).at[1, 0, 0].set(1e-40)"),
-         2e-6},
-        {attention_source("bf16", 40, 70, 72, 70, "softmax(s) @ v"), 1e-2},
-        {attention_source("f64", 35, 45, 6, 7, "softmax(s) @ v"), 1e-14},
-        /* The sums of these values overflow, though their means do not. */
-        {attention_source("f32", 32, 530, 5, 5, "softmax(s + arange(530) / 200) @ barrier(abs(v) * 1.5e38)"),
-         4e-6},
-        {attention_source("bf16", 32, 70, 8, 8, "softmax(s) @ barrier(abs(v) * 1e38)"), 1e-2},
-        {attention_source("f64", 32, 40, 6, 7, "softmax(s) @ barrier(abs(v) * 8e307)"), 1e-14},
-    };
-    for (int i = 0; i < COUNT_OF(cases); i++)
-        assert_matches_reference(device, cases[i].source, NULL, cases[i].tolerance);
-}
-
-TEST(attention_streams_unless_its_scores_are_wanted) {
-    const struct {
-        const char *body;
-        bool streams;
-    } cases[] = {
-        {"softmax(s / 8) @ v", true},
-        {"(exp(s - max(s, -1)[..., None]) / sum(exp(s - max(s, -1)[..., None]), -1, keepdims=True)) @ v",
-         true},
-        {"softmax(s, axis=1) @ v", false},
-        {"(exp(s - max(s, -1)[:, None]) / sum(exp(s - max(s, -1)[:, None]), -1, keepdims=True)) @ v", false},
-        {"softmax(s) @ v, softmax(s)", false},
-        {"softmax(s) @ v, s", false},
-    };
-    xj_device *machines[] = {test_device("cpu"), test_device("emulated")};
-    for (int i = 0; i < COUNT_OF(cases); i++) {
-        const char *source = attention_source("f32", 32, 32, 8, 8, cases[i].body);
-        for (int m = 0; m < COUNT_OF(machines); m++) {
-            assert_int_equal(strstr(methods(machines[m], source, NULL), "attention") != NULL,
-                             cases[i].streams);
-        }
-        assert_matches_reference(machines[0], source, NULL, 2e-6);
     }
 }

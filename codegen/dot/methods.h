@@ -1,16 +1,17 @@
-/* The skeletons of matrix products and attention. A method follows from the shape, the policy and the target
- * alone. */
+/* The product generators, as the fuser and the planner see them. */
 #pragma once
 
-#include "codegen/dot/common/dot.h"
+#include "codegen/dot/common/attention.h"
 
-/* Whether a product is too thin for tiles, and is fused as a reduction instead, with fma. */
+/* Whether a product is better made as a reduction than in tiles. */
 bool dot_is_thin(const Target *target, int64_t m, int64_t n, int64_t k);
 
-/* Adds the launches of a fused kernel that has a dot. */
+/* Each adds the steps of a fused kernel. Attention's results are in the buffer of its store and the next two.
+ */
 void plan_dot(Planner *p, const Kernel *k);
+void plan_attention(Planner *p, Kernel *k, bool has_softmax);
 
-/* Whether softmax(scores) @ v can be one kernel. Only the two products' extents, types, policies and epilogue
- * costs are read. */
-bool attention_streams(const Target *target, const Dot *scores, const Dot *values);
-void plan_attention(Planner *p, const Kernel *scores, const Kernel *values);
+bool could_be_scores(int64_t m, int64_t n, int64_t k);
+
+/* Whether the target can stream products of these sizes and types, and gains by it. */
+bool attention_streams(const Target *target, const Attention *outline, bool recomputes);

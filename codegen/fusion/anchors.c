@@ -27,7 +27,7 @@ static DotShape dot_shape(const Graph *g, Id id) {
 
 int64_t reduction_length(const Graph *g, Id id) {
     const Node *n = node_at(g, id);
-    if (n->op == OP_DOT) return dot_shape(g, id).extents[DOT_K];
+    if (n->op != OP_REDUCE) return dot_shape(g, id).extents[DOT_K];
     return shape_size(shape_of(g, n->args[0])) / MAX(shape_size(n->shape), 1);
 }
 
@@ -141,7 +141,6 @@ void dot_claim(const Fuser *f, const Request *r, Id id) {
     DotShape dot = dot_shape(f->graph, id);
     dot_coordinates(r, &dot, d->dot_coordinates);
     d->dot_axes = d->kernel->axis_count;
-    d->kernel->precision = node_at(f->graph, id)->policy.precision;
     for (int i = 0; i < DOT_AXES; i++) kernel_add_axis(d->kernel, dot.extents[i]);
 }
 

@@ -1,178 +1,385 @@
-/* Finding dot, softmax, dot. The scores and the weights are first marked to be stored, which has the fuser
- * make three kernels of known form. Then the three become one group, and neither array exists after all. */
+/* Finds the regions that can stream. */
 #include "codegen/fusion/attention.h"
 
 #include <math.h>
 
 #include "codegen/dot/methods.h"
-#include "ir/build.h"
 
-static int64_t row_length(const Graph *g, Id id) {
-    const Shape *shape = shape_of(g, id);
-    return shape->rank ? shape->dims[shape->rank - 1] : 1;
-}
+enum { MAX_DOTS = 2, MAX_WIDTH = 1 << 9, MAX_SWEEPS = 8 };
 
-/* The node under any reshapes and changes of float type. */
-static Id beneath(const Graph *g, Id id) {
-    for (const Node *n = node_at(g, id);; n = node_at(g, id = n->args[0]))
-        if (n->op != OP_RESHAPE && !(n->op == OP_CONVERT && is_float(dtype_of(g, n->args[0])))) return id;
-}
-
-/* Whether a broadcast only repeats each element where it is. */
-static bool repeats_in_place(const Graph *g, const Node *n) {
-    const Shape *operand = shape_of(g, n->args[0]);
-    int end = 0;
-    for (int i = 0; i < operand->rank; i++)
-        if (operand->dims[i] > 1) end = (int)n->attrs->axes.dims[i] + 1;
-    Shape leading = shape_range(n->shape, 0, end);
-    return shape_size(&leading) == shape_size(operand);
-}
-
-static bool is_minus_infinity(const Graph *g, Id id) {
-    Bits bits;
-    return ir_is_splat(g, id, &bits) && bits_as_real(dtype_of(g, id), bits) == -INFINITY;
-}
-
-/* Whether each element of `id` joins its own row of `x`, where rows have `length` elements. */
-static bool is_row_reduction(const Graph *g, Id id, Combine combine, Id x, int64_t length) {
-    const Node *n = node_at(g, beneath(g, id));
-    for (;;) {
-        if (n->op == OP_MAX && is_minus_infinity(g, n->args[0]))
-            id = n->args[1];
-        else if (n->op == OP_MAX ? is_minus_infinity(g, n->args[1])
-                                 : n->op == OP_BROADCAST && repeats_in_place(g, n))
-            id = n->args[0];
-        else
-            break;
-        n = node_at(g, beneath(g, id));
-    }
-    if (n->op != OP_REDUCE || n->attrs->combine != combine || beneath(g, n->args[0]) != x) return false;
-    return n->attrs->axes.dims[0] == shape_of(g, n->args[0])->rank - 1 && row_length(g, n->args[0]) == length;
-}
-
-/* If `weights` is exp(x - max(x)) / sum(exp(x - max(x))) along its rows, x; else 0. */
-static Id softmax_operand(const Graph *g, Id weights, int64_t length) {
-    const Node *quotient = node_at(g, beneath(g, weights));
-    if (quotient->op != OP_DIV) return 0;
-    Id power = beneath(g, quotient->args[0]);
-    if (node_at(g, power)->op != OP_EXP ||
-        !is_row_reduction(g, quotient->args[1], COMBINE_SUM, power, length))
-        return 0;
-    const Node *difference = node_at(g, beneath(g, node_at(g, power)->args[0]));
-    if (difference->op != OP_SUB) return 0;
-    Id x = beneath(g, difference->args[0]);
-    if (!is_row_reduction(g, difference->args[1], COMBINE_MAX, x, length)) return 0;
-    return difference->args[0]; /* with its conversions, which may round */
-}
-
-static Dot outline(const Graph *g, Id id, int epilogue_cost) {
-    const Node *n = node_at(g, id);
-    int64_t rows = n->shape->dims[n->shape->rank - 2], columns = row_length(g, id);
-    return (Dot){.batch = shape_size(n->shape) / (rows * columns),
-                 .m = rows,
-                 .n = columns,
-                 .k = row_length(g, n->args[0]),
-                 .operand = dtype_of(g, n->args[0]),
-                 .accumulator = accumulator_dtype(n->dtype),
-                 .precision = n->policy.precision,
-                 .epilogue_cost = epilogue_cost};
-}
-
-Attentions attention_mark(Fuser *f) {
-    const Graph *g = f->graph;
-    Attentions found = {0};
-    if (f->level != XJ_FUSION_FULL && f->level != XJ_FUSION_DEFAULT) return found;
-    FOR_NODES(id, g) {
-        if (!is_tiled_dot(f, id)) continue;
-        Dot second = outline(g, id, 0);
-        Id weights = under_reshapes(g, node_at(g, id)->args[0]);
-        Id scores = softmax_operand(g, weights, second.k);
-        if (scores) scores = under_reshapes(g, scores);
-        if (!scores || f->facts[weights].uses > 1 || !f->facts[scores].anchor ||
-            !is_tiled_dot(f, f->facts[scores].anchor))
-            continue;
-
-        Dot first = outline(g, f->facts[scores].anchor, f->facts[scores].cost);
-        if (first.m != second.m || first.n != second.k || !attention_streams(f->target, &first, &second))
-            continue;
-        f->facts[scores].needed = f->facts[weights].needed = true;
-        PUSH(f->arena, found, (Attention){scores, weights});
-    }
-    return found;
-}
-
-/* ---- Merging ---- */
-
-/* Who touches a stored node. */
 typedef struct {
-    Group *writer, *reader;
-    int readers;
-    bool streamed;
-} Traffic;
+    Arena *arena;
+    const Graph *g;
+    Attentions found;
+    Id *roots; /* by node: a forest, with a tree for each region; 0 outside them */
+} Finder;
 
-/* Whether an index runs through [batch, m, `last`] in order. */
-static bool is_dense(const Kernel *k, Index index, int last) {
-    int64_t size = 1;
-    for (int i = 0, axes[] = {last, DOT_M, DOT_BATCH}; i < COUNT_OF(axes); size *= k->extents[axes[i++]])
-        if (k->extents[axes[i]] > 1 && index_factor(k, index, axes[i]) != size) return false;
-    return index_enumerates(k, index, size);
+static bool is_pointwise(Op op) { return is_elementwise(op) || op == OP_RESHAPE || op == OP_TRANSPOSE; }
+static int64_t extent_back(const Graph *g, Id x, int back) {
+    return shape_of(g, x)->dims[shape_of(g, x)->rank - back];
 }
 
-static bool only_stores_scores(const Group *group) {
-    return group && group->kind == GROUP_KERNEL && !group->scores && group->writes.count == 1 &&
-           kernel_find(group->kernel, VALUE_DOT) &&
-           is_dense(group->kernel, group->kernel->stores.at[0].index, DOT_N);
+static Id root_of(const Finder *f, Id id) {
+    while (f->roots[id] != id && f->roots[id]) id = f->roots[id] = f->roots[f->roots[id]];
+    return f->roots[id];
 }
 
-static bool multiplies_weights(const Group *group, Id weights) {
-    const Kernel *k = group->kernel;
-    Ref dot = group->kind == GROUP_KERNEL ? kernel_find(k, VALUE_DOT) : 0;
-    if (!dot) return false;
-    const Value *left = value_at(k, value_at(k, dot)->args[LHS]);
-    return left->kind == VALUE_LOAD && left->buffer == (BufferId)weights && is_dense(k, left->args[0], DOT_K);
+static bool is_splat_of(const Graph *g, Id x, double value) {
+    Bits bits;
+    return ir_is_splat(g, x, &bits) && bits_as_real(dtype_of(g, x), bits) == value;
 }
 
-static void merge(Arena *arena, Group *first, Group *softmax, Group *second, Id weights) {
-    Ids reads = first->reads, nodes = first->nodes;
-    FOR_EACH(id, second->reads) {
-        bool known = *id == weights;
-        FOR_EACH(other, first->reads) known |= *other == *id;
-        if (!known) PUSH(arena, reads, *id);
+/* The node under views, roundings, and a maximum with -inf. */
+static Placed beneath(const Graph *g, Placed x) {
+    for (;;) {
+        const Node *n = node_at(g, x.id);
+        int arg = n->op == OP_MAX && is_splat_of(g, n->args[0], -INFINITY);
+        if (n->op != OP_RESHAPE && n->op != OP_TRANSPOSE && n->op != OP_BROADCAST && n->op != OP_ROUND_TF32 &&
+            !(n->op == OP_CONVERT && is_float(n->dtype) && is_float(dtype_of(g, n->args[0]))) &&
+            !(n->op == OP_MAX && is_splat_of(g, n->args[!arg], -INFINITY)))
+            return x;
+        x = (Placed){n->args[arg], digits_of_operand(n, &x.digits)};
     }
-    FOR_EACH(id, softmax->nodes) PUSH(arena, nodes, *id);
-    FOR_EACH(id, second->nodes) PUSH(arena, nodes, *id);
-    second->reads = reads;
-    second->nodes = nodes;
-    second->scores = first->kernel;
-    first->node = softmax->node = 0;
 }
 
-void attention_merge(const Fuser *f, Arena *arena, Attentions found, Fusion *fusion) {
-    if (!found.count) return;
-    Traffic *traffic = NEW(f->arena, Traffic, f->graph->nodes.count);
-    FOR_EACH(output, f->graph->outputs) traffic[output->id].readers++;
-    FOR_EACH(group, fusion->groups) {
-        FOR_EACH(id, group->writes) traffic[*id].writer = group;
-        FOR_EACH(id, group->reads) {
-            traffic[*id].readers += traffic[*id].reader != group;
-            traffic[*id].reader = group;
+static bool are_same(const Graph *g, Placed x, Placed y) {
+    x = beneath(g, x), y = beneath(g, y);
+    return x.id == y.id && digits_equal(&x.digits, &y.digits);
+}
+
+static Placed operand_of(const Attentions *a, Id id, int arg) {
+    const Node *n = node_at(a->graph, id);
+    return (Placed){n->args[arg], digits_of_operand(n, a->digits[id])};
+}
+
+static Id inner(const Attentions *a, Id id) { return beneath(a->graph, (Placed){id, *a->digits[id]}).id; }
+
+bool repeats_exit(const Attentions *a, const Region *r, Placed x, Id exit) {
+    FOR_EACH(e, r->exits)
+        if (e->result.id == exit) return are_same(a->graph, x, e->result);
+    return false;
+}
+
+/* ---- Where each element is ---- */
+
+static int64_t size_along(const Region *r, const Digits *d, int axis) {
+    return digits_size(d, r->strides[axis], axis ? r->strides[axis - 1] : INT64_MAX);
+}
+
+static bool is_axis(const Region *r, const Digits *d, int axis) {
+    return !d->lost && shape_size(&d->extents) == r->extents[axis] &&
+           size_along(r, d, axis) == r->extents[axis];
+}
+
+/* Strides leave gaps between the axes, so that no digit spans two. */
+static bool place_nodes(const Finder *f, Region *r, Id scores, bool keys_first) {
+    const Attentions *a = &f->found;
+    r->extents[QUERIES + keys_first] = extent_back(f->g, scores, 2);
+    r->extents[KEYS - keys_first] = extent_back(f->g, scores, 1);
+    r->extents[BATCHES] = shape_size(shape_of(f->g, scores)) / (r->extents[QUERIES] * r->extents[KEYS]);
+    r->extents[WIDTH] = MAX_WIDTH;
+    for (int axis = WIDTH; axis >= 0; axis--)
+        r->strides[axis] = axis == WIDTH ? 1 : 2 * r->strides[axis + 1] * r->extents[axis + 1];
+    FOR_EACH(id, r->nodes) *a->digits[*id] = (Digits){.lost = *id != scores};
+    for (int i = 0, axes[] = {BATCHES, QUERIES + keys_first, KEYS - keys_first}; i < COUNT_OF(axes); i++)
+        *a->digits[scores] =
+            digits_join(*a->digits[scores], digits_of(r->extents[axes[i]], r->strides[axes[i]]));
+
+    bool agree = false;
+    for (int sweep = 0; sweep < MAX_SWEEPS && !agree; sweep++) {
+        agree = true;
+        for (int at = 0; at < r->nodes.count; at++) {
+            Id id = r->nodes.at[sweep % 2 ? r->nodes.count - 1 - at : at];
+            const Node *n = node_at(f->g, id);
+            for (int i = 0; i < n->arg_count && n->op != OP_DOT; i++) {
+                if (!f->roots[n->args[i]]) continue;
+                Digits *own = a->digits[id], *arg = a->digits[n->args[i]];
+                if (own->lost)
+                    *own = n->op == OP_TRANSPOSE
+                               ? digits_pick(arg, shape_of(f->g, n->args[i]), n->attrs->axes)
+                               : *arg;
+                Digits expected = digits_of_operand(n, own);
+                if (arg->lost) *arg = expected;
+                agree &= digits_equal(arg, &expected);
+            }
         }
     }
-    FOR_EACH(a, found) {
-        Traffic *scores = &traffic[a->scores], *weights = &traffic[a->weights];
-        Group *softmax = weights->writer;
-        if (scores->readers != 1 || weights->readers != 1 || scores->reader != softmax ||
-            softmax->writes.count != 1)
-            continue;
-        if (!only_stores_scores(scores->writer) || !multiplies_weights(weights->reader, a->weights)) continue;
-        merge(arena, scores->writer, softmax, weights->reader, a->weights);
-        scores->streamed = weights->streamed = true;
-    }
+    return agree;
+}
 
-    Fusion kept = {0};
-    FOR_EACH(group, fusion->groups)
-        if (group->node) PUSH(arena, kept.groups, *group);
-    FOR_EACH(cut, fusion->cuts)
-        if (!traffic[cut->node].streamed) PUSH(arena, kept.cuts, *cut);
-    *fusion = kept;
+/* Of a node in the region, as a batch of matrices. */
+typedef struct {
+    Digits batch, sides[2];
+    bool is_sound, keys_first;
+} Matrices;
+
+static Matrices matrices_of(const Attentions *a, const Region *r, Id id) {
+    const Shape *shape = shape_of(a->graph, id);
+    Matrices m = {digits_pick(a->digits[id], shape, axes_between(0, shape->rank - 2))};
+    for (int i = 0; i < 2; i++) m.sides[i] = digits_pick(a->digits[id], shape, XJ_SHAPE(shape->rank - 2 + i));
+    m.keys_first = is_axis(r, m.sides, KEYS);
+    m.is_sound = is_axis(r, &m.batch, BATCHES) && is_axis(r, &m.sides[m.keys_first], QUERIES) &&
+                 is_axis(r, &m.sides[!m.keys_first], KEYS);
+    return m;
+}
+
+/* A batch of matrices with one of those sides, and a width as the first or the last axis. */
+static Placed with_width(const Graph *g, Id id, const Matrices *m, int side, bool width_first) {
+    Digits width = digits_of(extent_back(g, id, 1 + width_first), 1), own = m->sides[side];
+    return (Placed){id,
+                    digits_join(m->batch, width_first ? digits_join(width, own) : digits_join(own, width))};
+}
+
+bool dot_sides(const Attentions *a, const Region *r, Id dot, Placed sides[2]) {
+    Matrices m = matrices_of(a, r, dot);
+    for (int i = 0; i < 2; i++)
+        sides[i != m.keys_first] = with_width(a->graph, node_at(a->graph, dot)->args[i], &m, i, i);
+    return m.is_sound && !sides[0].digits.lost && !sides[1].digits.lost;
+}
+
+static bool place_exit(const Finder *f, const Region *r, Exit *e) {
+    const Node *n = node_at(f->g, e->result.id);
+    const Shape *shape = shape_of(f->g, e->inside);
+    if (n->op == OP_REDUCE) {
+        Digits reduced = digits_pick(f->found.digits[e->inside], shape, n->attrs->axes);
+        e->result.digits =
+            digits_pick(f->found.digits[e->inside], shape, axes_other_than(&n->attrs->axes, shape->rank));
+        return (e->over_keys = is_axis(r, &reduced, KEYS)) && !e->result.digits.lost;
+    }
+    int side = n->args[1] == e->inside;
+    Matrices m = matrices_of(&f->found, r, e->inside);
+    e->over_keys = side == m.keys_first;
+    e->beside[1] = with_width(f->g, n->args[!side], &m, !side, side);
+    e->result = with_width(f->g, e->result.id, &m, side, side);
+    return m.is_sound && root_of(f, n->args[!side]) != root_of(f, e->inside) &&
+           extent_back(f->g, e->result.id, 1 + side) <= MAX_WIDTH && !e->result.digits.lost &&
+           !e->beside[1].digits.lost;
+}
+
+/* ---- What leaves ---- */
+
+static bool find_softmax(const Finder *f, Region *r) {
+    const Attentions *a = &f->found;
+    r->power = 0;
+    FOR_EACH(id, r->nodes) {
+        if (node_at(f->g, *id)->op != OP_EXP) continue;
+        Id difference = inner(a, node_at(f->g, *id)->args[0]);
+        if (node_at(f->g, difference)->op != OP_SUB ||
+            !repeats_exit(a, r, operand_of(a, difference, 1), r->greatest))
+            continue;
+        r->scores = node_at(f->g, difference)->args[0];
+        if (f->roots[r->scores] && inner(a, r->scores) == inner(a, node_at(f->g, r->greatest)->args[0]))
+            r->power = *id;
+    }
+    return r->power;
+}
+
+static bool is_by_row(const Graph *g, const Region *r, Placed x, int depth) {
+    x = beneath(g, x);
+    const Node *n = node_at(g, x.id);
+    if (x.digits.lost || size_along(r, &x.digits, KEYS) == 1) return !x.digits.lost;
+    bool all = depth && is_elementwise(n->op);
+    for (int i = 0; all && i < n->arg_count; i++)
+        all = is_by_row(g, r, (Placed){n->args[i], x.digits}, depth - 1);
+    return all;
+}
+
+static bool add_factor(const Finder *f, const Region *r, Monomial *m, Placed x, bool divides) {
+    const Attentions *a = &f->found;
+    Id scores = inner(a, r->scores);
+    if (f->roots[x.id] && root_of(f, x.id) == root_of(f, scores)) return false;
+    if (divides && !m->normalized && repeats_exit(a, r, x, r->total)) return m->normalized = true;
+    if (node_at(f->g, scores)->op == OP_SELECT &&
+        is_splat_of(f->g, node_at(f->g, scores)->args[2], -INFINITY) &&
+        are_same(f->g, x, operand_of(a, scores, 0))) {
+        m->guarded |= !m->normalized;
+        return true;
+    }
+    bool by_row = is_by_row(f->g, r, x, 3);
+    if (m->count == MAX_FACTORS || (divides && !by_row)) return false;
+    m->factors[m->count++] = (struct Factor){x, divides, by_row};
+    return true;
+}
+
+static bool factorize(const Finder *f, const Region *r, Monomial *m, Placed x, int depth) {
+    const Attentions *a = &f->found;
+    if (!f->roots[x.id]) return add_factor(f, r, m, x, false);
+    Id id = inner(a, x.id);
+    const Node *n = node_at(f->g, id);
+    if (id == r->power) return !m->powers++;
+    if (n->op == OP_DOT) return !m->dot && (m->dot = id);
+    if (!depth--) return false;
+    m->negated ^= n->op == OP_NEG;
+    switch (n->op) {
+    case OP_NEG: return factorize(f, r, m, operand_of(a, id, 0), depth);
+    case OP_MUL:
+        return factorize(f, r, m, operand_of(a, id, 0), depth) &&
+               factorize(f, r, m, operand_of(a, id, 1), depth);
+    case OP_DIV:
+        return add_factor(f, r, m, operand_of(a, id, 1), true) &&
+               factorize(f, r, m, operand_of(a, id, 0), depth);
+    case OP_SELECT:
+        return is_splat_of(f->g, n->args[2], 0) && add_factor(f, r, m, operand_of(a, id, 0), false) &&
+               factorize(f, r, m, operand_of(a, id, 1), depth);
+    default: return false;
+    }
+}
+
+/* Whether each factor of `x` that changes along a row is one of y's as often. */
+static bool has_factors_of(const Graph *g, const Monomial *y, const Monomial *x) {
+    for (int i = 0; i < x->count; i++) {
+        int more = 0;
+        for (int j = 0; j < x->count; j++) more += are_same(g, x->factors[i].x, x->factors[j].x);
+        for (int j = 0; j < y->count; j++) more -= are_same(g, x->factors[i].x, y->factors[j].x);
+        if (more && !x->factors[i].by_row) return false;
+    }
+    return true;
+}
+
+/* The sum over the keys of w (a @ v.T) is that over the width of a (w @ v), which the softmax's product has.
+ */
+static bool weigh_exit(const Finder *f, Region *r, Exit *e) {
+    const Node *n = node_at(f->g, e->result.id);
+    Monomial *m = &e->term;
+    *m = (Monomial){0};
+    if (!e->over_keys || !factorize(f, r, m, (Placed){e->inside}, 2 * MAX_FACTORS) || !m->powers)
+        return false;
+    if (n->op == OP_DOT ? m->dot : n->attrs->combine != COMBINE_SUM) return false;
+    if (n->op == OP_REDUCE && !m->dot && !m->count && !m->normalized && !m->negated && !r->total)
+        r->total = e->result.id;
+    if (n->op == OP_REDUCE && !m->dot) return has_factors_of(f->g, &(Monomial){0}, m);
+    if (m->dot) dot_sides(&f->found, r, m->dot, e->beside);
+    r->first = r->first ?: e;
+    return are_same(f->g, e->beside[1], r->first->beside[1]) && has_factors_of(f->g, m, &r->first->term) &&
+           has_factors_of(f->g, &r->first->term, m);
+}
+
+/* The softmax's product stands for `greatest`, so its operands must be made by then. */
+static bool find_needs(const Finder *f, Region *r) {
+    Id first = r->greatest, last = r->first->result.id;
+    bool *needed = NEW(f->arena, bool, last + 1 - first);
+    Ids wanted = {0};
+    PUSH(f->arena, wanted, r->first->beside[1].id);
+    PUSH(f->arena, wanted, r->scores);
+    for (int i = 0; i < r->first->term.count; i++)
+        if (!r->first->term.factors[i].by_row) PUSH(f->arena, wanted, r->first->term.factors[i].x.id);
+    while (wanted.count) {
+        Id id = wanted.at[--wanted.count];
+        if (id < first || needed[id - first]) continue;
+        if (id == first || has_effects(f->g, id)) return false;
+        needed[id - first] = true;
+        for (int i = 0; i < node_at(f->g, id)->arg_count; i++)
+            PUSH(f->arena, wanted, node_at(f->g, id)->args[i]);
+    }
+    for (Id id = first; id <= last; id++)
+        if (needed[id - first]) PUSH(f->arena, r->needs, id);
+    return true;
+}
+
+static Dot outline(const Graph *g, Id dot, int64_t m, int64_t n, int64_t k) {
+    const Node *node = node_at(g, dot);
+    return (Dot){
+        1, m, n, k, dtype_of(g, node->args[0]), accumulator_dtype(node->dtype), node->policy.precision};
+}
+
+static bool target_streams(const Finder *f, Region *r, const Target *target) {
+    Attention all = {0};
+    FOR_EACH(id, r->nodes) {
+        if (node_at(f->g, *id)->op != OP_DOT) continue;
+        if (!dot_sides(&f->found, r, *id, (Placed[2]){0})) return false;
+        all.scores[all.count++] = outline(f->g, *id, r->extents[QUERIES], r->extents[KEYS],
+                                          extent_back(f->g, node_at(f->g, *id)->args[0], 1));
+    }
+    FOR_EACH(e, r->exits) {
+        if (!e->beside[1].id) continue;
+        Id dot = e->is_weighted && e->term.dot ? e->term.dot : e->result.id;
+        all.values = outline(f->g, dot, r->extents[QUERIES], size_along(r, &e->beside[1].digits, WIDTH),
+                             r->extents[KEYS]);
+        if (e == r->first) r->is_rough = target->gpu && weights_are_rough(&all.values);
+        if (!attention_streams(target, &all, !e->is_weighted)) return false;
+    }
+    return true;
+}
+
+static bool streams_as(const Finder *f, Region *r, Id scores, bool keys_first, const Target *target) {
+    if (!place_nodes(f, r, scores, keys_first)) return false;
+    FOR_EACH(e, r->exits)
+        if (!place_exit(f, r, e)) return false;
+    if (!find_softmax(f, r)) return false;
+    r->total = 0, r->first = NULL, r->needs.count = 0;
+    FOR_EACH(e, r->exits) {
+        e->is_weighted = e->result.id != r->greatest && weigh_exit(f, r, e);
+        if (!e->is_weighted && e->result.id != r->greatest && node_at(f->g, e->result.id)->op != OP_DOT)
+            return false;
+    }
+    return r->first && target_streams(f, r, target) && find_needs(f, r);
+}
+
+static bool streams(const Finder *f, Region *r, const Target *target) {
+    Ids dots = {0};
+    FOR_EACH(id, r->nodes) {
+        if (node_at(f->g, *id)->op == OP_DOT) PUSH(f->arena, dots, *id);
+        if (f->found.leaves[*id] || dots.count > MAX_DOTS) return false;
+    }
+    FOR_EACH(e, r->exits) {
+        const Node *n = node_at(f->g, e->result.id);
+        if (n->op != OP_DOT && n->op != OP_REDUCE) return false;
+    }
+    r->greatest = r->exits.count ? r->exits.at->result.id : 0;
+    if (node_at(f->g, r->greatest)->attrs->combine != COMBINE_MAX) return false;
+    FOR_EACH(id, r->nodes) f->found.digits[*id] = NEW(f->arena, Digits, 1);
+    return streams_as(f, r, dots.at[0], false, target) || streams_as(f, r, dots.at[0], true, target);
+}
+
+/* ---- Regions ---- */
+
+static bool grow_regions(const Finder *f) {
+    const Graph *g = f->g;
+    bool has_maximum = false;
+    FOR_NODES(id, g) {
+        const Node *n = node_at(g, id);
+        if (n->op == OP_DOT && is_float(n->dtype) &&
+            could_be_scores(extent_back(g, id, 2), extent_back(g, id, 1), extent_back(g, n->args[0], 1)))
+            f->roots[id] = id;
+        for (int i = 0; i < n->arg_count && is_pointwise(n->op); i++) {
+            Id root = root_of(f, n->args[i]), own = root_of(f, id);
+            if (root) f->roots[id] = f->roots[own ?: id] = root;
+        }
+        has_maximum |= n->op == OP_REDUCE && n->attrs->combine == COMBINE_MAX && f->roots[n->args[0]];
+    }
+    return has_maximum;
+}
+
+Attentions find_attention(Arena *arena, const Graph *g, const Target *target) {
+    int count = g->nodes.count;
+    Finder f = {arena, g, .roots = NEW(arena, Id, count)};
+    if (!grow_regions(&f)) return (Attentions){0};
+    f.found = (Attentions){g, NEW(arena, Region *, count), NEW(arena, Region *, count),
+                           NEW(arena, Digits *, count)};
+    Region **all = NEW(arena, Region *, count);
+    FOR_NODES(id, g) {
+        const Node *n = node_at(g, id);
+        Id root = root_of(&f, id);
+        if (root) all[root] = all[root] ?: NEW(arena, Region, 1);
+        if (root) PUSH(arena, all[root]->nodes, id);
+        for (int i = 0; i < n->arg_count && !is_pointwise(n->op); i++)
+            if (f.roots[n->args[i]])
+                PUSH(arena, all[root_of(&f, n->args[i])]->exits, (Exit){{id}, n->args[i]});
+    }
+    FOR_EACH(output, g->outputs) all[root_of(&f, output->id)] = NULL;
+
+    bool any = false;
+    FOR_NODES(id, g) {
+        Region *r = all[id];
+        bool is_free = r;
+        for (int i = 0; r && i < r->exits.count; i++) {
+            Id exit = r->exits.at[i].result.id;
+            is_free &= !f.found.regions[exit] && !f.found.leaves[exit];
+        }
+        if (!is_free || !streams(&f, r, target)) continue;
+        FOR_EACH(node, r->nodes) f.found.regions[*node] = r;
+        FOR_EACH(e, r->exits) f.found.leaves[e->result.id] = r;
+        any = true;
+    }
+    return any ? f.found : (Attentions){0};
 }

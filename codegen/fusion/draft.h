@@ -41,6 +41,7 @@ typedef struct {
     Id source;     /* the largest stored node that it is computed from */
     bool anchored; /* some reduction or dot leads to it */
 
+    bool streamed;   /* it comes from OP_SCORES, and is never stored */
     bool transposed; /* its last axis is not that of some array that it reads */
 
     /* Known from its users. */
@@ -83,6 +84,9 @@ static inline AxisSet request_axes(const Request *r) { return axes_of(r->draft->
 
 /* The value of node `id` at `at`, which `by` needs. */
 Ref request(Fuser *f, const Request *by, Id id, const Coordinates *at);
+
+/* The sums of a product node, along an axis. */
+Ref value_dot(Kernel *k, const Node *product, int axis, const Ref *terms);
 
 /* The store of a window update, for a request that has the coordinates of its updates. */
 Store expand_update(Fuser *f, const Request *r, Id id);

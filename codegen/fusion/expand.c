@@ -236,7 +236,7 @@ static DType working_dtype(const Graph *g, const Node *n) {
 static Ref request_term(Fuser *f, const Request *r, Id id, const Coordinates *at, int side, Index position) {
     const Node *n = node_at(f->graph, id);
     Coordinates from = *at;
-    if (n->op == OP_DOT) {
+    if (n->op != OP_REDUCE) {
         from.at[at->rank - 1 - side] = position;
     } else {
         Shape reduced = reduced_shape(f->graph, id);
@@ -288,6 +288,23 @@ static Ref expand_reduction(Fuser *f, const Request *r, Id id, const Coordinates
     return value_reduce(k, n->op == OP_DOT ? COMBINE_SUM : n->attrs->combine, loop, terms[0], terms[1]);
 }
 
+Ref value_dot(Kernel *k, const Node *product, int axis, const Ref *terms) {
+    return kernel_add(k, (Value){VALUE_DOT, accumulator_dtype(product->attrs->dtype),
+                                 .number = product->policy.precision, .over = axis_bit(axis), .count = 2,
+                                 .args = terms});
+}
+
+static Ref expand_scores(Fuser *f, const Request *r, Id id, const Coordinates *at) {
+    Kernel *k = r->draft->kernel;
+    int axis = kernel_add_axis(k, reduction_length(f->graph, id));
+    Request inside = *r;
+    inside.context |= axis_bit(axis);
+    Ref terms[2];
+    for (int side = 0; side < 2; side++)
+        terms[side] = request_term(f, &inside, id, at, side, index_axis(k, axis));
+    return value_dot(k, node_at(f->graph, id), axis, terms);
+}
+
 static Ref expand_dot(Fuser *f, const Request *r, Id id) {
     Kernel *k = r->draft->kernel;
     const Node *n = node_at(f->graph, id);
@@ -302,8 +319,7 @@ static Ref expand_dot(Fuser *f, const Request *r, Id id) {
     Ref terms[2];
     for (int side = 0; side < 2; side++)
         terms[side] = request_term(f, &inside, id, &at, side, index_axis(k, first + DOT_K));
-    return kernel_add(k, (Value){VALUE_DOT, accumulator_dtype(n->dtype), .over = axis_bit(first + DOT_K),
-                                 .count = 2, .args = terms});
+    return value_dot(k, n, first + DOT_K, terms);
 }
 
 static Ref expand(Fuser *f, const Request *r, Id id) {
@@ -316,6 +332,7 @@ static Ref expand(Fuser *f, const Request *r, Id id) {
     case OP_GATHER: return expand_gather(f, r, n, &at);
     case OP_PAD: return expand_pad(f, r, n, &at);
     case OP_CONCATENATE: return expand_pieces(f, r, n->args, n->arg_count, n->attrs->axis, at);
+    case OP_SCORES: return value_convert(k, expand_scores(f, r, id, &at), n->dtype);
     case OP_REDUCE:
     case OP_DOT:
         return value_convert(k, is_tiled_dot(f, id) ? expand_dot(f, r, id) : expand_reduction(f, r, id, &at),

@@ -1,6 +1,6 @@
 /* The fuser: one pass from the last node to the first. On reaching a node, all its users have made their
  * requests. It is computed inside the kernels that asked for it, unless a rule says to store it. */
-#include "codegen/fusion/attention.h"
+#include "codegen/fusion/draft.h"
 #include "codegen/ordered/ordered.h"
 
 enum {
@@ -113,7 +113,9 @@ static void learn_from_operands(Fuser *f, Id id) {
             facts->source = arg->source;
         facts->anchored |= arg->anchored;
         facts->transposed |= arg->transposed;
+        facts->streamed |= arg->streamed;
     }
+    facts->streamed |= n->op == OP_SCORES;
     if (n->op == OP_TRANSPOSE)
         facts->transposed |= n->attrs->axes.dims[n->shape->rank - 1] != n->shape->rank - 1;
     if (is_plain_view(n->op)) facts->view_run = f->facts[n->args[0]].view_run + 1;
@@ -197,14 +199,19 @@ static bool must_be_saved(const Fuser *f, Id id) {
 /* The rule that has a node stored, or NULL. */
 static const CutRule *rule_on_node(const Fuser *f, Id id) {
     const Facts *facts = &f->facts[id];
+    if (facts->streamed) return NULL;
     if (must_be_saved(f, id)) return &IN_PLACE;
     if (facts->needed && !facts->needed_by) return &OUTPUT;
     if (facts->needed) return node_at(f->graph, facts->needed_by)->op == OP_BARRIER ? &BARRIER : &BOUNDARY;
-    for (const Request *r = facts->requests; r; r = r->next) {
+    /* Attention must see a mask that is made of positions, to skip what it hides. */
+    bool is_mask = !facts->source && facts->cost <= COSTLY && !facts->anchored;
+    for (const Request *r = facts->requests; r; r = r->next)
+        is_mask &= streams_scores(node_at(f->graph, r->draft->group.node)->op);
+    for (const Request *r = facts->requests; r && !is_mask; r = r->next) {
         const CutRule *rule = rule_on_request(f, r, id);
         if (rule) return rule;
     }
-    return rule_on_sharing(f, id);
+    return is_mask ? NULL : rule_on_sharing(f, id);
 }
 
 /* Computes a node in a kernel. The epilogue of a reduction settles that kernel's rows ahead of it. */
@@ -445,12 +452,37 @@ static void place_cumulative(Fuser *f, Id id) {
     take_operand(f, d, n->args[0], 3, operand->cost <= COSTLY && !operand->transposed);
 }
 
+/* The kernel is a dot's. One more store carries the op's last operand. */
+static void place_attention(Fuser *f, Id id) {
+    const Node *n = node_at(f->graph, id);
+    const Shape *x = shape_of(f->graph, n->args[0]);
+    Type result = result_type(f->graph, id, 0);
+    Draft *d = open_kernel(f, GROUP_ORDERED, id, (Shape[]){shape_join(result.shape, XJ_SHAPE(x->dims[2]))});
+    Kernel *k = d->kernel;
+    take_on(f, d, id);
+    Ref args[3];
+    for (int i = 0; i < COUNT_OF(args); i++) {
+        Coordinates at = {shape_of(f->graph, n->args[i])->rank,
+                          {index_axis(k, DOT_BATCH), index_axis(k, i == 1 ? DOT_K : DOT_M),
+                           index_axis(k, i == 1 ? DOT_N : DOT_K)}};
+        args[i] = request(
+            f, &(Request){.draft = d, .context = d->outer & ~(i == 1 ? 0 : axis_bit(DOT_N)), .user = id},
+            n->args[i], &at);
+    }
+    Index position = index_over(k, axis_bit(DOT_K) - 1);
+    PUSH(f->arena, k->stores,
+         (Store){(BufferId)id, position, value_convert(k, value_dot(k, n, DOT_K, args), result.dtype)});
+    PUSH(f->arena, k->stores, (Store){(BufferId)id, position, args[2]});
+}
+
 static void place_unfusible(Fuser *f, Id id) {
     const Node *n = node_at(f->graph, id);
     if (n->op == OP_RESULT)
         f->facts[n->args[0]].needed = true;
     else if (n->op == OP_SCATTER)
         (is_window_update(f->graph, id) ? place_update : place_scatter)(f, id);
+    else if (streams_scores(n->op))
+        place_attention(f, id);
     else if (n->op == OP_CUMULATIVE)
         place_cumulative(f, id);
     else if (n->op == OP_ARGSORT || n->op == OP_GATHER)
@@ -513,7 +545,6 @@ Fusion fuse(Arena *arena, const Graph *g, xj_fusion level, const Target *target,
     FOR_NODES(id, g) f.facts[id].uses = uses[id];
     FOR_NODES(id, g) learn_from_operands(&f, id);
     FOR_EACH(output, g->outputs) f.facts[output->id].needed = true;
-    Attentions attentions = attention_mark(&f);
 
     for (Id id = (Id)g->nodes.count - 1; id; id--) {
         Op op = node_at(g, id)->op;
@@ -528,7 +559,6 @@ Fusion fuse(Arena *arena, const Graph *g, xj_fusion level, const Target *target,
     Fusion fusion = {0};
     for (int i = f.drafts.count; i--;) PUSH(arena, fusion.groups, finish_group(&f, arena, f.drafts.at[i]));
     for (int i = f.fusion.cuts.count; i--;) PUSH(arena, fusion.cuts, f.fusion.cuts.at[i]);
-    attention_merge(&f, arena, attentions, &fusion);
     arena_free(f.arena);
     return fusion;
 }

@@ -6,7 +6,8 @@
 typedef enum {
     GROUP_KERNEL,  /* fused nodes */
     GROUP_ALIAS,   /* `node` has the same bytes as reads[0] */
-    GROUP_ORDERED, /* a sort; or a scatter or a cumulative op, whose kernel computes its operands */
+    GROUP_ORDERED, /* a sort; or a scatter, a cumulative op or attention, whose kernel computes its operands
+                    */
     GROUP_NODE,    /* `node` alone: control, linear algebra or a call, with its operands stored */
 } GroupKind;
 
@@ -18,7 +19,6 @@ typedef struct {
     Ids writes; /* the nodes that it stores */
     Ids nodes;  /* all that it computes, for reports */
     struct Kernel *kernel;
-    struct Kernel *scores; /* for streaming attention: the dot whose softmax is the kernel's left operand */
 } Group;
 
 typedef struct {

@@ -167,7 +167,6 @@ Ref value_reduce(Kernel *k, Combine combine, AxisSet over, Ref x, Ref second) {
 }
 
 Copier copier_new(const Kernel *from, Kernel *to) {
-    to->precision = from->precision;
     return (Copier){from, to, .copies = NEW(to->arena, Ref, from->values.count)};
 }
 

@@ -42,7 +42,7 @@ typedef enum {
     VALUE_OP,
     VALUE_CHOICE,  /* (test, if true, if false), where only the one chosen is worth computing */
     VALUE_REDUCE,  /* (x), or (x, y) for a sum of products, or (x, position) for argmin and argmax */
-    VALUE_DOT,     /* (left element, right element): what a GEMM accumulates */
+    VALUE_DOT,     /* (left element, right element): what a GEMM accumulates, at the precision `number` */
     VALUE_REQUEST, /* node `number` at (coordinates), until the fuser has its `answer` */
 } ValueKind;
 
@@ -84,7 +84,6 @@ typedef struct Kernel {
     AxisSet rows; /* the axes whose positions are independent; each other axis is in a loop within a row */
     VEC(Value) values; /* in dependency order; the first stands for no value */
     VEC(Store) stores;
-    xj_precision precision; /* of its dot */
     Map known;
 } Kernel;
 

@@ -129,6 +129,18 @@ void v_scatter(Val pointer, Val offsets, Val x, Val mask);
 
 void v_prefetch(Val pointer); /* any address; nothing on a GPU */
 
+/* How Hopper's bulk copy engine sees a buffer: four axes, the first contiguous, of which it copies boxes of
+ * `box_lines` lines of 128 bytes, swizzled. Elements of four bytes are rounded to tf32 on the way. */
+typedef struct {
+    int64_t parameter, element_bytes, box_lines;
+    uint64_t offset, extents[4], strides[3]; /* the offset and the strides in bytes */
+} TensorMap;
+
+enum { MAX_TENSOR_MAPS = 6 };
+
+/* The address of the map, which becomes a parameter after the buffers. It sets `parameter` itself. */
+Val v_tensor_map(Builder *b, BufferId buffer, TensorMap map);
+
 /* ---- Variables and control ---- */
 
 /* A mutable value, which ends up in registers. It is set to `initial` where it is made. */

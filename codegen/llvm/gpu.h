@@ -6,6 +6,7 @@
 enum { WARP = 32 };
 
 Val gpu_thread(Builder *b); /* its i32 index in the block, which has one dimension */
+static inline Val gpu_lane(Builder *b) { return v_and(gpu_thread(b), WARP - 1); }
 void gpu_barrier(Builder *b);
 void gpu_sync_warp(Builder *b);
 

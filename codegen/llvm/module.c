@@ -55,11 +55,37 @@ Builder *builder_new(Arena *arena, const Target *target) {
     return b;
 }
 
+static void annotate_kernel(Builder *b, const char *key, LLVMMetadataRef value) {
+    LLVMMetadataRef operands[] = {LLVMValueAsMetadata(b->function), llvm_string(b, key), value};
+    LLVMMetadataRef node = LLVMMDNodeInContext2(b->context, operands, 3);
+    LLVMAddNamedMetadataOperand(b->module, "nvvm.annotations", LLVMMetadataAsValue(b->context, node));
+}
+
+static LLVMMetadataRef number(Builder *b, int value) { return LLVMValueAsMetadata(llvm_i32(b, value)); }
+
+/* Each is 128 bytes passed by value, whose address the kernel takes where they lie. */
+static void bind_tensor_maps(Builder *b) {
+    LLVMMetadataRef numbers[MAX_TENSOR_MAPS];
+    LLVMAttributeRef by_value = LLVMCreateTypeAttribute(
+        b->context, LLVMGetEnumAttributeKindForName("byval", 5), LLVMArrayType2(llvm_type(b, XJ_U8, 1), 128));
+    for (int i = 0, at = b->bindings.count; i < b->maps.count; i++, at++) {
+        LLVMReplaceAllUsesWith(b->map_addresses[i], LLVMGetParam(b->function, at));
+        LLVMInstructionEraseFromParent(b->map_addresses[i]);
+        LLVMAddAttributeAtIndex(b->function, at + 1, by_value);
+        LLVMAddAttributeAtIndex(b->function, at + 1, llvm_attribute(b, "align", 64));
+        numbers[i] = number(b, at + 1);
+    }
+    if (b->maps.count)
+        annotate_kernel(b, "grid_constant", LLVMMDNodeInContext2(b->context, numbers, b->maps.count));
+}
+
 /* Moves the draft's blocks into a function that has a parameter for each buffer. */
 static void bind_parameters(Builder *b) {
-    LLVMTypeRef types[MAX_KERNEL_BUFFERS];
-    for (int i = 0; i < b->bindings.count; i++) types[i] = LLVMTypeOf(b->bindings.at[i].pointer);
-    LLVMValueRef kernel = add_kernel(b, KERNEL_NAME, types, b->bindings.count);
+    LLVMTypeRef types[MAX_KERNEL_BUFFERS + MAX_TENSOR_MAPS];
+    int count = 0;
+    FOR_EACH(binding, b->bindings) types[count++] = LLVMTypeOf(binding->pointer);
+    for (int i = 0; i < b->maps.count; i++) types[count++] = LLVMTypeOf(b->map_addresses[i]);
+    LLVMValueRef kernel = add_kernel(b, KERNEL_NAME, types, count);
     for (LLVMBasicBlockRef block; (block = LLVMGetFirstBasicBlock(b->function));) {
         LLVMRemoveBasicBlockFromParent(block);
         LLVMAppendExistingBasicBlock(kernel, block);
@@ -77,21 +103,13 @@ static void bind_parameters(Builder *b) {
     }
 }
 
-static void annotate_kernel(Builder *b, const char *key, int value) {
-    LLVMMetadataRef operands[] = {LLVMValueAsMetadata(b->function), llvm_string(b, key),
-                                  LLVMValueAsMetadata(llvm_i32(b, value))};
-    LLVMMetadataRef node = LLVMMDNodeInContext2(b->context, operands, 3);
-    LLVMAddNamedMetadataOperand(b->module, "nvvm.annotations", LLVMMetadataAsValue(b->context, node));
-}
-
 static void declare_launch(Builder *b, int threads, int resident_blocks) {
     REQUIRE(threads > 0);
-    annotate_kernel(b, "kernel", 1);
-    annotate_kernel(b, "maxntidx", threads);
-    if (resident_blocks) annotate_kernel(b, "minctasm", resident_blocks);
+    annotate_kernel(b, "kernel", number(b, 1));
+    annotate_kernel(b, "maxntidx", number(b, threads));
+    if (resident_blocks) annotate_kernel(b, "minctasm", number(b, resident_blocks));
     if (!b->thread) return;
-    LLVMMetadataRef range[] = {LLVMValueAsMetadata(llvm_i32(b, 0)),
-                               LLVMValueAsMetadata(llvm_i32(b, threads))};
+    LLVMMetadataRef range[] = {number(b, 0), number(b, threads)};
     llvm_annotate(b, b->thread, "range", LLVMMDNodeInContext2(b->context, range, 2));
 }
 
@@ -116,6 +134,7 @@ Module builder_finish(Builder *b, int threads, int resident_blocks) {
     LLVMBuildBr(b->entry, LLVMGetNextBasicBlock(LLVMGetInsertBlock(b->entry)));
     if (b->ptx) {
         bind_parameters(b);
+        bind_tensor_maps(b);
         declare_launch(b, threads, resident_blocks);
     }
     verify(b);
@@ -123,5 +142,5 @@ Module builder_finish(Builder *b, int threads, int resident_blocks) {
     Parameter *parameters = NEW(b->arena, Parameter, b->bindings.count);
     for (int i = 0; i < b->bindings.count; i++) parameters[i] = b->bindings.at[i].parameter;
     Bytes bitcode = llvm_bytes(b->arena, LLVMWriteBitcodeToMemoryBuffer(b->module));
-    return (Module){bitcode, parameters, b->bindings.count, b->scratch_bytes};
+    return (Module){bitcode, parameters, b->bindings.count, b->scratch_bytes, b->maps.at, b->maps.count};
 }

@@ -24,6 +24,8 @@ typedef struct {
     const Parameter *parameters;
     int parameter_count;
     int64_t scratch_bytes;
+    const TensorMap *maps;
+    int map_count;
 } Module;
 
 /* LLVM aborts when an allocation fails. So each use of it first checks that there is room for all that it may

@@ -2,6 +2,7 @@
 #include "codegen/llvm/state.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { SCRATCH_ALIGNMENT = 64, SHARED_ALIGNMENT = 1024 };
 enum { SPLIT_DEPTH = 6, MAX_IMMEDIATE = 1 << 22 };
@@ -34,6 +35,21 @@ Val v_buffer(Builder *b, BufferId buffer, DType type, AccessMode access) {
     LLVMValueRef pointer = new_parameter(b, b->bindings.count);
     PUSH(b->arena, b->bindings, (Binding){{buffer, access}, pointer});
     return val_of(b, pointer, type, 1);
+}
+
+Val v_tensor_map(Builder *b, BufferId buffer, TensorMap map) {
+    v_buffer(b, buffer, XJ_U8, ACCESS_READ);
+    while (b->bindings.at[map.parameter].parameter.buffer != buffer) map.parameter++;
+    if (!b->ptx) return v_table(b, XJ_U8, &map, sizeof map);
+    int i = 0;
+    while (i < b->maps.count && memcmp(&b->maps.at[i], &map, sizeof map) != 0) i++;
+    if (i == b->maps.count) {
+        REQUIRE(i < MAX_TENSOR_MAPS);
+        PUSH(b->arena, b->maps, map);
+        b->map_addresses[i] =
+            LLVMBuildFreeze(b->entry, LLVMGetPoison(LLVMPointerTypeInContext(b->context, 0)), "");
+    }
+    return val_of(b, b->map_addresses[i], XJ_U8, 1);
 }
 
 static LLVMValueRef scratch_base(Builder *b) {

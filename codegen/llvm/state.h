@@ -39,6 +39,8 @@ struct Builder {
     LLVMBuilderRef entry; /* appends to the first block, whose values are good anywhere */
 
     VEC(Binding) bindings;
+    VEC(TensorMap) maps;
+    LLVMValueRef map_addresses[MAX_TENSOR_MAPS];
     Map bound; /* see v_bind */
     VEC(Construct) constructs;
     int64_t scratch_bytes;

@@ -5,6 +5,7 @@
 
 #include "codegen/dot/methods.h"
 #include "codegen/fft/fft.h"
+#include "codegen/fusion/attention.h"
 #include "codegen/fusion/fuse.h"
 #include "codegen/linalg/small.h"
 #include "codegen/linalg/tiny.h"
@@ -91,6 +92,8 @@ static void plan_ordered(Planner *p, const Graph *g, const Group *group, BufferI
     Kernel *k = group->kernel ? kernel_with_buffers(p->arena, group->kernel, buffers) : NULL;
     if (node->op == OP_SCATTER)
         plan_scatter(p, g, group->node, k, buffers[node->args[0]], buffers[node->args[3]]);
+    else if (streams_scores(node->op))
+        plan_attention(p, k, node->op == OP_ATTENTION);
     else if (node->op == OP_CUMULATIVE)
         plan_cumulative(p, node->attrs, k);
     else
@@ -141,9 +144,7 @@ static void plan_fused(Planner *p, const Group *group, const BufferId *buffers) 
     }
     Arena *arena = arena_new(p->arena);
     Kernel *k = kernel_with_buffers(arena, group->kernel, buffers);
-    if (group->scores)
-        plan_attention(p, kernel_with_buffers(arena, group->scores, buffers), k);
-    else if (kernel_find(k, VALUE_DOT))
+    if (kernel_find(k, VALUE_DOT))
         plan_dot(p, k);
     else
         plan_loops(p, k);
@@ -169,12 +170,13 @@ static void plan_group(Planner *p, const Graph *g, const Group *group, BufferId 
 
 static bool is_collectable(const Graph *g, const Group *group) {
     if (node_at(g, group->node)->op == OP_REINTERPRET) return false; /* a team keeps an array by elements */
-    if (group->kind != GROUP_NODE) return group->kind != GROUP_ORDERED && !group->scores;
+    if (group->kind != GROUP_NODE) return group->kind != GROUP_ORDERED;
     return op_class(node_at(g, group->node)->op) == CLASS_CONTROL || is_tiny_linalg(g, group->node);
 }
 
 void plan_graph(Planner *p, const Graph *g, int carries, const BufferId *inputs, BufferId *outputs) {
     Origin outer = p->origin;
+    if (p->fusion == XJ_FUSION_FULL) g = stream_attention(p->arena, g, p->target);
     BufferId *buffers = NEW(p->arena, BufferId, g->nodes.count);
     for (int i = 0; i < g->inputs.count; i++) buffers[g->inputs.at[i].id] = inputs[i];
 

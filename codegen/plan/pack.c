@@ -61,6 +61,7 @@ static void move_call(Archive *a, Call *call) {
 
 static void move_step(Archive *a, Step *step) {
     MOVE_VEC(a, step->buffers);
+    MOVE_VEC(a, step->maps);
     MOVE_VEC(a, step->origin.lines);
     move_string(a, &step->launch.skeleton);
     move_string(a, &step->launch.method);

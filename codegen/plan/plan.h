@@ -31,6 +31,7 @@ typedef struct {
     int64_t trip_count;
     int kernel;
     Launch launch; /* its `skeleton` names a step of any kind; `bytes` is always filled in */
+    VEC(TensorMap) maps;
     Call call;
     Origin origin;
 } Step;

@@ -175,6 +175,7 @@ static void add_launch(Planner *p, const Module *module, Launch launch) {
     if (!launch.bytes) launch.bytes = step->launch.bytes;
     if (launch.method) launch.method = arena_copy(p->arena, launch.method, strlen(launch.method) + 1);
     step->launch = launch;
+    for (int i = 0; i < module->map_count; i++) PUSH(p->arena, step->maps, module->maps[i]);
     step->kernel = find_or_add_kernel(p, module, launch);
     draft->may_aliases = p->kernel_may_aliases;
     draft->emitter = p->kernel_emitter;

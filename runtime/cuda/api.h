@@ -17,6 +17,7 @@ typedef struct CUgraph_st *CudaGraph;
 typedef struct CUgraphExec_st *CudaReplay;
 typedef struct CUgraphNode_st *CudaNode;
 typedef uint64_t CudaCondition;
+struct CUtensorMap_st;
 struct CUgraphEdgeData_st;
 struct CUgraphNodeParams_st;
 
@@ -81,7 +82,11 @@ typedef struct {
     X(cuGraphLaunch, , (CudaReplay replay, CudaStream stream))                                               \
     X(cuGraphExecDestroy, , (CudaReplay replay))
 
-#define DRIVER_NEWER_FUNCTIONS(X) /* 11.4 */                                                                 \
+#define DRIVER_NEWER_FUNCTIONS(X) /* 12.0, and 11.4 */                                                       \
+    X(cuTensorMapEncodeTiled, , (struct CUtensorMap_st *map, unsigned type, uint32_t rank, void *address,    \
+                                 const uint64_t *extents, const uint64_t *strides, const uint32_t *box,      \
+                                 const uint32_t *steps, unsigned interleave, unsigned swizzle,               \
+                                 unsigned fetch, unsigned fill))                                             \
     X(cuGraphInstantiateWithFlags, , (CudaReplay *replay, CudaGraph graph, unsigned long long flags))
 
 #define DRIVER_CONDITIONAL_FUNCTIONS(X) /* 12.3 */                                                           \
@@ -140,6 +145,10 @@ typedef struct {
     X(NODE_CONDITIONAL, CU_GRAPH_NODE_TYPE_CONDITIONAL, 13)                                                  \
     X(CONDITIONAL_IF, CU_GRAPH_COND_TYPE_IF, 0)                                                              \
     X(CONDITIONAL_WHILE, CU_GRAPH_COND_TYPE_WHILE, 1)                                                        \
+    X(MAP_OF_U16, CU_TENSOR_MAP_DATA_TYPE_UINT16, 1)                                                         \
+    X(MAP_OF_TF32, CU_TENSOR_MAP_DATA_TYPE_TFLOAT32, 11)                                                     \
+    X(MAP_SWIZZLE_128, CU_TENSOR_MAP_SWIZZLE_128B, 3)                                                        \
+    X(MAP_FETCHES_128, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, 2)                                                \
     X(JIT_INPUT_PTX, CU_JIT_INPUT_PTX, 1)                                                                    \
     X(JIT_LOG, CU_JIT_ERROR_LOG_BUFFER, 5)                                                                   \
     X(JIT_LOG_BYTES, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6) \

@@ -73,9 +73,23 @@ static xj_status order(Queue earlier, void *later) {
     return status;
 }
 
+static xj_status encode(xj_device *device, const TensorMap *map, char *buffer, void *encoded) {
+    uint32_t box[] = {128 / map->element_bytes, map->box_lines, 1, 1}, steps[] = {1, 1, 1, 1};
+    return CUDA(device, cuTensorMapEncodeTiled, encoded, map->element_bytes == 4 ? MAP_OF_TF32 : MAP_OF_U16,
+                COUNT_OF(box), buffer + map->offset, map->extents, map->strides, box, steps, 0,
+                MAP_SWIZZLE_128, MAP_FETCHES_128, 0);
+}
+
 static xj_status launch(Queue queue, const Dispatch *dispatch) {
-    void *parameters[MAX_KERNEL_BUFFERS];
+    void *parameters[MAX_KERNEL_BUFFERS + MAX_TENSOR_MAPS];
+    _Alignas(128) char maps[MAX_TENSOR_MAPS][128];
     for (int i = 0; i < dispatch->buffer_count; i++) parameters[i] = (void *)&dispatch->buffers[i];
+    for (int i = 0; i < dispatch->map_count; i++) {
+        const TensorMap *map = &dispatch->maps[i];
+        xj_status status = encode(queue.device, map, dispatch->buffers[map->parameter], maps[i]);
+        if (status) return status;
+        parameters[dispatch->buffer_count + i] = maps[i];
+    }
     return CUDA(queue.device, cuLaunchKernel, dispatch->kernel, dispatch->tasks, 1, 1, dispatch->threads, 1,
                 1, dispatch->scratch_bytes, queue.stream, parameters, NULL);
 }

@@ -420,6 +420,20 @@ CudaResult cuFuncSetAttribute(CudaFunction function, unsigned attribute, int val
 CudaResult cuLinkDestroy(CudaLinker linker) { return destroy(linker, LINKER); }
 CudaResult cuModuleUnload(CudaModule module) { return destroy(module, MODULE); }
 
+/* Its parameter passes for a null address. */
+CudaResult cuTensorMapEncodeTiled(struct CUtensorMap_st *map, unsigned type, uint32_t rank, void *address,
+                                  const uint64_t *extents, const uint64_t *strides, const uint32_t *box,
+                                  const uint32_t *steps, unsigned interleave, unsigned swizzle,
+                                  unsigned fetch, unsigned fill) {
+    DEMAND((uintptr_t)map % 64 == 0 && (uintptr_t)address % 16 == 0 &&
+           memory_holding((CudaAddress)address, 1));
+    DEMAND(type && swizzle && fetch && !interleave && !fill);
+    for (uint32_t i = 0; i < rank; i++)
+        DEMAND(extents[i] && box[i] <= 256 && steps[i] && (!i || strides[i - 1] % 16 == 0));
+    memset(map, 0, 128);
+    return 0;
+}
+
 CudaResult cuLaunchKernel(CudaFunction function, unsigned blocks_x, unsigned blocks_y, unsigned blocks_z,
                           unsigned threads_x, unsigned threads_y, unsigned threads_z, unsigned shared_bytes,
                           CudaStream stream, void **parameters, void **extra) {

@@ -37,5 +37,9 @@ void emulator_sync(int threads);
 enum { MAX_EXCHANGED_WORDS = 16 };
 const uint64_t *emulator_exchange(const uint64_t *words, int count);
 
+/* Lets the other warps run, for the `count`-th time in a row. Faults, and returns false, if that is too many.
+ */
+bool emulator_yield(int count);
+
 /* Makes the launch fail, once the block has ended. */
 void emulator_fault(const char *what);

@@ -17,7 +17,7 @@ typedef struct {
 
 typedef struct {
     void *stack_pointer;
-    bool ended;
+    bool ended, resting;
     const Gate *gate; /* it waits until this has had more than `openings` */
     unsigned openings, exchanges;
 } Fibre;
@@ -26,6 +26,7 @@ static struct {
     const Dispatch *dispatch;
     int64_t index;
     int running;
+    bool yielded;
     const char *fault;
     char *stacks;
     void *scheduler;
@@ -72,6 +73,17 @@ static void wait_at(Gate *gate, int threads) {
     fibre_switch(&fibre->stack_pointer, block.scheduler);
 }
 
+bool emulator_yield(int count) {
+    enum { MOST = 8 };
+    Fibre *fibre = &block.fibres[block.running];
+    if (count == MOST) emulator_fault("a thread waits for a copy that never comes");
+    fibre->resting = block.yielded = true;
+    fibre->gate = &block.barrier;
+    fibre->openings = block.barrier.openings - 1;
+    fibre_switch(&fibre->stack_pointer, block.scheduler);
+    return count < MOST;
+}
+
 void emulator_sync(int threads) {
     int group = block.running / threads;
     Gate *gates = threads == WARP ? block.warps : block.warpgroups;
@@ -93,7 +105,8 @@ static void run_thread(void) {
 /* Returns whether the thread could go on. */
 static bool advance_thread(int thread) {
     const Fibre *fibre = &block.fibres[thread];
-    if (fibre->ended || (fibre->gate && fibre->gate->openings == fibre->openings)) return false;
+    if (fibre->ended || fibre->resting || (fibre->gate && fibre->gate->openings == fibre->openings))
+        return false;
     block.running = thread;
     if (fibre->gate)
         fibre_switch(&block.scheduler, fibre->stack_pointer);
@@ -116,6 +129,8 @@ static void run_block(void) {
     memset(block.fibres, 0, threads * sizeof(Fibre));
     for (bool moved = true; moved;) {
         moved = false;
+        for (int i = 0; block.yielded && i < threads; i++) block.fibres[i].resting = false;
+        block.yielded = false;
         for (int i = 0; i < warps; i++)
             while (advance_warp(block.index % 2 ? i : warps - 1 - i)) moved = true;
     }

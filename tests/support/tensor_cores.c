@@ -1,8 +1,9 @@
-/* The emulator's asynchronous copies and tensor cores, for codegen/dot/gpu/tensor.c. A copy spoils its
+/* The emulator's asynchronous copies and tensor cores, for codegen/dot/gpu/. A copy spoils its
  * destination at once and lands only when it is waited for. Sums are truncated, as the hardware's are. */
 #include <math.h>
 #include <string.h>
 
+#include "ir/interpret.h"
 #include "tests/support/emulator.h"
 
 enum { CHUNK = 16, LINE = 128, MAX_THREADS = 256, MAX_COPIES = 256 };
@@ -51,6 +52,80 @@ EMULATE(copies_wait) {
             memcpy(queue->copies[i].to, queue->copies[i].from, CHUNK);
     }
     queue->count = kept;
+}
+
+/* ---- Bulk copies, and the barriers that count their bytes ---- */
+
+typedef struct {
+    uint32_t phases;
+    int32_t awaited;
+} Barrier;
+
+typedef struct {
+    char *to;
+    const char *buffer;
+    TensorMap map;
+    int32_t corner[4];
+    Barrier *barrier;
+} Box;
+
+static Box boxes[MAX_COPIES];
+static int box_count;
+
+EMULATE(barrier_open) { *(Barrier *)address(args[0]) = (Barrier){0}; }
+
+EMULATE(barrier_expect) {
+    Barrier *barrier = (Barrier *)address(args[0]);
+    if (barrier->awaited) emulator_fault("a stage is filled again before it was waited for");
+    barrier->awaited = (int32_t)args[1];
+}
+
+/* (to, map, four coordinates, barrier, buffer) */
+EMULATE(copy_box) {
+    Box box = {address(args[0]), address(args[7]), *(TensorMap *)address(args[1]),
+               .barrier = (Barrier *)address(args[6])};
+    for (int i = 0; i < 4; i++) box.corner[i] = (int32_t)args[2 + i];
+    if (args[0] % 1024 ||
+        (args[7] | box.map.offset | box.map.strides[0] | box.map.strides[1] | box.map.strides[2]) % CHUNK)
+        emulator_fault("a misaligned bulk copy");
+    memset(box.to, 0xff, box.map.box_lines * LINE);
+    if (box_count == MAX_COPIES) emulator_fault("too many copies in flight");
+    boxes[box_count++ % MAX_COPIES] = box;
+}
+
+static void land(const Box *box) {
+    const TensorMap *map = &box->map;
+    const char *matrix =
+        box->buffer + map->offset + box->corner[2] * map->strides[1] + box->corner[3] * map->strides[2];
+    if ((uint64_t)box->corner[2] >= map->extents[2] || (uint64_t)box->corner[3] >= map->extents[3])
+        emulator_fault("a bulk copy from outside its batch");
+    for (int64_t at = 0; at < map->box_lines * LINE; at += map->element_bytes) {
+        uint64_t line = box->corner[1] + at / LINE,
+                 position = box->corner[0] + at % LINE / map->element_bytes;
+        Bits x = 0;
+        if (line < map->extents[1] && position < map->extents[0])
+            memcpy(&x, matrix + line * map->strides[0] + position * map->element_bytes, map->element_bytes);
+        if (map->element_bytes == 4) x = evaluate(OP_ROUND_TF32, XJ_F32, XJ_F32, (Bits[4]){x});
+        memcpy(box->to + (at ^ at / LINE % 8 * CHUNK), &x, map->element_bytes);
+    }
+    box->barrier->awaited -= (int32_t)(map->box_lines * LINE);
+    box->barrier->phases += !box->barrier->awaited;
+}
+
+/* (barrier, the parity of a phase that has ended) */
+EMULATE(barrier_wait) {
+    Barrier *barrier = (Barrier *)address(args[0]);
+    for (int patience = 0; barrier->phases % 2 == args[1]; patience++) {
+        int kept = 0;
+        for (int i = 0; i < box_count; i++) {
+            if (boxes[i].barrier == barrier)
+                land(&boxes[i]);
+            else
+                boxes[kept++] = boxes[i];
+        }
+        box_count = kept;
+        if (barrier->phases % 2 == args[1] && !emulator_yield(patience)) return;
+    }
 }
 
 /* ---- Arithmetic ---- */

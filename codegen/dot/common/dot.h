@@ -13,8 +13,8 @@ typedef struct {
     int cost;     /* of computing one element, in simple instructions; 0 for a load */
 
     /* If `strided`, an element is buffer[offset + batch * batch_stride + outer * outer_stride + k *
-     * k_stride], of the dot's operand type. */
-    bool strided;
+     * k_stride], of the dot's operand type; and if `rounded`, it has yet to be rounded to tf32. */
+    bool strided, rounded;
     BufferId buffer;
     int64_t offset, batch_stride, outer_stride, k_stride;
 } DotOperand;
@@ -38,17 +38,20 @@ typedef struct {
 /* Emits `lanes` elements of an operand; those past an edge are 0. It may branch. */
 Val dot_read(Builder *b, const Dot *dot, Side side, Place at, bool along_k, int lanes);
 
+/* The same, with no use of what it loads: lanes past an edge hold anything, and none is rounded to tf32. */
+Val dot_fetch(Builder *b, const Dot *dot, Side side, Place at, bool along_k, int lanes);
+
+/* One element's sum from `k_begin` to `k_end`, by plain multiply-adds in f32. It stops at a NaN. */
+Val dot_plainly(Builder *b, const Dot *dot, Place at, Val k_begin, Val k_end);
+
 /* Emits the epilogue and the stores for a vector of sums, of the accumulator's type; lanes past an edge are
  * dropped. Call it once for each element, and never read the kernel's outputs: they may share memory. */
 void dot_write(Builder *b, const Dot *dot, Place at, Val sums);
-
-/* Emits the value of an epilogue that has one store, without storing it. Lanes past an edge hold anything. */
-Val dot_epilogue(Builder *b, const Dot *dot, Place at, Val sums);
 
 /* An operand alone, as a kernel of the axes (batch, outer, k), or (batch, k, outer) unless `along_k`. Equal
  * operands of different products give equal kernels. */
 Kernel *dot_operand(const Dot *dot, Side side, bool along_k);
 
-/* The product in a fused kernel; with `swapped`, its transpose. `p` is NULL if no output may take the place
- * of an input. */
-Dot describe_dot(Planner *p, const Kernel *k, bool swapped);
+/* The product `sums` in a fused kernel, whose sides run along these two of its axes. `p` is NULL if no output
+ * may take the place of an input. */
+Dot describe_dot(Planner *p, const Kernel *k, Ref sums, int m_axis, int n_axis);

@@ -5,8 +5,8 @@
 typedef struct FusedDot {
     Planner *planner; /* NULL if no output may take the place of an input */
     const Kernel *kernel;
-    Ref sums, operands[2];
-    int outer_axes[2]; /* of each side */
+    Ref sums, operands[2], unrounded[2];
+    int outer_axes[2], k_axis;
 } FusedDot;
 
 static Scope *scope_of_place(Builder *b, const Dot *dot, Place at, int row_axis, int column_axis,
@@ -18,25 +18,31 @@ static Scope *scope_of_place(Builder *b, const Dot *dot, Place at, int row_axis,
 }
 
 Val dot_read(Builder *b, const Dot *dot, Side side, Place at, bool along_k, int lanes) {
-    Scope *s = scope_of_place(b, dot, at, dot->fused->outer_axes[side], DOT_K, along_k, lanes);
+    Scope *s = scope_of_place(b, dot, at, dot->fused->outer_axes[side], dot->fused->k_axis, along_k, lanes);
     Val x = v_splat(scope_value(s, dot->fused->operands[side]), lanes);
     return at.inside ? x : v_select(v_both(s->inside, s->outer->inside), x, v_bits(b, x.type, 0));
 }
 
-static Scope *scope_of_sums(Builder *b, const Dot *dot, Place at, Val sums) {
-    const FusedDot *f = dot->fused;
-    Scope *s = scope_of_place(b, dot, at, f->outer_axes[LHS], f->outer_axes[RHS], true, sums.lanes);
-    scope_define(s, f->sums, sums);
-    return s;
+Val dot_fetch(Builder *b, const Dot *dot, Side side, Place at, bool along_k, int lanes) {
+    Scope *s = scope_of_place(b, dot, at, dot->fused->outer_axes[side], dot->fused->k_axis, along_k, lanes);
+    return v_splat(scope_value(s, dot->fused->unrounded[side]), lanes);
 }
 
-Val dot_epilogue(Builder *b, const Dot *dot, Place at, Val sums) {
-    return scope_value(scope_of_sums(b, dot, at, sums), dot->fused->kernel->stores.at[0].value);
+Val dot_plainly(Builder *b, const Dot *dot, Place at, Val k_begin, Val k_end) {
+    Var sum = var_new(v_real(b, XJ_F32, 0));
+    FOR_RANGE(b, k, k_begin, k_end, 1) {
+        Val x = dot_read(b, dot, LHS, (Place){at.batch, at.row, k, at.inside}, true, 1);
+        Val y = dot_read(b, dot, RHS, (Place){at.batch, at.column, k, at.inside}, true, 1);
+        var_set(sum, v_fma(v_convert(x, XJ_F32), v_convert(y, XJ_F32), var_get(sum)));
+        break_if(v_ne(var_get(sum), var_get(sum)));
+    }
+    return var_get(sum);
 }
 
 void dot_write(Builder *b, const Dot *dot, Place at, Val sums) {
     const FusedDot *f = dot->fused;
-    Scope *s = scope_of_sums(b, dot, at, sums);
+    Scope *s = scope_of_place(b, dot, at, f->outer_axes[LHS], f->outer_axes[RHS], true, sums.lanes);
+    scope_define(s, f->sums, sums);
     FOR_EACH(store, f->kernel->stores) scope_value(s, store->value);
     FOR_EACH(store, f->kernel->stores) scope_store(s, store, NO_VAL);
     if (f->planner) offer_overwrites(f->planner, b, f->kernel, NULL);
@@ -45,7 +51,8 @@ void dot_write(Builder *b, const Dot *dot, Place at, Val sums) {
 Kernel *dot_operand(const Dot *dot, Side side, bool along_k) {
     const FusedDot *f = dot->fused;
     Copier c = copier_new(f->kernel, kernel_new(f->kernel->arena));
-    int axes[] = {DOT_BATCH, along_k ? f->outer_axes[side] : DOT_K, along_k ? DOT_K : f->outer_axes[side]};
+    int axes[] = {DOT_BATCH, along_k ? f->outer_axes[side] : f->k_axis,
+                  along_k ? f->k_axis : f->outer_axes[side]};
     for (int i = 0; i < COUNT_OF(axes); i++)
         c.axes[axes[i]] = index_axis(c.to, kernel_add_axis(c.to, f->kernel->extents[axes[i]]));
     copy_value(&c, f->operands[side]);
@@ -68,9 +75,9 @@ static bool is_strided(const Kernel *k, const Value *v) {
     return index->cost == 0 && index->min >= 0 && index->max < v->number;
 }
 
-static DotOperand describe(const Kernel *k, Ref ref, int outer) {
+static DotOperand describe(const Kernel *k, Ref ref, int outer, int k_axis) {
     const Value *v = value_at(k, ref);
-    int along_k = strided_loads(k, ref, DOT_K, NEW(k->arena, bool, k->values.count));
+    int along_k = strided_loads(k, ref, k_axis, NEW(k->arena, bool, k->values.count));
     int along_outer = strided_loads(k, ref, outer, NEW(k->arena, bool, k->values.count));
     DotOperand operand = {.along_k = along_k < along_outer || k->extents[outer] == 1,
                           .batched = v->axes & axis_bit(DOT_BATCH),
@@ -81,27 +88,31 @@ static DotOperand describe(const Kernel *k, Ref ref, int outer) {
     operand.offset = value_at(k, v->args[0])->number;
     operand.batch_stride = index_factor(k, v->args[0], DOT_BATCH);
     operand.outer_stride = index_factor(k, v->args[0], outer);
-    operand.k_stride = index_factor(k, v->args[0], DOT_K);
+    operand.k_stride = index_factor(k, v->args[0], k_axis);
     return operand;
 }
 
-Dot describe_dot(Planner *p, const Kernel *k, bool swapped) {
+Dot describe_dot(Planner *p, const Kernel *k, Ref ref, int m_axis, int n_axis) {
+    const Value *sums = value_at(k, ref);
     FusedDot *f = NEW(k->arena, FusedDot, 1);
-    *f = (FusedDot){.planner = p, .kernel = k, .sums = kernel_find(k, VALUE_DOT)};
-    const Value *sums = value_at(k, f->sums);
-    Dot dot = {.operand = value_at(k, sums->args[0])->dtype,
-               .accumulator = sums->dtype,
-               .precision = k->precision,
+    *f = (FusedDot){p, k, ref, .outer_axes = {m_axis, n_axis},
+                    .k_axis = last_axis(sums->over | axis_bit(DOT_K))};
+    Dot dot = {k->extents[DOT_BATCH],
+               k->extents[m_axis],
+               k->extents[n_axis],
+               k->extents[f->k_axis],
+               value_at(k, sums->args[RHS])->dtype,
+               sums->dtype,
+               (xj_precision)sums->number,
                .fused = f};
+    bool swapped = m_axis == DOT_N || axes_of(k, sums->args[LHS]) & axis_bit(n_axis) ||
+                   axes_of(k, sums->args[RHS]) & axis_bit(m_axis);
     for (Side side = LHS; side <= RHS; side++) {
-        f->operands[side] = sums->args[side != swapped];
-        f->outer_axes[side] = side != swapped ? DOT_N : DOT_M;
-        dot.sides[side] = describe(k, f->operands[side], f->outer_axes[side]);
+        const Value *x = value_at(k, f->operands[side] = sums->args[side != swapped]);
+        f->unrounded[side] = x->op == OP_ROUND_TF32 ? x->args[0] : f->operands[side];
+        dot.sides[side] = describe(k, f->unrounded[side], f->outer_axes[side], f->k_axis);
+        dot.sides[side].rounded = x->op == OP_ROUND_TF32;
     }
-    dot.batch = k->extents[DOT_BATCH];
-    dot.m = k->extents[f->outer_axes[LHS]];
-    dot.n = k->extents[f->outer_axes[RHS]];
-    dot.k = k->extents[DOT_K];
     FOR_EACH(store, k->stores) dot.epilogue_cost = MAX(dot.epilogue_cost, value_at(k, store->value)->cost);
     return dot;
 }

@@ -148,7 +148,7 @@ void tiling_end(Planner *p, Builder *b, const Tiling *t, Launch launch) {
     const Dot *dot = t->dot;
     int64_t results = dot->batch * dot->m * dot->n;
     launch.skeleton = "dot";
-    launch.tasks = tile_count(dot, t->rows, t->columns) * t->parts;
+    launch.tasks = launch.tasks ?: tiling_tasks(t);
     launch.flops = 2 * results * dot->k;
     launch.work = results * (dot->k + dot->epilogue_cost);
     if (t->parts > 1)

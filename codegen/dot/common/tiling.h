@@ -27,6 +27,10 @@ int64_t tile_count(const Dot *dot, int64_t rows, int64_t columns);
 /* Cuts k, at multiples of `step`, into about `parts` parts; into more where one sum would grow too long. */
 Tiling tiling_new(Planner *p, const Dot *dot, int64_t rows, int64_t columns, int64_t step, int64_t parts);
 
+static inline int64_t tiling_tasks(const Tiling *t) {
+    return tile_count(t->dot, t->rows, t->columns) * t->parts;
+}
+
 /* Neighbouring tasks share operands: they run down a band of rows, then across. */
 Task tiling_task(Builder *b, const Tiling *tiling, Val index);
 

@@ -1,6 +1,7 @@
 /* Matrix products on a CPU, and the two steps that they are made of: packing, and the microkernel. */
 #pragma once
 
+#include "codegen/dot/common/attention.h"
 #include "codegen/dot/common/tiling.h"
 
 /* The block of sums that the microkernel keeps in registers. */
@@ -70,4 +71,4 @@ typedef struct {
 void multiply_strip(Builder *b, const Microkernel *micro, const Strip *strip);
 
 void plan_cpu_product(Planner *p, const Dot *dot);
-void plan_cpu_attention(Planner *p, const Dot *scores, const Dot *values);
+void plan_cpu_attention(Planner *p, const Attention *a);

@@ -1,11 +1,11 @@
 /* The inner loops of a product on a CPU: packing an operand into panels, and multiplying in registers. */
 #include "codegen/dot/cpu/cpu.h"
 
-enum { MAX_LANES = 16, MAX_ROWS = 12, MAX_VECTORS = 4, PREFETCHED_ROWS = 8 };
+enum { WIDEST = 16, MAX_ROWS = 12, MAX_VECTORS = 4, PREFETCHED_ROWS = 8 };
 
 Microkernel microkernel_for(const Target *target, const Dot *dot) {
     Microkernel micro = {.type = dot->accumulator};
-    int widest = MIN(target->vector_bytes / dtype_bytes(micro.type), MAX_LANES);
+    int widest = MIN(target->vector_bytes / dtype_bytes(micro.type), WIDEST);
     micro.lanes = fitting_size(dot->n, MIN(widest, 4), widest);
 
     /* Twelve sums fit beside the operands in 16 registers, and 24 in AVX-512's 32. */
@@ -72,7 +72,7 @@ static void pack_columns(Builder *b, const Dot *dot, Side side, Place corner, Va
             FOR_RANGE(b, i, 0, lanes, 1)
                 v_store(v_at(staged, v_mul(i, lanes)),
                         read_vector(b, dot, side, place_in(side, corner, row, v_add(column, i)), lanes));
-            Val square[MAX_LANES], home = panel_at(to, row, column);
+            Val square[WIDEST], home = panel_at(to, row, column);
             for (int i = 0; i < lanes; i++) square[i] = v_load(v_at(staged, i * lanes), lanes);
             v_transpose(square);
             for (int i = 0; i < lanes; i++) v_store_masked(v_at(home, i * to.width), square[i], 1, NO_VAL);

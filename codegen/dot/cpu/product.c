@@ -34,7 +34,7 @@ typedef struct {
 
 static bool has_plain_rows(const Dot *dot) {
     const DotOperand *lhs = &dot->sides[LHS];
-    return lhs->strided && lhs->k_stride == 1 && dot->operand == dot->accumulator;
+    return lhs->strided && !lhs->rounded && lhs->k_stride == 1 && dot->operand == dot->accumulator;
 }
 
 typedef struct {

@@ -1,235 +1,359 @@
-/* Streaming attention on tensor cores. A block takes 64 queries past the keys, 64 at a time. The scores stay
- * in registers, where they become the weights, and the left side of the second product. Each of the keys and
- * the values is copied while the other is in use, and several blocks share a multiprocessor, so one block's
- * exponentials run beside another's products. */
-#include "codegen/dot/common/attention.h"
-
+/* Streaming attention on tensor cores. A block takes its rows past the keys, a tile at a time. The scores
+ * stay in registers, where they become the weights, and the left side of the last product. Tensor cores rest
+ * while the weights are computed, so either several blocks share a multiprocessor, or the two halves of one
+ * take turns. */
 #include <math.h>
 
 #include "codegen/dot/gpu/tensor.h"
 #include "codegen/llvm/gpu.h"
+#include "codegen/math/elementwise.h"
 
-enum { QUERIES, KEYS, VALUES, OPERANDS };
-enum { TILE = 64, THREADS = 128, MAX_HEAD = 128, LANES = 4, THREADS_PER_ROW = 4 };
+enum {
+    THREADS_PER_ROW = 4,
+    OTHER_REGISTERS = 44,
+    MAX_STAGES = 4,
+    MIN_LONG = 1024, /* keys: with fewer, a block that is alone spends too long in starting and ending */
+};
+
+typedef struct {
+    int rows, keys, stages, resident;
+    bool in_registers[MAX_SCORES]; /* each product's left side */
+} AttentionConfig;
 
 typedef struct {
     Builder *b;
-    const Dot *scores, *values;
-    Pieces pieces;
-    Packed packed[OPERANDS];
-    Tile tiles[OPERANDS];
+    const Attention *a;
+    AttentionConfig layout;
+    Operand left[MAX_SCORES], right[MAX_SCORES], values;
+    int shared_values; /* the product whose right side is the values too, or -1 */
+    Ring fixed, ring;
+    Fragments fragments[MAX_SCORES];
     Val batch, first_row;
+    Scope *rows[2];
     Var greatest[2], total[2]; /* of this thread's two rows; the total, of its own columns */
-    Var needs_fallback;        /* whether pieces could not stand for some score's operands */
+    Var doubts;
     Sums *output;
-} AttentionEmitter;
+} Stream;
 
-static int padded(int64_t width) { return (int)round_up(width, TILE); }
+static int padded(int64_t width, DType type) {
+    return (int)round_up(width, TILE_LINE_BYTES / dtype_bytes(type));
+}
+static int line_bytes(int64_t width, Pieces pieces) {
+    return pieces.count * padded(width, pieces.type) * dtype_bytes(pieces.type);
+}
+static int instructions(Operand x) { return (int)ceil_div(x.dot->k, instruction_depth(x.pieces.type)); }
+static bool takes_turns(const Stream *s) { return s->layout.rows == 128; }
 
-/* Several pieces may not hold an operand, and the sums of many bf16 values may not fit f32. */
-static bool has_fallback(Pieces pieces) { return pieces.count > 1 || pieces.type == XJ_BF16; }
+/* ---- The kernel ---- */
 
-static Val read_wide(Builder *b, const Dot *dot, Side side, Place at, bool along_k, int lanes) {
-    return v_convert(dot_read(b, dot, side, at, along_k, lanes), XJ_F32);
+static void copy_keys(const Stream *s, Val key, Val end) {
+    Val zero = v_int(s->b, XJ_I32, 0);
+    Place corners[MAX_STAGED];
+    for (int i = 0; i < s->ring.count; i++)
+        corners[i] =
+            i < s->a->count ? (Place){s->batch, key, .column = zero} : (Place){s->batch, zero, .column = key};
+    ring_fill(&s->ring, corners, v_lt(key, end));
 }
 
-static int tiles_bytes(const Dot *scores, const Dot *values, Pieces pieces) {
-    return pieces.count * TILE * (2 * padded(scores->k) + padded(values->n)) * dtype_bytes(pieces.type);
-}
-
-bool gpu_attention_streams(const Target *target, const Dot *scores, const Dot *values) {
-    Pieces first = pieces_for(target, scores->operand, scores->precision);
-    Pieces second = pieces_for(target, values->operand, values->precision);
-    return is_half(first.type) && first.type == second.type && first.count == second.count &&
-           MAX(scores->k, values->n) <= MAX_HEAD &&
-           tiles_bytes(scores, values, first) + TILE_ALIGNMENT <= target->shared_bytes;
-}
-
-static void copy_operand(const AttentionEmitter *c, int operand, Val first) {
-    Val zero = v_int(c->b, XJ_I32, 0);
-    Place corner = {c->batch, operand == VALUES ? zero : first, .column = operand == VALUES ? first : zero};
-    FOR_RANGE(c->b, piece, 0, c->pieces.count, 1)
-        tile_copy(c->b, c->tiles[operand], piece, &c->packed[operand], corner, THREADS);
-    tile_copies_commit(c->b);
-}
-
-static Sums *multiply_keys(const AttentionEmitter *c) {
-    Sums *sums = sums_like(c->output, TILE);
-    FOR_RANGE(c->b, pair, 0, pieces_products(c->pieces), 1) {
-        Val left, right;
-        pieces_of_product(c->pieces, pair, &left, &right);
-        tensor_multiply(c->b, sums, tile_of_piece(c->tiles[QUERIES], left), NULL,
-                        tile_of_piece(c->tiles[KEYS], right));
+static void multiply_keys(const Stream *s, Sums **sums) {
+    for (int i = 0, fixed = 0; i < s->a->count; i++) {
+        bool in_registers = s->layout.in_registers[i];
+        sums[i] = sums_like(s->output, s->layout.keys);
+        tensor_multiply_pieces(sums[i], s->left[i].pieces, s->fixed.tiles[fixed],
+                               in_registers ? &s->fragments[i] : NULL, s->ring.tiles[i],
+                               instructions(s->left[i]));
+        fixed += !in_registers;
     }
-    tensor_wait(c->b, sums, 0);
-    return sums;
+    for (int i = 0; i < s->a->count; i++) tensor_wait(sums[i], 0);
 }
 
-/* Registers cannot be indexed, so these products go by the weights' pieces. */
-static Sums *multiply_values(const AttentionEmitter *c, Val (*weights)[TILE / 4]) {
-    Sums *sums = sums_like(c->output, c->output->columns);
-    for (int left = c->pieces.count - 1; left >= 0; left--) {
-        int last = c->pieces.count - 1 - left;
-        FOR_RANGE(c->b, pair, 0, last + 1, 1)
-            tensor_multiply(c->b, sums, c->tiles[QUERIES], weights[left],
-                            tile_of_piece(c->tiles[VALUES], v_sub(last, pair)));
-    }
-    tensor_wait(c->b, sums, 0);
-    return sums;
-}
-
-/* Turns a tile's sums into pieces of weights, and sets what each row's earlier sums must be scaled by. */
-static void weigh(const AttentionEmitter *c, const Sums *sums, Val key, Val (*weights)[TILE / 4],
-                  Val scales[2]) {
-    const Dot *dot = c->scores;
-    for (int row = 0; row < 2; row++) {
-        Val scores[TILE / 8], before = var_get(c->greatest[row]), greatest = before;
-        for (int j = 0; j < TILE / 8; j++) {
-            int index = 4 * j + 2 * row;
-            Place at = {c->batch, v_add(c->first_row, sums_row(sums, index)),
-                        v_add(key, sums_column(sums, index)), dot->m % TILE == 0 && dot->n % TILE == 0};
-            scores[j] = attention_scores(c->b, dot, at, pieces_unscale(c->pieces, sums_pair(sums, index), 2));
-            greatest = v_max(v_max(v_lane(scores[j], 0), v_lane(scores[j], 1)), greatest);
+/* Turns one of this thread's rows into pieces of weights. A softmax also rescales what the row has gathered.
+ */
+static void weigh_row(const Stream *s, Sums **sums, Val key, int row, Fragments *weights) {
+    const Attention *a = s->a;
+    int pairs = s->layout.keys / 8;
+    Scope *scopes[MAX_SUMS / 4];
+    Val x[MAX_SUMS / 4], before = var_get(s->greatest[row]), greatest = before, total = NO_VAL;
+    for (int j = 0; j < pairs; j++) {
+        Val own[MAX_SCORES];
+        for (int i = 0; i < a->count; i++) {
+            own[i] = sums_pair(sums[i], 4 * j + 2 * row);
+            if (pieces_unscale(s->left[i].pieces) != 1)
+                own[i] = v_mul(own[i], pieces_unscale(s->left[i].pieces));
         }
-        greatest = gpu_fold(OP_MAX, greatest, THREADS_PER_ROW);
-        scales[row] = attention_weight(before, greatest);
-
-        Val total = NO_VAL;
-        for (int j = 0; j < TILE / 8; j++) {
-            Val pair = attention_weight(scores[j], greatest), parts[MAX_PIECES];
-            total = j ? v_add(total, pair) : pair;
-            pieces_split(c->pieces, pair, parts);
-            for (int i = 0; i < c->pieces.count; i++) weights[i][2 * j + row] = v_bitcast(parts[i], XJ_U32);
+        scopes[j] = attention_keys(a, s->rows[row], v_add(key, sums_column(*sums, 4 * j)), own,
+                                   a->values.k % s->layout.keys == 0);
+        x[j] = attention_weights(a, scopes[j]);
+        for (int lane = 0; a->totals && lane < 2; lane++)
+            greatest =
+                emit_elementwise(OP_MAX, (Val[]){greatest, v_lane(x[j], lane)}, XJ_F32, XJ_MATH_STRICT);
+    }
+    if (a->totals) greatest = gpu_fold(OP_MAX, greatest, THREADS_PER_ROW);
+    for (int j = 0; j < pairs; j++) {
+        if (a->totals) {
+            x[j] = attention_power(a, x[j], greatest);
+            total = j ? v_add(total, x[j]) : x[j];
+            x[j] = attention_times_factor(a, scopes[j], x[j]);
         }
-        var_set(c->total[row],
-                v_fma(var_get(c->total[row]), scales[row], v_add(v_lane(total, 0), v_lane(total, 1))));
-        var_set(c->greatest[row], greatest);
+        fragments_set(weights, s->values.pieces, row, 2 * j / register_lanes(s->values.pieces.type), x[j]);
     }
+    if (!a->totals) return;
+    Val scale = attention_power(a, before, greatest);
+    var_set(s->total[row], v_fma(var_get(s->total[row]), scale, v_add(v_lane(total, 0), v_lane(total, 1))));
+    var_set(s->greatest[row], greatest);
+    for (int i = 0; i < s->output->count; i++)
+        if (i / 2 % 2 == row) var_set(s->output->at[i], v_mul(var_get(s->output->at[i]), scale));
 }
 
-static void stream_keys(const AttentionEmitter *c) {
-    Builder *b = c->b;
-    copy_operand(c, QUERIES, c->first_row);
-    copy_operand(c, KEYS, v_int(b, XJ_I32, 0));
-    FOR_RANGE(b, key, 0, c->scores->n, TILE) {
-        tile_copies_wait(b, c->pieces.type, 0);
-        copy_operand(c, VALUES, key);
-        Sums *sums = multiply_keys(c);
-        if (c->pieces.count > 1)
-            var_set(c->needs_fallback, v_or(var_get(c->needs_fallback), sums_not_finite(sums)));
-        Val weights[MAX_PIECES][TILE / 4], scales[2];
-        weigh(c, sums, key, weights, scales);
-
-        tile_copies_wait(b, c->pieces.type, 0);
-        IF(b, v_lt(v_add(key, TILE), c->scores->n)) copy_operand(c, KEYS, v_add(key, TILE));
-        sums = multiply_values(c, weights);
-        for (int i = 0; i < sums->count; i++)
-            var_set(c->output->at[i],
-                    v_fma(var_get(c->output->at[i]), scales[i / 2 % 2], var_get(sums->at[i])));
-    }
-    tile_copies_wait(b, c->pieces.type, 0);
+static void multiply_values(const Stream *s, const Fragments *weights) {
+    Pieces pieces = s->values.pieces;
+    bool flushes = must_flush(pieces, s->a->values.k);
+    Sums *sums = flushes ? sums_like(s->output, s->output->columns) : s->output;
+    Tile values = s->ring.tiles[s->shared_values < 0 ? s->a->count : s->shared_values];
+    values = (Tile){values.at, pieces.type, s->values.along_k, s->output->columns, s->layout.keys};
+    tensor_multiply_pieces(sums, pieces, values, weights, values,
+                           s->layout.keys / instruction_depth(pieces.type));
+    tensor_wait(sums, 0);
+    if (flushes) sums_flush(s->output, sums, pieces);
 }
 
-/* One vector of the output by ordinary multiply-adds. It is slow, and only for a block that needs the
- * fallback. */
-static Val attend_plainly(const AttentionEmitter *c, Place at) {
-    Builder *b = c->b;
-    Val zero = v_real(b, XJ_F32, 0);
-    Var greatest = var_new(v_real(b, XJ_F32, -INFINITY)), total = var_new(zero),
-        output = var_new(v_splat(zero, LANES));
-    FOR_RANGE(b, key, 0, c->scores->n, 1) {
-        Var sum = var_new(zero);
-        FOR_RANGE(b, k, 0, c->scores->k, 1) {
-            Val query = read_wide(b, c->scores, LHS, (Place){c->batch, at.row, k, false}, true, 1);
-            var_set(sum, v_fma(query, read_wide(b, c->scores, RHS, (Place){c->batch, key, k, true}, true, 1),
-                               var_get(sum)));
+/* Halves take turns by keeping a barrier apart: one multiplies values, and then keys, while the other weighs.
+ */
+static void stream_keys(Stream *s, Val begin, Val end) {
+    Builder *b = s->b;
+    int keys = s->layout.keys, ahead = s->layout.stages - 1;
+    Val is_late = v_ge(s->output->row, 64);
+    FOR_RANGE(b, key, begin, v_add(begin, ahead * keys), keys) copy_keys(s, key, end);
+    if (takes_turns(s))
+        IF(b, is_late) gpu_barrier(b);
+    FOR_RANGE(b, key, begin, end, keys) {
+        if (!takes_turns(s)) gpu_barrier(b);
+        if (!takes_turns(s)) copy_keys(s, v_add(key, ahead * keys), end);
+        ring_take(&s->ring, ahead);
+        Sums *sums[MAX_SCORES];
+        Fragments weights;
+        multiply_keys(s, sums);
+        if (takes_turns(s)) gpu_barrier(b);
+        if (s->a->totals && s->left->pieces.count > 1)
+            var_set(s->doubts, v_or(var_get(s->doubts), sums_not_finite(*sums)));
+        for (int row = 0; row < 2; row++) weigh_row(s, sums, key, row, &weights);
+        if (takes_turns(s)) gpu_barrier(b);
+        if (takes_turns(s)) copy_keys(s, v_add(key, ahead * keys), end);
+        multiply_values(s, &weights);
+    }
+    if (takes_turns(s))
+        IF(b, v_not(is_late)) gpu_barrier(b);
+}
+
+/* One element by ordinary multiply-adds, which is slow. */
+static Val redo_output(const void *stream, Val row, Val column) {
+    const Stream *s = stream;
+    const Attention *a = s->a;
+    Builder *b = s->b;
+    row = v_add(s->first_row, row);
+    Scope *line = attention_row(b, a, s->batch, row, false);
+    Var greatest = var_new(v_real(b, XJ_F32, -INFINITY)), total = var_new(v_real(b, XJ_F32, 0)),
+        output = var_new(var_get(total));
+    FOR_RANGE(b, key, 0, a->values.k, 1) {
+        Val sums[MAX_SCORES], scale = v_real(b, XJ_F32, 1);
+        for (int i = 0; i < a->count; i++)
+            sums[i] = dot_plainly(b, &a->scores[i], (Place){s->batch, row, key, false}, v_int(b, XJ_I32, 0),
+                                  VAL(a->scores[i].k));
+        Scope *one = attention_keys(a, line, key, sums, true);
+        Val weight = attention_weights(a, one), before = var_get(greatest), earlier = var_get(total);
+        if (a->totals) {
+            var_set(greatest, v_max(weight, before));
+            Val both = attention_power(a, v_vector((Val[]){before, weight}, 2), var_get(greatest));
+            var_set(total, v_fma(earlier, v_lane(both, 0), v_lane(both, 1)));
+            Val damping = attention_damping(var_get(total));
+            scale = v_mul(v_lane(both, 0), v_div(damping, attention_damping(earlier)));
+            weight = attention_times_factor(a, one, v_mul(v_lane(both, 1), damping));
         }
-        Val score = attention_scores(b, c->scores, (Place){c->batch, at.row, key, false}, var_get(sum));
-        Val before = var_get(greatest);
-        var_set(greatest, v_max(score, before));
-        Val both = attention_weight(v_vector((Val[]){before, score}, 2), var_get(greatest));
-        Val scale = v_lane(both, 0), weight = v_lane(both, 1);
-        Val value = read_wide(b, c->values, RHS, (Place){c->batch, at.column, key, false}, false, LANES);
-        Val earlier = var_get(total), now = v_fma(earlier, scale, weight), damping = attention_damping(now);
-        scale = v_mul(scale, v_div(damping, attention_damping(earlier)));
-        var_set(total, now);
-        var_set(output, v_fma(v_mul(weight, damping), value, v_mul(var_get(output), scale)));
+        Val value =
+            v_convert(dot_read(b, &a->values, RHS, (Place){s->batch, column, key, false}, false, 1), XJ_F32);
+        var_set(output, v_fma(weight, value, v_mul(var_get(output), scale)));
+        break_if(v_ne(var_get(output), var_get(output)));
     }
-    return v_div(var_get(output), v_mul(var_get(total), attention_damping(var_get(total))));
+    return a->totals ? v_div(var_get(output), v_mul(var_get(total), attention_damping(var_get(total))))
+                     : var_get(output);
 }
 
-static void write_output(const AttentionEmitter *c, Val stored, Val needs_fallback) {
-    Builder *b = c->b;
-    const Dot *dot = c->values;
-    int columns = c->output->columns;
-    if (has_fallback(c->pieces)) {
-        IF(b, v_or(var_get(c->needs_fallback), sums_not_finite(c->output)))
-            gpu_atomic(OP_OR, needs_fallback, v_int(b, XJ_I32, 1));
-    }
-    Val totals[] = {gpu_fold(OP_ADD, var_get(c->total[0]), THREADS_PER_ROW),
-                    gpu_fold(OP_ADD, var_get(c->total[1]), THREADS_PER_ROW)};
-    sums_store(c->output, stored, columns);
-    for (int row = 0; row < 2; row++) { /* each row's padding holds its total */
-        Val at = v_at(stored, v_add(v_mul(sums_row(c->output, 2 * row), columns + SUMS_PADDING), columns));
-        v_store_masked(at, totals[row], 1, v_eq(sums_column(c->output, 0), 0));
-    }
-    gpu_barrier(b);
+static void write_vector(const void *stream, Val row, Val column, Val sums) {
+    const Stream *s = stream;
+    const Dot *dot = &s->a->values;
+    bool inside = dot->m % s->layout.rows == 0 && dot->n == s->output->columns;
+    dot_write(s->b, dot, (Place){s->batch, v_add(s->first_row, row), column, inside}, sums);
+}
 
-    Val first = gpu_thread(b), column = v_mul(take_coordinate(&first, columns / LANES), LANES);
-    FOR_RANGE(b, row, first, TILE, THREADS * LANES / columns) {
-        Place at = {c->batch, v_add(c->first_row, row), column, dot->m % TILE == 0 && dot->n == columns};
-        Val line = v_at(stored, v_mul(row, columns + SUMS_PADDING));
-        Val sums = v_div(v_load(v_at(line, column), LANES), v_load(v_at(line, columns), 1));
-        Var output = var_new(pieces_unscale(c->pieces, sums, 1));
-        if (has_fallback(c->pieces)) {
-            IF(b, v_ne(v_load(needs_fallback, 1), 0)) var_set(output, attend_plainly(c, at));
+/* Pieces may not hold an operand, and a softmax's sums may not fit f32 until they are divided. */
+static void write_output(const Stream *s) {
+    const Attention *a = s->a;
+    bool may_fail = s->values.pieces.count > 1 || s->left->pieces.count > 1 ||
+                    (a->totals && s->values.pieces.type != XJ_F16);
+    Val doubts = may_fail ? v_or(var_get(s->doubts), sums_not_finite(s->output)) : NO_VAL;
+    for (int row = 0; a->totals && row < 2; row++) {
+        Val total = gpu_fold(OP_ADD, var_get(s->total[row]), THREADS_PER_ROW), reciprocal = v_div(1.0, total);
+        for (int i = 0; i < s->output->count; i++)
+            if (i / 2 % 2 == row) var_set(s->output->at[i], v_mul(var_get(s->output->at[i]), reciprocal));
+        Val own = v_add(s->first_row, sums_row(s->output, 2 * row));
+        attention_store_row(a, s->batch, own, var_get(s->greatest[row]), total,
+                            v_and(v_eq(sums_column(s->output, 0), 0), v_lt(own, a->values.m)));
+    }
+    sums_write(s->output, (Epilogue){s->ring.threads, 1, false, write_vector, doubts, redo_output, s});
+}
+
+static void read_rows(Stream *s) {
+    Builder *b = s->b;
+    const Attention *a = s->a;
+    bool inside = a->values.m % s->layout.rows == 0;
+    Place corner = {s->batch, s->first_row, .column = v_int(b, XJ_I32, 0)};
+    if (s->fixed.count) {
+        ring_open(&s->fixed);
+        ring_fill(&s->fixed, (Place[]){corner, corner}, v_int(b, XJ_BOOL, true));
+    }
+    for (int i = 0; i < a->count; i++) {
+        int depth = group_depth(s->left[i]);
+        FragmentReader reader = {s->left[i], s->output, s->batch, s->first_row,
+                                 inside && a->scores[i].k % depth == 0};
+        for (int group = 0; s->layout.in_registers[i] && group < instructions(s->left[i]); group++) {
+            Val k = v_int(b, XJ_I32, (int64_t)group * depth), loads[GROUP_LOADS];
+            group_fetch(&reader, k, loads);
+            group_split(&reader, k, loads, &s->fragments[i], group);
         }
-        dot_write(b, dot, at, var_get(output));
     }
+    for (int row = 0; row < 2; row++)
+        s->rows[row] =
+            attention_row(b, a, s->batch, v_add(s->first_row, sums_row(s->output, 2 * row)), inside);
+    if (s->fixed.count) ring_take(&s->fixed, 0);
 }
 
-static void emit_block(AttentionEmitter *c, int shared_bytes) {
-    Builder *b = c->b;
-    Val shared = v_scratch(b, XJ_U8, shared_bytes, TILE_ALIGNMENT),
-        needs_fallback = v_scratch(b, XJ_I32, 1, 64), next = shared;
-    for (int i = 0; i < OPERANDS; i++) {
-        c->tiles[i] =
-            (Tile){next, c->pieces.type, c->packed[i].along_k, i == VALUES ? padded(c->values->n) : TILE,
-                   i == VALUES ? TILE : padded(c->scores->k)};
-        next = v_at(next, c->pieces.count * tile_bytes(c->tiles[i]));
+static void emit_block(Stream *s, BufferId ranges, Val tile) {
+    Builder *b = s->b;
+    Val zero = v_real(b, XJ_F32, 0), range[2];
+    bool may_repeat = s->a->totals && ranges;
+    s->first_row = v_mul(tile, s->layout.rows);
+    s->output = sums_new(b, XJ_F32, padded(s->a->values.n, s->values.pieces.type), true);
+    s->doubts = var_new(v_int(b, XJ_BOOL, false));
+    ring_open(&s->ring);
+    read_rows(s);
+    Val unseen = v_scratch(b, XJ_I32, 1, 64);
+    if (may_repeat)
+        IF(b, v_eq(gpu_thread(b), 0)) v_store(unseen, v_int(b, XJ_I32, 0));
+    FOR_RANGE(b, attempt, 0, 1 + may_repeat, 1) {
+        s->output = sums_like(s->output, s->output->columns);
+        for (int row = 0; row < 2; row++)
+            s->greatest[row] = var_new(v_real(b, XJ_F32, -INFINITY)), s->total[row] = var_new(zero);
+        visible_range(b, s->a, ranges, tile, v_eq(attempt, 0), range);
+        stream_keys(s, range[0], range[1]);
+        if (!may_repeat) continue;
+        gpu_barrier(b);
+        IF(b, v_le(v_min(var_get(s->greatest[0]), var_get(s->greatest[1])), LEAST_SEEN_SCORE))
+            gpu_atomic(OP_OR, unseen, VAL(1));
+        gpu_barrier(b);
+        break_if(v_eq(v_load(unseen, 1), 0));
     }
-    for (int row = 0; row < 2; row++) {
-        c->greatest[row] = var_new(v_real(b, XJ_F32, -INFINITY));
-        c->total[row] = var_new(v_real(b, XJ_F32, 0));
-    }
-    c->output = sums_new(b, XJ_F32, c->tiles[VALUES].outer, true);
-    c->needs_fallback = var_new(v_int(b, XJ_BOOL, false));
-    IF(b, v_eq(gpu_thread(b), 0)) v_store(needs_fallback, v_int(b, XJ_I32, 0));
-    stream_keys(c);
-    write_output(c, v_pointer_to(shared, XJ_F32), needs_fallback);
+    write_output(s);
 }
 
-void plan_gpu_attention(Planner *p, const Dot *scores, const Dot *values) {
+/* ---- Choosing the layout ---- */
+
+static bool choose_operands(const Target *target, Stream *s) {
+    const Attention *a = s->a;
+    for (int i = 0; i < a->count; i++) {
+        Pieces pieces = pieces_for(target, a->scores[i].operand, a->scores[i].precision);
+        if (!pieces.count || pieces.count == 2 || pieces.type == XJ_F64) return false;
+        s->left[i] = (Operand){&a->scores[i], LHS, pieces, true};
+        s->right[i] = (Operand){&a->scores[i], RHS, pieces, true};
+    }
+    /* tf32 is not transposed; and a thread's sums are pairs, where its tf32 fragments would be single. */
+    Pieces pieces = pieces_for(target, a->values.operand, a->values.precision);
+    s->values = (Operand){&a->values, RHS, pieces, pieces.type == XJ_F32, pieces.type == XJ_F32 ? 2 : 0};
+    return pieces.count && pieces.count != 2;
+}
+
+/* A left side goes in registers if there are enough; its products then read half as much shared memory. */
+static bool fit(const Target *target, const Stream *s, AttentionConfig *l) {
+    const Attention *a = s->a;
+    Pieces pieces = s->values.pieces;
+    int threads = l->rows / 16 * WARP, output = padded(a->values.n, pieces.type) / 2;
+    int weights = l->keys * pieces.count * dtype_bytes(pieces.type) / 8;
+    int registers =
+        MIN(MULTIPROCESSOR_REGISTERS / (threads * l->resident), THREAD_REGISTERS) -
+        knob("XK_OTHER", OTHER_REGISTERS) - output -
+        MAX(a->count * l->keys / 2 + weights / 2, weights + must_flush(pieces, a->values.k) * output);
+    int room = shared_room(target, l->resident) - epilogue_bytes(XJ_F32, threads);
+    int stage = s->shared_values < 0 ? l->keys * line_bytes(a->values.n, pieces) : 0;
+    for (int i = 0; i < a->count; i++) {
+        int each = 4 * instructions(s->left[i]), wanted = each * s->left[i].pieces.count,
+            line = line_bytes(a->scores[i].k, s->left[i].pieces);
+        l->in_registers[i] = each <= MAX_FRAGMENTS && wanted <= registers;
+        *(l->in_registers[i] ? &registers : &room) -= l->in_registers[i] ? wanted : l->rows * line;
+        stage += l->keys * line;
+    }
+    int least = l->stages;
+    l->stages = MIN(room / stage, MAX_STAGES);
+    return registers >= 0 && l->stages >= least;
+}
+
+static bool choose_layout(const Target *target, Stream *s) {
+    static const AttentionConfig choices[] = {{128, 128, 3, 1}, {128, 64, 3, 1}, {64, 64, 2, 3},
+                                              {64, 64, 2, 2},   {64, 32, 2, 2},  {128, 32, 3, 1},
+                                              {64, 64, 2, 1},   {64, 32, 1, 1}};
+    bool is_long = target->sm_90a && s->a->values.k >= knob("XK_LONG", MIN_LONG) && s->a->values.m > 64;
+    for (int i = knob("XK_FIRST", 0); i < COUNT_OF(choices); i++) {
+        s->layout = choices[i];
+        if ((is_long || !takes_turns(s)) && fit(target, s, &s->layout)) return true;
+    }
+    return false;
+}
+
+bool gpu_attention_streams(const Target *target, const Attention *a) {
+    Stream s = {.a = a, .shared_values = -1};
+    return choose_operands(target, &s) && choose_layout(target, &s);
+}
+
+void plan_gpu_attention(Planner *p, const Attention *a) {
     const Target *target = planner_target(p);
-    AttentionEmitter c = {
-        .scores = scores, .values = values, .pieces = pieces_for(target, scores->operand, scores->precision)};
-    plan_packing(p, c.pieces, (Operand[]){{scores, LHS}, {scores, RHS}, {values, RHS}}, OPERANDS, c.packed);
+    Stream s = {.a = a, .shared_values = -1};
+    const AttentionConfig *l = &s.layout;
+    choose_operands(target, &s);
+    Operand streamed[] = {s.right[0], s.right[1], s.values};
+    streamed[a->count] = s.values;
+    Packed packed[MAX_STAGED] = {0};
+    plan_packing(p, streamed, a->count + 1, packed);
+    for (int i = 0; i < a->count; i++)
+        if (!s.values.along_k && packed_equal(&packed[i], &packed[a->count])) s.shared_values = i;
+    REQUIRE(choose_layout(target, &s));
 
-    int output_bytes = TILE * (padded(values->n) + SUMS_PADDING) * dtype_bytes(XJ_F32);
-    int shared_bytes = MAX(tiles_bytes(scores, values, c.pieces), output_bytes);
-    int64_t row_tiles = ceil_div(scores->m, TILE);
-    c.b = plan_begin_kernel(p);
-    FOR_TASKS(c.b, task) {
-        c.batch = wide_enough(task, scores, 0);
-        c.first_row = v_mul(take_coordinate(&c.batch, row_tiles), TILE);
-        emit_block(&c, shared_bytes);
+    s.ring = (Ring){NULL, l->stages, l->rows / 16 * WARP, target->sm_90a};
+    s.fixed = (Ring){NULL, 1, s.ring.threads, s.ring.bulk};
+    for (int i = 0; i < a->count; i++) {
+        DType type = s.left[i].pieces.type;
+        ring_add(&s.ring, (Tile){NO_VAL, type, true, l->keys, padded(a->scores[i].k, type)}, packed[i]);
+        if (l->in_registers[i]) continue;
+        plan_packing(p, &s.left[i], 1, &packed[i]);
+        ring_add(&s.fixed, (Tile){NO_VAL, type, true, l->rows, padded(a->scores[i].k, type)}, packed[i]);
+    }
+    DType type = s.values.pieces.type;
+    if (s.shared_values < 0)
+        ring_add(&s.ring, (Tile){NO_VAL, type, s.values.along_k, padded(a->values.n, type), l->keys},
+                 packed[a->count]);
+
+    BufferId ranges = visible_keys(p, a, l->rows, l->keys);
+    int64_t tiles = ceil_div(a->values.m, l->rows);
+    s.b = s.ring.b = s.fixed.b = plan_begin_kernel(p);
+    FOR_TASKS(s.b, task) { /* under a causal mask the last rows have the most to do, so they start first */
+        s.batch = task;
+        emit_block(&s, ranges, v_sub(tiles - 1, take_coordinate(&s.batch, tiles)));
     }
     Arena *arena = planner_arena(p);
-    int resident = MIN(target->shared_bytes / (shared_bytes + TILE_ALIGNMENT), values->n > TILE ? 2 : 3);
-    attention_end(p, c.b, scores, values,
-                  (Launch){.method = arena_printf(arena, "%s on tensor cores", pieces_name(arena, c.pieces)),
-                           .tasks = scores->batch * row_tiles,
-                           .threads = THREADS,
-                           .resident_blocks = resident,
-                           .tensor_passes = pieces_passes(c.pieces)});
+    const char *method = arena_printf(arena, "%s on tensor cores in %dx%d tiles",
+                                      pieces_name(arena, s.values.pieces), l->rows, l->keys);
+    attention_end(p, s.b, a,
+                  (Launch){.method = method,
+                           .tasks = a->values.batch * tiles,
+                           .threads = s.ring.threads,
+                           .resident_blocks = l->resident,
+                           .tensor_passes = pieces_passes(s.values.pieces)},
+                  ranges);
 }

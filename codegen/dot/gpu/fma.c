@@ -25,7 +25,6 @@ typedef struct {
     const Tiling *tiling;
     const Task *task;
     FmaConfig layout;
-    Val corner[2]; /* within the task's tile */
     Val shared;
     Val slice, position[2]; /* this thread's; its first row and column */
     Var sums[2 * QUAD][2];
@@ -91,7 +90,7 @@ static int list_fetches(const FmaEmitter *c, Fetch *fetches) {
 static void fetch(const FmaEmitter *c, const Fetch *f, Val k) {
     const Tiling *t = c->tiling;
     const Dot *dot = t->dot;
-    Val first = v_add(f->side == LHS ? c->task->row : c->task->column, c->corner[f->side]);
+    Val first = f->side == LHS ? c->task->row : c->task->column;
     bool whole_tiles = outer_extent(dot, f->side) % (f->side == LHS ? t->rows : t->columns) == 0;
     Place at = {c->task->batch, v_add(first, f->outer), v_add(k, f->k),
                 whole_tiles && dot->k % c->layout.depth == 0 && !val_exists(f->wanted)};
@@ -168,8 +167,7 @@ static void write_sums(FmaEmitter *c) {
             for (int slice = 1; slice < l->slices; slice++)
                 sums = v_add(sums, v_load(v_at(c->shared, v_add(index, slice * rows * columns)), QUAD));
             Val row = index, column = take_coordinate(&row, columns);
-            tiling_write(b, c->tiling, c->task, v_add(v_add(c->corner[LHS], v_mul(band, rows)), row),
-                         v_add(c->corner[RHS], column), sums);
+            tiling_write(b, c->tiling, c->task, v_add(v_mul(band, rows), row), column, sums);
         }
         gpu_barrier(b);
     }
@@ -185,15 +183,6 @@ static void emit_block(FmaEmitter c) {
             c.sums[i][q] = var_new(v_splat(v_int(c.b, c.shared.type, 0), QUAD));
     multiply_all(&c);
     write_sums(&c);
-}
-
-void emit_fma_fallback(Builder *b, const Tiling *tiling, const Task *task, int threads, Val shared) {
-    FmaConfig layout = {{threads / 4, 64}, .quads = 1, .slices = 1, .depth = 16, .unroll = 4};
-    REQUIRE(shared_size(&layout) * sizeof(float) <= FMA_FALLBACK_BYTES);
-    FOR_RANGE(b, row, 0, tiling->rows, layout.size[LHS])
-        FOR_RANGE(b, column, 0, tiling->columns, layout.size[RHS])
-            emit_block(
-                (FmaEmitter){b, tiling, task, layout, {row, column}, .shared = v_pointer_to(shared, XJ_F32)});
 }
 
 /* ---- Choosing the layout ---- */
@@ -228,8 +217,8 @@ void plan_fma_product(Planner *p, const Dot *dot) {
     Builder *b = plan_begin_kernel(p);
     FOR_TASKS(b, index) {
         Task task = tiling_task(b, &tiling, index);
-        Val zero = v_int(b, XJ_I32, 0), shared = v_scratch(b, dot->accumulator, shared_size(&layout), 64);
-        emit_block((FmaEmitter){b, &tiling, &task, layout, {zero, zero}, .shared = shared});
+        Val shared = v_scratch(b, dot->accumulator, shared_size(&layout), 64);
+        emit_block((FmaEmitter){b, &tiling, &task, layout, .shared = shared});
         tiling_end_task(b, &tiling, &task, thread_count(&layout));
     }
     const char *method = arena_printf(planner_arena(p), "%s multiply-adds in %dx%d tiles",

@@ -1,15 +1,12 @@
-/* Splitting operands into pieces, and the kernel that packs them. */
+/* Splitting operands into pieces. */
 #include "codegen/dot/gpu/pieces.h"
 
 #include <math.h>
 
 #include "codegen/llvm/gpu.h"
+#include "codegen/math/elementwise.h"
 
 enum {
-    PACK_THREADS = 256,
-    MAX_OPERANDS = 8,
-    LINE_BYTES = 128,
-    SECTOR_BYTES = 32,
     SCALE_BITS = 16, /* from the least bit of an f32 to that of a bf16 */
     /* Only data-centre cards have this much, and only their tensor cores outrun f32 at six products
      * for one. */
@@ -68,6 +65,11 @@ static Val nearest_tf32(Val x) {
 }
 
 void pieces_split(Pieces pieces, Val x, Val *parts) {
+    if (pieces.count == 3) x = v_mul(x, ldexp(1, SCALE_BITS));
+    if (pieces.count == 1 && x.type == pieces.type) {
+        parts[0] = x.type == XJ_F32 ? emit_elementwise(OP_ROUND_TF32, &x, XJ_F32, XJ_MATH_STRICT) : x;
+        return;
+    }
     for (int i = 0; i < pieces.count; i++) {
         Val widened;
         if (pieces.type == XJ_BF16) {
@@ -82,135 +84,4 @@ void pieces_split(Pieces pieces, Val x, Val *parts) {
     }
 }
 
-static Val scale(Pieces pieces, Val x, int bits) { return pieces.count == 3 ? v_mul(x, ldexp(1, bits)) : x; }
-
-Val pieces_unscale(Pieces pieces, Val sums, int operands) {
-    return scale(pieces, sums, -SCALE_BITS * operands);
-}
-
-/* ---- Packing ---- */
-
-static int chunk_lanes(DType type) { return BUFFER_ALIGNMENT / dtype_bytes(type); }
-static int64_t batches(Operand x) { return x.dot->sides[x.side].batched ? x.dot->batch : 1; }
-
-static Packed outline(Pieces pieces, Operand x) {
-    /* Tensor cores transpose 16-bit types only. */
-    Packed packed = {.type = pieces.type, .along_k = x.dot->sides[x.side].along_k || !is_half(pieces.type)};
-    packed.lines = packed.along_k ? outer_extent(x.dot, x.side) : x.dot->k;
-    packed.length = packed.along_k ? x.dot->k : outer_extent(x.dot, x.side);
-    return packed;
-}
-
-static bool find_in_place(Pieces pieces, Operand x, Packed *packed) {
-    const DotOperand *operand = &x.dot->sides[x.side];
-    int64_t along = packed->along_k ? operand->k_stride : operand->outer_stride;
-    int64_t across = packed->along_k ? operand->outer_stride : operand->k_stride;
-    if (!operand->strided || pieces.count > 1 || along != 1) return false;
-    if ((operand->offset | operand->batch_stride | across | packed->length) % chunk_lanes(pieces.type))
-        return false;
-    packed->buffer = operand->buffer;
-    packed->offset = operand->offset;
-    packed->batch_stride = operand->batch_stride;
-    packed->line_stride = across;
-    return true;
-}
-
-static int64_t chunk_count(Operand x, const Packed *packed) {
-    return batches(x) * packed->lines * packed->length / chunk_lanes(packed->type);
-}
-
-/* Each thread writes 16 bytes of each plane. Where that transposes, a warp takes a patch that reads
- * whole 32-byte sectors of the operand, and writes as long a run as that leaves. */
-static void pack_chunk(Builder *b, Pieces pieces, Operand x, const Packed *packed, Val index) {
-    int lanes = chunk_lanes(pieces.type);
-    bool transposes = packed->along_k != x.dot->sides[x.side].along_k;
-    int64_t chunks = packed->length / lanes,
-            run = transposes ? WARP * dtype_bytes(pieces.type) / SECTOR_BYTES : chunks;
-    Val in_run = take_coordinate(&index, run);
-    Val line = take_coordinate(&index, packed->lines);
-    Val position = v_mul(v_add(v_mul(take_coordinate(&index, chunks / run), run), in_run), lanes);
-
-    Place at = {index, packed->along_k ? line : position, packed->along_k ? position : line,
-                .inside = packed->length == outline(pieces, x).length};
-    Val parts[MAX_PIECES] = {dot_read(b, x.dot, x.side, at, packed->along_k, lanes)};
-    if (pieces.count > 1) pieces_split(pieces, scale(pieces, parts[0], SCALE_BITS), parts);
-    Val offset = v_add(v_mul(v_convert(index, XJ_I64), packed->batch_stride),
-                       v_add(v_mul(v_convert(line, XJ_I64), packed->line_stride), position));
-    Val to = v_at(v_buffer(b, packed->buffer, pieces.type, ACCESS_WRITE), offset);
-    for (int i = 0; i < pieces.count; i++) v_store(v_at(to, i * packed->piece_stride), parts[i]);
-}
-
-static void allocate(Planner *p, Pieces pieces, Operand x, Packed *packed) {
-    int bytes = dtype_bytes(pieces.type);
-    packed->piece_stride = packed->length = round_up(packed->length, LINE_BYTES / bytes);
-    packed->line_stride = pieces.count * packed->length;
-    packed->batch_stride = batches(x) > 1 ? packed->lines * packed->line_stride : 0;
-    packed->buffer = plan_temporary(p, batches(x) * packed->lines * packed->line_stride * bytes);
-}
-
-/* One kernel packs them all. */
-static void launch_packing(Planner *p, Pieces pieces, const Operand *operands, Packed *const *packed,
-                           int count) {
-    if (!count) return;
-    Builder *b = plan_begin_kernel(p);
-    int64_t tasks = 0;
-    FOR_TASKS(b, task) {
-        for (int i = 0; i < count; i++) {
-            int64_t chunks = chunk_count(operands[i], packed[i]), first = tasks;
-            tasks += ceil_div(chunks, PACK_THREADS);
-            IF(b, v_and(v_ge(task, first), v_lt(task, tasks))) {
-                Val block = wide_enough(v_sub(task, first), operands[i].dot, chunks);
-                Val index = v_add(v_mul(block, PACK_THREADS), gpu_thread(b));
-                IF(b, v_lt(index, chunks)) pack_chunk(b, pieces, operands[i], packed[i], index);
-            }
-        }
-    }
-    plan_end_kernel(p, b,
-                    (Launch){.skeleton = "pack",
-                             .method = pieces.count > 1 ? "splits the operands into pieces for tensor cores"
-                                                        : "lays the operands out for tensor cores",
-                             .tasks = tasks,
-                             .threads = PACK_THREADS});
-}
-
-/* An operand is packed before the loops that do not change it, and once for products that follow each other
- * closely: keeping it for longer would cost more memory than it saves time. */
-void plan_packing(Planner *p, Pieces pieces, const Operand *operands, int count, Packed *packed) {
-    Operand here[MAX_OPERANDS];
-    Packed *places[MAX_OPERANDS];
-    int waiting = 0;
-    for (int i = 0; i < count; i++) {
-        packed[i] = outline(pieces, operands[i]);
-        if (find_in_place(pieces, operands[i], &packed[i])) continue;
-        Kernel *k = dot_operand(operands[i].dot, operands[i].side, packed[i].along_k);
-        VEC(BufferId) reads = {0};
-        bool invariant = plan_is_in_loop(p);
-        FOR_EACH(v, k->values) {
-            if (v->kind != VALUE_LOAD) continue;
-            PUSH(k->arena, reads, v->buffer);
-            invariant &= plan_is_invariant(p, v->buffer);
-        }
-        struct {
-            Digest values;
-            Pieces pieces;
-        } key = {kernel_digest(k), pieces};
-        const Packed *known = plan_recall(p, &key, sizeof key);
-        if (known && (invariant || plan_is_recent(p, known->buffer))) {
-            bool along_k = packed[i].along_k;
-            packed[i] = *known;
-            packed[i].along_k = along_k;
-            continue;
-        }
-        Sequence *where = plan_hoist(p, reads.at, reads.count);
-        allocate(p, pieces, operands[i], &packed[i]);
-        plan_remember(p, &key, sizeof key, arena_copy(planner_arena(p), &packed[i], sizeof *packed));
-        here[waiting] = operands[i];
-        places[waiting] = &packed[i];
-        if (invariant)
-            launch_packing(p, pieces, &here[waiting], &places[waiting], 1);
-        else
-            waiting++;
-        plan_resume(p, where);
-    }
-    launch_packing(p, pieces, here, places, waiting);
-}
+double pieces_unscale(Pieces pieces) { return pieces.count == 3 ? ldexp(1, -2 * SCALE_BITS) : 1; }

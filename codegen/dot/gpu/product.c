@@ -1,210 +1,323 @@
-/* A matrix product on tensor cores. A block copies tiles of its operands' pieces through a ring of stages in
- * shared memory, some steps of k ahead of the one that it multiplies. */
-#include "codegen/dot/gpu/fma.h"
+/* A matrix product on tensor cores. A block copies tiles through a ring in shared memory, some steps of k
+ * ahead of the one that it multiplies, and on into its next task. An operand that could not be copied as it
+ * lies is read into registers instead, if it is the larger one; the other is then packed. */
 #include "codegen/dot/gpu/tensor.h"
 #include "codegen/llvm/gpu.h"
 
+#include <math.h>
+
 enum {
     MAX_STAGES = 4,
-    MAX_TRUNCATED = 8192, /* of k: truncation then costs about 2e-5, far under a half's rounding */
-    MIN_PART = 512,       /* of k */
-    FIXED_DEPTH = 256,    /* a block's start and epilogue, or a second kernel, cost as much as this much k */
-    EPILOGUE_LANES = 4,
+    MAX_RESIDENT = 4,
+    OTHER_REGISTERS = 32, /* for addresses and counters */
+    MIN_PART = 256,       /* of k */
+    MAX_REREADS = 16,     /* of an operand in registers, by tiles of 128: past this, packing it costs less */
 };
 
+/* Rows and columns are the tensor cores': the first operand's, and the second's. */
 typedef struct {
-    Pieces pieces;
-    int size[2]; /* rows and columns */
-    int stages;
-    bool flushes; /* whether each step is summed from zero, and added by ordinary instructions, which round */
+    Operand operands[2];
+    bool in_registers; /* the first */
+    int rows, columns, depth, stages, resident;
     int64_t parts;
 } TensorConfig;
 
 typedef struct {
     TensorConfig layout;
+    Builder *b;
     Tiling tiling;
-    Packed packed[2];
+    int64_t blocks;
+    Ring ring;
     Task task;
-    Val shared;
+    Var next_index, next_batch, next_corner[2], next_k, next_end; /* of what the ring copies next */
 } TensorProduct;
 
-static int thread_count(const TensorConfig *l) { return l->size[LHS] / 16 * WARP; }
-static int step_depth(const TensorConfig *l) { return TILE_LINE_BYTES / dtype_bytes(l->pieces.type); }
-static int side_bytes(const TensorConfig *l, Side side) {
-    return l->pieces.count * l->size[side] * TILE_LINE_BYTES;
-}
-static int stage_bytes(const TensorConfig *l) { return side_bytes(l, LHS) + side_bytes(l, RHS); }
+static int thread_count(const TensorConfig *l) { return l->rows / 16 * WARP; }
+static bool is_transposed(const TensorConfig *l) { return l->operands[0].side == RHS; }
+static Val corner_of(const Task *task, Side side) { return side == LHS ? task->row : task->column; }
 
-static int shared_bytes(const TensorConfig *l) {
-    int sums = l->size[LHS] * (l->size[RHS] + SUMS_PADDING) * dtype_bytes(accumulator_dtype(l->pieces.type));
-    return MAX(l->stages * stage_bytes(l), sums);
+static bool flushes(const TensorConfig *l) {
+    return must_flush(l->operands->pieces, l->operands->dot->k / l->parts);
+}
+
+/* A block that is alone leaves a step running as it starts the next; others cover each other's waits. */
+static int running_steps(const Target *target, const TensorConfig *l) {
+    return l->resident == 1 && !l->in_registers && !flushes(l) &&
+           tensor_is_asynchronous(target, l->operands->pieces.type);
 }
 
 /* ---- The kernel ---- */
 
-static Tile staged_tile(const TensorProduct *g, Val stage, Side side) {
+static void aim_copies(const TensorProduct *g, Val index) {
+    Task task = tiling_task(g->b, &g->tiling, index);
+    var_set(g->next_index, index);
+    var_set(g->next_batch, task.batch);
+    for (Side side = LHS; side <= RHS; side++) var_set(g->next_corner[side], corner_of(&task, side));
+    var_set(g->next_k, task.k_begin);
+    var_set(g->next_end, task.k_end);
+}
+
+static void copy_next(const TensorProduct *g) {
     const TensorConfig *l = &g->layout;
-    Val at = v_at(g->shared, v_add(v_mul(stage, stage_bytes(l)), side * side_bytes(l, LHS)));
-    return (Tile){at, l->pieces.type, g->packed[side].along_k, l->size[side], step_depth(l)};
+    Val k = var_get(g->next_k), end = var_get(g->next_end);
+    Place corners[2];
+    for (int i = 0; i < 2; i++)
+        corners[i] =
+            (Place){var_get(g->next_batch), var_get(g->next_corner[l->operands[i].side]), .column = k};
+    ring_fill(&g->ring, corners + l->in_registers, v_lt(k, end));
+    var_set(g->next_k, v_add(k, l->depth));
+    if (g->blocks == tiling_tasks(&g->tiling)) return;
+    Val index = v_add(var_get(g->next_index), g->blocks);
+    IF(g->b, v_and(v_ge(var_get(g->next_k), end), v_lt(index, tiling_tasks(&g->tiling))))
+        aim_copies(g, index);
 }
 
-static void copy_piece(Builder *b, const TensorProduct *g, Val piece, Val stage, Val k) {
-    IF(b, v_lt(k, g->task.k_end)) {
-        for (Side side = LHS; side <= RHS; side++) {
-            Place corner = {g->task.batch, side == LHS ? g->task.row : g->task.column, .column = k};
-            tile_copy(b, staged_tile(g, stage, side), piece, &g->packed[side], corner,
-                      thread_count(&g->layout));
-        }
+typedef struct {
+    FragmentReader reader;
+    int groups, count;
+    Var loads[MAX_FRAGMENTS / 4][GROUP_LOADS]; /* of the next step */
+} Prefetch;
+
+static void prefetch_group(Prefetch *f, int group, Val k, bool is_first) {
+    Val loads[GROUP_LOADS];
+    f->count = group_fetch(&f->reader, v_add(k, group * group_depth(f->reader.of)), loads);
+    for (int i = 0; i < f->count; i++) {
+        if (is_first) f->loads[group][i] = var_new(loads[i]);
+        var_set(f->loads[group][i], loads[i]);
     }
 }
 
-/* Copies for a later step are issued between the first products, while the tensor cores have work in hand. */
-static void multiply_step(Builder *b, const TensorProduct *g, Sums *sums, Val stage, Val later_stage,
-                          Val later_k) {
-    int count = g->layout.pieces.count;
-    Tile lhs = staged_tile(g, stage, LHS), rhs = staged_tile(g, stage, RHS);
-    if (count == 1) {
-        tensor_multiply(b, sums, lhs, NULL, rhs);
-        copy_piece(b, g, v_int(b, XJ_I32, 0), later_stage, later_k);
-        return;
+/* Each group is split, and its next loads are issued, while the tensor cores have the group before. The
+ * largest products come last. */
+static void multiply_from_registers(const TensorProduct *g, Prefetch *f, Sums *sums, Val k) {
+    Operand x = f->reader.of;
+    Tile rhs = g->ring.tiles[0];
+    int depth = group_depth(x), steps = depth / instruction_depth(x.pieces.type);
+    Val next = v_min(v_add(k, g->layout.depth), (x.dot->k - 1) / g->layout.depth * g->layout.depth);
+    Fragments fragments;
+    for (int group = 0; group < f->groups; group++) {
+        Val loads[GROUP_LOADS];
+        for (int i = 0; i < f->count; i++) loads[i] = var_get(f->loads[group][i]);
+        group_split(&f->reader, v_add(k, group * depth), loads, &fragments, group);
+        if (x.dot->k > g->layout.depth) prefetch_group(f, group, next, false);
+        for (int order = x.pieces.count - 1; order >= (x.pieces.count > 1); order--)
+            for (int left = 0; left <= order; left++)
+                tensor_multiply(sums, rhs, fragments.at[left],
+                                tile_of_piece(rhs, v_int(g->b, XJ_I32, order - left)), group * steps, steps);
     }
-    FOR_RANGE(b, pair, 0, pieces_products(g->layout.pieces), 1) {
-        Val left, right;
-        pieces_of_product(g->layout.pieces, pair, &left, &right);
-        tensor_multiply(b, sums, tile_of_piece(lhs, left), NULL, tile_of_piece(rhs, right));
-        IF(b, v_lt(pair, count)) copy_piece(b, g, pair, later_stage, later_k);
-    }
+    if (x.pieces.count > 1) tensor_multiply(sums, rhs, fragments.at[0], rhs, 0, f->groups * steps);
 }
 
-static Sums *multiply_all(Builder *b, const TensorProduct *g) {
+static Sums *multiply_all(TensorProduct *g, int ahead) {
+    Builder *b = g->b;
     const TensorConfig *l = &g->layout;
-    /* A step that is still running as the next one starts keeps its stage. */
-    int running = !l->flushes && tensor_is_asynchronous(builder_target(b), l->pieces.type);
-    int ahead = l->stages - 1 - running, depth = step_depth(l);
-    FOR_RANGE(b, stage, 0, ahead, 1) {
-        FOR_RANGE(b, piece, 0, l->pieces.count, 1)
-            copy_piece(b, g, piece, stage, v_add(g->task.k_begin, v_mul(stage, depth)));
-        tile_copies_commit(b);
-    }
+    Operand x = l->operands[0];
+    int running = running_steps(builder_target(b), l), depth = (int)MIN(l->depth, x.dot->k);
+    Sums *total = sums_new(b, x.dot->accumulator, l->columns, l->in_registers);
+    total->pairs_rows = l->in_registers && !x.along_k;
+    Prefetch f = {{x, total, g->task.batch, corner_of(&g->task, x.side),
+                   outer_extent(x.dot, x.side) % l->rows == 0 &&
+                       x.dot->k % MIN(l->depth, round_up(depth, group_depth(x))) == 0},
+                  .groups = l->in_registers ? (int)ceil_div(depth, group_depth(x)) : 0};
+    for (int group = 0; group < f.groups; group++) prefetch_group(&f, group, g->task.k_begin, true);
 
-    Sums *total = sums_new(b, g->tiling.dot->accumulator, l->size[RHS], false);
-    Var stage = var_new(v_int(b, XJ_U32, 0));
-    FOR_RANGE(b, k, g->task.k_begin, g->task.k_end, depth) {
-        Val now = var_get(stage);
-        Sums *sums = l->flushes ? sums_like(total, total->columns) : total;
-        tile_copies_wait(b, l->pieces.type, ahead - 1);
-        multiply_step(b, g, sums, now, v_rem(v_add(now, ahead), l->stages), v_add(k, ahead * depth));
-        tile_copies_commit(b);
-        tensor_wait(b, sums, running);
-        for (int i = 0; l->flushes && i < total->count; i++)
-            var_set(total->at[i], v_add(var_get(total->at[i]), var_get(sums->at[i])));
-        var_set(stage, v_rem(v_add(now, 1), l->stages));
+    FOR_RANGE(b, k, g->task.k_begin, g->task.k_end, l->depth) {
+        Sums *sums = flushes(l) ? sums_like(total, total->columns) : total;
+        if (g->ring.bulk) gpu_barrier(b);
+        if (g->ring.bulk) copy_next(g);
+        ring_take(&g->ring, ahead - 1);
+        if (!g->ring.bulk) copy_next(g);
+        if (l->in_registers)
+            multiply_from_registers(g, &f, sums, k);
+        else
+            tensor_multiply_pieces(
+                sums, x.pieces, g->ring.tiles[0], NULL, g->ring.tiles[1],
+                (int)ceil_div(x.pieces.type == XJ_F64 ? l->depth : depth, instruction_depth(x.pieces.type)));
+        tensor_wait(sums, running);
+        if (flushes(l)) sums_flush(total, sums, x.pieces);
     }
-    if (running) tensor_wait(b, total, 0);
-    tile_copies_wait(b, l->pieces.type, 0);
+    if (running) tensor_wait(total, 0);
     return total;
 }
 
-static void write_sums(Builder *b, const TensorProduct *g, Val sums) {
-    const TensorConfig *l = &g->layout;
-    int columns = l->size[RHS], across = columns / EPILOGUE_LANES;
-    Val first = gpu_thread(b), column = v_mul(take_coordinate(&first, across), EPILOGUE_LANES);
-    FOR_RANGE(b, row, first, l->size[LHS], thread_count(l) / across) {
-        Val at = v_at(sums, v_add(v_mul(row, columns + SUMS_PADDING), column));
-        tiling_write(b, &g->tiling, &g->task, row, column,
-                     pieces_unscale(l->pieces, v_load(at, EPILOGUE_LANES), 2));
-    }
+static void write_sums(const void *product, Val row, Val column, Val sums) {
+    const TensorProduct *g = product;
+    bool transposed = is_transposed(&g->layout);
+    tiling_write(g->b, &g->tiling, &g->task, transposed ? column : row, transposed ? row : column, sums);
 }
 
-static void emit_block(Builder *b, TensorProduct *g) {
+static Val redo_sum(const void *product, Val row, Val column) {
+    const TensorProduct *g = product;
+    bool transposed = is_transposed(&g->layout);
+    Place at = {g->task.batch, v_add(g->task.row, transposed ? column : row),
+                v_add(g->task.column, transposed ? row : column), false};
+    return dot_plainly(g->b, g->tiling.dot, at, g->task.k_begin, g->task.k_end);
+}
+
+static void emit_block(TensorProduct *g, Val first) {
+    Builder *b = g->b;
     const TensorConfig *l = &g->layout;
-    g->shared = v_scratch(b, XJ_U8, shared_bytes(l), TILE_ALIGNMENT);
-    Val stored = v_pointer_to(g->shared, g->tiling.dot->accumulator);
-    if (l->pieces.count == 1) {
-        sums_store(multiply_all(b, g), stored, l->size[RHS]);
-        gpu_barrier(b);
-        write_sums(b, g, stored);
-        return;
-    }
-    /* Pieces cannot stand for inf, NaN or the very largest numbers: a tile that met one is done again. */
-    Val needs_fallback = v_scratch(b, XJ_I32, 1, 64);
-    IF(b, v_eq(gpu_thread(b), 0)) v_store(needs_fallback, v_int(b, XJ_I32, 0));
-    Sums *sums = multiply_all(b, g);
-    IF(b, sums_not_finite(sums)) gpu_atomic(OP_OR, needs_fallback, v_int(b, XJ_I32, 1));
-    sums_store(sums, stored, l->size[RHS]);
-    gpu_barrier(b);
-    IF(b, v_eq(v_load(needs_fallback, 1), 0)) {
-        write_sums(b, g, stored);
-        if_else(b);
-        emit_fma_fallback(b, &g->tiling, &g->task, thread_count(l), g->shared);
+    const Dot *dot = g->tiling.dot;
+    Var *next[] = {&g->next_index,     &g->next_batch, g->next_corner,
+                   g->next_corner + 1, &g->next_k,     &g->next_end};
+    for (int i = 0; i < COUNT_OF(next); i++) *next[i] = var_new(first);
+    aim_copies(g, first);
+    ring_open(&g->ring);
+    int ahead = l->stages - 1 - running_steps(builder_target(b), l);
+    FOR_RANGE(b, stage, 0, ahead, 1) copy_next(g);
+
+    bool goes_on = g->blocks < tiling_tasks(&g->tiling);
+    FOR_RANGE(b, index, first, tiling_tasks(&g->tiling), g->blocks) {
+        g->task = tiling_task(b, &g->tiling, index);
+        Sums *sums = multiply_all(g, ahead);
+        sums_write(sums,
+                   (Epilogue){thread_count(l), g->tiling.parts > 1 ? 0 : dot->epilogue_cost, is_transposed(l),
+                              write_sums, l->operands->pieces.count > 1 ? sums_not_finite(sums) : NO_VAL,
+                              redo_sum, g});
+        tiling_end_task(b, &g->tiling, &g->task, thread_count(l));
+        break_if(v_int(b, XJ_BOOL, !goes_on));
     }
 }
 
 /* ---- Choosing the layout ---- */
 
-/* Waves of blocks, times what a block multiplies and copies. */
-static double estimated_time(const Target *target, const Dot *dot, const TensorConfig *l) {
-    int rows = l->size[LHS], columns = l->size[RHS];
-    int64_t waves = ceil_div(tile_count(dot, rows, columns) * l->parts, target->multiprocessors);
-    int64_t depth = dot->k / l->parts + (l->parts > 1 ? 2 * FIXED_DEPTH : FIXED_DEPTH);
-    return (double)waves * (double)depth * (rows * columns + 64 * (rows + columns));
+static int64_t task_count(const TensorConfig *l) {
+    int sizes[] = {l->rows, l->columns};
+    return tile_count(l->operands->dot, sizes[is_transposed(l)], sizes[!is_transposed(l)]) * l->parts;
 }
 
-static TensorConfig choose_layout(const Target *target, const Dot *dot, Pieces pieces) {
-    static const int sizes[][2] = {{128, 256}, {128, 128}, {128, 64}, {64, 128}, {64, 64}};
-    bool flushes = pieces.count > 1 || (pieces.type != XJ_F64 && dot->k > MAX_TRUNCATED);
-    int room = target->shared_bytes - TILE_ALIGNMENT;
-    TensorConfig best = {0};
-    /* Flushing doubles the registers. In f64, two blocks of 64 rows share a multiprocessor, and one
-     * multiplies while the other waits at its barrier: 10% faster than one of 128 on an H200. */
-    int most_rows = pieces.type == XJ_F64 ? 64 : 128, most_columns = flushes ? 128 : 256;
-    for (int i = 0; i < COUNT_OF(sizes); i++) {
-        if (sizes[i][LHS] > most_rows || sizes[i][RHS] > most_columns) continue;
-        TensorConfig l = {pieces, {sizes[i][0], sizes[i][1]}, .flushes = flushes};
-        l.stages = MIN(room / stage_bytes(&l), MAX_STAGES);
-        l.parts = MIN(target->multiprocessors / tile_count(dot, l.size[LHS], l.size[RHS]), dot->k / MIN_PART);
-        l.parts = MAX(l.parts, 1);
-
-        if (l.stages < (flushes ? 2 : 3) || shared_bytes(&l) > room) continue;
-        if (!best.stages || estimated_time(target, dot, &l) < estimated_time(target, dot, &best)) best = l;
+/* Sets as many blocks on a multiprocessor as fit, and their stages; false if none does. */
+static bool fit(const Target *target, TensorConfig *l) {
+    const Dot *dot = l->operands->dot;
+    Pieces pieces = l->operands->pieces;
+    int line = l->depth * dtype_bytes(pieces.type) * pieces.count, threads = thread_count(l);
+    int registers = OTHER_REGISTERS + l->columns * dtype_bytes(dot->accumulator) / 8 * (1 + flushes(l));
+    if (l->in_registers) registers += (line + l->depth * dtype_bytes(dot->operand)) / 8;
+    if (registers > THREAD_REGISTERS) return false;
+    l->resident = MIN(MULTIPROCESSOR_REGISTERS / (threads * registers), knob("XK_RES", MAX_RESIDENT));
+    for (; l->resident; l->resident--) {
+        int room = shared_room(target, l->resident) - epilogue_bytes(dot->accumulator, threads);
+        l->stages = MIN(room / (line * (l->columns + (l->in_registers ? 0 : l->rows))), MAX_STAGES);
+        if (l->stages >= (flushes(l) ? 2 : 3)) return true;
     }
+    return false;
+}
+
+/* In cycles of an H100. A step is bound by the tensor cores, by L2, or by the latency that other blocks on
+ * its multiprocessor do not hide. */
+static double estimated_time(const Target *target, const TensorConfig *l) {
+    enum {
+        STEP_LATENCY = 300,
+        LOAD_LATENCY = 900,
+        TASK_LATENCY = 3000,
+        PARTS_LATENCY = 5000,
+        L2_BYTES = 48,
+        MEMORY_BYTES = 2000
+    };
+    const Dot *dot = l->operands->dot;
+    Pieces pieces = l->operands->pieces;
+    double line = l->depth * dtype_bytes(pieces.type),
+           each = (double)ceil_div(task_count(l), target->multiprocessors);
+    double together = fmin(each, l->resident), sums = l->rows * l->columns;
+    double left = l->in_registers ? (l->operands->along_k ? 1.5 : 2.5) * l->depth * dtype_bytes(dot->operand)
+                                  : line * pieces.count;
+    double tensor = sums * l->depth * pieces_passes(pieces) / 2048,
+           copies = (l->rows * left + l->columns * line * pieces.count) / L2_BYTES;
+    double alone = l->in_registers ? fmax(tensor + STEP_LATENCY, LOAD_LATENCY)
+                                   : tensor + (running_steps(target, l) ? 0 : STEP_LATENCY);
+    double step = fmax(fmax(tensor, copies) + fmin(tensor, copies) / 8, alone / together);
+    double epilogue = sums * (8 + (l->parts > 1 ? 0 : dot->epilogue_cost)) / 100;
+    double time =
+        each * ((double)ceil_div(dot->k, l->parts * l->depth) * step + (TASK_LATENCY + epilogue) / together);
+    return l->parts > 1 ? time + PARTS_LATENCY + (double)task_count(l) * sums * 8 / MEMORY_BYTES : time;
+}
+
+/* Which operand goes in registers, if any, and how the other is then wanted. */
+static TensorConfig choose_operands(const Planner *p, const Dot *dot, Pieces pieces) {
+    const Target *target = planner_target(p);
+    TensorConfig l = {{operand_as_it_lies(dot, LHS, pieces), operand_as_it_lies(dot, RHS, pieces)}};
+    bool ready[2];
+    for (Side side = LHS; side <= RHS; side++)
+        ready[side] =
+            operand_is_in_place(target, l.operands[side]) || operand_is_invariant(p, l.operands[side]);
+    Side side = dot->m >= dot->n ? ready[LHS] : !ready[RHS];
+    int64_t own = outer_extent(dot, side), other = outer_extent(dot, !side);
+    bool repeats = !dot->sides[side].strided;
+    if (ready[side] || pieces.type == XJ_F64 ||
+        (own < other && !operand_is_invariant(p, l.operands[!side])) ||
+        (other > knob("XK_REREADS", MAX_REREADS) * 128 && own >= other && !repeats))
+        return l;
+    Operand x = {dot, side, pieces, dot->sides[side].along_k}, y = l.operands[!side];
+    if (x.along_k && !(operand_is_in_place(target, y) && 4 * other > own))
+        x.run = y.run = CHUNK / dtype_bytes(dot->operand);
+    if (other <= 32 && !operand_is_in_place(target, y)) y.along_k = true;
+    return (TensorConfig){{x, y}, .in_registers = true};
+}
+
+static TensorConfig choose_layout(const Planner *p, const Dot *dot, Pieces pieces) {
+    const Target *target = planner_target(p);
+    TensorConfig l = choose_operands(p, dot, pieces), best = {0};
+    l.depth = TILE_LINE_BYTES / dtype_bytes(pieces.type) *
+              (l.in_registers && pieces.count == 1 ? knob("XK_PANELS", 1) : 1);
+    int least_columns = l.in_registers && l.operands[1].along_k ? 32 : 64;
+    /* In f64, two blocks of 64 rows are 10% faster than one of 128 on an H200. */
+    for (l.rows = pieces.type == XJ_F64 ? 64 : knob("XK_ROWS", 128);
+         l.rows >= knob("XK_ROWS", 64) || (l.rows == 64 && !best.rows); l.rows /= 2)
+        for (l.columns = knob("XK_COLS", 256); l.columns >= least_columns; l.columns /= 2)
+            for (int filling = 0; filling <= MAX_RESIDENT; filling++) {
+                l.parts = 1;
+                l.parts = MAX(MIN(filling * target->multiprocessors / task_count(&l), dot->k / MIN_PART), 1);
+                if (fit(target, &l) &&
+                    (!best.rows || estimated_time(target, &l) < estimated_time(target, &best)))
+                    best = l;
+            }
     return best;
 }
 
 /* A policy that names a narrow format gets tensor cores unless the product is too small to fill an
- * instruction. Otherwise they have to earn their keep: packing costs as much as a hundred rows of ordinary
- * multiply-adds. */
+ * instruction. Otherwise they have to earn the launch that packs, and a longer compile. */
 static bool suits_tensor_cores(const Dot *dot) {
+    if (MAX(MAX(dot->m, dot->n), MAX(dot->k, dot->batch)) > INT32_MAX / 2) return false;
     bool named = is_half(dot->operand) || (dot->operand == XJ_F32 && rounds_operands(dot->precision));
     if (named || dot->operand == XJ_F64) return MAX(dot->m, dot->n) >= 32 && dot->k >= 16;
-    double m = (double)dot->m, n = (double)dot->n, work = (double)dot->batch * m * n * (double)dot->k;
-    return m * n / (m + n) >= 100 && dot->k >= 64 && work >= 4e8;
+    double work = (double)dot->batch * (double)dot->m * (double)dot->n * (double)dot->k;
+    return MIN(dot->m, dot->n) >= 24 && MAX(dot->m, dot->n) >= 128 && dot->k >= 24 &&
+           work >= 1e6 * knob("XK_WORK", 200);
 }
 
 bool plan_tensor_product(Planner *p, const Dot *dot) {
     const Target *target = planner_target(p);
     Pieces pieces = pieces_for(target, dot->operand, dot->precision);
     if (!pieces.count || !suits_tensor_cores(dot)) return false;
-    TensorProduct g = {.layout = choose_layout(target, dot, pieces)};
+    TensorProduct g = {.layout = choose_layout(p, dot, pieces)};
     const TensorConfig *l = &g.layout;
-    if (!l->stages) return false;
+    if (!l->rows) return false;
 
-    plan_packing(p, pieces, (Operand[]){{dot, LHS}, {dot, RHS}}, 2, g.packed);
-    g.tiling = tiling_new(p, dot, l->size[LHS], l->size[RHS], step_depth(l), l->parts);
-    Builder *b = plan_begin_kernel(p);
-    FOR_TASKS(b, index) {
-        g.task = tiling_task(b, &g.tiling, index);
-        emit_block(b, &g);
-        tiling_end_task(b, &g.tiling, &g.task, thread_count(l));
-    }
+    Packed packed[2];
+    plan_packing(p, l->operands + l->in_registers, 2 - l->in_registers, packed + l->in_registers);
+    int sizes[] = {l->rows, l->columns};
+    g.tiling = tiling_new(p, dot, sizes[is_transposed(l)], sizes[!is_transposed(l)], l->depth, l->parts);
+    g.blocks = tiling_tasks(&g.tiling);
+    if (l->resident <= knob("XK_PERSIST", 1))
+        g.blocks = MIN(g.blocks, (int64_t)l->resident * target->multiprocessors);
+    g.b = plan_begin_kernel(p);
+    g.ring = (Ring){g.b, l->stages, thread_count(l), tensor_is_asynchronous(target, pieces.type)};
+    for (int i = l->in_registers; i < 2; i++)
+        ring_add(&g.ring, (Tile){NO_VAL, pieces.type, l->operands[i].along_k, sizes[i], l->depth}, packed[i]);
+    FOR_TASKS(g.b, block) emit_block(&g, block);
+
     Arena *arena = planner_arena(p);
-    const char *method = arena_printf(
-        arena, "%s on tensor cores (%s) in %dx%d tiles", pieces_name(arena, pieces),
-        tensor_is_asynchronous(target, pieces.type) ? "wgmma" : "mma.sync", l->size[LHS], l->size[RHS]);
-    tiling_end(p, b, &g.tiling,
+    const char *method = arena_printf(arena, "%s on tensor cores (%s) in %dx%d tiles%s",
+                                      pieces_name(arena, pieces), g.ring.bulk ? "wgmma" : "mma.sync", l->rows,
+                                      l->columns, l->in_registers ? ", one side from registers" : "");
+    if (knob("XK_SAY", 0))
+        method = arena_printf(arena, "%s [%ld %ld %ld %ld r%d %c]", method, dot->batch, dot->m, dot->n,
+                              dot->k, l->resident, l->operands->along_k ? 'k' : 'm');
+    tiling_end(p, g.b, &g.tiling,
                (Launch){.method = method,
+                        .tasks = g.blocks,
                         .threads = thread_count(l),
-                        .resident_blocks = 1,
+                        .resident_blocks = l->resident,
                         .tensor_passes = pieces_passes(pieces)});
     return true;
 }

@@ -1,40 +1,27 @@
-/* Tensor cores: tiles in shared memory, sums in registers, and the one product of the two that wgmma
- * (sm_90a) and mma.sync (sm_80) both give. */
+/* Tensor cores: sums in registers, and the one product that wgmma (sm_90a) and mma.sync (sm_80) both give. */
 #pragma once
 
-#include "codegen/dot/gpu/pieces.h"
+#include "codegen/dot/common/attention.h"
+#include "codegen/dot/gpu/ring.h"
 
-enum { TILE_ALIGNMENT = 1024, TILE_LINE_BYTES = 128, MAX_SUMS = 128 };
+enum { MAX_SUMS = 128, MAX_FRAGMENTS = 64, MULTIPROCESSOR_REGISTERS = 1 << 16, THREAD_REGISTERS = 255 };
 
-/* One piece of part of an operand. Its lines are cut into panels of 128 bytes, and in each line of a panel
- * the 16-byte chunk c lies at c ^ (line % 8), which spares every reader bank conflicts. */
-typedef struct {
-    Val at; /* bytes of shared memory */
-    DType type;
-    bool along_k;
-    int outer, depth;
-} Tile;
+/* Of k: truncation then costs about 2e-5, far under a half's rounding. */
+enum { MAX_TRUNCATED = 8192 };
 
-static inline int tile_bytes(Tile tile) { return tile.outer * tile.depth * dtype_bytes(tile.type); }
-
-/* The tile of the piece after `first` by `index`. */
-static inline Tile tile_of_piece(Tile first, Val index) {
-    first.at = v_at(first.at, v_mul(index, tile_bytes(first)));
-    return first;
+/* Whether each step is summed from zero, and added by ordinary instructions, which round. */
+static inline bool must_flush(Pieces pieces, int64_t k) {
+    return pieces.count > 1 || (pieces.type != XJ_F64 && k > MAX_TRUNCATED);
 }
 
-/* Starts a block's copy of one piece from `corner` (batch, outer, k). Elements past an edge are 0. */
-void tile_copy(Builder *b, Tile first, Val piece, const Packed *from, Place corner, int threads);
-void tile_copies_commit(Builder *b); /* closes a group of copies */
-
-/* Waits until at most `pending` groups of this type are unfinished, and then for the rest of the block. */
-void tile_copies_wait(Builder *b, DType type, int pending);
+/* ---- sums.c ---- */
 
 /* A warp's share of a block's sums: bands of 16 rows. Each thread holds pairs of neighbouring columns. */
 typedef struct {
     DType type;
     Val row, column; /* the warp's corner */
     int bands, columns, count;
+    bool pairs_rows; /* a thread's two rows are neighbours, where they would be eight apart */
     Var at[MAX_SUMS];
 } Sums;
 
@@ -49,25 +36,70 @@ Val sums_row(const Sums *sums, int index);
 Val sums_column(const Sums *sums, int index);
 Val sums_pair(const Sums *sums, int index);
 
+void sums_flush(Sums *total, const Sums *step, Pieces pieces);
+
 /* Whether one of this thread's sums is inf or NaN. */
 Val sums_not_finite(const Sums *sums);
 
-/* Stores them in shared memory, in rows of `columns` + SUMS_PADDING. */
-enum { SUMS_PADDING = 8 };
-void sums_store(const Sums *sums, Val shared, int columns);
+/* How sums leave a block. Rows and columns are the block's. */
+typedef struct {
+    int threads, cost;
+    bool down; /* vectors run down a column */
+    void (*write)(const void *context, Val row, Val column, Val vector);
 
-/* Starts sums += lhs @ rhs. With `registers`, the left side is no tile, but the pairs of an earlier Sums of
- * whole rows, as 16-bit pieces in u32s. */
-void tensor_multiply(Builder *b, Sums *sums, Tile lhs, const Val *registers, Tile rhs);
+    /* Pieces cannot stand for inf, NaN or the very largest numbers. If a thread has `doubts`, its warp has
+     * each sum that is not finite computed again. */
+    Val doubts;
+    Val (*redo)(const void *context, Val row, Val column);
+    const void *context;
+} Epilogue;
 
-/* Whether products go on after tensor_multiply has returned. */
-bool tensor_is_asynchronous(const Target *target, DType type);
+/* Each warp passes its own through shared memory, so none waits for another. */
+void sums_write(const Sums *sums, Epilogue epilogue);
+int epilogue_bytes(DType sums, int threads);
 
-/* Waits until at most `pending` products are unfinished. */
-void tensor_wait(Builder *b, Sums *sums, int pending);
+/* ---- fragments.c: a left side in registers ---- */
+
+/* Four registers for each instruction's worth of k. */
+typedef struct {
+    Val at[MAX_PIECES][MAX_FRAGMENTS];
+} Fragments;
+
+/* Sets one row's registers, from its `first` on, to the pieces of `x`. */
+void fragments_set(Fragments *f, Pieces pieces, int row, int first, Val x);
+
+/* An operand that each thread reads for itself, through its prologue. `run` is the thread's own here. */
+typedef struct {
+    Operand of;
+    const Sums *sums;
+    Val batch, first_row;
+    bool whole_tiles; /* no row or k that is read lies past an edge */
+} FragmentReader;
+
+/* It reads a group at a time: the least k that makes whole runs and whole instructions. */
+enum { GROUP_LOADS = 4 };
+int group_depth(Operand x);
+int group_fetch(const FragmentReader *r, Val k, Val loads[GROUP_LOADS]); /* returns how many */
+void group_split(const FragmentReader *r, Val k, const Val *loads, Fragments *f, int group);
+
+/* ---- tensor.c ---- */
+
+/* Starts sums += lhs @ rhs, for some of the instructions along a tile. With `registers`, `lhs` is unused. */
+void tensor_multiply(Sums *sums, Tile lhs, const Val *registers, Tile rhs, int first, int count);
+
+/* The same for every pair of pieces that is worth it, the smallest first. With `f`, `lhs` is unused. */
+void tensor_multiply_pieces(Sums *sums, Pieces pieces, Tile lhs, const Fragments *f, Tile rhs, int count);
+
+/* Waits until at most `pending` calls of tensor_multiply are unfinished. */
+void tensor_wait(Sums *sums, int pending);
+
+/* ---- product.c, attention.c ---- */
 
 /* Adds the product's kernels and returns true, unless ordinary multiply-adds would serve it better. */
 bool plan_tensor_product(Planner *p, const Dot *dot);
 
-bool gpu_attention_streams(const Target *target, const Dot *scores, const Dot *values);
-void plan_gpu_attention(Planner *p, const Dot *scores, const Dot *values);
+bool gpu_attention_streams(const Target *target, const Attention *a);
+void plan_gpu_attention(Planner *p, const Attention *a);
+
+#include <stdlib.h>
+static inline int knob(const char *name, int usual) { return getenv(name) ? atoi(getenv(name)) : usual; }
