@@ -1,5 +1,6 @@
 /* Rewrites that keep every bit of every value. Operands are already simple when a node is met, so a rule
  * looks one node back, and makes its replacement through `add` to have that simplified in turn. */
+#include "ir/digits.h"
 #include "ir/interpret.h"
 #include "ir/transform.h"
 
@@ -158,10 +159,14 @@ static Id simplify_transpose(Simplifier *s, const Node *node, const Node *x) {
     const Shape *axes = &node->attrs->axes;
     if (x->op == OP_TRANSPOSE)
         return add_view(s, OP_TRANSPOSE, x->args[0], (Attrs){.axes = shape_pick(&x->attrs->axes, axes)});
-    Shape moved = {0};
-    for (int i = 0; i < axes->rank; i++)
-        if (node->shape->dims[i] != 1) shape_push(&moved, axes->dims[i]);
-    if (is_ascending(&moved)) return add_view(s, OP_RESHAPE, node->args[0], (Attrs){.shape = *node->shape});
+    Digits order = digits_of(shape_size(node->shape), 1); /* reshapes may lie between it and its inverse */
+    const Node *view = node;
+    for (int depth = 0; depth < MAX_DEPTH && (view->op == OP_TRANSPOSE || view->op == OP_RESHAPE); depth++) {
+        order = digits_of_operand(view, &order);
+        if (!order.lost && order.extents.rank < 2)
+            return add_view(s, OP_RESHAPE, view->args[0], (Attrs){.shape = *node->shape});
+        view = node_at(s->g, view->args[0]);
+    }
     if (x->op != OP_BROADCAST) return 0;
     Attrs spread = {.shape = *node->shape};
     for (int i = 0; i < x->attrs->axes.rank; i++)

@@ -134,8 +134,9 @@ Val v_ptx_instruction(const char *name, Val x) {
     Val *results = NEW(b->arena, Val, x.lanes);
     for (int i = 0; i < x.lanes; i++) {
         Val lane = v_lane(x, i);
-        results[i].type = x.type;
-        llvm_asm(b, text, x.type == XJ_F64 ? "=d,d" : "=f,f", true, &lane, 1, &results[i], 1);
+        results[i].type = unsigned_like(x.type); /* a tf32 goes only to such a register */
+        llvm_asm(b, text, x.type == XJ_F64 ? "=l,d" : "=r,f", true, &lane, 1, &results[i], 1);
+        results[i] = v_bitcast(results[i], x.type);
     }
     return v_vector(results, x.lanes);
 }

@@ -1,5 +1,5 @@
 /* Mixed-radix positions. */
-#include "codegen/fusion/digits.h"
+#include "ir/digits.h"
 
 static void push(Digits *d, int64_t extent, int64_t stride) {
     int last = d->extents.rank - 1;
