@@ -113,6 +113,23 @@ TEST_ON_MACHINES(tf32_operands_are_rounded_alike) {
         NULL, 0);
 }
 
+/* x86's instructions for bf16 flush subnormals, so a block that has tiny numbers must do without them. */
+TEST(bf16_products_on_a_cpu_keep_subnormals) {
+    xj_device *cpu = test_device("cpu");
+    static const Product products[] = {{2, 70, 100, 1101, "bf16", "full", {false, false}},
+                                       {1, 33, 47, 64, "bf16", "full", {true, true}}};
+    for (int i = 0; i < COUNT_OF(products); i++) check_product(cpu, products[i]);
+    for (int exponent = -133; exponent < -40; exponent += 23)
+        assert_matches_reference(
+            cpu,
+            arena_printf(test_arena(),
+                         "def main(a: i8[45, 70], b: i8[70, 50]):\n"
+                         "    a, b = a.astype(bf16) * 2.0**%d, b.astype(bf16) * 2.0**%d\n"
+                         "    return matmul(a, b, preferred_element_type=f32)\n",
+                         exponent, exponent < -120 ? 40 : -135 - exponent),
+            NULL, 0);
+}
+
 TEST(ieee_products_have_the_same_bits_without_vector_extensions) {
     const char *source = "def main(a: f32[150, 700], b: f32[700, 90]): return matmul(a, b, precision='ieee')";
     xj_device *cpu = test_device("cpu");

@@ -26,7 +26,8 @@ TEST_ON_COMPILED(every_f8_boundary_rounds_as_the_reference_does) {
             arena_printf(test_arena(),
                          "def main():\n"
                          "    x = bitcast(arange(256 * 3).astype(u8), %s).astype(f32)\n"
-                         "    middles = bitcast((x + roll(x, 1)) / 2, i32) + arange(256 * 3) // 256 - 1\n"
+                         "    y = where(isfinite(x), x, 0)  # a NaN's payload may differ\n"
+                         "    middles = bitcast((y + roll(y, 1)) / 2, i32) + arange(256 * 3) // 256 - 1\n"
                          "    return x, bitcast(middles, f32).astype(%s)\n",
                          types[i], types[i]),
             NULL, 0);

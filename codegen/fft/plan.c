@@ -22,7 +22,8 @@ static int64_t pass_length(const Target *target, const Pass *f, int64_t n) {
     int bytes = dtype_bytes(f->dtype);
     if (target->gpu) {
         int64_t tile = gpu_tile_bytes(target);
-        return f->inner == 1 && 2 * n * bytes <= tile ? n : first_factor(n, tile / GPU_SECTOR_BYTES);
+        int64_t most = tile / GPU_SECTOR_BYTES; /* a line that is cut anyway takes two sectors at a time */
+        return f->inner == 1 && 2 * n * bytes <= tile ? n : first_factor(n, n > most ? most / 2 : most);
     }
     int64_t most = CPU_TILE_BYTES / 2 / target->vector_bytes;
     bool few = f->inner == 1 && 2 * f->outer * bytes <= target->vector_bytes && n >= MIN_SPLIT_LENGTH;

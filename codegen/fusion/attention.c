@@ -282,7 +282,7 @@ static Dot outline(const Graph *g, Id dot, int64_t m, int64_t n, int64_t k) {
         1, m, n, k, dtype_of(g, node->args[0]), accumulator_dtype(node->dtype), node->policy.precision};
 }
 
-static bool target_streams(const Finder *f, Region *r, const Target *target) {
+static bool target_streams(const Finder *f, const Region *r, const Target *target) {
     Attention all = {0};
     FOR_EACH(id, r->nodes) {
         if (node_at(f->g, *id)->op != OP_DOT) continue;
@@ -295,7 +295,6 @@ static bool target_streams(const Finder *f, Region *r, const Target *target) {
         Id dot = e->is_weighted && e->term.dot ? e->term.dot : e->result.id;
         all.values = outline(f->g, dot, r->extents[QUERIES], size_along(r, &e->beside[1].digits, WIDTH),
                              r->extents[KEYS]);
-        if (e == r->first) r->is_rough = target->gpu && weights_are_rough(&all.values);
         if (!attention_streams(target, &all, !e->is_weighted)) return false;
     }
     return true;

@@ -46,7 +46,6 @@ typedef struct {
     Id scores, greatest, power, total; /* x, max(x), exp(x - max(x)), and the sum of that, if there is one */
     const Exit *first;                 /* whose values and factors the softmax's product takes */
     Ids needs;                         /* what that product takes, but comes after `greatest` */
-    bool is_rough;                     /* the weights are rounded to 11 bits or fewer */
 } Region;
 
 typedef struct {

@@ -33,13 +33,17 @@ typedef struct Request {
     Id user;
 } Request;
 
+enum { MAX_ARRAYS = 3 };
+
 typedef struct {
     /* Known from its operands. */
-    int cost;      /* of one element, since the last reduction, dot or stored node */
-    int view_run;  /* how many plain views end here */
-    Id anchor;     /* a reduction or dot of its own size, of which it could be the epilogue */
-    Id source;     /* the largest stored node that it is computed from */
-    bool anchored; /* some reduction or dot leads to it */
+    int cost;              /* of one element, since the last reduction, dot or stored node */
+    int own_cost;          /* the same, but not past a costly node that has other users */
+    Id arrays[MAX_ARRAYS]; /* the first few large ones that it then reads */
+    int view_run;          /* how many plain views end here */
+    Id anchor;             /* a reduction or dot of its own size, of which it could be the epilogue */
+    Id source;             /* the largest stored node that it is computed from */
+    bool anchored;         /* some reduction or dot leads to it */
 
     bool streamed;   /* it comes from OP_SCORES, and is never stored */
     bool transposed; /* its last axis is not that of some array that it reads */

@@ -75,6 +75,9 @@ static Index affine_op(Kernel *k, Op op, Index x, Index y) {
     if (op == OP_MUL && !value_at(k, x)->count) return index_affine(k, y, value_at(k, x)->number, 0);
     if (value_at(k, y)->count) return 0;
     int64_t number = value_at(k, y)->number;
+    if (op == OP_SHR)
+        return affine_op(k, OP_DIV, x,
+                         index_constant(k, number < 0 || number > 62 ? 0 : INT64_C(1) << number));
     if (op == OP_MUL) return index_affine(k, x, number, 0);
     if (number <= 0 || value_at(k, x)->min < 0) return 0;
     return op == OP_DIV ? index_div(k, x, number) : index_mod(k, x, number);
@@ -95,7 +98,8 @@ static Index as_index(Kernel *k, const Graph *g, Id id, const Coordinates *at, i
     } else if (op_class(n->op) == CLASS_VIEW && n->arg_count == 1 && n->op != OP_CONCATENATE) {
         Coordinates inner = through_view(k, g, n, at);
         index = as_index(k, g, n->args[0], &inner, depth + 1);
-    } else if (n->op == OP_ADD || n->op == OP_SUB || n->op == OP_MUL || n->op == OP_DIV || n->op == OP_REM) {
+    } else if (n->op == OP_ADD || n->op == OP_SUB || n->op == OP_MUL || n->op == OP_DIV || n->op == OP_REM ||
+               n->op == OP_SHR) {
         Index x = as_index(k, g, n->args[0], at, depth + 1),
               y = x ? as_index(k, g, n->args[1], at, depth + 1) : 0;
         if (y) index = affine_op(k, n->op, x, y);
@@ -339,6 +343,11 @@ static Ref expand(Fuser *f, const Request *r, Id id) {
                              n->dtype);
     default: break;
     }
+    /* JAX counts random bits in 64-bit arithmetic on positions, which mostly folds away. */
+    Index number = n->op == OP_CONVERT && !f->facts[id].source && dtype_of(f->graph, n->args[0]) == XJ_U64
+                       ? as_index(k, f->graph, id, &at, 0)
+                       : 0;
+    if (number) return value_number(k, n->dtype, number);
     if (op_class(n->op) == CLASS_VIEW) at = through_view(k, f->graph, n, &at);
     Ref args[4] = {0};
     for (int i = 0; i < n->arg_count; i++) args[i] = request(f, r, n->args[i], &at);

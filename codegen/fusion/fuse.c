@@ -2,6 +2,7 @@
  * requests. It is computed inside the kernels that asked for it, unless a rule says to store it. */
 #include "codegen/fusion/draft.h"
 #include "codegen/ordered/ordered.h"
+#include <stdlib.h>
 
 enum {
     MAX_REQUESTS = 8,        /* keeps the pass linear */
@@ -12,6 +13,7 @@ enum {
     COST_CEILING = 1 << 16,
     LAUNCH_WORK = 1 << 18, /* simple operations that take as long as one more kernel */
     SMALL_ARRAY = 1 << 12,
+    LARGE_ARRAY = 1 << 21, /* does not stay in cache */
     PAIRWISE = 4,
     MAX_WEIGHT = 1200, /* LLVM's time grows faster than a kernel's size */
     MAX_PENDING = 160,
@@ -91,23 +93,50 @@ static bool is_isolated(const Fuser *f, Id id) {
     }
 }
 
+/* Whether computing a node once more takes longer than storing it and loading it. A GPU's memory is slow
+ * beside its arithmetic. */
+static bool is_costly(const Fuser *f, Id id) {
+    const Facts *facts = &f->facts[id];
+    if (facts->arrays[MAX_ARRAYS - 1]) return true;
+    bool is_cheap_to_feed =
+        f->target->gpu && !facts->arrays[1] && size_of(f, id) >= LARGE_ARRAY && !getenv("XK_KEEP");
+    return facts->own_cost > COSTLY * (is_cheap_to_feed ? MIN(dtype_bytes(dtype_of(f->graph, id)), 4) : 1);
+}
+
+/* Whether it is a little arithmetic on iotas, as masks and counters are. */
+static bool is_of_positions(const Fuser *f, Id id) {
+    return !f->facts[id].source && !f->facts[id].anchored && f->facts[id].cost <= COSTLY;
+}
+
+static void note_array(const Fuser *f, Facts *facts, Id array) {
+    for (int i = 0; i < MAX_ARRAYS && size_of(f, array) >= LARGE_ARRAY && facts->arrays[i] != array; i++)
+        if (!facts->arrays[i]) facts->arrays[i] = array, array = 0;
+}
+
 static void learn_from_operands(Fuser *f, Id id) {
     const Node *n = node_at(f->graph, id);
     Facts *facts = &f->facts[id];
     if (!is_fusible(f, id)) {
-        facts->cost = 1;
+        facts->cost = facts->own_cost = 1;
         facts->source = id;
+        note_array(f, facts, id);
         int updated = n->op == OP_SCATTER ? 1 : n->op == OP_COND ? n->arg_count : n->attrs->carries;
         for (int i = 0; f->in_loop && i < updated; i++)
             f->facts[under_reshapes(f->graph, n->args[i])].updated = true;
         return;
     }
-    int cost = op_info[n->op].cost;
+    int cost = op_info[n->op].cost, own_cost = cost;
     for (int i = 0; i < n->arg_count; i++) {
         const Facts *arg = &f->facts[n->args[i]];
         bool same_size = size_of(f, n->args[i]) == size_of(f, id);
-        if (!i || n->args[i] != n->args[i - 1])
-            cost += same_size || n->op != OP_BROADCAST ? arg->cost : MIN(arg->cost, 1);
+        bool is_spread = !same_size && n->op == OP_BROADCAST,
+             is_shared = arg->uses > 1 && is_costly(f, n->args[i]);
+        if (!i || n->args[i] != n->args[i - 1]) {
+            cost += is_spread ? MIN(arg->cost, 1) : arg->cost;
+            own_cost += is_spread || is_shared ? MIN(arg->cost, 1) : arg->own_cost;
+        }
+        for (int j = 0; j < MAX_ARRAYS && same_size; j++)
+            note_array(f, facts, is_shared ? n->args[i] : arg->arrays[j]);
         if (same_size) facts->anchor = MAX(facts->anchor, arg->anchor);
         if (arg->source && (!facts->source || size_of(f, arg->source) > size_of(f, facts->source)))
             facts->source = arg->source;
@@ -120,12 +149,18 @@ static void learn_from_operands(Fuser *f, Id id) {
         facts->transposed |= n->attrs->axes.dims[n->shape->rank - 1] != n->shape->rank - 1;
     if (is_plain_view(n->op)) facts->view_run = f->facts[n->args[0]].view_run + 1;
     if (is_anchor(f, id)) {
-        *facts =
-            (Facts){.cost = 1, .anchor = id, .source = facts->source, .anchored = true, .uses = facts->uses};
+        *facts = (Facts){.cost = 1,
+                         .own_cost = 1,
+                         .anchor = id,
+                         .source = facts->source,
+                         .anchored = true,
+                         .uses = facts->uses};
+        note_array(f, facts, id);
         return;
     }
-    if (is_reduction(f, id)) cost *= (int)reduction_length(f->graph, id);
-    facts->cost = MIN(cost, COST_CEILING);
+    int terms = is_reduction(f, id) ? (int)reduction_length(f->graph, id) : 1;
+    facts->cost = MIN(cost * terms, COST_CEILING);
+    facts->own_cost = MIN(own_cost * terms, COST_CEILING);
 }
 
 /* How many elements a request has computed. What depends only on the row is computed once in each. */
@@ -179,13 +214,21 @@ static const CutRule *rule_on_sharing(const Fuser *f, Id id) {
     Op op = node_at(f->graph, id)->op;
     /* A view passes its requests on, for its operand to be judged by; but not along an endless chain. */
     if (facts->request_count < 2 || (is_plain_view(op) && facts->view_run <= MAX_VIEW_RUN)) return NULL;
+    if (is_of_positions(f, id) && computes(op)) return NULL;
     if (facts->request_count > (facts->cost <= LIGHT ? MAX_LIGHT_REQUESTS : MAX_REQUESTS)) return &FAN_OUT;
     if (is_anchor(f, id)) return &REPEATED; /* each request would run the whole loop */
     /* Requests for separate slices repeat nothing, and cheap work is quicker redone than stored. */
     double elements = 0;
-    for (const Request *r = facts->requests; r; r = r->next)
+    int kernels = 0;
+    for (const Request *r = facts->requests; r; r = r->next) {
         elements += (double)kernel_size(r->draft->kernel, request_axes(r));
-    return facts->cost > COSTLY && computes(op) && elements > (double)size_of(f, id) ? &REPEATED : NULL;
+        kernels += !r->next || r->next->draft != r->draft;
+    }
+    double times = elements / (double)size_of(f, id);
+    if (getenv("XK_OLD")) return facts->cost > COSTLY && computes(op) && times > 1 ? &REPEATED : NULL;
+    bool is_dear =
+        is_costly(f, id) || (times > 2 && (facts->own_cost > COSTLY || (facts->arrays[1] && kernels > 2)));
+    return is_dear && computes(op) && times > 1 ? &REPEATED : NULL;
 }
 
 /* Whether the node is a small part of an array that is updated in place. */
@@ -204,7 +247,7 @@ static const CutRule *rule_on_node(const Fuser *f, Id id) {
     if (facts->needed && !facts->needed_by) return &OUTPUT;
     if (facts->needed) return node_at(f->graph, facts->needed_by)->op == OP_BARRIER ? &BARRIER : &BOUNDARY;
     /* Attention must see a mask that is made of positions, to skip what it hides. */
-    bool is_mask = !facts->source && facts->cost <= COSTLY && !facts->anchored;
+    bool is_mask = is_of_positions(f, id);
     for (const Request *r = facts->requests; r; r = r->next)
         is_mask &= streams_scores(node_at(f->graph, r->draft->group.node)->op);
     for (const Request *r = facts->requests; r && !is_mask; r = r->next) {

@@ -5,6 +5,7 @@
 
 typedef struct {
     Attentions found;
+    const Target *target;
     const Graph *from;
     Graph *g;
     Id *made;       /* by old node; in a region, as [batch, query, key] */
@@ -54,7 +55,7 @@ static Id make_inside(const Streamer *s, const Region *r, Id id) {
     if (!is_elementwise(n->op)) return s->made[n->args[0]];
     for (int i = 0; i < n->arg_count; i++)
         made[i] = square(s, r, args[i] = (Placed){n->args[i], *s->found.digits[id]});
-    if (id == r->power && r->is_rough) g->policy.math = XJ_MATH_FAST;
+    if (id == r->power && target_is_ptx(s->target)) g->policy.math = XJ_MATH_FAST; /* as attention_power */
     if (n->op != OP_DIV || !repeats_exit(&s->found, r, args[1], r->total))
         return copy_node(g, s->from, id, made);
     Id total = result_of(s, r, TOTAL),
@@ -136,7 +137,7 @@ static void make(Streamer *s, Id id) {
 
 const Graph *stream_attention(Arena *arena, const Graph *g, const Target *target) {
     Arena *scratch = arena_new(arena);
-    Streamer s = {find_attention(scratch, g, target), g};
+    Streamer s = {find_attention(scratch, g, target), target, g};
     if (s.found.regions) {
         s.g = graph_new(scratch);
         s.made = NEW(scratch, Id, g->nodes.count);

@@ -201,14 +201,38 @@ Val scope_load(Scope *s, const Value *load) {
     return gather(s, array, load->args[0], offsets_value(s, at));
 }
 
-Val scope_load_if(Scope *s, const Value *load, Val test) {
-    Offsets at = scope_offsets(s, load->args[0]);
-    int lanes = at.stride ? s->lanes : 1;
-    if (val_exists(at.rest) || at.stride > 1 || at.stride < 0 || test.lanes > 1 || at.multiple % lanes ||
-        load->number % lanes)
-        return NO_VAL;
-    Val array = v_buffer(s->b, load->buffer, load->dtype, ACCESS_READ);
-    return v_load_masked(v_at(array, clamp(at.base, load->number - lanes)), lanes, lanes, test);
+typedef struct {
+    Val pointer, wanted; /* either may be NO_VAL */
+    int lanes;           /* 0 for zeros, and -1 if it cannot be had */
+} Source;
+
+static Source source_of(Scope *s, const Value *v) {
+    if (v->kind == VALUE_CONSTANT) return (Source){.wanted = v_int(s->b, XJ_BOOL, false)};
+    if (v->kind == VALUE_LOAD) {
+        Offsets at = scope_offsets(s, v->args[0]);
+        int lanes = at.stride ? s->lanes : 1;
+        if (val_exists(at.rest) || at.stride > 1 || at.stride < 0 || at.multiple % lanes || v->number % lanes)
+            return (Source){.lanes = -1};
+        return (Source){
+            v_at(v_buffer(s->b, v->buffer, v->dtype, ACCESS_READ), clamp(at.base, v->number - lanes)),
+            .lanes = lanes};
+    }
+    Val test = scope_value(s, v->args[0]), wanted = NO_VAL;
+    Source yes = source_of(s, value_at(s->kernel, v->args[1])),
+           no = source_of(s, value_at(s->kernel, v->args[2]));
+    if (test.lanes > 1 || MIN(yes.lanes, no.lanes) < 0 || (yes.lanes && no.lanes && yes.lanes != no.lanes))
+        return (Source){.lanes = -1};
+    if (val_exists(yes.wanted) || val_exists(no.wanted))
+        wanted = v_or(v_both(test, yes.wanted), v_both(v_not(test), no.wanted));
+    return (Source){!no.lanes    ? yes.pointer
+                    : !yes.lanes ? no.pointer
+                                 : v_select(test, yes.pointer, no.pointer),
+                    wanted, MAX(yes.lanes, no.lanes)};
+}
+
+Val scope_load_chosen(Scope *s, const Value *choice) {
+    Source from = source_of(s, choice);
+    return from.lanes > 0 ? v_load_masked(from.pointer, from.lanes, from.lanes, from.wanted) : NO_VAL;
 }
 
 /* Before AVX-512 a masked store is slow, so the usual whole vector goes round it. */

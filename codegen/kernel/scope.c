@@ -91,14 +91,21 @@ static bool branches(const Kernel *k, const Value *v) {
     return v->kind == VALUE_CHOICE && v->cost >= MIN_BRANCH && v->cost <= MAX_BRANCH && !only_pads(k, v);
 }
 
+/* Whether a GPU could choose the address instead, as under concatenates and pads of zeros. */
+static bool chooses_a_load(const Scope *s, const Value *v) {
+    if (v->kind != VALUE_CHOICE || !builder_target(s->b)->gpu || v->cost > MAX_BRANCH) return false;
+    for (int arm = 1; arm <= 2; arm++) {
+        const Value *x = value_at(s->kernel, v->args[arm]);
+        if (x->kind != VALUE_LOAD && (x->kind != VALUE_CONSTANT || x->number) && !chooses_a_load(s, x))
+            return false;
+    }
+    return true;
+}
+
 static Val emit_choice(Scope *s, const Value *v) {
     Val test = scope_value(s, v->args[0]);
-    const Value *load = value_at(s->kernel, v->args[1]);
-    if (builder_target(s->b)->gpu && load->kind == VALUE_LOAD && only_pads(s->kernel, v) &&
-        !value_at(s->kernel, v->args[2])->number && !val_exists(lookup(s, v->args[1]))) {
-        Val x = scope_load_if(s, load, test);
-        if (val_exists(x)) return x;
-    }
+    Val loaded = chooses_a_load(s, v) ? scope_load_chosen(s, v) : NO_VAL;
+    if (val_exists(loaded)) return loaded;
     if (!branches(s->kernel, v)) {
         Val yes = scope_value(s, v->args[1]), no = scope_value(s, v->args[2]);
         return v_select(test, yes, no);
@@ -142,7 +149,7 @@ static void emit_early(Scope *s, Ref ref, bool only_loads, bool *seen) {
     const Value *v = value_at(s->kernel, ref);
     if (seen[ref] || val_exists(lookup(s, ref)) || (only_loads && branches(s->kernel, v))) return;
     seen[ref] = true;
-    if (only_loads ? v->kind != VALUE_LOAD : (v->axes & ~s->bound) != 0) {
+    if (only_loads ? v->kind != VALUE_LOAD && !chooses_a_load(s, v) : (v->axes & ~s->bound) != 0) {
         for (int i = 0; i < v->count; i++) emit_early(s, v->args[i], only_loads, seen);
     } else if (is_element(v)) {
         scope_value(s, ref);

@@ -61,8 +61,8 @@ Offsets scope_offsets(Scope *s, Ref index);
 Val offsets_value(const Scope *s, Offsets offsets); /* a scalar if it can be */
 Val scope_load(Scope *s, const Value *load);
 
-/* Zeros where `test` fails, with nothing that waits for the load; or NO_VAL if that cannot be done. */
-Val scope_load_if(Scope *s, const Value *load, Val test);
+/* A choice among loads and zeros, as one load that nothing waits for; or NO_VAL if the lanes disagree. */
+Val scope_load_chosen(Scope *s, const Value *choice);
 
 /* `only` is a scalar condition, or NO_VAL. */
 void scope_store(Scope *s, const Store *store, Val only);

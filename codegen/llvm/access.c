@@ -129,6 +129,9 @@ static bool is_shared(Val pointer) {
 static bool is_read_only(Val pointer) {
     LLVMValueRef base = pointer.ref;
     while (LLVMIsAGetElementPtrInst(base)) base = LLVMGetOperand(base, 0);
+    if (LLVMIsASelectInst(base))
+        return is_read_only(val_like(pointer, LLVMGetOperand(base, 1))) &&
+               is_read_only(val_like(pointer, LLVMGetOperand(base, 2)));
     FOR_EACH(binding, pointer.builder->bindings)
         if (binding->pointer == base) return binding->parameter.access == ACCESS_READ;
     return false;

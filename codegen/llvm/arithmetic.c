@@ -146,6 +146,8 @@ static Val select_between(Val test, Val yes, Val no) {
 }
 
 Val v_ternary(Op op, Val x, Val y, Val z) {
+    if (op == OP_SELECT && y.builder && val_is_pointer(y))
+        return val_like(y, LLVMBuildSelect(y.builder->code, x.ref, y.ref, z.ref, ""));
     if (op == OP_SELECT) return select_between(x, y, z);
     Val args[] = {x, y, z};
     unify(NULL, args, 3, 1, false);

@@ -14,6 +14,9 @@ void gpu_sync_warp(Builder *b);
 Val gpu_shuffle(Val x, Val thread);       /* by its index in the warp */
 Val gpu_shuffle_xor(Val x, int distance); /* the thread whose index differs in these bits */
 
+/* Its warp's index in the block. The shuffle shows ptxas that this is uniform. */
+static inline Val gpu_warp(Builder *b) { return gpu_shuffle(v_shr(gpu_thread(b), 5), v_int(b, XJ_I32, 0)); }
+
 /* `x` joined by v_binary over each group of neighbouring `threads`, a power of two up to a warp. */
 Val gpu_fold(Op op, Val x, int threads);
 

@@ -60,6 +60,8 @@ Target target_host(void) {
     Target target = target_of_level(level);
     snprintf(target.tuned_for, sizeof target.tuned_for, "%s", cpu);
     target.fma = is_listed(features, "+fma");
+    target.bf16_pairs = target.vector_bytes == 64 && is_listed(features, "+avx512bf16");
+    target.amx = target.bf16_pairs && is_listed(features, "+amx-bf16");
     LLVMDisposeMessage(cpu);
     LLVMDisposeMessage(features);
     return target;

@@ -10,6 +10,7 @@ typedef struct {
     char level[16], tuned_for[32]; /* of x86, by LLVM's names: "x86-64-v3", and "znver3" or nothing */
     int vector_bytes;              /* 16, 32 (AVX2, FMA and F16C) or 64 (AVX-512); 16 on a GPU */
     bool fma;
+    bool bf16_pairs, amx; /* AVX-512 BF16; and AMX, which the runtime clears unless it has leave to use it */
 
     int sm, ptx; /* compute capability and PTX ISA version, both times ten */
     bool sm_90a; /* the card is exactly 9.0 and the driver reads wgmma: the PTX is then for sm_90a */

@@ -2,6 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "runtime/cpu/jit.h"
 #include "runtime/cpu/machine.h"
@@ -34,9 +36,14 @@ static xj_status describe(int id, xj_device_info *info) {
     return XJ_OK;
 }
 
+/* Linux gives a process AMX's registers only on request. Without them, such a CPU is quicker in f32. */
 static xj_status open_cpu(xj_device *device) {
-    xj_status status = target_named("host", &device->target);
-    device->target.multiprocessors = pool_threads(device->pool);
+    enum { REQUEST_STATE = 0x1023, TILE_DATA = 18 };
+    Target *target = &device->target;
+    xj_status status = target_named("host", target);
+    if (target->amx && syscall(SYS_arch_prctl, REQUEST_STATE, TILE_DATA))
+        target->amx = target->bf16_pairs = false;
+    target->multiprocessors = pool_threads(device->pool);
     return status;
 }
 

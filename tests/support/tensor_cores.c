@@ -72,6 +72,8 @@ typedef struct {
 static Box boxes[MAX_COPIES];
 static int box_count;
 
+EMULATE(elect) { results[0] = emulator_thread() % WARP == 0; }
+
 EMULATE(barrier_open) { *(Barrier *)address(args[0]) = (Barrier){0}; }
 
 EMULATE(barrier_expect) {

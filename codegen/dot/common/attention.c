@@ -53,10 +53,10 @@ Val attention_times_factor(const Attention *a, Scope *keys, Val x) {
     return v_mul(x, scope_value(keys, a->factor));
 }
 
-Val attention_power(const Attention *a, Val x, Val greatest) {
+Val attention_power(Val x, Val greatest) {
     Val below = v_sub(x, v_select(v_eq(greatest, -INFINITY), 0.0, greatest));
-    bool is_rough = builder_target(x.builder)->gpu && weights_are_rough(&a->values);
-    return emit_elementwise(OP_EXP, &below, x.type, is_rough ? XJ_MATH_FAST : XJ_MATH_STRICT);
+    return emit_elementwise(OP_EXP, &below, x.type,
+                            target_is_ptx(builder_target(x.builder)) ? XJ_MATH_FAST : XJ_MATH_STRICT);
 }
 
 Val attention_damping(Val total) {

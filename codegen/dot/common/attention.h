@@ -24,11 +24,6 @@ typedef struct {
 
 Attention describe_attention(Kernel *k, bool has_softmax);
 
-/* Whether the weights are rounded so far that a GPU's own exponential will do. */
-static inline bool weights_are_rough(const Dot *values) {
-    return is_half(values->operand) || values->precision == XJ_PRECISION_TF32;
-}
-
 /* A scope with all that one row decides. */
 Scope *attention_row(Builder *b, const Attention *a, Val batch, Val row, bool inside);
 
@@ -39,8 +34,9 @@ Scope *attention_keys(const Attention *a, const Scope *row, Val key, const Val *
 Val attention_weights(const Attention *a, Scope *keys);
 Val attention_times_factor(const Attention *a, Scope *keys, Val x);
 
-/* exp(x - greatest), which is 0 while every score has been -inf. */
-Val attention_power(const Attention *a, Val x, Val greatest);
+/* exp(x - greatest), which is 0 while every score has been -inf. A GPU takes its own exponential, whose error
+ * is no more than that of rounding the difference. */
+Val attention_power(Val x, Val greatest);
 
 /* A power of two that brings a row's total weight to under a half. Weights that are scaled by it keep every
  * partial sum below the largest value, where the total times that might overflow. */

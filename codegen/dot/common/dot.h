@@ -12,11 +12,13 @@ typedef struct {
     bool batched; /* whether it differs from batch to batch */
     int cost;     /* of computing one element, in simple instructions; 0 for a load */
 
-    /* If `strided`, an element is buffer[offset + batch * batch_stride + outer * outer_stride + k *
-     * k_stride], of the dot's operand type; and if `rounded`, it has yet to be rounded to tf32. */
+    /* If `strided`, an element is buffer[dot_matrix(batch) + outer * outer_stride + k * k_stride], of the
+     * dot's operand type; and if `rounded`, it has yet to be rounded to tf32. A matrix starts at `offset`
+     * plus one of `matrices` multiples of `batch_stride`. */
     bool strided, rounded;
     BufferId buffer;
-    int64_t offset, batch_stride, outer_stride, k_stride;
+    uint64_t batch_order; /* equal for operands of one kernel only if they take their matrices alike */
+    int64_t offset, matrices, batch_stride, outer_stride, k_stride;
 } DotOperand;
 
 typedef struct {
@@ -38,11 +40,12 @@ typedef struct {
 /* Emits `lanes` elements of an operand; those past an edge are 0. It may branch. */
 Val dot_read(Builder *b, const Dot *dot, Side side, Place at, bool along_k, int lanes);
 
-/* The same, with no use of what it loads: lanes past an edge hold anything, and none is rounded to tf32. */
-Val dot_fetch(Builder *b, const Dot *dot, Side side, Place at, bool along_k, int lanes);
+/* Where a batch's matrix of a `strided` operand starts. */
+Val dot_matrix(Builder *b, const Dot *dot, Side side, Val batch);
 
-/* One element's sum from `k_begin` to `k_end`, by plain multiply-adds in f32. It stops at a NaN. */
-Val dot_plainly(Builder *b, const Dot *dot, Place at, Val k_begin, Val k_end);
+/* As dot_read, with no use of what it loads: lanes past an edge hold anything, and none is rounded to tf32.
+ */
+Val dot_fetch(Builder *b, const Dot *dot, Side side, Place at, bool along_k, int lanes);
 
 /* Emits the epilogue and the stores for a vector of sums, of the accumulator's type; lanes past an edge are
  * dropped. Call it once for each element, and never read the kernel's outputs: they may share memory. */

@@ -23,20 +23,17 @@ Val dot_read(Builder *b, const Dot *dot, Side side, Place at, bool along_k, int 
     return at.inside ? x : v_select(v_both(s->inside, s->outer->inside), x, v_bits(b, x.type, 0));
 }
 
+Val dot_matrix(Builder *b, const Dot *dot, Side side, Val batch) {
+    const FusedDot *f = dot->fused;
+    Val zero = v_int(b, batch.type, 0);
+    Scope *s =
+        scope_of_place(b, dot, (Place){batch, zero, zero, true}, f->outer_axes[side], f->k_axis, true, 1);
+    return scope_offsets(s, value_at(f->kernel, f->unrounded[side])->args[0]).base;
+}
+
 Val dot_fetch(Builder *b, const Dot *dot, Side side, Place at, bool along_k, int lanes) {
     Scope *s = scope_of_place(b, dot, at, dot->fused->outer_axes[side], dot->fused->k_axis, along_k, lanes);
     return v_splat(scope_value(s, dot->fused->unrounded[side]), lanes);
-}
-
-Val dot_plainly(Builder *b, const Dot *dot, Place at, Val k_begin, Val k_end) {
-    Var sum = var_new(v_real(b, XJ_F32, 0));
-    FOR_RANGE(b, k, k_begin, k_end, 1) {
-        Val x = dot_read(b, dot, LHS, (Place){at.batch, at.row, k, at.inside}, true, 1);
-        Val y = dot_read(b, dot, RHS, (Place){at.batch, at.column, k, at.inside}, true, 1);
-        var_set(sum, v_fma(v_convert(x, XJ_F32), v_convert(y, XJ_F32), var_get(sum)));
-        break_if(v_ne(var_get(sum), var_get(sum)));
-    }
-    return var_get(sum);
 }
 
 void dot_write(Builder *b, const Dot *dot, Place at, Val sums) {
@@ -72,7 +69,12 @@ static int strided_loads(const Kernel *k, Ref ref, int axis, bool *seen) {
 static bool is_strided(const Kernel *k, const Value *v) {
     if (v->kind != VALUE_LOAD) return false;
     const Value *index = value_at(k, v->args[0]);
-    return index->cost == 0 && index->min >= 0 && index->max < v->number;
+    for (int i = 0; i < index->count; i++) {
+        const Value *atom = value_at(k, index->args[i]);
+        if (atom->kind != VALUE_AXIS && (atom->kind == VALUE_CLAMP || atom->axes != axis_bit(DOT_BATCH)))
+            return false;
+    }
+    return index->min >= 0 && index->max < v->number;
 }
 
 static DotOperand describe(const Kernel *k, Ref ref, int outer, int k_axis) {
@@ -85,8 +87,18 @@ static DotOperand describe(const Kernel *k, Ref ref, int outer, int k_axis) {
     if (!is_strided(k, v)) return operand;
     operand.strided = true;
     operand.buffer = v->buffer;
-    operand.offset = value_at(k, v->args[0])->number;
-    operand.batch_stride = index_factor(k, v->args[0], DOT_BATCH);
+    const Value *index = value_at(k, v->args[0]);
+    operand.offset = index->number;
+    for (int i = 0; i < index->count; i++) {
+        const Value *atom = value_at(k, index->args[i]);
+        if (atom->axes != axis_bit(DOT_BATCH)) continue;
+        operand.batch_order +=
+            digest((int64_t[]){index->args[i], index->factors[i]}, 2 * sizeof(int64_t)).low;
+        operand.offset += MIN(index->factors[i], 0) * atom->max;
+        operand.matrices += llabs(index->factors[i]) * atom->max;
+        operand.batch_stride = common_divisor(operand.batch_stride, index->factors[i]);
+    }
+    operand.matrices = operand.matrices / MAX(operand.batch_stride, 1) + 1;
     operand.outer_stride = index_factor(k, v->args[0], outer);
     operand.k_stride = index_factor(k, v->args[0], k_axis);
     return operand;

@@ -41,7 +41,7 @@ Tiling tiling_new(Planner *p, const Dot *dot, int64_t rows, int64_t columns, int
 Task tiling_task(Builder *b, const Tiling *t, Val index) {
     const Dot *dot = t->dot;
     int64_t down = ceil_div(dot->m, t->rows), across = ceil_div(dot->n, t->columns);
-    int64_t band = builder_target(b)->gpu ? MIN(BAND_TILES, down) : 1;
+    int64_t band = builder_target(b)->gpu ? MIN(BAND_TILES * MAX(t->columns / t->rows, 1), down) : 1;
     index = wide_enough(index, dot, 0);
 
     Val tile = take_coordinate(&index, down * across);

@@ -25,11 +25,6 @@ typedef struct {
     Val greatest, total; /* for each row */
 } Stream;
 
-static Val fold_lanes(Op op, Val x) {
-    while (x.lanes > 1) x = v_binary(op, v_lanes(x, 0, x.lanes / 2), v_lanes(x, x.lanes / 2, x.lanes / 2));
-    return x;
-}
-
 static Val row_at(Rows rows, Val row) { return v_at(rows.at, v_mul(row, rows.stride)); }
 
 static Val rounded(const Dot *values, Val x) {
@@ -57,9 +52,9 @@ static void weigh_row(const Stream *s, Val i, Val row, Val first_key, Val keys) 
         var_set(most, v_max(x, var_get(most)));
     }
     if (!a->totals) return;
-    Val greatest = fold_lanes(OP_MAX, var_get(most)), scale = attention_power(a, before, greatest);
+    Val greatest = fold_vector(OP_MAX, var_get(most)), scale = attention_power(before, greatest);
     FOR_RANGE(b, key, 0, keys, lanes) {
-        sums[0] = sums[1] = attention_power(a, v_load_masked(v_at(weights, key), lanes, 1, NO_VAL), greatest);
+        sums[0] = sums[1] = attention_power(v_load_masked(v_at(weights, key), lanes, 1, NO_VAL), greatest);
         Val x =
             attention_times_factor(a, attention_keys(a, line, v_add(first_key, key), sums, inside), sums[0]);
         v_store_masked(v_at(weights, key), rounded(&a->values, x), 1, NO_VAL);
@@ -67,7 +62,7 @@ static void weigh_row(const Stream *s, Val i, Val row, Val first_key, Val keys) 
     }
     v_store(v_at(s->greatest, row), greatest);
     Val earlier = v_load(v_at(s->total, row), 1),
-        now = v_fma(earlier, scale, fold_lanes(OP_ADD, var_get(total)));
+        now = v_fma(earlier, scale, fold_vector(OP_ADD, var_get(total)));
     Val damping = attention_damping(now);
     v_store(v_at(s->total, row), now);
     FOR_RANGE(b, key, 0, keys, lanes)
@@ -99,16 +94,16 @@ static void stream_keys(const Stream *s, Val rows, Val may_skip) {
                            .rhs = panels_new(b, &s->first[j], head, s->keys),
                            .last_rows = last_rows,
                            .depth = v_int(b, XJ_I64, a->scores[j].k)};
-        pack_lhs(b, &a->scores[j], s->first->lanes, (Place){s->batch, s->first_row, .column = zero}, rows,
+        pack_lhs(b, &a->scores[j], &s->first[j], (Place){s->batch, s->first_row, .column = zero}, rows,
                  first[j].depth, queries[j]);
     }
     visible_range(b, a, s->task_ranges, v_div(s->first_row, s->rows), may_skip, range);
     FOR_RANGE(b, key, range[0], range[1], s->keys) {
         Val keys = v_min(v_sub(range[1], key), s->keys);
         for (int j = 0; j < a->count; j++)
-            pack_rhs(b, &a->scores[j], s->first->lanes, (Place){s->batch, key, .column = zero},
-                     first[j].depth, keys, first[j].rhs);
-        pack_rhs(b, &a->values, s->second.lanes, (Place){s->batch, zero, .column = key}, keys, second.columns,
+            pack_rhs(b, &a->scores[j], &s->first[j], (Place){s->batch, key, .column = zero}, first[j].depth,
+                     keys, first[j].rhs);
+        pack_rhs(b, &a->values, &s->second, (Place){s->batch, zero, .column = key}, keys, second.columns,
                  second.rhs);
         FOR_RANGE(b, row, 0, rows, strip_rows) {
             visible_range(b, a, s->band_ranges, v_div(v_add(s->first_row, row), s->band), may_skip, own);

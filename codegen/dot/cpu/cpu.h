@@ -4,15 +4,31 @@
 #include "codegen/dot/common/attention.h"
 #include "codegen/dot/common/tiling.h"
 
+typedef enum {
+    UNFUSED, /* a product and a sum */
+    FUSED,
+    /* For the rest, a packed element is a pair of bf16 along k, and depths count those. */
+    PAIRS_APART, /* by two multiply-adds, which keep subnormals */
+    PAIRS,
+    PAIRS_IN_AMX,
+} Arithmetic;
+
 /* The block of sums that the microkernel keeps in registers. */
 typedef struct {
     DType type;
     int lanes, rows, columns;
     int unroll; /* of k, which every depth must be a multiple of */
-    bool fused; /* whether multiply-adds round once */
+    Arithmetic arithmetic;
 } Microkernel;
 
 Microkernel microkernel_for(const Target *target, const Dot *dot);
+Microkernel microkernel_of_pairs(const Target *target, const Dot *dot); /* or that, where they do not serve */
+static inline bool takes_pairs(const Microkernel *micro) { return micro->arithmetic >= PAIRS_APART; }
+
+static inline Val fold_vector(Op op, Val x) {
+    while (x.lanes > 1) x = v_binary(op, v_lanes(x, 0, x.lanes / 2), v_lanes(x, x.lanes / 2, x.lanes / 2));
+    return x;
+}
 
 /* Rows in memory, `stride` elements apart. */
 typedef struct {
@@ -47,8 +63,13 @@ int64_t row_multiple(const Dot *dot, const Microkernel *micro);
 /* These copy part of an operand from `corner` (batch, outer, k) on, in the accumulator's type. They move
  * whole vectors, or squares of them where they transpose, so the corner must start one and the room must end
  * one. */
-void pack_lhs(Builder *b, const Dot *dot, int lanes, Place corner, Val rows, Val depth, Rows to);
-void pack_rhs(Builder *b, const Dot *dot, int lanes, Place corner, Val depth, Val columns, Panels to);
+void pack_lhs(Builder *b, const Dot *dot, const Microkernel *micro, Place corner, Val rows, Val depth,
+              Rows to);
+void pack_rhs(Builder *b, const Dot *dot, const Microkernel *micro, Place corner, Val depth, Val columns,
+              Panels to);
+
+/* Whether the instructions for pairs might meet a subnormal in these, or make one. */
+Val has_tiny_pairs(Builder *b, Rows lhs, Val rows, Panels rhs, Val columns, Val depth);
 
 /* The address of an element of an operand that is `strided`. */
 Val operand_at(Builder *b, const Dot *dot, Side side, Place at);

@@ -1,7 +1,8 @@
-/* The inner loops of a product on a CPU: packing an operand into panels, and multiplying in registers. */
+/* The inner loop of a product on a CPU, which multiplies in registers. */
 #include "codegen/dot/cpu/cpu.h"
+#include "codegen/llvm/x86.h"
 
-enum { WIDEST = 16, MAX_ROWS = 12, MAX_VECTORS = 4, PREFETCHED_ROWS = 8 };
+enum { WIDEST = 16, MAX_ROWS = 12, MAX_VECTORS = 4 };
 
 Microkernel microkernel_for(const Target *target, const Dot *dot) {
     Microkernel micro = {.type = dot->accumulator};
@@ -16,95 +17,57 @@ Microkernel microkernel_for(const Target *target, const Dot *dot) {
     micro.rows = (int)MIN(vectors == 1 ? MAX_ROWS : 6, dot->m);
     micro.unroll = vectors > 2 ? 2 : 4;
     while (dot->k % micro.unroll) micro.unroll /= 2;
-    micro.fused = target->fma || dot->precision == XJ_PRECISION_IEEE;
+    micro.arithmetic = target->fma || dot->precision == XJ_PRECISION_IEEE ? FUSED : UNFUSED;
     return micro;
 }
 
-/* ---- Packing ---- */
-
-/* A height of 0 stands for a single panel. */
-static Val panel_at(Panels panels, Val row, Val column) {
-    if (!panels.height) return v_at(panels.at, v_add(v_mul(row, panels.width), column));
-    Val within = take_coordinate(&column, panels.width);
-    return v_at(panels.at, v_add(v_mul(v_add(v_mul(column, panels.height), row), panels.width), within));
+Microkernel microkernel_of_pairs(const Target *target, const Dot *dot) {
+    Microkernel micro = microkernel_for(target, dot);
+    if (!target->bf16_pairs || dot->operand != XJ_BF16 || dot->precision == XJ_PRECISION_IEEE ||
+        MIN(MIN(dot->m, dot->n), dot->k) < 2 * AMX_SIDE)
+        return micro;
+    if (target->amx) return (Microkernel){XJ_F32, WIDEST, 2 * AMX_SIDE, 2 * AMX_SIDE, AMX_SIDE, PAIRS_IN_AMX};
+    return (Microkernel){XJ_F32, WIDEST, micro.rows, micro.columns, 2, PAIRS};
 }
 
-/* The operand's place for a row and column of the matrix in the product: [m, k] or [k, n]. */
-static Place place_in(Side side, Place corner, Val row, Val column) {
-    corner.row = v_add(corner.row, side == LHS ? row : column);
-    corner.column = v_add(corner.column, side == LHS ? column : row);
-    return corner;
+static Val half_of_pairs(Val pairs, int half) {
+    Val bits = v_bitcast(pairs, XJ_U32);
+    return v_bitcast(half ? v_and(bits, 0xffff0000) : v_shl(bits, 16), XJ_F32);
 }
 
-static Val read_vector(Builder *b, const Dot *dot, Side side, Place at, int lanes) {
-    return v_convert(dot_read(b, dot, side, at, dot->sides[side].along_k, lanes), dot->accumulator);
+static Val multiply_add(Arithmetic arithmetic, Val x, Val y, Val sum) {
+    if (arithmetic == PAIRS) return x86_dot_pairs(sum, x, y);
+    if (arithmetic != PAIRS_APART) return arithmetic == FUSED ? v_fma(x, y, sum) : v_add(v_mul(x, y), sum);
+    return v_fma(half_of_pairs(x, 0), half_of_pairs(y, 0),
+                 v_fma(half_of_pairs(x, 1), half_of_pairs(y, 1), sum));
 }
 
-Val operand_at(Builder *b, const Dot *dot, Side side, Place at) {
-    const DotOperand *x = &dot->sides[side];
-    Val offset = v_add(v_add(v_mul(at.batch, x->batch_stride), v_mul(at.row, x->outer_stride)),
-                       v_mul(at.column, x->k_stride));
-    return v_at(v_buffer(b, x->buffer, dot->operand, ACCESS_READ), v_add(offset, x->offset));
-}
-
-/* The hardware does not prefetch from one short run to the next, so this does, a line of cache at a time. */
-static void pack_rows(Builder *b, const Dot *dot, Side side, Place corner, Val rows, Val columns, Panels to,
-                      int lanes) {
-    if (side == RHS && to.width % (2 * lanes) == 0 && lanes * dtype_bytes(dot->accumulator) < CACHE_LINE)
-        lanes *= 2;
-    FOR_RANGE(b, row, 0, rows, 1) {
-        FOR_RANGE(b, column, 0, columns, lanes) {
-            if (dot->sides[side].strided)
-                v_prefetch(
-                    operand_at(b, dot, side, place_in(side, corner, v_add(row, PREFETCHED_ROWS), column)));
-            Val x = read_vector(b, dot, side, place_in(side, corner, row, column), lanes);
-            v_store_masked(panel_at(to, row, column), x, 1, NO_VAL);
+/* Two tiles of each side, and four of sums. */
+static void multiply_in_amx(Builder *b, const Strip *strip, Val column) {
+    enum { LHS_TILE = 4, RHS_TILE = 6 };
+    Val panel = v_at(strip->rhs.at, v_mul(column, strip->rhs.height)), homes[4];
+    for (int i = 0; i < 4; i++) {
+        homes[i] = v_at(strip->sums.at, v_add(column, (i / 2 * strip->sums.stride + i % 2) * AMX_SIDE));
+        amx_zero(b, i);
+    }
+    if (val_exists(strip->adds)) {
+        IF(b, strip->adds)
+            for (int i = 0; i < 4; i++) amx_load(i, homes[i], strip->sums.stride);
+    }
+    FOR_RANGE(b, k, 0, strip->depth, AMX_SIDE) {
+        for (int i = 0; i < 4; i++) {
+            if (i % 2 == 0)
+                amx_load(LHS_TILE + i / 2,
+                         v_at(strip->lhs.at, v_add(k, i / 2 * strip->lhs.stride * AMX_SIDE)),
+                         strip->lhs.stride);
+            if (i < 2)
+                amx_load(RHS_TILE + i, v_at(panel, v_add(v_mul(k, strip->rhs.width), i * AMX_SIDE)),
+                         strip->rhs.width);
+            amx_multiply(b, i, LHS_TILE + i / 2, RHS_TILE + i % 2);
         }
     }
+    for (int i = 0; i < 4; i++) amx_store(i, homes[i], strip->sums.stride);
 }
-
-/* Squares are read through scratch, which keeps one copy of the prologue. */
-static void pack_columns(Builder *b, const Dot *dot, Side side, Place corner, Val rows, Val columns,
-                         Panels to, int lanes) {
-    Val staged = v_scratch(b, dot->accumulator, (int64_t)lanes * lanes, 64);
-    FOR_RANGE(b, column, 0, columns, lanes) {
-        FOR_RANGE(b, row, 0, rows, lanes) {
-            FOR_RANGE(b, i, 0, lanes, 1)
-                v_store(v_at(staged, v_mul(i, lanes)),
-                        read_vector(b, dot, side, place_in(side, corner, row, v_add(column, i)), lanes));
-            Val square[WIDEST], home = panel_at(to, row, column);
-            for (int i = 0; i < lanes; i++) square[i] = v_load(v_at(staged, i * lanes), lanes);
-            v_transpose(square);
-            for (int i = 0; i < lanes; i++) v_store_masked(v_at(home, i * to.width), square[i], 1, NO_VAL);
-        }
-    }
-}
-
-Panels panels_new(Builder *b, const Microkernel *micro, int64_t depth, int64_t columns) {
-    int64_t height = depth + 1; /* so that a row's pieces fall in different sets of the cache */
-    return (Panels){v_scratch(b, micro->type, height * columns, CACHE_LINE), micro->columns, height};
-}
-
-int64_t row_multiple(const Dot *dot, const Microkernel *micro) {
-    int64_t multiple = micro->rows;
-    while (!dot->sides[LHS].along_k && multiple % micro->lanes) multiple += micro->rows;
-    return multiple;
-}
-
-void pack_lhs(Builder *b, const Dot *dot, int lanes, Place corner, Val rows, Val depth, Rows to) {
-    corner.inside = dot->k % lanes == 0 && (dot->sides[LHS].along_k || dot->m % lanes == 0);
-    (dot->sides[LHS].along_k ? pack_rows : pack_columns)(b, dot, LHS, corner, rows, depth,
-                                                         (Panels){to.at, to.stride, 0}, lanes);
-}
-
-void pack_rhs(Builder *b, const Dot *dot, int lanes, Place corner, Val depth, Val columns, Panels to) {
-    corner.inside = dot->n % to.width == 0 && (!dot->sides[RHS].along_k || dot->k % lanes == 0);
-    (dot->sides[RHS].along_k ? pack_columns : pack_rows)(
-        b, dot, RHS, corner, depth, v_mul(v_div(v_add(columns, to.width - 1), to.width), to.width), to,
-        lanes);
-}
-
-/* ---- Multiplying ---- */
 
 static void multiply_panel(Builder *b, const Microkernel *micro, const Strip *strip, int rows, Val column) {
     int lanes = micro->lanes, vectors = micro->columns / lanes, count = rows * vectors;
@@ -126,8 +89,7 @@ static void multiply_panel(Builder *b, const Microkernel *micro, const Strip *st
                 Val x = v_splat(v_load(v_at(lhs, i * strip->lhs.stride + step), 1), lanes);
                 for (int j = 0; j < vectors; j++) {
                     Var sum = sums[i * vectors + j];
-                    var_set(sum, micro->fused ? v_fma(x, y[j], var_get(sum))
-                                              : v_add(v_mul(x, y[j]), var_get(sum)));
+                    var_set(sum, multiply_add(micro->arithmetic, x, y[j], var_get(sum)));
                 }
             }
         }
@@ -146,6 +108,10 @@ static void multiply_panel(Builder *b, const Microkernel *micro, const Strip *st
 
 void multiply_strip(Builder *b, const Microkernel *micro, const Strip *strip) {
     FOR_RANGE(b, column, 0, strip->columns, micro->columns) {
+        if (micro->arithmetic == PAIRS_IN_AMX) {
+            multiply_in_amx(b, strip, column);
+            continue;
+        }
         if (!strip->last_rows) {
             multiply_panel(b, micro, strip, micro->rows, column);
             continue;

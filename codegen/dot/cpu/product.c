@@ -2,6 +2,7 @@
  * that stay in L2, and runs strips of the left side's rows past them. Each block is summed from zero, so the
  * bits depend on the blocks of k, never on the tiles or the threads. */
 #include "codegen/dot/cpu/cpu.h"
+#include "codegen/llvm/x86.h"
 
 enum {
     MAX_DEPTH = 512, /* of a block of k: a strip of the left side then stays in L1 */
@@ -47,8 +48,10 @@ typedef struct {
 static TileSize choose_tile(const Target *target, const Dot *dot, const CpuProduct *g, int tasks) {
     int64_t panels_bytes = target->vector_bytes == 64 ? 256 << 10 : 128 << 10;
     int64_t row_step = row_multiple(dot, &g->micro), column_step = g->micro.columns;
-    int64_t most_columns = MIN(panels_bytes / dtype_bytes(dot->accumulator) / g->depth, MAX_COLUMNS);
-    TileSize t = {even_piece(dot->m, MAX_ROWS, row_step), even_piece(dot->n, most_columns, column_step)};
+    int64_t most_columns = MIN(panels_bytes / dtype_bytes(dot->accumulator) / g->depth, MAX_COLUMNS)
+                           << takes_pairs(&g->micro);
+    TileSize t = {even_piece(dot->m, MAX_ROWS >> takes_pairs(&g->micro), row_step),
+                  even_piece(dot->n, most_columns, column_step)};
     while (tile_count(dot, t.rows, t.columns) < tasks && t.rows * t.columns * dot->k / 2 >= MIN_TASK) {
         if (t.columns > column_step && 4 * t.columns >= t.rows)
             t.columns = round_up(ceil_div(t.columns, 2), column_step);
@@ -62,21 +65,24 @@ static TileSize choose_tile(const Target *target, const Dot *dot, const CpuProdu
 
 static CpuProduct choose_product(Planner *p, const Dot *dot) {
     const Target *target = planner_target(p);
-    CpuProduct g = {.micro = microkernel_for(target, dot),
-                    .depth = even_piece(dot->k, MAX_DEPTH, 16),
-                    .lhs = dot->sides[LHS]};
+    CpuProduct g = {.micro = microkernel_of_pairs(target, dot), .lhs = dot->sides[LHS]};
+    g.depth = even_piece(dot->k, MAX_DEPTH, 16 << takes_pairs(&g.micro));
     TileSize fine = choose_tile(target, dot, &g, SPLITTING_TASKS);
     int64_t parts = MIN(SPLITTING_TASKS / tile_count(dot, fine.rows, fine.columns), dot->k / MIN_PART);
-    TileSize tile = choose_tile(target, dot, &g, wanted_tasks(target) / (int)MAX(parts, 1));
+    /* A tile of pairs decides for itself how to multiply, so those tiles must not follow the threads. */
+    TileSize tile = takes_pairs(&g.micro)
+                        ? fine
+                        : choose_tile(target, dot, &g, wanted_tasks(target) / (int)MAX(parts, 1));
     g.tiling = tiling_new(p, dot, tile.rows, tile.columns, g.depth, parts);
     if (has_plain_rows(dot))
         g.source = LHS_IN_PLACE;
     else
-        g.source = dot->n <= 2 * tile.columns ? LHS_PACKED_IN_TASK : LHS_PACKED_BEFORE;
+        g.source =
+            dot->n <= 2 * tile.columns || takes_pairs(&g.micro) ? LHS_PACKED_IN_TASK : LHS_PACKED_BEFORE;
     return g;
 }
 
-static DotOperand plan_packed_lhs(Planner *p, const Dot *dot, int lanes) {
+static DotOperand plan_packed_lhs(Planner *p, const Dot *dot, const Microkernel *micro) {
     int64_t batch = dot->sides[LHS].batched ? dot->batch : 1, stride = padded_stride(dot->k);
     int64_t bands = ceil_div(dot->m, PACKED_ROWS), matrix = bands * PACKED_ROWS * stride;
     BufferId buffer = plan_temporary(p, batch * matrix * dtype_bytes(dot->accumulator));
@@ -87,7 +93,7 @@ static DotOperand plan_packed_lhs(Planner *p, const Dot *dot, int lanes) {
         corner.row = v_mul(take_coordinate(&corner.batch, bands), PACKED_ROWS);
         Val to = v_at(v_buffer(b, buffer, dot->accumulator, ACCESS_WRITE), v_mul(task, PACKED_ROWS * stride));
         Val rows = v_min(v_sub(dot->m, corner.row), PACKED_ROWS);
-        pack_lhs(b, dot, lanes, corner, rows, v_int(b, XJ_I64, dot->k), (Rows){to, stride});
+        pack_lhs(b, dot, micro, corner, rows, v_int(b, XJ_I64, dot->k), (Rows){to, stride});
     }
     plan_end_kernel(p, b,
                     (Launch){.skeleton = "pack",
@@ -102,12 +108,13 @@ static Rows lhs_rows(Builder *b, const CpuProduct *g, const Task *task, Val rows
     const Dot *dot = g->tiling.dot;
     if (g->source != LHS_PACKED_IN_TASK) {
         Val matrix = v_at(v_buffer(b, g->lhs.buffer, dot->accumulator, ACCESS_READ),
-                          v_add(v_mul(task->batch, g->lhs.batch_stride), g->lhs.offset));
+                          g->source == LHS_IN_PLACE ? dot_matrix(b, dot, LHS, task->batch)
+                                                    : v_mul(task->batch, g->lhs.batch_stride));
         return (Rows){v_at(matrix, v_add(v_mul(task->row, g->lhs.outer_stride), k)), g->lhs.outer_stride};
     }
-    int64_t stride = padded_stride(g->depth);
+    int64_t stride = padded_stride(g->depth >> takes_pairs(&g->micro));
     Rows packed = {v_scratch(b, dot->accumulator, g->tiling.rows * stride, 64), stride};
-    pack_lhs(b, dot, g->micro.lanes, (Place){task->batch, task->row, .column = k}, rows, depth, packed);
+    pack_lhs(b, dot, &g->micro, (Place){task->batch, task->row, .column = k}, rows, depth, packed);
     return packed;
 }
 
@@ -134,7 +141,7 @@ static void write_strip(Builder *b, const CpuProduct *g, const Task *task, Val f
 
 static bool is_worth_prefetching(const CpuProduct *g) {
     const Dot *dot = g->tiling.dot;
-    return dot->sides[RHS].strided && g->tiling.rows <= MAX_PREFETCHING_ROWS &&
+    return dot->sides[RHS].strided && !takes_pairs(&g->micro) && g->tiling.rows <= MAX_PREFETCHING_ROWS &&
            dot->batch * dot->k * dot->n >= MIN_PREFETCHED;
 }
 
@@ -152,6 +159,21 @@ static Place next_block(const CpuProduct *g, const Task *task, Val k, Val strip)
                    v_add(v_select(is_last, task->k_begin, next), down)};
 }
 
+/* The last strip is whole too, with rows that are never written out. */
+static void multiply_pairs(Builder *b, const Microkernel *micro, const Strip *strip, Val is_tiny) {
+    Microkernel apart = {XJ_F32, micro->lanes, 2, micro->columns, 1, PAIRS_APART};
+    IF(b, v_not(is_tiny)) {
+        multiply_strip(b, micro, strip);
+        if_else(b);
+        FOR_RANGE(b, row, 0, strip->rows, apart.rows) {
+            Strip some = *strip;
+            some.lhs.at = v_at(some.lhs.at, v_mul(row, some.lhs.stride));
+            some.sums.at = v_at(some.sums.at, v_mul(row, some.sums.stride));
+            multiply_strip(b, &apart, &some);
+        }
+    }
+}
+
 static void emit_tile(Builder *b, const CpuProduct *g, const Task *task) {
     const Tiling *t = &g->tiling;
     const Dot *dot = t->dot;
@@ -159,17 +181,22 @@ static void emit_tile(Builder *b, const CpuProduct *g, const Task *task) {
     bool several_blocks = MIN(t->depth, dot->k) > g->depth;
     Val sums = v_scratch(b, micro->type, (several_blocks ? t->rows : micro->rows) * t->columns, 64);
     Val rows = v_min(v_sub(dot->m, task->row), t->rows);
-    Strip strip = {.rhs = panels_new(b, micro, g->depth, t->columns),
+    int pairs = takes_pairs(micro);
+    Strip strip = {.rhs = panels_new(b, micro, g->depth >> pairs, t->columns),
                    .columns = v_min(v_sub(dot->n, task->column), t->columns),
-                   .last_rows = (int)(dot->m % micro->rows),
+                   .last_rows = pairs ? 0 : (int)(dot->m % micro->rows),
                    .prefetched = is_worth_prefetching(g) ? &dot->sides[RHS] : NULL};
 
     FOR_RANGE(b, k, task->k_begin, task->k_end, g->depth) {
         strip.depth = v_min(v_sub(task->k_end, k), g->depth);
+        if (pairs)
+            strip.depth =
+                v_mul(v_div(v_add(strip.depth, 2 * micro->lanes - 1), 2 * micro->lanes), micro->lanes);
         strip.adds = several_blocks ? v_ne(k, task->k_begin) : NO_VAL;
-        Place corner = {task->batch, task->column, .column = k};
-        pack_rhs(b, dot, micro->lanes, corner, strip.depth, strip.columns, strip.rhs);
-        Rows lhs = lhs_rows(b, g, task, rows, k, strip.depth);
+        Place corner = {task->batch, task->column, .column = v_shr(k, pairs)};
+        pack_rhs(b, dot, micro, corner, strip.depth, strip.columns, strip.rhs);
+        Rows lhs = lhs_rows(b, g, task, rows, corner.column, strip.depth);
+        Val is_tiny = pairs ? has_tiny_pairs(b, lhs, rows, strip.rhs, strip.columns, strip.depth) : NO_VAL;
 
         FOR_RANGE(b, row, 0, rows, micro->rows) {
             strip.rows = v_min(v_sub(rows, row), micro->rows);
@@ -177,23 +204,29 @@ static void emit_tile(Builder *b, const CpuProduct *g, const Task *task) {
             strip.sums = (Rows){several_blocks ? v_at(sums, v_mul(row, t->columns)) : sums, t->columns};
             if (strip.prefetched)
                 strip.ahead = operand_at(b, dot, RHS, next_block(g, task, k, v_div(row, micro->rows)));
-            multiply_strip(b, micro, &strip);
-            IF(b, v_eq(v_add(k, strip.depth), task->k_end)) write_strip(b, g, task, row, &strip);
+            if (pairs)
+                multiply_pairs(b, micro, &strip, is_tiny);
+            else
+                multiply_strip(b, micro, &strip);
+            IF(b, v_ge(v_add(k, g->depth), task->k_end)) write_strip(b, g, task, row, &strip);
         }
     }
 }
 
 void plan_cpu_product(Planner *p, const Dot *dot) {
     CpuProduct g = choose_product(p, dot);
-    if (g.source == LHS_PACKED_BEFORE) g.lhs = plan_packed_lhs(p, dot, g.micro.lanes);
+    if (g.source == LHS_PACKED_BEFORE) g.lhs = plan_packed_lhs(p, dot, &g.micro);
 
     Builder *b = plan_begin_kernel(p);
+    bool in_amx = g.micro.arithmetic == PAIRS_IN_AMX;
+    if (in_amx) amx_begin(b);
     FOR_TASKS(b, index) {
         Task task = tiling_task(b, &g.tiling, index);
         emit_tile(b, &g, &task);
     }
-    const char *method =
-        arena_printf(planner_arena(p), "%s multiply-adds on packed panels, %dx%d in registers",
-                     xj_dtype_name(g.micro.type), g.micro.rows, g.micro.columns);
+    if (in_amx) amx_end(b);
+    const char *method = arena_printf(planner_arena(p), "%s multiply-adds on packed panels, %dx%d in %s",
+                                      takes_pairs(&g.micro) ? "paired bf16" : xj_dtype_name(g.micro.type),
+                                      g.micro.rows, g.micro.columns, in_amx ? "AMX tiles" : "registers");
     tiling_end(p, b, &g.tiling, (Launch){.method = method});
 }

@@ -91,14 +91,14 @@ static void weigh_row(const Stream *s, Sums **sums, Val key, int row, Fragments 
     if (a->totals) greatest = gpu_fold(OP_MAX, greatest, THREADS_PER_ROW);
     for (int j = 0; j < pairs; j++) {
         if (a->totals) {
-            x[j] = attention_power(a, x[j], greatest);
+            x[j] = attention_power(x[j], greatest);
             total = j ? v_add(total, x[j]) : x[j];
             x[j] = attention_times_factor(a, scopes[j], x[j]);
         }
         fragments_set(weights, s->values.pieces, row, 2 * j / register_lanes(s->values.pieces.type), x[j]);
     }
     if (!a->totals) return;
-    Val scale = attention_power(a, before, greatest);
+    Val scale = attention_power(before, greatest);
     var_set(s->total[row], v_fma(var_get(s->total[row]), scale, v_add(v_lane(total, 0), v_lane(total, 1))));
     var_set(s->greatest[row], greatest);
     for (int i = 0; i < s->output->count; i++)
@@ -117,6 +117,11 @@ static void multiply_values(const Stream *s, const Fragments *weights) {
     if (flushes) sums_flush(s->output, sums, pieces);
 }
 
+/* A barrier in a loop that never repeats, since ptxas would move the arithmetic across a plain one. */
+static void take_turn(Builder *b, Val key) {
+    FOR_RANGE(b, once, 0, v_select(v_eq(key, -1), 2, 1), 1) gpu_barrier(b);
+}
+
 /* Halves take turns by keeping a barrier apart: one multiplies values, and then keys, while the other weighs.
  */
 static void stream_keys(Stream *s, Val begin, Val end) {
@@ -133,11 +138,11 @@ static void stream_keys(Stream *s, Val begin, Val end) {
         Sums *sums[MAX_SCORES];
         Fragments weights;
         multiply_keys(s, sums);
-        if (takes_turns(s)) gpu_barrier(b);
+        if (takes_turns(s)) take_turn(b, key);
         if (s->a->totals && s->left->pieces.count > 1)
             var_set(s->doubts, v_or(var_get(s->doubts), sums_not_finite(*sums)));
         for (int row = 0; row < 2; row++) weigh_row(s, sums, key, row, &weights);
-        if (takes_turns(s)) gpu_barrier(b);
+        if (takes_turns(s)) take_turn(b, key);
         if (takes_turns(s)) copy_keys(s, v_add(key, ahead * keys), end);
         multiply_values(s, &weights);
     }
@@ -145,25 +150,31 @@ static void stream_keys(Stream *s, Val begin, Val end) {
         IF(b, v_not(is_late)) gpu_barrier(b);
 }
 
-/* One element by ordinary multiply-adds, which is slow. */
-static Val redo_output(const void *stream, Val row, Val column) {
-    const Stream *s = stream;
+static Val plain_score(const Stream *s, const Dot *dot, Val row, Val key) {
+    Var sum = var_new(v_real(s->b, XJ_F32, 0));
+    FOR_RANGE(s->b, k, 0, dot->k, 1) {
+        Val x = dot_read(s->b, dot, LHS, (Place){s->batch, row, k, false}, true, 1);
+        Val y = dot_read(s->b, dot, RHS, (Place){s->batch, key, k, true}, true, 1);
+        var_set(sum, v_fma(v_convert(x, XJ_F32), v_convert(y, XJ_F32), var_get(sum)));
+    }
+    return var_get(sum);
+}
+
+/* By ordinary multiply-adds, which is slow. */
+static Val plain_output(const Stream *s, Val row, Val column) {
     const Attention *a = s->a;
     Builder *b = s->b;
-    row = v_add(s->first_row, row);
     Scope *line = attention_row(b, a, s->batch, row, false);
     Var greatest = var_new(v_real(b, XJ_F32, -INFINITY)), total = var_new(v_real(b, XJ_F32, 0)),
         output = var_new(var_get(total));
     FOR_RANGE(b, key, 0, a->values.k, 1) {
         Val sums[MAX_SCORES], scale = v_real(b, XJ_F32, 1);
-        for (int i = 0; i < a->count; i++)
-            sums[i] = dot_plainly(b, &a->scores[i], (Place){s->batch, row, key, false}, v_int(b, XJ_I32, 0),
-                                  VAL(a->scores[i].k));
+        for (int i = 0; i < a->count; i++) sums[i] = plain_score(s, &a->scores[i], row, key);
         Scope *one = attention_keys(a, line, key, sums, true);
         Val weight = attention_weights(a, one), before = var_get(greatest), earlier = var_get(total);
         if (a->totals) {
             var_set(greatest, v_max(weight, before));
-            Val both = attention_power(a, v_vector((Val[]){before, weight}, 2), var_get(greatest));
+            Val both = attention_power(v_vector((Val[]){before, weight}, 2), var_get(greatest));
             var_set(total, v_fma(earlier, v_lane(both, 0), v_lane(both, 1)));
             Val damping = attention_damping(var_get(total));
             scale = v_mul(v_lane(both, 0), v_div(damping, attention_damping(earlier)));
@@ -176,6 +187,17 @@ static Val redo_output(const void *stream, Val row, Val column) {
     }
     return a->totals ? v_div(var_get(output), v_mul(var_get(total), attention_damping(var_get(total))))
                      : var_get(output);
+}
+
+static void redo_patch(const void *stream, const Patch *patch) {
+    const Stream *s = stream;
+    Val lane = gpu_lane(s->b);
+    FOR_RANGE(s->b, row, 0, PATCH_ROWS, 1) {
+        Val home = patch_at(patch, row, lane);
+        IF(s->b, v_ne(v_mul(v_load(home, 1), 0.0), 0.0))
+            v_store(home,
+                    plain_output(s, v_add(v_add(s->first_row, patch->row), row), v_add(patch->column, lane)));
+    }
 }
 
 static void write_vector(const void *stream, Val row, Val column, Val sums) {
@@ -199,7 +221,7 @@ static void write_output(const Stream *s) {
         attention_store_row(a, s->batch, own, var_get(s->greatest[row]), total,
                             v_and(v_eq(sums_column(s->output, 0), 0), v_lt(own, a->values.m)));
     }
-    sums_write(s->output, (Epilogue){s->ring.threads, 1, false, write_vector, doubts, redo_output, s});
+    sums_write(s->output, (Epilogue){s->ring.threads, 1, false, write_vector, doubts, redo_patch, s});
 }
 
 static void read_rows(Stream *s) {

@@ -22,6 +22,9 @@ static Packed as_it_lies(Operand x) {
     const DotOperand *operand = &x.dot->sides[x.side];
     Packed packed = outline(x);
     packed.buffer = operand->buffer;
+    packed.in_place = x.dot;
+    packed.side = x.side;
+    packed.batches = operand->matrices;
     packed.offset = operand->offset;
     packed.batch_stride = operand->batch_stride;
     packed.line_stride = x.along_k ? operand->outer_stride : operand->k_stride;
@@ -36,17 +39,38 @@ bool operand_is_in_place(const Target *target, Operand x) {
         (x.along_k ? operand->k_stride : operand->outer_stride) != 1)
         return false;
     if (operand->rounded && !tensor_is_asynchronous(target, x.pieces.type)) return false;
-    return packed.line_stride > 0 && packed.batch_stride >= 0 &&
+    return packed.line_stride > 0 && packed.batches <= INT32_MAX &&
            (packed.offset | packed.batch_stride | packed.line_stride | packed.length) %
                    chunk_lanes(x.pieces.type) ==
                0;
 }
 
-bool operand_is_invariant(const Planner *p, Operand x) {
-    const Kernel *k = dot_operand(x.dot, x.side, x.along_k);
+static bool is_invariant(const Planner *p, const Kernel *k) {
     FOR_EACH(v, k->values)
         if (v->kind == VALUE_LOAD && !plan_is_invariant(p, v->buffer)) return false;
     return plan_is_in_loop(p);
+}
+
+typedef struct {
+    Digest values;
+    Pieces pieces;
+    int64_t order;
+} Key;
+
+static Key key_of(Operand x, const Kernel *k) {
+    return (Key){kernel_digest(k), x.pieces, x.along_k ? x.run : -x.run};
+}
+
+/* An operand is packed before the loops that do not change it, and once for products that follow each other
+ * closely: keeping it for longer would cost more memory than it saves time. */
+static const Packed *recall(const Planner *p, Operand x, const Kernel *k) {
+    const Packed *known = plan_recall(p, (Key[]){key_of(x, k)}, sizeof(Key));
+    return known && (is_invariant(p, k) || plan_is_recent(p, known->buffer)) ? known : NULL;
+}
+
+bool operand_is_free(const Planner *p, Operand x) {
+    const Kernel *k = dot_operand(x.dot, x.side, x.along_k);
+    return operand_is_in_place(planner_target(p), x) || is_invariant(p, k) || recall(p, x, k);
 }
 
 static int64_t chunk_count(const Packed *packed) {
@@ -124,8 +148,6 @@ static void launch_packing(Planner *p, const Operand *operands, const Packed *pa
     plan_end_kernel(p, b, (Launch){"pack", method, tasks, PACK_THREADS});
 }
 
-/* An operand is packed before the loops that do not change it, and once for products that follow each other
- * closely: keeping it for longer would cost more memory than it saves time. */
 void plan_packing(Planner *p, const Operand *operands, int count, Packed *packed) {
     Operand here[MAX_OPERANDS];
     Packed places[MAX_OPERANDS];
@@ -135,14 +157,9 @@ void plan_packing(Planner *p, const Operand *operands, int count, Packed *packed
         packed[i] = as_it_lies(x);
         if (operand_is_in_place(planner_target(p), x)) continue;
         Kernel *k = dot_operand(x.dot, x.side, x.along_k);
-        struct {
-            Digest values;
-            Pieces pieces;
-            int64_t order;
-        } key = {kernel_digest(k), x.pieces, x.along_k ? x.run : -x.run};
-        const Packed *known = plan_recall(p, &key, sizeof key);
-        bool invariant = operand_is_invariant(p, x);
-        if (known && (invariant || plan_is_recent(p, known->buffer))) {
+        const Packed *known = recall(p, x, k);
+        bool invariant = is_invariant(p, k);
+        if (known) {
             packed[i] = *known;
             continue;
         }
@@ -152,7 +169,8 @@ void plan_packing(Planner *p, const Operand *operands, int count, Packed *packed
         Sequence *where = plan_hoist(p, reads.at, reads.count);
         here[waiting] = x;
         places[waiting] = packed[i] = allocate(p, x);
-        plan_remember(p, &key, sizeof key, arena_copy(planner_arena(p), &packed[i], sizeof *packed));
+        plan_remember(p, (Key[]){key_of(x, k)}, sizeof(Key),
+                      arena_copy(planner_arena(p), &packed[i], sizeof *packed));
         if (invariant)
             launch_packing(p, &x, &packed[i], 1);
         else

@@ -42,11 +42,15 @@ typedef struct {
     Pieces pieces;
     int64_t batches, lines, length;
     int64_t offset, batch_stride, piece_stride, line_stride;
+    const Dot *in_place; /* if not NULL, it is this side of that product, whose batches lie in any order */
+    Side side;
 } Packed;
 
 static inline bool packed_equal(const Packed *x, const Packed *y) {
     return x->buffer == y->buffer && x->offset == y->offset && x->lines == y->lines &&
-           x->length == y->length && x->line_stride == y->line_stride && x->batch_stride == y->batch_stride;
+           x->length == y->length && x->line_stride == y->line_stride && x->batch_stride == y->batch_stride &&
+           (!x->in_place || (y->in_place && x->in_place->sides[x->side].batch_order ==
+                                                y->in_place->sides[y->side].batch_order));
 }
 
 /* One side of a product, as it is wanted. */
@@ -65,7 +69,8 @@ typedef struct {
 Operand operand_as_it_lies(const Dot *dot, Side side, Pieces pieces);
 
 bool operand_is_in_place(const Target *target, Operand x); /* it needs no packing */
-bool operand_is_invariant(const Planner *p, Operand x);    /* throughout a loop, which it is packed before */
+bool operand_is_free(const Planner *p,
+                     Operand x); /* nor that, or it was packed already, or is before a loop */
 
 /* Finds each operand's packed pieces where they lie already, and adds one kernel that packs the others. An
  * element that several pieces cannot hold makes every sum that needed it inf or NaN, so that it can be done

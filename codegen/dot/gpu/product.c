@@ -11,8 +11,10 @@ enum {
     MAX_RESIDENT = 4,
     OTHER_REGISTERS = 32, /* for addresses and counters */
     MIN_PART = 256,       /* of k */
-    MAX_REREADS = 16,     /* of an operand in registers, by tiles of 128: past this, packing it costs less */
 };
+
+/* Measured on an H100: in cycles, and in bytes for each cycle of one multiprocessor or of all. */
+enum { STEP_LATENCY = 200, TASK_LATENCY = 3000, LAUNCH_LATENCY = 4000, L2_BYTES = 48, MEMORY_BYTES = 1700 };
 
 /* Rows and columns are the tensor cores': the first operand's, and the second's. */
 typedef struct {
@@ -20,6 +22,7 @@ typedef struct {
     bool in_registers; /* the first */
     int rows, columns, depth, stages, resident;
     int64_t parts;
+    double time;
 } TensorConfig;
 
 typedef struct {
@@ -87,25 +90,29 @@ static void prefetch_group(Prefetch *f, int group, Val k, bool is_first) {
     }
 }
 
-/* Each group is split, and its next loads are issued, while the tensor cores have the group before. The
- * largest products come last. */
+static void prefetch_next(const TensorProduct *g, Prefetch *f, int group, Val k) {
+    int64_t depth = g->layout.depth, last = (f->reader.of.dot->k - 1) / depth * depth;
+    if (last) prefetch_group(f, group, v_min(v_add(k, depth), last), false);
+}
+
+/* Several pieces keep the tensor cores for so long that each group is split, and its next loads are issued,
+ * while they have the group before. The largest products come last. */
 static void multiply_from_registers(const TensorProduct *g, Prefetch *f, Sums *sums, Val k) {
     Operand x = f->reader.of;
     Tile rhs = g->ring.tiles[0];
     int depth = group_depth(x), steps = depth / instruction_depth(x.pieces.type);
-    Val next = v_min(v_add(k, g->layout.depth), (x.dot->k - 1) / g->layout.depth * g->layout.depth);
     Fragments fragments;
     for (int group = 0; group < f->groups; group++) {
         Val loads[GROUP_LOADS];
         for (int i = 0; i < f->count; i++) loads[i] = var_get(f->loads[group][i]);
         group_split(&f->reader, v_add(k, group * depth), loads, &fragments, group);
-        if (x.dot->k > g->layout.depth) prefetch_group(f, group, next, false);
-        for (int order = x.pieces.count - 1; order >= (x.pieces.count > 1); order--)
+        if (x.pieces.count > 1 || !knob("XK_LATE", 1)) prefetch_next(g, f, group, k);
+        for (int order = x.pieces.count - 1; order; order--)
             for (int left = 0; left <= order; left++)
                 tensor_multiply(sums, rhs, fragments.at[left],
                                 tile_of_piece(rhs, v_int(g->b, XJ_I32, order - left)), group * steps, steps);
     }
-    if (x.pieces.count > 1) tensor_multiply(sums, rhs, fragments.at[0], rhs, 0, f->groups * steps);
+    tensor_multiply(sums, rhs, fragments.at[0], rhs, 0, f->groups * steps);
 }
 
 static Sums *multiply_all(TensorProduct *g, int ahead) {
@@ -123,8 +130,10 @@ static Sums *multiply_all(TensorProduct *g, int ahead) {
 
     FOR_RANGE(b, k, g->task.k_begin, g->task.k_end, l->depth) {
         Sums *sums = flushes(l) ? sums_like(total, total->columns) : total;
-        if (g->ring.bulk) gpu_barrier(b);
-        if (g->ring.bulk) copy_next(g);
+        bool copies_late =
+            g->ring.bulk && x.pieces.count == 1 && ahead > 1; /* so that the products start sooner */
+        if (g->ring.bulk && !(copies_late && knob("XK_BAR", 1))) gpu_barrier(b);
+        if (g->ring.bulk && !copies_late) copy_next(g);
         ring_take(&g->ring, ahead - 1);
         if (!g->ring.bulk) copy_next(g);
         if (l->in_registers)
@@ -133,6 +142,10 @@ static Sums *multiply_all(TensorProduct *g, int ahead) {
             tensor_multiply_pieces(
                 sums, x.pieces, g->ring.tiles[0], NULL, g->ring.tiles[1],
                 (int)ceil_div(x.pieces.type == XJ_F64 ? l->depth : depth, instruction_depth(x.pieces.type)));
+        if (copies_late && knob("XK_BAR", 1)) gpu_barrier(b);
+        if (copies_late) copy_next(g);
+        for (int group = 0; x.pieces.count == 1 && knob("XK_LATE", 1) && group < f.groups; group++)
+            prefetch_next(g, &f, group, k);
         tensor_wait(sums, running);
         if (flushes(l)) sums_flush(total, sums, x.pieces);
     }
@@ -146,12 +159,31 @@ static void write_sums(const void *product, Val row, Val column, Val sums) {
     tiling_write(g->b, &g->tiling, &g->task, transposed ? column : row, transposed ? row : column, sums);
 }
 
-static Val redo_sum(const void *product, Val row, Val column) {
+/* By ordinary multiply-adds, until all are NaN. Each thread reads one row for the warp, and its own column.
+ */
+static void redo_patch(const void *product, const Patch *patch) {
+    enum { DEPTH = 4 };
     const TensorProduct *g = product;
-    bool transposed = is_transposed(&g->layout);
-    Place at = {g->task.batch, v_add(g->task.row, transposed ? column : row),
-                v_add(g->task.column, transposed ? row : column), false};
-    return dot_plainly(g->b, g->tiling.dot, at, g->task.k_begin, g->task.k_end);
+    Builder *b = g->b;
+    Val lane = gpu_lane(b),
+        outer[] = {v_add(patch->row, v_and(lane, PATCH_ROWS - 1)), v_add(patch->column, lane)}, x[2];
+    FOR_RANGE(b, row, 0, PATCH_ROWS, 1) v_store(patch_at(patch, row, lane), v_real(b, XJ_F32, 0));
+    FOR_RANGE(b, k, g->task.k_begin, g->task.k_end, DEPTH) {
+        for (int i = 0; i < 2; i++) {
+            Side side = g->layout.operands[i].side;
+            x[i] = dot_read(b, g->tiling.dot, side,
+                            (Place){g->task.batch, v_add(corner_of(&g->task, side), outer[i]), k, false},
+                            true, DEPTH);
+        }
+        Var some_number = var_new(v_int(b, XJ_BOOL, false));
+        FOR_RANGE(b, row, 0, PATCH_ROWS, 1) {
+            Val home = patch_at(patch, row, lane), sum = v_load(home, 1), terms = gpu_shuffle(x[0], row);
+            for (int i = 0; i < DEPTH; i++) sum = v_fma(v_lane(terms, i), v_lane(x[1], i), sum);
+            v_store(home, sum);
+            var_set(some_number, v_or(var_get(some_number), v_eq(sum, sum)));
+        }
+        break_if(v_eq(gpu_ballot(var_get(some_number)), 0));
+    }
 }
 
 static void emit_block(TensorProduct *g, Val first) {
@@ -173,7 +205,7 @@ static void emit_block(TensorProduct *g, Val first) {
         sums_write(sums,
                    (Epilogue){thread_count(l), g->tiling.parts > 1 ? 0 : dot->epilogue_cost, is_transposed(l),
                               write_sums, l->operands->pieces.count > 1 ? sums_not_finite(sums) : NO_VAL,
-                              redo_sum, g});
+                              redo_patch, g});
         tiling_end_task(b, &g->tiling, &g->task, thread_count(l));
         break_if(v_int(b, XJ_BOOL, !goes_on));
     }
@@ -203,74 +235,79 @@ static bool fit(const Target *target, TensorConfig *l) {
     return false;
 }
 
-/* In cycles of an H100. A step is bound by the tensor cores, by L2, or by the latency that other blocks on
- * its multiprocessor do not hide. */
+/* In cycles of an H100. A step is bound by the tensor cores, by L2, by reading into registers, or by the
+ * latency that other blocks on its multiprocessor do not hide. */
 static double estimated_time(const Target *target, const TensorConfig *l) {
-    enum {
-        STEP_LATENCY = 300,
-        LOAD_LATENCY = 900,
-        TASK_LATENCY = 3000,
-        PARTS_LATENCY = 5000,
-        L2_BYTES = 48,
-        MEMORY_BYTES = 2000
-    };
-    const Dot *dot = l->operands->dot;
-    Pieces pieces = l->operands->pieces;
-    double line = l->depth * dtype_bytes(pieces.type),
-           each = (double)ceil_div(task_count(l), target->multiprocessors);
-    double together = fmin(each, l->resident), sums = l->rows * l->columns;
-    double left = l->in_registers ? (l->operands->along_k ? 1.5 : 2.5) * l->depth * dtype_bytes(dot->operand)
-                                  : line * pieces.count;
-    double tensor = sums * l->depth * pieces_passes(pieces) / 2048,
-           copies = (l->rows * left + l->columns * line * pieces.count) / L2_BYTES;
-    double alone = l->in_registers ? fmax(tensor + STEP_LATENCY, LOAD_LATENCY)
-                                   : tensor + (running_steps(target, l) ? 0 : STEP_LATENCY);
-    double step = fmax(fmax(tensor, copies) + fmin(tensor, copies) / 8, alone / together);
+    Operand x = l->operands[0];
+    const Dot *dot = x.dot;
+    int bytes = dtype_bytes(dot->operand), line = l->depth * dtype_bytes(x.pieces.type) * x.pieces.count;
+    double each = (double)ceil_div(task_count(l), target->multiprocessors),
+           together = fmin(each, l->resident);
+    double sums = l->rows * l->columns, tensor = sums * l->depth * pieces_passes(x.pieces) / 2048;
+    double left = line, instructions = 0; /* of a row; of a warp */
+    if (l->in_registers) {
+        left = (x.along_k ? 1.5 : 2) * l->depth * bytes;
+        double loads = x.along_k ? l->depth / 2.0 / (x.run ?: register_lanes(x.pieces.type)) : l->depth / 4.0;
+        instructions = 40 + loads * (10 + 3 * dot->sides[x.side].cost) + 3 * l->depth * (x.pieces.count > 1);
+    }
+    double feeding = fmax((l->rows * left + l->columns * line) / L2_BYTES, instructions * l->rows / 48);
+    double alone = tensor + 3 * instructions + (running_steps(target, l) ? 0 : STEP_LATENCY);
+    double step = fmax(fmax(tensor, feeding) + fmin(tensor, feeding) / 8, alone / together);
     double epilogue = sums * (8 + (l->parts > 1 ? 0 : dot->epilogue_cost)) / 100;
     double time =
         each * ((double)ceil_div(dot->k, l->parts * l->depth) * step + (TASK_LATENCY + epilogue) / together);
-    return l->parts > 1 ? time + PARTS_LATENCY + (double)task_count(l) * sums * 8 / MEMORY_BYTES : time;
+    return l->parts > 1 ? time + LAUNCH_LATENCY + (double)task_count(l) * sums * 8 / MEMORY_BYTES : time;
 }
 
-/* Which operand goes in registers, if any, and how the other is then wanted. */
-static TensorConfig choose_operands(const Planner *p, const Dot *dot, Pieces pieces) {
-    const Target *target = planner_target(p);
-    TensorConfig l = {{operand_as_it_lies(dot, LHS, pieces), operand_as_it_lies(dot, RHS, pieces)}};
-    bool ready[2];
-    for (Side side = LHS; side <= RHS; side++)
-        ready[side] =
-            operand_is_in_place(target, l.operands[side]) || operand_is_invariant(p, l.operands[side]);
-    Side side = dot->m >= dot->n ? ready[LHS] : !ready[RHS];
-    int64_t own = outer_extent(dot, side), other = outer_extent(dot, !side);
-    bool repeats = !dot->sides[side].strided;
-    if (ready[side] || pieces.type == XJ_F64 ||
-        (own < other && !operand_is_invariant(p, l.operands[!side])) ||
-        (other > knob("XK_REREADS", MAX_REREADS) * 128 && own >= other && !repeats))
-        return l;
-    Operand x = {dot, side, pieces, dot->sides[side].along_k}, y = l.operands[!side];
-    if (x.along_k && !(operand_is_in_place(target, y) && 4 * other > own))
-        x.run = y.run = CHUNK / dtype_bytes(dot->operand);
-    if (other <= 32 && !operand_is_in_place(target, y)) y.along_k = true;
-    return (TensorConfig){{x, y}, .in_registers = true};
+static double packing_time(const Planner *p, const TensorConfig *l) {
+    double bytes = 0;
+    for (const Operand *x = l->operands + l->in_registers; x < l->operands + 2; x++) {
+        double elements = (double)(x->dot->sides[x->side].batched ? x->dot->batch : 1) *
+                          (double)outer_extent(x->dot, x->side) * (double)x->dot->k;
+        if (!operand_is_free(p, *x))
+            bytes +=
+                elements * (dtype_bytes(x->dot->operand) + x->pieces.count * dtype_bytes(x->pieces.type));
+    }
+    return bytes ? LAUNCH_LATENCY + bytes / MEMORY_BYTES : 0;
 }
 
-static TensorConfig choose_layout(const Planner *p, const Dot *dot, Pieces pieces) {
+/* Tries each tile, and parts of k that fill the GPU so many times. */
+static void consider(const Planner *p, TensorConfig l, TensorConfig *best) {
     const Target *target = planner_target(p);
-    TensorConfig l = choose_operands(p, dot, pieces), best = {0};
-    l.depth = TILE_LINE_BYTES / dtype_bytes(pieces.type) *
-              (l.in_registers && pieces.count == 1 ? knob("XK_PANELS", 1) : 1);
+    DType type = l.operands->pieces.type;
+    double packing = packing_time(p, &l);
+    l.depth = TILE_LINE_BYTES / dtype_bytes(type);
     int least_columns = l.in_registers && l.operands[1].along_k ? 32 : 64;
     /* In f64, two blocks of 64 rows are 10% faster than one of 128 on an H200. */
-    for (l.rows = pieces.type == XJ_F64 ? 64 : knob("XK_ROWS", 128);
-         l.rows >= knob("XK_ROWS", 64) || (l.rows == 64 && !best.rows); l.rows /= 2)
+    for (l.rows = type == XJ_F64 ? 64 : 128; l.rows >= 64; l.rows /= 2)
         for (l.columns = knob("XK_COLS", 256); l.columns >= least_columns; l.columns /= 2)
             for (int filling = 0; filling <= MAX_RESIDENT; filling++) {
                 l.parts = 1;
-                l.parts = MAX(MIN(filling * target->multiprocessors / task_count(&l), dot->k / MIN_PART), 1);
-                if (fit(target, &l) &&
-                    (!best.rows || estimated_time(target, &l) < estimated_time(target, &best)))
-                    best = l;
+                l.parts = MAX(
+                    MIN(filling * target->multiprocessors / task_count(&l), l.operands->dot->k / MIN_PART),
+                    1);
+                if (!fit(target, &l)) continue;
+                l.time = packing + estimated_time(target, &l);
+                if (!best->rows || l.time < best->time) *best = l;
             }
+}
+
+/* Registers take the larger operand, or one that changes in a loop where the other does not. */
+static TensorConfig choose_layout(const Planner *p, const Dot *dot, Pieces pieces) {
+    Operand sides[] = {operand_as_it_lies(dot, LHS, pieces), operand_as_it_lies(dot, RHS, pieces)};
+    TensorConfig best = {0};
+    consider(p, (TensorConfig){{sides[LHS], sides[RHS]}}, &best);
+    for (Side side = LHS; side <= RHS && pieces.type != XJ_F64; side++) {
+        Operand x = {dot, side, pieces, dot->sides[side].along_k}, y = sides[!side];
+        if (operand_is_free(p, sides[side]) ||
+            (outer_extent(dot, side) < outer_extent(dot, !side) && !operand_is_free(p, y)))
+            continue;
+        if (!x.along_k || operand_is_in_place(planner_target(p), y))
+            consider(p, (TensorConfig){{x, y}, true}, &best);
+        if (x.along_k) x.run = y.run = CHUNK / dtype_bytes(dot->operand);
+        y.along_k |= outer_extent(dot, !side) <= 32;
+        consider(p, (TensorConfig){{x, y}, true}, &best);
+    }
     return best;
 }
 
@@ -281,7 +318,7 @@ static bool suits_tensor_cores(const Dot *dot) {
     bool named = is_half(dot->operand) || (dot->operand == XJ_F32 && rounds_operands(dot->precision));
     if (named || dot->operand == XJ_F64) return MAX(dot->m, dot->n) >= 32 && dot->k >= 16;
     double work = (double)dot->batch * (double)dot->m * (double)dot->n * (double)dot->k;
-    return MIN(dot->m, dot->n) >= 24 && MAX(dot->m, dot->n) >= 128 && dot->k >= 24 &&
+    return MIN(dot->m, dot->n) >= 24 && MAX(dot->m, dot->n) >= 64 && dot->k >= 24 &&
            work >= 1e6 * knob("XK_WORK", 200);
 }
 
@@ -298,8 +335,7 @@ bool plan_tensor_product(Planner *p, const Dot *dot) {
     int sizes[] = {l->rows, l->columns};
     g.tiling = tiling_new(p, dot, sizes[is_transposed(l)], sizes[!is_transposed(l)], l->depth, l->parts);
     g.blocks = tiling_tasks(&g.tiling);
-    if (l->resident <= knob("XK_PERSIST", 1))
-        g.blocks = MIN(g.blocks, (int64_t)l->resident * target->multiprocessors);
+    if (l->resident == 1) g.blocks = ceil_div(g.blocks, ceil_div(g.blocks, target->multiprocessors));
     g.b = plan_begin_kernel(p);
     g.ring = (Ring){g.b, l->stages, thread_count(l), tensor_is_asynchronous(target, pieces.type)};
     for (int i = l->in_registers; i < 2; i++)

@@ -91,6 +91,7 @@ void ring_open(Ring *r) {
     r->filled = var_new(v_int(b, XJ_U32, 0));
     r->taken = var_new(v_int(b, XJ_U32, 0));
     if (!r->bulk) return;
+    r->warp = gpu_warp(b);
     r->barriers = v_scratch(b, XJ_U64, r->stages, 64);
     IF(b, v_lt(gpu_thread(b), r->stages))
         gpu_asm(b, "barrier_open", "mbarrier.init.shared::cta.b64 [$0], 1; fence.proxy.async.shared::cta;",
@@ -105,20 +106,34 @@ static Tile tile_in_stage(const Ring *r, int i, Var count) {
     return tile;
 }
 
+/* One thread of the warp. Chosen so, ptxas knows that its operands are uniform. */
+static Val elect(Builder *b) {
+    Val chosen = {.type = XJ_U32};
+    gpu_asm(b, "elect", "{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 $0, 1, 0, p; }", "=r", NULL, 0,
+            &chosen, 1);
+    return v_ne(chosen, 0);
+}
+
 void ring_fill(const Ring *r, const Place *corners, Val wanted) {
     Builder *b = r->b;
-    IF(b, r->bulk ? v_and(wanted, v_eq(gpu_thread(b), 0)) : wanted) {
+    IF(b, r->bulk ? v_and(wanted, v_eq(r->warp, 0)) : wanted) {
+        if (r->bulk) if_begin(elect(b));
         if (r->bulk)
             gpu_asm(b, "barrier_expect", "mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], $1;", "r,n",
                     (Val[]){barrier_of(r, r->filled), v_int(b, XJ_I32, r->stage_bytes)}, 2, NULL, 0);
         for (int i = 0; i < r->count; i++) {
             Tile tile = tile_in_stage(r, i, r->filled);
             Place at = corners[i];
-            FOR_RANGE(b, piece, 0, r->sources[i].pieces.count, 1)
-                (r->bulk ? copy_in_bulk : copy_by_threads)(r, tile_of_piece(tile, piece), &r->sources[i],
-                                                           at.batch, piece, tile.along_k ? at.row : at.column,
+            const Packed *from = &r->sources[i];
+            if (from->in_place && from->batch_stride)
+                at.batch = v_div(v_sub(dot_matrix(b, from->in_place, from->side, at.batch), from->offset),
+                                 from->batch_stride);
+            FOR_RANGE(b, piece, 0, from->pieces.count, 1)
+                (r->bulk ? copy_in_bulk : copy_by_threads)(r, tile_of_piece(tile, piece), from, at.batch,
+                                                           piece, tile.along_k ? at.row : at.column,
                                                            tile.along_k ? at.column : at.row);
         }
+        if (r->bulk) if_end(b);
     }
     var_set(r->filled, v_add(var_get(r->filled), v_convert(wanted, XJ_U32)));
     if (!r->bulk) gpu_asm(b, "copies_commit", "cp.async.commit_group;", "", NULL, 0, NULL, 0);

@@ -40,7 +40,7 @@ typedef struct {
     int count, stage_bytes, offsets[MAX_STAGED];
     Tile tiles[MAX_STAGED];
     Packed sources[MAX_STAGED];
-    Val memory, barriers;
+    Val memory, barriers, warp;
     Var filled, taken; /* how many stages so far */
 } Ring;
 

@@ -3,9 +3,8 @@
 #include "codegen/llvm/gpu.h"
 
 enum {
-    PATCH_ROWS = 16, /* what a warp stages at a time */
-    PATCH_COLUMNS = 32,
     PATCH = PATCH_ROWS * PATCH_COLUMNS,
+    SHARE = PATCH / WARP,
     LANES = 4,
     UNROLLED_COST = 128, /* of the epilogues whose loads are in flight together */
 };
@@ -24,8 +23,7 @@ Sums *sums_new(Builder *b, DType type, int columns, bool whole_rows) {
     bool asynchronous = tensor_is_asynchronous(builder_target(b), type);
     /* mma.sync reloads its operands for each warp, so a squarer share reads less shared memory. */
     int bands = whole_rows || asynchronous ? 1 : 2;
-    /* The shuffle shows ptxas that the value is uniform, as wgmma's descriptors have to be. */
-    Val warp = gpu_shuffle(v_shr(gpu_thread(b), 5), v_int(b, XJ_I32, 0));
+    Val warp = gpu_warp(b);
     Val column = v_mul(take_coordinate(&warp, bands), columns / bands);
     return sums_like(&(Sums){type, v_mul(warp, 16 * bands), column, .bands = bands}, columns / bands);
 }
@@ -63,53 +61,52 @@ static Val staged_at(Val patch, Val position) {
     return v_at(patch, v_xor(position, v_and(v_shr(position, 2), 24)));
 }
 
-static void stage_patch(const Sums *sums, Val patch, int number, bool down) {
-    for (int i = 0; i < PATCH / WARP; i += 2) {
-        Val row = v_sub(sums_row(sums, i), sums->row), column = v_sub(sums_column(sums, i), sums->column);
-        Val pair = sums_pair(sums, number * PATCH / WARP + i);
-        if (!down) v_store(staged_at(patch, v_add(v_mul(row, PATCH_COLUMNS), column)), pair);
-        for (int j = 0; down && j < 2; j++)
-            v_store(staged_at(patch, v_add(v_mul(v_add(column, j), PATCH_ROWS), row)), v_lane(pair, j));
-    }
-}
-
-static Place place_in_block(const Sums *sums, Val number, Val position, bool down) {
-    Val minor = take_coordinate(&position, down ? PATCH_ROWS : PATCH_COLUMNS);
-    Val across = v_mul(take_coordinate(&number, sums->columns / PATCH_COLUMNS), PATCH_COLUMNS);
-    return (Place){.row = v_add(v_add(sums->row, v_mul(number, PATCH_ROWS)), down ? minor : position),
-                   .column = v_add(v_add(sums->column, across), down ? position : minor)};
-}
-
-static void repair_patch(const Sums *sums, const Epilogue *e, Val patch, Val number) {
-    Builder *b = patch.builder;
-    FOR_RANGE(b, position, gpu_lane(b), PATCH, WARP) {
-        Val home = staged_at(patch, position);
-        Place at = place_in_block(sums, number, position, e->down);
-        IF(b, v_ne(v_mul(v_load(home, 1), 0.0), 0.0)) v_store(home, e->redo(e->context, at.row, at.column));
-    }
-    gpu_sync_warp(b);
+Val patch_at(const Patch *patch, Val row, Val column) {
+    return staged_at(patch->memory, patch->down ? v_add(v_mul(column, PATCH_ROWS), row)
+                                                : v_add(v_mul(row, PATCH_COLUMNS), column));
 }
 
 /* Registers cannot be indexed, so the loop over patches chooses among their stores. */
+static void stage_patch(const Sums *sums, const Val *homes, Val number, bool down) {
+    for (int first = 0; first < sums->count; first += SHARE) {
+        IF(number.builder, v_eq(number, first / SHARE)) {
+            for (int i = 0; i < SHARE; i += down ? 1 : 2)
+                v_store(homes[i], down ? var_get(sums->at[first + i]) : sums_pair(sums, first + i));
+        }
+    }
+}
+
 void sums_write(const Sums *sums, Epilogue e) {
     Builder *b = sums->row.builder;
-    Val patch = v_at(v_scratch(b, sums->type, (int64_t)e.threads / WARP * PATCH, 64),
-                     v_mul(v_shr(gpu_thread(b), 5), PATCH));
+    Val all = v_scratch(b, sums->type, (int64_t)e.threads / WARP * PATCH, 64), homes[SHARE];
+    Patch patch = {v_at(all, v_mul(v_shr(gpu_thread(b), 5), PATCH)), .down = e.down};
+    for (int i = 0; i < SHARE; i++)
+        homes[i] = patch_at(&patch, v_sub(sums_row(sums, i), sums->row),
+                            v_add(v_sub(sums_column(sums, i), sums->column), i % 2));
     Val doubted = val_exists(e.doubts) ? v_ne(gpu_ballot(e.doubts), 0) : NO_VAL;
-    int patches = sums->count * WARP / PATCH, vectors = PATCH / WARP / LANES;
-    int copies =
-        (int)MIN(vectors, power_of_two_at_most(MAX(knob("XK_UNROLL", UNROLLED_COST) / (e.cost + 1), 1)));
-    FOR_RANGE(b, number, 0, patches, 1) {
-        for (int i = 0; i < patches; i++)
-            IF(b, v_eq(number, i)) stage_patch(sums, patch, i, e.down);
+    int copies = (int)MIN(SHARE / LANES,
+                          power_of_two_at_most(MAX(knob("XK_UNROLL", UNROLLED_COST) / (e.cost + 1), 1)));
+    FOR_RANGE(b, number, 0, sums->count / SHARE, 1) {
+        Val band = number;
+        patch.column =
+            v_add(sums->column, v_mul(take_coordinate(&band, sums->columns / PATCH_COLUMNS), PATCH_COLUMNS));
+        patch.row = v_add(sums->row, v_mul(band, PATCH_ROWS));
+        stage_patch(sums, homes, number, e.down);
         gpu_sync_warp(b);
-        if (val_exists(doubted))
-            IF_RARE(b, doubted) repair_patch(sums, &e, patch, number);
-        FOR_RANGE(b, first, 0, vectors, copies) {
+        if (val_exists(doubted)) {
+            IF_RARE(b, doubted) {
+                e.redo(e.context, &patch);
+                gpu_sync_warp(b);
+            }
+        }
+        FOR_RANGE(b, first, 0, SHARE / LANES, copies) {
             for (int i = 0; i < copies; i++) {
-                Val position = v_mul(v_add(v_mul(v_add(first, i), WARP), gpu_lane(b)), LANES);
-                Place at = place_in_block(sums, number, position, e.down);
-                e.write(e.context, at.row, at.column, v_load(staged_at(patch, position), LANES));
+                int length = e.down ? PATCH_ROWS : PATCH_COLUMNS;
+                Val line = gpu_lane(b), along = v_mul(take_coordinate(&line, length / LANES), LANES);
+                line = v_add(line, v_mul(v_add(first, i), WARP * LANES / length));
+                Val row = e.down ? along : line, column = e.down ? line : along;
+                e.write(e.context, v_add(patch.row, row), v_add(patch.column, column),
+                        v_load(patch_at(&patch, row, column), LANES));
             }
         }
         gpu_sync_warp(b);

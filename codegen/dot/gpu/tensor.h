@@ -41,6 +41,15 @@ void sums_flush(Sums *total, const Sums *step, Pieces pieces);
 /* Whether one of this thread's sums is inf or NaN. */
 Val sums_not_finite(const Sums *sums);
 
+/* The sums that a warp has in shared memory at a time, from a corner in the block. */
+enum { PATCH_ROWS = 16, PATCH_COLUMNS = 32 };
+typedef struct {
+    Val memory, row, column;
+    bool down;
+} Patch;
+
+Val patch_at(const Patch *patch, Val row, Val column);
+
 /* How sums leave a block. Rows and columns are the block's. */
 typedef struct {
     int threads, cost;
@@ -48,9 +57,9 @@ typedef struct {
     void (*write)(const void *context, Val row, Val column, Val vector);
 
     /* Pieces cannot stand for inf, NaN or the very largest numbers. If a thread has `doubts`, its warp has
-     * each sum that is not finite computed again. */
+     * each patch computed again, in which each thread takes a column. */
     Val doubts;
-    Val (*redo)(const void *context, Val row, Val column);
+    void (*redo)(const void *context, const Patch *patch);
     const void *context;
 } Epilogue;
 

@@ -1,0 +1,124 @@
+/* Packing a CPU product's operands into rows and panels. */
+#include "codegen/dot/cpu/cpu.h"
+
+enum { WIDEST = 16, PREFETCHED_ROWS = 8 };
+
+/* A height of 0 stands for a single panel. */
+static Val panel_at(Panels panels, Val row, Val column) {
+    if (!panels.height) return v_at(panels.at, v_add(v_mul(row, panels.width), column));
+    Val within = take_coordinate(&column, panels.width);
+    return v_at(panels.at, v_add(v_mul(v_add(v_mul(column, panels.height), row), panels.width), within));
+}
+
+/* The operand's place for a row and column of the matrix in the product: [m, k] or [k, n]. */
+static Place place_in(Side side, Place corner, Val row, Val column) {
+    corner.row = v_add(corner.row, side == LHS ? row : column);
+    corner.column = v_add(corner.column, side == LHS ? column : row);
+    return corner;
+}
+
+static Val read_vector(Builder *b, const Dot *dot, Side side, Place at, int lanes, bool pairs) {
+    bool along_k = dot->sides[side].along_k;
+    if (!pairs) return v_convert(dot_read(b, dot, side, at, along_k, lanes), dot->accumulator);
+    at.column = v_mul(at.column, 2);
+    if (along_k) return v_bitcast(dot_read(b, dot, side, at, true, 2 * lanes), XJ_F32);
+    Val halves[2];
+    for (int i = 0; i < 2; i++, at.column = v_add(at.column, 1))
+        halves[i] = v_convert(v_bitcast(dot_read(b, dot, side, at, false, lanes), XJ_U16), XJ_U32);
+    return v_bitcast(v_or(halves[0], v_shl(halves[1], 16)), XJ_F32);
+}
+
+Val operand_at(Builder *b, const Dot *dot, Side side, Place at) {
+    const DotOperand *x = &dot->sides[side];
+    Val matrix = v_at(v_buffer(b, x->buffer, dot->operand, ACCESS_READ), dot_matrix(b, dot, side, at.batch));
+    return v_at(matrix, v_add(v_mul(at.row, x->outer_stride), v_mul(at.column, x->k_stride)));
+}
+
+/* The hardware does not prefetch from one short run to the next, so this does, a line of cache at a time. */
+static void pack_rows(Builder *b, const Dot *dot, Side side, Place corner, Val rows, Val columns, Panels to,
+                      const Microkernel *micro) {
+    int lanes = micro->lanes;
+    if (side == RHS && to.width % (2 * lanes) == 0 && lanes * dtype_bytes(dot->accumulator) < CACHE_LINE)
+        lanes *= 2;
+    FOR_RANGE(b, row, 0, rows, 1) {
+        FOR_RANGE(b, column, 0, columns, lanes) {
+            if (dot->sides[side].strided && !takes_pairs(micro))
+                v_prefetch(
+                    operand_at(b, dot, side, place_in(side, corner, v_add(row, PREFETCHED_ROWS), column)));
+            Val x = read_vector(b, dot, side, place_in(side, corner, row, column), lanes, takes_pairs(micro));
+            v_store_masked(panel_at(to, row, column), x, 1, NO_VAL);
+        }
+    }
+}
+
+/* Squares are read through scratch, which keeps one copy of the prologue. */
+static void pack_columns(Builder *b, const Dot *dot, Side side, Place corner, Val rows, Val columns,
+                         Panels to, const Microkernel *micro) {
+    int lanes = micro->lanes;
+    Val staged = v_scratch(b, dot->accumulator, (int64_t)lanes * lanes, 64);
+    FOR_RANGE(b, column, 0, columns, lanes) {
+        FOR_RANGE(b, row, 0, rows, lanes) {
+            FOR_RANGE(b, i, 0, lanes, 1)
+                v_store(v_at(staged, v_mul(i, lanes)),
+                        read_vector(b, dot, side, place_in(side, corner, row, v_add(column, i)), lanes,
+                                    takes_pairs(micro)));
+            Val square[WIDEST], home = panel_at(to, row, column);
+            for (int i = 0; i < lanes; i++) square[i] = v_load(v_at(staged, i * lanes), lanes);
+            v_transpose(square);
+            for (int i = 0; i < lanes; i++) v_store_masked(v_at(home, i * to.width), square[i], 1, NO_VAL);
+        }
+    }
+}
+
+Panels panels_new(Builder *b, const Microkernel *micro, int64_t depth, int64_t columns) {
+    int64_t height = depth + 1; /* so that a row's pieces fall in different sets of the cache */
+    return (Panels){v_scratch(b, micro->type, height * columns, CACHE_LINE), micro->columns, height};
+}
+
+int64_t row_multiple(const Dot *dot, const Microkernel *micro) {
+    int64_t multiple = micro->rows;
+    while (!dot->sides[LHS].along_k && multiple % micro->lanes) multiple += micro->rows;
+    return multiple;
+}
+
+static bool has_whole_vectors_of_k(const Dot *dot, const Microkernel *micro) {
+    return dot->k % (micro->lanes << takes_pairs(micro)) == 0;
+}
+
+void pack_lhs(Builder *b, const Dot *dot, const Microkernel *micro, Place corner, Val rows, Val depth,
+              Rows to) {
+    corner.inside =
+        has_whole_vectors_of_k(dot, micro) && (dot->sides[LHS].along_k || dot->m % micro->lanes == 0);
+    (dot->sides[LHS].along_k ? pack_rows : pack_columns)(b, dot, LHS, corner, rows, depth,
+                                                         (Panels){to.at, to.stride, 0}, micro);
+}
+
+void pack_rhs(Builder *b, const Dot *dot, const Microkernel *micro, Place corner, Val depth, Val columns,
+              Panels to) {
+    corner.inside = dot->n % to.width == 0 &&
+                    (!(dot->sides[RHS].along_k || takes_pairs(micro)) || has_whole_vectors_of_k(dot, micro));
+    (dot->sides[RHS].along_k ? pack_columns : pack_rows)(
+        b, dot, RHS, corner, depth, v_mul(v_div(v_add(columns, to.width - 1), to.width), to.width), to,
+        micro);
+}
+
+/* The least exponent, with its bias, in rows of packed pairs; zeros do not count. */
+static Val least_exponent(Builder *b, Val at, Val rows, int64_t stride, Val length) {
+    Var least = var_new(v_splat(v_int(b, XJ_U16, INT16_MAX - 1), 2 * WIDEST));
+    FOR_RANGE(b, row, 0, rows, 1) {
+        FOR_RANGE(b, i, 0, length, WIDEST) {
+            Val pairs = v_bitcast(v_load(v_at(at, v_add(v_mul(row, stride), i)), WIDEST), XJ_U16);
+            var_set(least, v_min(v_sub(v_and(pairs, INT16_MAX), 1), var_get(least)));
+        }
+    }
+    return v_convert(v_shr(v_add(fold_vector(OP_MIN, var_get(least)), 1), fraction_bits(XJ_BF16)), XJ_I32);
+}
+
+/* Every sum is a multiple of the product of the two least last places. */
+Val has_tiny_pairs(Builder *b, Rows lhs, Val rows, Panels rhs, Val columns, Val depth) {
+    Val left = least_exponent(b, lhs.at, rows, lhs.stride, depth);
+    Val right = least_exponent(b, rhs.at, v_div(v_add(columns, rhs.width - 1), rhs.width),
+                               rhs.height * rhs.width, v_mul(depth, rhs.width));
+    return v_or(v_eq(v_min(left, right), 0),
+                v_le(v_add(left, right), exponent_bias(XJ_BF16) + 2 * fraction_bits(XJ_BF16)));
+}

@@ -1,0 +1,17 @@
+/* x86's instructions for products of bf16. They take pairs along k, held here as f32s, and flush subnormals.
+ */
+#pragma once
+
+#include "codegen/llvm/builder.h"
+
+/* sums + x.first * y.first + x.second * y.second, in each of 16 lanes. */
+Val x86_dot_pairs(Val sums, Val x, Val y);
+
+/* AMX has eight tiles, here of 16 rows of 16 words. Strides are in words. */
+enum { AMX_SIDE = 16 };
+void amx_begin(Builder *b);
+void amx_end(Builder *b);
+void amx_zero(Builder *b, int tile);
+void amx_load(int tile, Val from, int64_t stride);
+void amx_store(int tile, Val to, int64_t stride);
+void amx_multiply(Builder *b, int sums, int lhs, int rhs);
