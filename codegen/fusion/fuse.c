@@ -2,7 +2,6 @@
  * requests. It is computed inside the kernels that asked for it, unless a rule says to store it. */
 #include "codegen/fusion/draft.h"
 #include "codegen/ordered/ordered.h"
-#include <stdlib.h>
 
 enum {
     MAX_REQUESTS = 8,        /* keeps the pass linear */
@@ -98,8 +97,7 @@ static bool is_isolated(const Fuser *f, Id id) {
 static bool is_costly(const Fuser *f, Id id) {
     const Facts *facts = &f->facts[id];
     if (facts->arrays[MAX_ARRAYS - 1]) return true;
-    bool is_cheap_to_feed =
-        f->target->gpu && !facts->arrays[1] && size_of(f, id) >= LARGE_ARRAY && !getenv("XK_KEEP");
+    bool is_cheap_to_feed = f->target->gpu && !facts->arrays[1] && size_of(f, id) >= LARGE_ARRAY;
     return facts->own_cost > COSTLY * (is_cheap_to_feed ? MIN(dtype_bytes(dtype_of(f->graph, id)), 4) : 1);
 }
 
@@ -225,7 +223,6 @@ static const CutRule *rule_on_sharing(const Fuser *f, Id id) {
         kernels += !r->next || r->next->draft != r->draft;
     }
     double times = elements / (double)size_of(f, id);
-    if (getenv("XK_OLD")) return facts->cost > COSTLY && computes(op) && times > 1 ? &REPEATED : NULL;
     bool is_dear =
         is_costly(f, id) || (times > 2 && (facts->own_cost > COSTLY || (facts->arrays[1] && kernels > 2)));
     return is_dear && computes(op) && times > 1 ? &REPEATED : NULL;

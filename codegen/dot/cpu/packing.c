@@ -42,9 +42,10 @@ static void pack_rows(Builder *b, const Dot *dot, Side side, Place corner, Val r
         lanes *= 2;
     FOR_RANGE(b, row, 0, rows, 1) {
         FOR_RANGE(b, column, 0, columns, lanes) {
-            if (dot->sides[side].strided && !takes_pairs(micro))
-                v_prefetch(
-                    operand_at(b, dot, side, place_in(side, corner, v_add(row, PREFETCHED_ROWS), column)));
+            Place ahead = place_in(side, corner, v_add(row, PREFETCHED_ROWS), column);
+            ahead.column = v_shl(ahead.column, takes_pairs(micro));
+            for (int i = 0; dot->sides[side].strided && i <= (takes_pairs(micro) && side == RHS); i++)
+                v_prefetch(v_at(operand_at(b, dot, side, ahead), i * dot->sides[side].k_stride));
             Val x = read_vector(b, dot, side, place_in(side, corner, row, column), lanes, takes_pairs(micro));
             v_store_masked(panel_at(to, row, column), x, 1, NO_VAL);
         }

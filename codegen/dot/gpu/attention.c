@@ -300,8 +300,7 @@ static bool fit(const Target *target, const Stream *s, AttentionConfig *l) {
     int threads = l->rows / 16 * WARP, output = padded(a->values.n, pieces.type) / 2;
     int weights = l->keys * pieces.count * dtype_bytes(pieces.type) / 8;
     int registers =
-        MIN(MULTIPROCESSOR_REGISTERS / (threads * l->resident), THREAD_REGISTERS) -
-        knob("XK_OTHER", OTHER_REGISTERS) - output -
+        MIN(MULTIPROCESSOR_REGISTERS / (threads * l->resident), THREAD_REGISTERS) - OTHER_REGISTERS - output -
         MAX(a->count * l->keys / 2 + weights / 2, weights + must_flush(pieces, a->values.k) * output);
     int room = shared_room(target, l->resident) - epilogue_bytes(XJ_F32, threads);
     int stage = s->shared_values < 0 ? l->keys * line_bytes(a->values.n, pieces) : 0;
@@ -319,10 +318,12 @@ static bool fit(const Target *target, const Stream *s, AttentionConfig *l) {
 
 static bool choose_layout(const Target *target, Stream *s) {
     static const AttentionConfig choices[] = {{128, 128, 3, 1}, {128, 64, 3, 1}, {64, 64, 2, 3},
-                                              {64, 64, 2, 2},   {64, 32, 2, 2},  {128, 32, 3, 1},
-                                              {64, 64, 2, 1},   {64, 32, 1, 1}};
-    bool is_long = target->sm_90a && s->a->values.k >= knob("XK_LONG", MIN_LONG) && s->a->values.m > 64;
-    for (int i = knob("XK_FIRST", 0); i < COUNT_OF(choices); i++) {
+                                              {64, 64, 2, 2},   {64, 32, 2, 2},  {64, 64, 2, 1},
+                                              {64, 32, 1, 1}};
+    /* With several pieces, tensor cores have enough to do without turns. */
+    bool is_long =
+        target->sm_90a && s->values.pieces.count == 1 && s->a->values.k >= MIN_LONG && s->a->values.m > 64;
+    for (int i = 0; i < COUNT_OF(choices); i++) {
         s->layout = choices[i];
         if ((is_long || !takes_turns(s)) && fit(target, s, &s->layout)) return true;
     }

@@ -14,7 +14,7 @@ enum {
 };
 
 /* Measured on an H100: in cycles, and in bytes for each cycle of one multiprocessor or of all. */
-enum { STEP_LATENCY = 200, TASK_LATENCY = 3000, LAUNCH_LATENCY = 4000, L2_BYTES = 48, MEMORY_BYTES = 1700 };
+enum { STEP_LATENCY = 400, TASK_LATENCY = 3000, LAUNCH_LATENCY = 4000, L2_BYTES = 48, MEMORY_BYTES = 1700 };
 
 /* Rows and columns are the tensor cores': the first operand's, and the second's. */
 typedef struct {
@@ -90,23 +90,19 @@ static void prefetch_group(Prefetch *f, int group, Val k, bool is_first) {
     }
 }
 
-static void prefetch_next(const TensorProduct *g, Prefetch *f, int group, Val k) {
-    int64_t depth = g->layout.depth, last = (f->reader.of.dot->k - 1) / depth * depth;
-    if (last) prefetch_group(f, group, v_min(v_add(k, depth), last), false);
-}
-
-/* Several pieces keep the tensor cores for so long that each group is split, and its next loads are issued,
- * while they have the group before. The largest products come last. */
+/* Each group's next loads are issued as soon as it is split, which is while the tensor cores have the lesser
+ * pieces of the group before. The largest products come last. */
 static void multiply_from_registers(const TensorProduct *g, Prefetch *f, Sums *sums, Val k) {
     Operand x = f->reader.of;
     Tile rhs = g->ring.tiles[0];
     int depth = group_depth(x), steps = depth / instruction_depth(x.pieces.type);
+    int64_t last = (x.dot->k - 1) / g->layout.depth * g->layout.depth;
     Fragments fragments;
     for (int group = 0; group < f->groups; group++) {
         Val loads[GROUP_LOADS];
         for (int i = 0; i < f->count; i++) loads[i] = var_get(f->loads[group][i]);
         group_split(&f->reader, v_add(k, group * depth), loads, &fragments, group);
-        if (x.pieces.count > 1 || !knob("XK_LATE", 1)) prefetch_next(g, f, group, k);
+        if (last) prefetch_group(f, group, v_min(v_add(k, g->layout.depth), last), false);
         for (int order = x.pieces.count - 1; order; order--)
             for (int left = 0; left <= order; left++)
                 tensor_multiply(sums, rhs, fragments.at[left],
@@ -132,7 +128,7 @@ static Sums *multiply_all(TensorProduct *g, int ahead) {
         Sums *sums = flushes(l) ? sums_like(total, total->columns) : total;
         bool copies_late =
             g->ring.bulk && x.pieces.count == 1 && ahead > 1; /* so that the products start sooner */
-        if (g->ring.bulk && !(copies_late && knob("XK_BAR", 1))) gpu_barrier(b);
+        if (g->ring.bulk) gpu_barrier(b);
         if (g->ring.bulk && !copies_late) copy_next(g);
         ring_take(&g->ring, ahead - 1);
         if (!g->ring.bulk) copy_next(g);
@@ -142,10 +138,7 @@ static Sums *multiply_all(TensorProduct *g, int ahead) {
             tensor_multiply_pieces(
                 sums, x.pieces, g->ring.tiles[0], NULL, g->ring.tiles[1],
                 (int)ceil_div(x.pieces.type == XJ_F64 ? l->depth : depth, instruction_depth(x.pieces.type)));
-        if (copies_late && knob("XK_BAR", 1)) gpu_barrier(b);
         if (copies_late) copy_next(g);
-        for (int group = 0; x.pieces.count == 1 && knob("XK_LATE", 1) && group < f.groups; group++)
-            prefetch_next(g, &f, group, k);
         tensor_wait(sums, running);
         if (flushes(l)) sums_flush(total, sums, x.pieces);
     }
@@ -226,7 +219,7 @@ static bool fit(const Target *target, TensorConfig *l) {
     int registers = OTHER_REGISTERS + l->columns * dtype_bytes(dot->accumulator) / 8 * (1 + flushes(l));
     if (l->in_registers) registers += (line + l->depth * dtype_bytes(dot->operand)) / 8;
     if (registers > THREAD_REGISTERS) return false;
-    l->resident = MIN(MULTIPROCESSOR_REGISTERS / (threads * registers), knob("XK_RES", MAX_RESIDENT));
+    l->resident = MIN(MULTIPROCESSOR_REGISTERS / (threads * registers), MAX_RESIDENT);
     for (; l->resident; l->resident--) {
         int room = shared_room(target, l->resident) - epilogue_bytes(dot->accumulator, threads);
         l->stages = MIN(room / (line * (l->columns + (l->in_registers ? 0 : l->rows))), MAX_STAGES);
@@ -251,7 +244,10 @@ static double estimated_time(const Target *target, const TensorConfig *l) {
         instructions = 40 + loads * (10 + 3 * dot->sides[x.side].cost) + 3 * l->depth * (x.pieces.count > 1);
     }
     double feeding = fmax((l->rows * left + l->columns * line) / L2_BYTES, instructions * l->rows / 48);
-    double alone = tensor + 3 * instructions + (running_steps(target, l) ? 0 : STEP_LATENCY);
+    double alone = tensor + 3 * instructions +
+                   (l->in_registers            ? STEP_LATENCY / 2
+                    : running_steps(target, l) ? 0
+                                               : STEP_LATENCY);
     double step = fmax(fmax(tensor, feeding) + fmin(tensor, feeding) / 8, alone / together);
     double epilogue = sums * (8 + (l->parts > 1 ? 0 : dot->epilogue_cost)) / 100;
     double time =
@@ -280,7 +276,7 @@ static void consider(const Planner *p, TensorConfig l, TensorConfig *best) {
     int least_columns = l.in_registers && l.operands[1].along_k ? 32 : 64;
     /* In f64, two blocks of 64 rows are 10% faster than one of 128 on an H200. */
     for (l.rows = type == XJ_F64 ? 64 : 128; l.rows >= 64; l.rows /= 2)
-        for (l.columns = knob("XK_COLS", 256); l.columns >= least_columns; l.columns /= 2)
+        for (l.columns = 256; l.columns >= least_columns; l.columns /= 2)
             for (int filling = 0; filling <= MAX_RESIDENT; filling++) {
                 l.parts = 1;
                 l.parts = MAX(
@@ -318,8 +314,7 @@ static bool suits_tensor_cores(const Dot *dot) {
     bool named = is_half(dot->operand) || (dot->operand == XJ_F32 && rounds_operands(dot->precision));
     if (named || dot->operand == XJ_F64) return MAX(dot->m, dot->n) >= 32 && dot->k >= 16;
     double work = (double)dot->batch * (double)dot->m * (double)dot->n * (double)dot->k;
-    return MIN(dot->m, dot->n) >= 24 && MAX(dot->m, dot->n) >= 64 && dot->k >= 24 &&
-           work >= 1e6 * knob("XK_WORK", 200);
+    return MIN(dot->m, dot->n) >= 24 && MAX(dot->m, dot->n) >= 64 && dot->k >= 24 && work >= 2e8;
 }
 
 bool plan_tensor_product(Planner *p, const Dot *dot) {
@@ -346,9 +341,6 @@ bool plan_tensor_product(Planner *p, const Dot *dot) {
     const char *method = arena_printf(arena, "%s on tensor cores (%s) in %dx%d tiles%s",
                                       pieces_name(arena, pieces), g.ring.bulk ? "wgmma" : "mma.sync", l->rows,
                                       l->columns, l->in_registers ? ", one side from registers" : "");
-    if (knob("XK_SAY", 0))
-        method = arena_printf(arena, "%s [%ld %ld %ld %ld r%d %c]", method, dot->batch, dot->m, dot->n,
-                              dot->k, l->resident, l->operands->along_k ? 'k' : 'm');
     tiling_end(p, g.b, &g.tiling,
                (Launch){.method = method,
                         .tasks = g.blocks,

@@ -84,8 +84,7 @@ void sums_write(const Sums *sums, Epilogue e) {
         homes[i] = patch_at(&patch, v_sub(sums_row(sums, i), sums->row),
                             v_add(v_sub(sums_column(sums, i), sums->column), i % 2));
     Val doubted = val_exists(e.doubts) ? v_ne(gpu_ballot(e.doubts), 0) : NO_VAL;
-    int copies = (int)MIN(SHARE / LANES,
-                          power_of_two_at_most(MAX(knob("XK_UNROLL", UNROLLED_COST) / (e.cost + 1), 1)));
+    int copies = (int)MIN(SHARE / LANES, power_of_two_at_most(MAX(UNROLLED_COST / (e.cost + 1), 1)));
     FOR_RANGE(b, number, 0, sums->count / SHARE, 1) {
         Val band = number;
         patch.column =

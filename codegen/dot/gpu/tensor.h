@@ -109,6 +109,3 @@ bool plan_tensor_product(Planner *p, const Dot *dot);
 
 bool gpu_attention_streams(const Target *target, const Attention *a);
 void plan_gpu_attention(Planner *p, const Attention *a);
-
-#include <stdlib.h>
-static inline int knob(const char *name, int usual) { return getenv(name) ? atoi(getenv(name)) : usual; }
