@@ -20,7 +20,10 @@ bool dot_is_thin(const Target *target, int64_t m, int64_t n, int64_t k) {
 void plan_dot(Planner *p, const Kernel *k) {
     Index written = k->stores.at[0].index;
     bool swapped = index_stride(k, written, DOT_M) == 1 && index_stride(k, written, DOT_N) != 1;
-    Dot dot = describe_dot(p, k, kernel_find(k, VALUE_DOT), swapped ? DOT_N : DOT_M, swapped ? DOT_M : DOT_N);
+    Ref sums = kernel_find(k, VALUE_DOT);
+    Dot dot = describe_dot(p, k, sums, swapped ? DOT_N : DOT_M, swapped ? DOT_M : DOT_N);
+    if (!planner_target(p)->gpu && cpu_prefers_transpose(&dot))
+        dot = describe_dot(p, k, sums, swapped ? DOT_M : DOT_N, swapped ? DOT_N : DOT_M);
     if (!planner_target(p)->gpu)
         plan_cpu_product(p, &dot);
     else if (!plan_tensor_product(p, &dot))

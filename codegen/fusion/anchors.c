@@ -5,7 +5,7 @@
 /* A row that is passed over more than once cannot be split among workers. So it must be short enough for one
  * of them, and there must be rows enough for all; or else so little work that it does not matter. */
 enum {
-    LITTLE_WORK = 1 << 16,
+    LITTLE_WORK = 1 << 15,
     MAX_ROW = 1 << 18,
     MAX_COLUMN = 256,
     MIN_CPU_ROWS = 8,

@@ -91,5 +91,7 @@ typedef struct {
 
 void multiply_strip(Builder *b, const Microkernel *micro, const Strip *strip);
 
+/* A few rows would not repay transposing a right side that, as the left one, could be read in place. */
+bool cpu_prefers_transpose(const Dot *dot);
 void plan_cpu_product(Planner *p, const Dot *dot);
 void plan_cpu_attention(Planner *p, const Attention *a);

@@ -9,6 +9,7 @@ enum {
     MAX_ROWS = 768,  /* in a tile: packing is then 1% of the work */
     MIN_ROWS = 48,   /* fewer would spend their time packing */
     MAX_COLUMNS = 256,
+    FEW_ROWS = 16,
     MIN_TASK = 1 << 19,         /* multiply-adds: about 10 microseconds */
     MIN_PART = 1024,            /* of k */
     SPLITTING_TASKS = 32,       /* that k is cut for, whatever the threads: its parts decide the bits */
@@ -33,9 +34,13 @@ typedef struct {
     DotOperand lhs; /* where its rows lie, unless they are packed in the task */
 } CpuProduct;
 
-static bool has_plain_rows(const Dot *dot) {
-    const DotOperand *lhs = &dot->sides[LHS];
-    return lhs->strided && !lhs->rounded && lhs->k_stride == 1 && dot->operand == dot->accumulator;
+static bool has_plain_rows(const Dot *dot, Side side) {
+    const DotOperand *x = &dot->sides[side];
+    return x->strided && !x->rounded && x->k_stride == 1 && dot->operand == dot->accumulator;
+}
+
+bool cpu_prefers_transpose(const Dot *dot) {
+    return dot->m <= FEW_ROWS && dot->n > 4 * FEW_ROWS && has_plain_rows(dot, RHS);
 }
 
 typedef struct {
@@ -72,9 +77,9 @@ static CpuProduct choose_product(Planner *p, const Dot *dot) {
     /* A tile of pairs decides for itself how to multiply, so those tiles must not follow the threads. */
     TileSize tile = takes_pairs(&g.micro)
                         ? fine
-                        : choose_tile(target, dot, &g, wanted_tasks(target) / (int)MAX(parts, 1));
+                        : choose_tile(target, dot, &g, (int)ceil_div(wanted_tasks(target), MAX(parts, 1)));
     g.tiling = tiling_new(p, dot, tile.rows, tile.columns, g.depth, parts);
-    if (has_plain_rows(dot))
+    if (has_plain_rows(dot, LHS))
         g.source = LHS_IN_PLACE;
     else
         g.source =
