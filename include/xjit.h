@@ -13,7 +13,7 @@ extern "C" {
 /* ---- Versions, errors and types ---- */
 
 #define XJ_VERSION_MAJOR 0
-#define XJ_VERSION_MINOR 1
+#define XJ_VERSION_MINOR 2
 #define XJ_VERSION_PATCH 0
 #define XJ_VERSION (XJ_VERSION_MAJOR * 10000 + XJ_VERSION_MINOR * 100 + XJ_VERSION_PATCH)
 

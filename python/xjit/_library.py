@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 FOLDER = Path(__file__).parent / "lib"
-HEADER_VERSION = 100
+HEADER_VERSION = 200
 
 lib = c.CDLL(str(FOLDER / "libxjit.so.0"))
 

@@ -107,7 +107,7 @@ static xj_status all_reduce(const Call *call, const void *const *operands, void 
     FOR_DTYPES(dtype) {
         if (status) break;
         int64_t bytes = pack(call, dtype, packed, operands, NULL);
-        reduce_in_place(packed, bytes, dtype, call->attrs->combine);
+        if (bytes) reduce_in_place(packed, bytes, dtype, call->attrs->combine);
         pack(call, dtype, packed, NULL, results);
     }
     free(packed);
