@@ -27,12 +27,13 @@ DTYPES = {
     "bf16": "bfloat16",
     "f32": "float32",
     "f64": "float64",
+    "c64": "complex64",
     "i32": "int32",
     "u32": "uint32",
 }
 SHARED_NAMES = "exp log sqrt tanh sin cos abs einsum where cumsum"
 NUMPY_NAMES = (
-    "sum mean max min argmax roll linalg zeros ones eye arange inf square maximum minimum sort stack concatenate pad"
+    "sum mean max min argmax roll fft linalg zeros ones eye arange inf square maximum minimum sort stack concatenate pad"
 )
 LAX_NAMES = "rsqrt erf conv top_k cond scan while_loop fori_loop"
 
@@ -78,7 +79,9 @@ class Workload:
             dtype, _, dims = annotation.partition("[")
             shape = eval(f"({dims[:-1]},)", scope) if dims else ()
             values = generator.random(shape, "float32")
-            inputs[name] = values if "f" in dtype else 10 * values // 1, DTYPES[dtype]
+            if dtype[0] == "c":
+                values = values + 1j * generator.random(shape, "float32")
+            inputs[name] = 10 * values // 1 if dtype[0] in "iu" else values, DTYPES[dtype]
         return inputs
 
 
@@ -115,7 +118,7 @@ def torch_call(workload: Workload) -> tuple[Start, Wait]:
     def along_axis(f: Any) -> Callable[..., Any]:
         return lambda x, axis=-1: f(x, axis)
 
-    names = pick(torch, f"{SHARED_NAMES} rsqrt erf relu sigmoid linalg") | {
+    names = pick(torch, f"{SHARED_NAMES} rsqrt erf relu sigmoid fft linalg") | {
         "sum": reduction(torch.sum),
         "mean": reduction(torch.mean),
         "max": reduction(torch.amax),

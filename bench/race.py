@@ -23,7 +23,7 @@ from peers import PEERS, Workload, jax_call
 from report import Result, Table, Timing, add_options
 
 HERE = Path(__file__).parent
-SUITES = ("workloads", "odd", "wide", "cliffs")
+SUITES = ("workloads", "odd", "wide", "cliffs", "complex")
 
 
 def output_of(command: list[str], environment: dict[str, str]) -> str:
@@ -95,7 +95,7 @@ def check_outputs(xjit: str, workload: Workload) -> None:
         )
         outputs = dict(numpy.load(f"{folder}/out.npz"))
     for (name, got), result in zip(outputs.items(), jax.tree.leaves(jax_call(workload)[0]()), strict=True):
-        wanted = numpy.asarray(result).astype("float64")
+        wanted = numpy.asarray(result).astype("complex128")
         if not numpy.abs(got - wanted).mean() <= allowed * numpy.abs(wanted).mean():
             sys.exit(f"{workload.path.name}: {name} differs from JAX's")
 
@@ -116,7 +116,7 @@ def main() -> None:
         "names",
         nargs="*",
         default=["workloads"],
-        help="workloads, or a folder of them: odd, or with --peers jax, wide or cliffs",
+        help="workloads, or a folder of them: odd or complex, or with --peers jax, wide or cliffs",
     )
     parser.add_argument("--device", choices=("cpu", "gpu"), default="cpu")
     parser.add_argument("--peers", default=",".join(PEERS), help="default: %(default)s")
