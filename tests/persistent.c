@@ -149,3 +149,13 @@ TEST_ON_COMPILED(small_linear_algebra_stays_in_the_loop) {
     assert_outputs_match(run_xir(device, failing, NULL),
                          run_xir(device, failing, OPTIONS(.fusion = XJ_FUSION_REDUCE)), 1e-6);
 }
+
+TEST_ON_COMPILED(values_in_registers_may_be_joined) {
+    check(device,
+          "def step(c, x):\n"
+          "    first = barrier(sum(c * x))\n"
+          "    second = barrier(sum(c * first))\n"
+          "    return sin(c * second), stack([first, second])\n"
+          "def main(c: f32[4], xs: f32[3, 4]):\n    return scan(step, c, xs)\n",
+          LANES, THREADS);
+}

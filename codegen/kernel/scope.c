@@ -96,8 +96,8 @@ static bool chooses_a_load(const Scope *s, const Value *v) {
     if (v->kind != VALUE_CHOICE || !builder_target(s->b)->gpu || v->cost > MAX_BRANCH) return false;
     for (int arm = 1; arm <= 2; arm++) {
         const Value *x = value_at(s->kernel, v->args[arm]);
-        if (x->kind != VALUE_LOAD && (x->kind != VALUE_CONSTANT || x->number) && !chooses_a_load(s, x))
-            return false;
+        bool in_memory = x->kind == VALUE_LOAD && !val_exists(lookup(s, v->args[arm]));
+        if (!in_memory && (x->kind != VALUE_CONSTANT || x->number) && !chooses_a_load(s, x)) return false;
     }
     return true;
 }

@@ -11,6 +11,7 @@ enum {
     UNROLLED_STEPS = 8, /* of k: twice as many are under 2% faster, and take a quarter longer to compile */
     MIN_PART = 256,     /* of k */
     SPLIT_FROM = 2048,  /* a shorter k takes less time than the launch that would add its parts */
+    MANY_TILES = 32,    /* for each multiprocessor: they keep it busy without slices */
     MAX_FETCHES = 16,
 };
 
@@ -199,7 +200,9 @@ static FmaConfig choose_layout(const Target *target, const Dot *dot) {
     int side = tile_count(dot, 64, 64) * most_parts(dot) >= target->multiprocessors / 2 ? 64 : 32;
 
     FmaConfig l = {{fitting_size(dot->m, 8, side), fitting_size(dot->n, 8, side)}, .quads = 1, .slices = 1};
-    int least_slices = MAX(WARP / thread_count(&l), 1), most_slices = THREADS / thread_count(&l);
+    bool has_many = tile_count(dot, l.size[LHS], l.size[RHS]) >= MANY_TILES * target->multiprocessors;
+    int least_slices = MAX(WARP / thread_count(&l), 1);
+    int most_slices = (has_many ? 2 * WARP : THREADS) / thread_count(&l);
     l.depth = fitting_size(dot->k, 8, side == 64 ? 32 : 64);
     while (2 * stage_size(&l) * bytes > SHARED_BYTES) l.depth /= 2;
     l.slices = MAX(least_slices, MIN(most_slices, l.depth / 4));
@@ -223,6 +226,7 @@ void plan_fma_product(Planner *p, const Dot *dot) {
     }
     const char *method = arena_printf(planner_arena(p), "%s multiply-adds in %dx%d tiles",
                                       xj_dtype_name(dot->accumulator), rows, columns);
+    int threads = thread_count(&layout);
     tiling_end(p, b, &tiling,
-               (Launch){.method = method, .threads = thread_count(&layout), .resident_blocks = 2});
+               (Launch){.method = method, .threads = threads, .resident_blocks = 2 * THREADS / threads});
 }
