@@ -38,6 +38,7 @@ find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS base/*.c ir/*.c frontend/*.c codegen/*.c runtime/*.c lab/*.c)
 add_library(xjit-objects OBJECT ${library_sources})
+set_source_files_properties(lab/page.c PROPERTIES OBJECT_DEPENDS ${PROJECT_SOURCE_DIR}/lab/page.html)
 target_include_directories(xjit-objects PUBLIC . include)
 target_include_directories(xjit-objects SYSTEM PUBLIC ${llvm_include_dir} ${XXHASH_INCLUDE_DIR})
 

@@ -13,11 +13,8 @@ static const Names statuses = {"status",
                                 "limit exceeded", "out of memory", "input or output error", "unavailable",
                                 "device error", "device lost", "interrupted", "version mismatch",
                                 "internal error"}};
-static const Names precisions = {
-    "precision",
-    {"default", "full", "ieee", "f64", "tf32", "bf16", "f16", "bf16x3", "bf16x6", "tf32x3", "f16x3"}};
 static const Names maths = {"math mode", {"default", "strict", "fast"}};
-static const Names fusions = {"fusion level", {"default", "none", "elementwise", "reduce", "full"}};
+static const Names fusions = {"fusion level", {"default", "none", "elementwise", "reduce", "full", "forced"}};
 static const Names stages = {"stage", {"graph", "optimized", "plan", "llvm", "asm", "ptx"}};
 
 static const char *name_of(const Names *list, unsigned value) {
@@ -41,14 +38,9 @@ static xj_status parse_name(const Names *list, const char *name, unsigned *value
 int xj_version(void) { return XJ_VERSION; }
 
 const char *xj_status_name(xj_status status) { return name_of(&statuses, status); }
-const char *xj_precision_name(xj_precision precision) { return name_of(&precisions, precision); }
 const char *xj_math_name(xj_math math) { return name_of(&maths, math); }
 const char *xj_fusion_name(xj_fusion fusion) { return name_of(&fusions, fusion); }
 
 xj_status xj_math_parse(const char *name, xj_math *math) { return parse_name(&maths, name, math); }
 xj_status xj_fusion_parse(const char *name, xj_fusion *fusion) { return parse_name(&fusions, name, fusion); }
 xj_status xj_stage_parse(const char *name, xj_stage *stage) { return parse_name(&stages, name, stage); }
-xj_status xj_precision_parse(const char *name, xj_precision *precision) {
-    bool jax_name = name && (strcmp(name, "highest") == 0 || strcmp(name, "float32") == 0);
-    return parse_name(&precisions, jax_name ? "full" : name, precision);
-}

@@ -24,17 +24,18 @@ typedef struct {
 /* Only `compare` may have more than one in each list of choices. The first is 0 if there are none. */
 typedef struct {
     const char *operand; /* the program's file, or what `cache` is to do */
-    Words inputs, settings;
+    Words inputs, settings, judged;
     const char *devices[MAX_CHOICES];
     xj_precision precisions[MAX_CHOICES];
     xj_math maths[MAX_CHOICES];
     xj_dtype computes[MAX_CHOICES];
     xj_fusion fusions[MAX_CHOICES];
     int device_count, precision_count, math_count, compute_count, fusion_count;
-    const char *output, *svg, *target;
+    const char *output, *svg, *html, *trace, *policy, *saved_policy, *target;
     xj_stage stage;
     xj_inputs_options binding;
-    int threads;
+    int threads, top;
+    uint64_t rounding_seed;
     double budget, seconds;
     bool no_cache, json, kernels, blame;
 } Options;
@@ -107,8 +108,13 @@ bool is_first_rank(void);
 /* Whether this process writes that file, if any. Exits if it is to, and cannot. */
 bool will_write(const char *path);
 
-/* Prints a report, saves its picture if --svg asks, and frees it. */
-void present(const Options *options, xj_report *report);
+/* ---- reports.c ---- */
+
+/* Exits if a file that is to be written cannot be, or would replace a source. */
+void check_destinations(const Options *options);
+
+/* Prints a report, saves the files that are asked for, and frees it. */
+xj_status present(const Job *job, xj_device *device, int command, xj_report *report);
 
 /* ---- The subcommands ---- */
 

@@ -23,10 +23,13 @@ static xj_status compare(const Job *job, xj_device *first) {
                                   .budget = given->budget,
                                   .seconds = given->seconds,
                                   .no_cache = given->no_cache,
-                                  .progress = show_progress};
+                                  .progress = show_progress,
+                                  .judged = given->judged.at,
+                                  .judged_count = given->judged.count,
+                                  .rounding_seed = given->rounding_seed};
     xj_report *report = NULL;
     if (!status) status = xj_compare(job->graph, devices, count, &options, &report);
-    if (!status) present(given, report);
+    if (!status) status = present(job, first, COMPARE, report);
     for (int i = 1; i < count; i++) xj_device_close(devices[i]);
     return status;
 }

@@ -1,4 +1,4 @@
-/* What the subcommands that take a program share: its inputs, tracing it, its device, and its report. */
+/* What the subcommands that take a program share: its inputs, tracing it, and its device. */
 #include "cli/cli.h"
 
 #include <errno.h>
@@ -44,17 +44,6 @@ bool is_array_file_name(const char *path) {
     return has_suffix(path, ".npy") || has_suffix(path, ".npz") || has_suffix(path, ".safetensors");
 }
 
-/* Outputs may replace inputs, as a step of training does. A picture may not, even those of another job. */
-static void protect_sources(const Options *options) {
-    if (!options->svg && !options->output) return;
-    char *path = path_for_rank(options->svg ?: options->output);
-    refuse_to_replace_source(options->svg ? "--svg" : "--output", path, options->svg);
-    bool named_as_source = is_array_file_name(path) || has_suffix(path, ".xir") || has_suffix(path, ".mlir");
-    if (options->svg && named_as_source && !access(path, F_OK))
-        exit_usage("--svg %s would replace a program or an array file: name another file", path);
-    free(path);
-}
-
 static bool is_number(const char *text) {
     char *end;
     (void)strtod(text, &end);
@@ -84,6 +73,14 @@ static double clock_ms(void) {
     return (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
 }
 
+static xj_status apply_policy(const char *path, xj_graph *graph) {
+    xj_policy *policy = NULL;
+    xj_status status = xj_policy_load(path, &policy) ?: xj_policy_apply(policy, graph);
+    if (!status && xj_policy_check(policy)) print_warning(xj_last_error(), NULL);
+    xj_policy_free(policy);
+    return status;
+}
+
 static xj_status trace(Job *job) {
     const Options *options = job->options;
     xj_load_options load = XJ_INIT(xj_load_options);
@@ -98,12 +95,13 @@ static xj_status trace(Job *job) {
     show_progress("tracing", NULL);
     char *path = path_for_rank(options->operand);
     note_source(path, false);
-    protect_sources(options);
+    if (options->policy) note_source(options->policy, false);
+    check_destinations(options);
     double start = clock_ms();
     status = xj_graph_load(path, &load, &job->graph);
     job->trace_ms = clock_ms() - start;
     free(path);
-    return status;
+    return status || !options->policy ? status : apply_policy(options->policy, job->graph);
 }
 
 xj_status open_device(const Options *options, const char *name, xj_device **device) {
@@ -138,7 +136,6 @@ static xj_status work_on(const Job *job, const char *name, xj_status (*work)(con
 xj_status do_job(const Options *options, bool on_device, xj_status (*work)(const Job *, xj_device *)) {
     Job job = {options};
     own_rank(); /* joins the other ranks before anything can fail, or they might wait for ever */
-    will_write(options->output ?: options->svg); /* to say so before the work, not after it */
     xj_status status = trace(&job);
     if (!status && on_device) {
         status = work_on(&job, options->devices[0], work);
@@ -150,19 +147,4 @@ xj_status do_job(const Options *options, bool on_device, xj_status (*work)(const
     xj_graph_free(job.graph);
     xj_inputs_free(job.inputs);
     return status;
-}
-
-void present(const Options *options, xj_report *report) {
-    show_progress(NULL, NULL);
-    if (is_first_rank())
-        fputs(xj_report_text(report, options->json ? XJ_FORMAT_JSON : XJ_FORMAT_TEXT), stdout);
-    if (will_write(options->svg)) {
-        char *path = path_for_rank(options->svg);
-        hold_interrupts_for(path);
-        xj_status status = xj_report_save(report, XJ_FORMAT_SVG, path);
-        hold_interrupts_for(NULL);
-        if (status) exit_failure("%s", xj_last_error());
-        free(path);
-    }
-    xj_report_free(report);
 }

@@ -21,15 +21,22 @@ enum {
     X(CAST,      "--cast-inputs", "", "",        RUNNERS,  "convert inputs even if their values change")      \
     X(OUTPUT,    "--output",  "-o", "FILE",      RUN,      "save to .npz or .safetensors, or one to .npy")    \
     X(SET,       "--set",       "", "NAME=VALUE", PROGRAMS, "override a constant, or bind a free dimension")  \
-    X(FUSION,    "--fusion",    "", "LEVEL",     PROGRAMS, "none, elementwise, reduce or full (the default)") \
+    X(FUSION,    "--fusion",    "", "LEVEL",     PROGRAMS, "none, elementwise, reduce, full (the default) or forced") \
     X(PRECISION, "--precision", "", "POLICY",    PROGRAMS,                                                    \
-      "for dots: full (the default), ieee, f64, tf32, bf16, f16, bf16x3, bf16x6, tf32x3 or f16x3")            \
+      "for dots: full (the default), tf32, bf16, f16, bf16x3, e4m3, int8, mxfp4, any eXmY, ...")              \
     X(MATH,      "--math",      "", "MODE",      PROGRAMS, "strict (the default) or fast")                    \
-    X(COMPUTE,   "--compute",   "", "DTYPE",     PROGRAMS, "round f32 ops to f16, bf16 or f64 instead")       \
+    X(COMPUTE,   "--compute",   "", "DTYPE",     PROGRAMS, "round f32 ops to f16, bf16, f64 or any eXmY")     \
+    X(POLICY,    "--policy",    "", "FILE",      PROGRAMS, "give policies to sites, by a file of rules")      \
+    X(SEED,      "--rounding-seed", "", "N",         PROGRAMS, "for formats that end in _stochastic")         \
     X(KERNELS,   "--kernels",   "", "",          BENCH,    "time each kernel, beside the device's limits")    \
     X(SECONDS,   "--seconds",   "", "S",         BENCH | COMPARE, "how long to time steady calls")            \
-    X(BLAME,     "--blame",     "", "",          COMPARE,  "rank source lines by the error caused there")     \
+    X(BLAME,     "--blame",     "", "",          COMPARE,  "rank lines and sites by the error caused there")  \
     X(BUDGET,    "--budget",    "", "ERROR",     COMPARE,  "find the fastest dot policies within this error") \
+    X(SAVE_POLICY, "--save-policy", "", "FILE",      COMPARE, "keep what --budget finds, for --policy")       \
+    X(JUDGE,     "--judge",     "", "OUTPUT",    COMPARE, "count the error of only such outputs")             \
+    X(TOP,       "--top",       "", "N|all",     EXPLAIN | BENCH, "show the N costliest kernels, or each in order") \
+    X(HTML,      "--html",      "", "FILE",      EXPLAIN | BENCH | COMPARE, "also write a page for a browser") \
+    X(TRACE,     "--trace",     "", "FILE",      BENCH, "also write the kernels' times for Perfetto")         \
     X(SVG,       "--svg",       "", "FILE",      EXPLAIN | COMPARE, "also draw a picture")                    \
     X(STAGE,     "--stage",     "", "STAGE",     DUMP,     "graph (the default), optimized, plan, llvm, asm or ptx") \
     X(TARGET,    "--target",    "", "NAME",      EXPLAIN | DUMP, "a machine that need not be here: sm_61, x86-64-v3, ...") \
@@ -88,13 +95,6 @@ static double positive_number(const Flag *flag, const char *text) {
     return number;
 }
 
-static xj_dtype compute_type(const char *name) {
-    static const xj_dtype floats[] = {XJ_F16, XJ_BF16, XJ_F32, XJ_F64};
-    for (int i = 0; i < COUNT_OF(floats); i++)
-        if (strcmp(name, xj_dtype_name(floats[i])) == 0) return floats[i];
-    exit_usage("--compute takes f16, bf16, f32 or f64, not '%s'", name);
-}
-
 /* For `compare`, each choice is added. For the others, a later flag replaces an earlier one. */
 static int next_choice(const Command *command, int *count) {
     if (command->bit != COMPARE) *count = 0;
@@ -110,7 +110,8 @@ static void add_choices(Options *options, const Command *command, FlagId id, cha
         if (id == FLAG_DEVICE)
             options->devices[next_choice(command, &options->device_count)] = name;
         else if (id == FLAG_COMPUTE)
-            options->computes[next_choice(command, &options->compute_count)] = compute_type(name);
+            check_usage(
+                xj_compute_parse(name, &options->computes[next_choice(command, &options->compute_count)]));
         else if (id == FLAG_FUSION)
             check_usage(
                 xj_fusion_parse(name, &options->fusions[next_choice(command, &options->fusion_count)]));
@@ -145,6 +146,15 @@ static void apply_flag(Options *options, const Command *command, FlagId id, char
     case FLAG_BLAME: options->blame = true; break;
     case FLAG_BUDGET: options->budget = positive_number(flag, value); break;
     case FLAG_SVG: options->svg = value; break;
+    case FLAG_HTML: options->html = value; break;
+    case FLAG_TRACE: options->trace = value; break;
+    case FLAG_POLICY: options->policy = value; break;
+    case FLAG_SAVE_POLICY: options->saved_policy = value; break;
+    case FLAG_JUDGE: options->judged.at[options->judged.count++] = value; break;
+    case FLAG_SEED: options->rounding_seed = whole_number(flag, value, 0, UINT64_MAX); break;
+    case FLAG_TOP:
+        options->top = strcmp(value, "all") ? (int)whole_number(flag, value, 1, INT16_MAX) : -1;
+        break;
     case FLAG_STAGE: check_usage(xj_stage_parse(value, &options->stage)); break;
     case FLAG_TARGET: options->target = value; break;
     case FLAG_THREADS: options->threads = (int)whole_number(flag, value, 1, MAX_THREADS); break;
@@ -183,6 +193,7 @@ static int parse_flag(Options *options, const Command *command, char **words) {
 Options parse_options(const Command *command, int count, char **arguments) {
     Options options = {.inputs = {allocate((size_t)count, sizeof(char *))},
                        .settings = {allocate((size_t)count, sizeof(char *))},
+                       .judged = {allocate((size_t)count, sizeof(char *))},
                        .binding = XJ_INIT(xj_inputs_options)};
     options.binding.random = command->bit != RUN;
     bool flags_ended = false;
@@ -202,12 +213,15 @@ Options parse_options(const Command *command, int count, char **arguments) {
     if ((command->bit & PROGRAMS) && !options.operand)
         exit_usage("`xjit %s` needs a program: a .xir file, or StableHLO", command->name);
     if (options.target && options.device_count) exit_usage("give --device or --target, not both");
+    if (options.saved_policy && options.budget == 0)
+        exit_usage("--save-policy keeps what --budget finds: give a budget too");
     return options;
 }
 
 void free_options(Options *options) {
     free(options->inputs.at);
     free(options->settings.at);
+    free(options->judged.at);
 }
 
 xj_compile_options compile_options(const Options *options) {
@@ -216,5 +230,6 @@ xj_compile_options compile_options(const Options *options) {
                                 .math = options->maths[0],
                                 .compute = options->computes[0],
                                 .fusion = options->fusions[0],
-                                .no_cache = options->no_cache};
+                                .no_cache = options->no_cache,
+                                .rounding_seed = options->rounding_seed};
 }

@@ -79,6 +79,19 @@ Policy builder_enter_policy(GraphBuilder *b, Policy inner) {
     return outer;
 }
 
+int builder_enter_scope(GraphBuilder *b, ScopeKind kind, const char *name) {
+    int outer = b->ir->at.scope;
+    Digest key = digest(name, strlen(name));
+    int64_t *number = map_slot(b->arena, &b->known_scopes, (uint64_t[]){key.low, key.high, outer, kind},
+                               4 * sizeof(uint64_t));
+    if (!*number) {
+        PUSH(b->arena, b->traced.scopes, (NamedScope){kind, outer, arena_printf(b->arena, "%s", name)});
+        *number = b->traced.scopes.count;
+    }
+    b->ir->at.scope = (int)*number;
+    return outer;
+}
+
 int builder_world_size(GraphBuilder *b) {
     if (!b->traced.world_size) fail_unless_ok(xj_world(NULL, &b->traced.world_size));
     return b->traced.world_size;

@@ -10,7 +10,8 @@ struct xj_graph {
     Graph *ir;                 /* the innermost open graph: set its `at` and `policy` as tracing goes */
     struct OpenClosure *frame; /* NULL where no sub-graph is open */
     Items values;              /* what each xj_value stands for */
-    VEC(Policy) scopes;        /* the policies that xj_pop_policy goes back to */
+    Map known_scopes;
+    VEC(Policy) policies; /* the policies that xj_pop_policy goes back to */
     Map port_names;
     Map constants; /* the latest mark on each constant that the C API made */
     Text scratch;
@@ -26,6 +27,9 @@ void builder_output(GraphBuilder *b, const char *name, Object value);
 /* Enters a scope in which the nonzero fields of `inner` hold. Leave it by setting b->ir->policy to the
  * result. */
 Policy builder_enter_policy(GraphBuilder *b, Policy inner);
+
+/* Enters a call or a named scope. Leave it by setting b->ir->at.scope to the result. */
+int builder_enter_scope(GraphBuilder *b, ScopeKind kind, const char *name);
 
 int builder_world_size(GraphBuilder *b);
 

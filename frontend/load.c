@@ -15,12 +15,21 @@ enum { STACK_BYTES = 48 << 20, STACK_RESERVE = 8 << 20 };
 /* A longer trail of calls is shown by its two ends. */
 enum { TRAIL_END = 4 };
 
-void load_push_call(Load *load, const char *caller) {
+int load_push_call(Load *load, const char *caller) {
     if (load->depth == MAX_CALL_DEPTH)
         fail(XJ_LIMIT_EXCEEDED,
              "the call depth passes the limit of %d: does a function call itself for ever?", MAX_CALL_DEPTH);
     load->trail[load->depth].caller = caller;
     load->trail[load->depth++].line = load->at.line;
+    bool is_traced = load->origins && load->origins[load->at.line].file;
+    if (!caller || !load->source.text || is_traced) return load->builder->ir->at.scope;
+    return builder_enter_scope(load->builder, SCOPE_CALL, phrase_printf("%d", load->at.line).at);
+}
+
+void load_pop_call(Load *load, Location site, int scope) {
+    load->depth--;
+    load->builder->ir->at.scope = scope;
+    load_point(load, site);
 }
 
 void load_check_room(const Load *load) {
@@ -130,6 +139,8 @@ static _Noreturn void report(const Load *load, xj_status status) {
         fail(status, "%s:%d: error: %s", load->source.name, load->at.line, xj_last_error());
     Text text = {.arena = load->scratch};
     source_report(&text, &load->source, load->at, xj_last_error());
+    const char *scope = scope_path(load->scratch, &load->builder->traced, load->builder->ir->at.scope, true);
+    if (*scope) text_printf(&text, "\n  in the scope %s", scope);
     for (int i = load->depth; load->origins && i >= 0; i--) {
         const Origin *origin = &load->origins[i == load->depth ? load->at.line : load->trail[i].line];
         if (origin->file) fail(status, "%s\n  traced at %s:%d", text.at, origin->file, origin->at.line);

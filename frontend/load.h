@@ -4,9 +4,14 @@
 #include "frontend/library.h"
 #include "frontend/source.h"
 
-/* Where an operation of bytecode was traced from. */
+enum { MAX_ORIGIN_FRAMES = 8 };
+
+/* Where an operation of StableHLO was traced from. */
 typedef struct {
-    const char *file; /* NULL if that is not known */
+    const char *stack;                     /* of JAX's names, such as "jit(f)/layer3/dot_general" */
+    const char *frames[MAX_ORIGIN_FRAMES]; /* the user's, innermost first: "model.py:12:8", "model.py:30" */
+    int frame_count;
+    const char *file; /* of the first; NULL if that is not known */
     Location at;
     const char *quote;
     int listed; /* its line in the graph's listing, or 0 */
@@ -17,7 +22,7 @@ typedef struct {
     Arena *scratch; /* lasts until the graph is built */
     Source source;
     Text bytecode;         /* if that is what the source was printed from */
-    const Origin *origins; /* then, one for each line */
+    const Origin *origins; /* one for each line, if it has locations */
     xj_load_options options;
     const char *stack_floor; /* recursion must stop above this */
 
@@ -38,11 +43,13 @@ static inline void load_point(Load *load, Location at) {
     bool quoted = load->origins && load->options.quote;
     if (quoted && !load->origins[at.line].listed) return;
     if (quoted) at = (Location){load->origins[at.line].listed, load->origins[at.line].at.column};
+    at.scope = load->builder->ir->at.scope;
     if (load->source.text) load->builder->ir->at = at;
 }
 
-/* Notes a call made by `caller` at the current place. Undo it with load->depth--. */
-void load_push_call(Load *load, const char *caller);
+/* Notes a call made by `caller` at the current place. Returns the scope to go back to. */
+int load_push_call(Load *load, const char *caller);
+void load_pop_call(Load *load, Location site, int scope);
 
 /* Fails before the stack runs out. */
 void load_check_room(const Load *load);

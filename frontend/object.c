@@ -106,6 +106,7 @@ Phrase object_text(Object x) {
     case KIND_FUNCTION: return phrase_printf("the function %.100s", x.function->name);
     case KIND_MODULE: return phrase_printf("the module %s", x.string);
     case KIND_AT: return phrase_printf("an unfinished .at[] update");
+    case KIND_SCOPE: return phrase_printf("a named scope");
     case KIND_POLICY: return phrase_printf("a policy");
     default: return phrase_printf("an object of another kind");
     }

@@ -39,6 +39,7 @@ typedef enum {
     KIND_MODULE,   /* string: the prefix of its functions, such as "random" */
     KIND_AT,       /* items: the array of `x.at`, and then the index of `x.at[index]` */
     KIND_POLICY,   /* policy: what a `with` statement takes */
+    KIND_SCOPE,    /* string: a name, which it takes too */
     KIND_OPAQUE,   /* opaque: the tracer's own */
 } Kind;
 

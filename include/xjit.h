@@ -70,7 +70,8 @@ typedef enum xj_dtype {
     XJ_C64,
     XJ_C128,
     XJ_F8E4M3FN, /* has no infinity: what overflows is NaN */
-    XJ_F8E5M2
+    XJ_F8E5M2,
+    XJ_COMPUTE_CODES = 0x7fff /* no type: it leaves room for what xj_compute_parse gives */
 } xj_dtype;
 
 /* A type's short name ("f32"), and the bytes that one element takes. */
@@ -97,7 +98,14 @@ typedef enum xj_precision {
     XJ_PRECISION_BF16X3, /* these four split the operands, and sum that many products */
     XJ_PRECISION_BF16X6,
     XJ_PRECISION_TF32X3,
-    XJ_PRECISION_F16X3
+    XJ_PRECISION_F16X3,
+    XJ_PRECISION_E4M3, /* these three scale each row and column to fill the format's range */
+    XJ_PRECISION_E5M2,
+    XJ_PRECISION_INT8,
+    XJ_PRECISION_MXFP8, /* these two scale blocks of 32 by powers of two */
+    XJ_PRECISION_MXFP4,
+    XJ_PRECISION_CODES =
+        0x7fff /* no precision: it leaves room for the others that xj_precision_parse gives */
 } xj_precision;
 
 /* FAST allows contraction, reciprocals, flushed subnormals and hardware approximations. */
@@ -109,16 +117,20 @@ typedef enum xj_fusion {
     XJ_FUSION_NONE,
     XJ_FUSION_ELEMENTWISE,
     XJ_FUSION_REDUCE,
-    XJ_FUSION_FULL
+    XJ_FUSION_FULL,
+    XJ_FUSION_FORCED /* also where that repeats work */
 } xj_fusion;
 
-/* The names that the command and .xir use. Parsing an unknown one fails with the list of known ones. */
+/* The names that the command and .xir use. Parsing an unknown one fails with the list of known ones. Only
+ * parsing gives such formats as "e3m2", "int8_weights" and "bf16_stochastic". */
 const char *xj_precision_name(xj_precision precision);
 const char *xj_math_name(xj_math math);
+const char *xj_compute_name(xj_dtype compute);
 const char *xj_fusion_name(xj_fusion fusion);
 xj_status xj_dtype_parse(const char *name, xj_dtype *dtype);
 xj_status xj_precision_parse(const char *name, xj_precision *precision);
 xj_status xj_math_parse(const char *name, xj_math *math);
+xj_status xj_compute_parse(const char *name, xj_dtype *compute);
 xj_status xj_fusion_parse(const char *name, xj_fusion *fusion);
 
 /* Option structs begin with their own size, which XJ_INIT(type) fills in. Zero means the default. */
@@ -126,9 +138,10 @@ typedef struct xj_compile_options {
     size_t size;
     xj_precision precision; /* for dots that name none, and are in no scope that does */
     xj_math math;
-    xj_dtype compute; /* the type that f32 ops round to: XJ_F16, XJ_BF16, XJ_F32 or XJ_F64 */
+    xj_dtype compute; /* the type that f32 ops round to: XJ_F16, XJ_BF16, XJ_F32, XJ_F64 or a parsed one */
     xj_fusion fusion;
-    bool no_cache; /* neither read nor write the disk cache */
+    bool no_cache;          /* neither read nor write the disk cache */
+    uint64_t rounding_seed; /* for stochastic formats */
 } xj_compile_options;
 
 /* A user's function in a graph. Its arrays are dense, row-major and in host memory on every device.
@@ -438,7 +451,12 @@ xj_status xj_scan(xj_function body, void *user, xj_values carries, xj_values xs,
 xj_status xj_push_precision(xj_graph *graph, xj_precision precision);
 xj_status xj_push_math(xj_graph *graph, xj_math math);
 xj_status xj_push_compute(xj_graph *graph, xj_dtype dtype);
+xj_status xj_push_fusion(xj_graph *graph, xj_fusion fusion);
 xj_status xj_pop_policy(xj_graph *graph);
+
+/* Names the values that are built until xj_pop_scope: in errors, in reports, and for a policy's rules. */
+xj_status xj_push_scope(xj_graph *graph, const char *name);
+xj_status xj_pop_scope(xj_graph *graph);
 
 /* x, stored in memory: nothing is fused across it. */
 xj_value xj_barrier(xj_value x);
@@ -572,10 +590,10 @@ typedef struct xj_load_options {
     const xj_binding *bindings;
     int binding_count;
 
-    /* These two are for bytecode, and may be NULL. `donate` is told of each input whose array the program
-     * would have passed as an output too. `quote` copies a line of a file that the module was traced from, or
-     * leaves `text` empty if the file is a library's; reports then show those lines, in place of the
-     * module's. */
+    /* These two are for StableHLO, and may be NULL. `donate`, for bytecode, is told of each input whose array
+     * the program would have passed as an output too. `quote` copies a line of a file that the module was
+     * traced from, or leaves `text` empty if the file is a library's; reports then show those lines, in place
+     * of the module's. */
     void (*donate)(int input, int output, void *user);
     void (*quote)(const char *file, int line, char *text, size_t size, void *user);
     void *user;
@@ -871,7 +889,13 @@ xj_status xj_dump_for_target(xj_graph *graph, const char *target, const xj_compi
 
 /* -- Reports -- */
 
-typedef enum xj_format { XJ_FORMAT_TEXT, XJ_FORMAT_JSON, XJ_FORMAT_SVG } xj_format;
+typedef enum xj_format {
+    XJ_FORMAT_TEXT,
+    XJ_FORMAT_JSON,
+    XJ_FORMAT_SVG,
+    XJ_FORMAT_POLICY, /* what a comparison's budget found */
+    XJ_FORMAT_TRACE   /* timed kernels, for Perfetto */
+} xj_format;
 
 /* An array's values, to free with xj_text_free: as text, abridged as NumPy does; or all of them, as JSON
  * lists in which "nan", "inf" and "-inf" are strings. */
@@ -880,11 +904,14 @@ xj_status xj_array_format(const xj_array *array, xj_format format, char **text);
 /* What an experiment found. Its JSON keys are those of the command's --json. */
 typedef struct xj_report xj_report;
 
-/* The whole report, which lasts as long as it does. NULL for a picture that it does not have. */
+/* The whole report, which lasts as long as it does. NULL for a format that it does not have. */
 const char *xj_report_text(const xj_report *report, xj_format format);
 
 /* Writes that to a file. One that is already there is replaced only by a complete one. */
 xj_status xj_report_save(const xj_report *report, xj_format format, const char *path);
+
+/* Writes one self-contained HTML page of a graph and of reports on it: at most one of each kind. */
+xj_status xj_report_save_page(const xj_graph *graph, xj_report *const *reports, int count, const char *path);
 
 /* A number or a bool by its place in the JSON, such as "rows.2.rel_error"; for a list, its length. NaN if
  * there is none. */
@@ -905,6 +932,20 @@ xj_status xj_explain(xj_graph *graph, xj_device *device, const xj_compile_option
 xj_status xj_explain_for_target(xj_graph *graph, const char *target, const xj_compile_options *options,
                                 xj_report **report);
 
+typedef struct xj_explain_options {
+    size_t size;
+    const xj_compile_options *compile;
+    const char *target; /* in place of the device */
+
+    /* The text and the picture fold kernels of the same code, and show this many, the costliest first. By
+     * default only a long program is abridged so; if it is negative, none is. The JSON is always whole. */
+    int top;
+} xj_explain_options;
+
+/* The same, with options. */
+xj_status xj_explain_with(xj_graph *graph, xj_device *device, const xj_explain_options *options,
+                          xj_report **report);
+
 typedef struct xj_bench_options {
     size_t size;
     const xj_compile_options *compile;
@@ -912,6 +953,8 @@ typedef struct xj_bench_options {
     double trace_ms;         /* what making the graph took, to be counted in the first call */
     double seconds;          /* to spend on steady calls; by default 0.5 */
     bool kernels;            /* also time each kernel, beside the device's measured limits */
+    int : 32;
+    int top; /* as for xj_explain_with */
 } xj_bench_options;
 
 /* Times compiling, the first call and steady calls. */
@@ -929,24 +972,44 @@ typedef struct xj_compare_options {
     const xj_fusion *fusions;
     int precision_count, math_count, compute_count, fusion_count;
 
-    /* For each policy, on the first device, rank source lines by the error that it causes there, and find
-     * the first line that makes a NaN or an infinity. */
+    /* For each policy, on the first device, rank source lines and sites by the error that it causes there,
+     * and find the first line that makes a NaN or an infinity. */
     bool blame;
 
     /* If positive, search dot by dot, on the first device, for the fastest of `precisions` (by default, of
-     * all) that keep the relative error within this. */
+     * a few) that keep the relative error within this. */
     double budget;
 
     double seconds; /* to spend timing each row; by default 0.1 */
     bool no_cache;
     void (*progress)(const char *activity, void *user); /* told as each part of the work begins */
     void *user;
+
+    const char *const *judged; /* patterns for the outputs whose error counts; by default, all */
+    int judged_count;
+    uint64_t rounding_seed;
 } xj_compare_options;
 
 /* Runs the graph under each combination of policies on each device, and measures time, and error against
  * the same graph computed in f64 on the first device. */
 xj_status xj_compare(xj_graph *graph, xj_device *const *devices, int device_count,
                      const xj_compare_options *options, xj_report **report);
+
+/* -- Policy files -- */
+
+/* Rules that give policies to the parts of a program that they match. */
+typedef struct xj_policy xj_policy;
+
+xj_status xj_policy_load(const char *path, xj_policy **policy);
+
+/* Fills in what a finished graph leaves open. Several threads may use one policy. */
+xj_status xj_policy_apply(xj_policy *policy, xj_graph *graph);
+
+/* Fails, naming them, if some rules have matched nothing in any graph so far. */
+xj_status xj_policy_check(const xj_policy *policy);
+
+/* Takes NULL. */
+void xj_policy_free(xj_policy *policy);
 
 /* ---- Ranks ---- */
 

@@ -117,7 +117,7 @@ static void tidy_grid(Attrs *attrs, const Shape *part) {
 static uint32_t node_hash(const Node *node) {
     const uint64_t odd = 0x9e3779b97f4a7c15;
     const Policy *policy = &node->policy;
-    uint64_t hash = node->op | policy->precision << 8 | policy->math << 16 | policy->compute << 24;
+    uint64_t hash = node->op | policy->precision << 8 | policy->math << 24 | (uint64_t)policy->compute << 32;
     hash = (hash * odd + (uintptr_t)node->attrs) * odd;
     for (int i = 0; i < node->arg_count; i++) hash = ((hash ^ hash >> 32) + node->args[i]) * odd;
     return (uint32_t)(hash >> 32);
@@ -165,11 +165,18 @@ static Policy policy_of(const Graph *g, const Node *node) {
     if (class == CLASS_LEAF || class == CLASS_CALL || class == CLASS_MARK) return (Policy){0};
     DType operand = real_dtype(dtype_of(g, node->args[node->op == OP_SELECT]));
     DType result = real_dtype(node->dtype);
-    Policy policy = {0};
+    Policy policy = {.fusion = class == CLASS_VIEW ? 0 : g->policy.fusion};
     if (class == CLASS_DOT && is_float(operand)) policy.precision = g->policy.precision;
     if (class != CLASS_VIEW && is_float(result)) policy.math = g->policy.math;
     if (result == XJ_F32 || operand == XJ_F32) policy.compute = g->policy.compute;
     return policy;
+}
+
+void graph_inherit_policy(Graph *g, Id id, Policy policy) {
+    Policy outer = g->policy;
+    g->policy = policy_inherit(node_at(g, id)->policy, policy);
+    g->nodes.at[id].policy = policy_of(g, node_at(g, id));
+    g->policy = outer;
 }
 
 static bool changes_nothing(const Graph *g, const Node *node) {

@@ -1,6 +1,7 @@
 /* The graph: nodes in a flat array, in dependency order, checked and shared as they are made. */
 #pragma once
 
+#include "base/formats.h"
 #include "base/map.h"
 #include "ir/ops.h"
 
@@ -15,11 +16,12 @@ typedef struct {
     xj_precision precision;
     xj_math math;
     DType compute;
+    xj_fusion fusion;
 } Policy;
 
 static inline Policy policy_inherit(Policy own, Policy outer) {
     return (Policy){own.precision ? own.precision : outer.precision, own.math ? own.math : outer.math,
-                    own.compute ? own.compute : outer.compute};
+                    own.compute ? own.compute : outer.compute, own.fusion ? own.fusion : outer.fusion};
 }
 
 /* Whether a dot's policy names a narrower format for its f32 operands. */
@@ -30,6 +32,7 @@ static inline bool rounds_operands(xj_precision p) {
 /* In the user's source; line 0 where there is none. */
 typedef struct {
     int line, column;
+    int scope; /* the calls and named scopes around it, among those of its xj_graph; 0 for none */
 } Location;
 
 typedef struct {
@@ -90,6 +93,9 @@ void graph_output(Graph *g, const char *name, Id id);
  * are copied, all but the sub-graphs. */
 Id graph_add(Graph *g, Op op, const Id *args, int count, const Attrs *attrs);
 
+/* Fills in the policies that a node leaves open. Later nodes will not be shared with it. */
+void graph_inherit_policy(Graph *g, Id id, Policy policy);
+
 /* Control ops, custom_call, all_reduce, lu, slogdet, qr, eigh and svd are read through OP_RESULT. */
 bool has_several_results(Op op);
 int result_count(const Graph *g, Id id);            /* 1 for any other op */
@@ -97,6 +103,10 @@ Type result_type(const Graph *g, Id id, int index); /* the node's own, for any o
 
 /* Whether the node is kept even if nothing uses it: a custom call, or a control node that holds one. */
 bool has_effects(const Graph *g, Id id);
+
+static inline bool limits_fusion(const Node *node) {
+    return node->policy.fusion && node->policy.fusion < XJ_FUSION_FULL;
+}
 
 /* Whether `test` holds of some node, however deep. `g` may be NULL. */
 bool graph_has(const Graph *g, bool (*test)(const Node *));

@@ -131,7 +131,7 @@ static inline int dtype_set(DType t) {
     X(ARGSORT,    "argsort",    1, ANY,     ORDERED, 1)                                                      \
     /* axis, reverse: the discrete Fourier transform, or its inverse, which divides by the length */         \
     X(FFT,        "fft",        1, COMPLEX, ORDERED, 1)                                                      \
-    /* (a[B.., M, K], b[B.., K, N]) of one type; dtype: that type or its accumulator's */                    \
+    /* (a[B.., M, K], b[B.., K, N]) of one type; dtype: that type or its accumulator's; for i8, i32 */       \
     X(DOT,        "dot",        2, NUMBERS, DOT,   2)                                                        \
     /* (x[G, N, C, D..], w[G, O, C, K..]); dtype as for dot; shape P.., and a start, a step, a dilation and  \
      * a spacing for each. result[g, n, o, p..] sums x[g, n, c, d..] w[g, o, c, k..] wherever               \

@@ -161,7 +161,10 @@ static void print_node(Def *def, Id id) {
     Policy policy = node->policy;
     if (policy.precision) text_printf(text, ", precision=\"%s\"", xj_precision_name(policy.precision));
     if (policy.math) text_printf(text, ", math=\"%s\"", xj_math_name(policy.math));
-    if (policy.compute) text_printf(text, ", compute=%s", xj_dtype_name(policy.compute));
+    if (policy.compute)
+        text_printf(text, is_coded(policy.compute) ? ", compute=\"%s\"" : ", compute=%s",
+                    xj_compute_name(policy.compute));
+    if (policy.fusion) text_printf(text, ", fusion=\"%s\"", xj_fusion_name(policy.fusion));
     text_printf(text, ")\n");
 }
 

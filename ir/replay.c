@@ -8,7 +8,7 @@ Id copy_node(Graph *to, const Graph *from, Id id, const Id *args) {
 
 void adopt_origin(Graph *to, const Node *node) {
     to->policy = node->policy;
-    if (node->at.line) to->at = node->at;
+    if (node->at.line || node->at.scope) to->at = node->at;
 }
 
 Id *copy_inputs(Graph *to, const Graph *like) {

@@ -3,6 +3,18 @@
 
 #include "ir/graph.h"
 
+typedef enum {
+    SCOPE_NAMED,
+    SCOPE_CALL,   /* its name is the caller's line */
+    SCOPE_TRACED, /* a line of the program that StableHLO was traced from: "model.py:12" */
+} ScopeKind;
+
+typedef struct {
+    ScopeKind kind;
+    int outer;
+    const char *name;
+} NamedScope;
+
 /* The first member of every xj_graph. */
 typedef struct {
     Graph *graph;
@@ -10,7 +22,12 @@ typedef struct {
     char *error;                           /* its message, on the heap; NULL if there was no room for it */
     const char *source_name, *source_text; /* NULL unless the graph was read from a program */
     int world_size;                        /* that the graph was built for; 0 if it never asked */
+    VEC(NamedScope) scopes;                /* Location.scope counts them from 1 */
+    VEC(const char *) labels;              /* what StableHLO's locations call each input, or NULL */
 } Traced;
+
+/* The names around a place, as "layer3/attention"; or else its calls, as "24 > 13". */
+const char *scope_path(Arena *arena, const Traced *traced, int scope, bool named);
 
 static inline const Traced *traced_of(const xj_graph *g) { return (const Traced *)g; }
 

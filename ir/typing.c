@@ -306,7 +306,9 @@ static Type argsort_type(const NewNode *d) {
 static DType product_dtype(const NewNode *d) {
     DType own = operand(d, 0).dtype;
     need_same_dtype(d, 0, 1);
-    NEED(d, d->attrs->dtype == own || d->attrs->dtype == accumulator_dtype(own),
+    NEED(d,
+         d->attrs->dtype == own || d->attrs->dtype == accumulator_dtype(own) ||
+             (own == XJ_I8 && d->attrs->dtype == XJ_I32),
          "of %s needs that dtype or its accumulator's", xj_dtype_name(own));
     return d->attrs->dtype;
 }

@@ -7,6 +7,7 @@
 #include <string.h>
 
 static const double default_seconds = 0.5;
+enum { DEFAULT_TOP = 15 };
 
 typedef struct {
     xj_graph *graph;
@@ -77,50 +78,81 @@ static StepTime *time_steps(const Trial *trial, double seconds) {
     return least;
 }
 
-static void report_step(xj_report *report, Table *table, const Step *step, int kernel, StepTime time,
-                        double total_ms, Limits limits) {
+/* How near a step comes to whichever limit it is nearer. */
+typedef struct {
+    double bytes, flops, share; /* the first two in a second */
+    const char *bound;
+} Rates;
+
+static Rates rates_of(const Step *step, StepTime time, Limits limits) {
     double runs_a_second = time.ms > 0 ? 1000 * (double)time.runs / time.ms : 0;
     double bytes = (double)step->launch.bytes * runs_a_second,
            flops = (double)step->launch.flops * runs_a_second;
     bool tensor = limits.tensor_flops > 0 && step->launch.tensor_passes > 0;
     double memory_share = bytes / limits.bytes,
            flop_share = flops / (tensor ? limits.tensor_flops / step->launch.tensor_passes : limits.flops);
-    const char *bound = memory_share >= flop_share ? "bandwidth" : tensor ? "tensor flops" : "flops";
-    double share = fmax(memory_share, flop_share);
-    table_row(table, "%s\t%s\t%s\t%ld\t%s\t%.0f%%\t%s\t%s\t%.0f%%\tof %s",
-              kernel ? phrase_printf("%d", kernel).at : "", step->launch.skeleton,
-              lines_text(step->origin.lines.at, step->origin.lines.count).at, time.runs,
-              time_text(time.ms).at, total_ms > 0 ? 100 * time.ms / total_ms : 0,
-              amount_text(bytes, "B/s").at, amount_text(flops, "FLOP/s").at, 100 * share, bound);
+    return (Rates){bytes, flops, fmax(memory_share, flop_share),
+                   memory_share >= flop_share ? "bandwidth"
+                   : tensor                   ? "tensor flops"
+                                              : "flops"};
+}
 
+static void list_step(xj_report *report, const Step *step, int kernel, StepTime time, Rates rates,
+                      const char *scope) {
     json_begin_object(report, NULL);
     if (kernel) json_number(report, "kernel", kernel);
     json_string(report, "kind", step->launch.skeleton);
+    json_string(report, "scope", scope);
     json_integers(report, "lines", step->origin.lines.at, step->origin.lines.count);
     json_number(report, "runs", (double)time.runs);
     json_number(report, "ms", time.ms);
-    json_number(report, "gb_per_s", bytes / 1e9);
-    json_number(report, "gflop_per_s", flops / 1e9);
-    json_string(report, "limit", bound);
-    json_number(report, "share_of_limit", share);
+    json_number(report, "gb_per_s", rates.bytes / 1e9);
+    json_number(report, "gflop_per_s", rates.flops / 1e9);
+    json_string(report, "limit", rates.bound);
+    json_number(report, "share_of_limit", rates.share);
     json_end(report);
 }
 
-static void report_kernels(xj_report *report, const Trial *trial, double seconds) {
+/* A row for each fold; or without any, for each step. `kernels` numbers the steps. */
+static Table tabulate(Arena *arena, const Plan *plan, const StepTime *times, const int *kernels,
+                      Limits limits, int top) {
+    double total_ms = 0, *costs = NEW(arena, double, plan->steps.count);
+    for (int i = 0; i < plan->steps.count; i++) total_ms += costs[i] = times[i].ms;
+    Folds folds = fold_steps(arena, plan, costs, top);
+    int most = !folds.count ? INT32_MAX : top ?: DEFAULT_TOP;
+    for (int i = 0; most == INT32_MAX && i < plan->steps.count; i++)
+        if (step_does_work(&plan->steps.at[i])) PUSH(arena, folds, (Fold){i, 1, costs[i]});
+
+    Table table = {arena, "rllrrrrrrl"};
+    table_row(&table, "kernel\tkind\tlines\truns\ttime\tshare\ttraffic\tarithmetic\tlimit");
+    for (const Fold *fold = folds.at; fold < folds.at + MIN(folds.count, most); fold++) {
+        const Step *step = &plan->steps.at[fold->first];
+        StepTime time = {.ms = fold->cost, .runs = times[fold->first].runs * fold->count};
+        Rates rates = rates_of(step, time, limits);
+        table_row(&table, "%s\t%s\t%.40s\t%ld\t%s\t%.0f%%\t%s\t%s\t%.0f%%\tof %s",
+                  kernels[fold->first] ? phrase_printf("%d", kernels[fold->first]).at : "",
+                  step->launch.skeleton, lines_text(step->origin.lines.at, step->origin.lines.count).at,
+                  time.runs, time_text(time.ms).at, total_ms > 0 ? 100 * time.ms / total_ms : 0,
+                  amount_text(rates.bytes, "B/s").at, amount_text(rates.flops, "FLOP/s").at,
+                  100 * rates.share, rates.bound);
+    }
+    if (folds.count > most) table_row(&table, "\t\t%d more; see --top", folds.count - most);
+    return table;
+}
+
+static void report_kernels(xj_report *report, const Traced *traced, const Trial *trial, double seconds,
+                           int top) {
     const Plan *plan = program_plan(trial->program);
     const StepTime *times = time_steps(trial, seconds);
     Limits limits = measure_limits(trial->arena, trial->device);
-    double total_ms = 0;
-    for (int i = 0; i < plan->steps.count; i++) total_ms += times[i].ms;
-
-    Table table = {trial->arena, "rllrrrrrrl"};
-    table_row(&table, "kernel\tkind\tlines\truns\ttime\tshare\ttraffic\tarithmetic\tlimit");
+    int *kernels = NEW(trial->arena, int, plan->steps.count);
     json_begin_list(report, "steps");
-    for (int i = 0, kernels = 0; i < plan->steps.count; i++) {
+    for (int i = 0, count = 0; i < plan->steps.count; i++) {
         const Step *step = &plan->steps.at[i];
+        if (step->kind == STEP_LAUNCH) kernels[i] = ++count;
         if (step_does_work(step))
-            report_step(report, &table, step, step->kind == STEP_LAUNCH ? ++kernels : 0, times[i], total_ms,
-                        limits);
+            list_step(report, step, kernels[i], times[i], rates_of(step, times[i], limits),
+                      scope_path(trial->arena, traced, step->origin.scope, true));
     }
     json_end(report);
     json_begin_object(report, "limits");
@@ -129,6 +161,8 @@ static void report_kernels(xj_report *report, const Trial *trial, double seconds
     json_number(report, "tensor_gflop_per_s", limits.tensor_flops / 1e9);
     json_end(report);
 
+    print_timeline(&report->trace, traced, plan, times);
+    Table table = tabulate(trial->arena, plan, times, kernels, limits, top);
     text_printf(&report->text, "\n");
     table_print(&table, &report->text);
     text_printf(&report->text, "\nMeasured limits: %s from memory (a cache can pass it), %s in f32%s.\n",
@@ -174,7 +208,7 @@ static void write_bench(xj_report *report, Arena *arena, const void *asked) {
     json_number(report, "peak_bytes", (double)info.peak_bytes);
     table_row(&table, "peak memory\t%s", bytes_text(info.peak_bytes).at);
     table_print(&table, &report->text);
-    if (options.kernels) report_kernels(report, &trial, seconds / 2);
+    if (options.kernels) report_kernels(report, traced_of(request->graph), &trial, seconds / 2, options.top);
 
     const char *drawn = inputs_drawn(arena, options.inputs, trial.program);
     bool emulated =

@@ -1,10 +1,10 @@
-/* Which lines are to blame for a policy's error: it is given to one line at a time, and all others run
+/* Which lines and sites are to blame for a policy's error: it is given to one at a time, and all others run
  * in f64. */
 #include "lab/study.h"
 
 #include <stdlib.h>
 
-enum { MAX_LINES_SHOWN = 10 };
+enum { MAX_SHOWN = 10 };
 
 typedef struct {
     const Site *site;
@@ -13,52 +13,66 @@ typedef struct {
 
 static int worst_first(const void *a, const void *b) {
     const Charge *first = a, *second = b;
-    if (first->error != second->error) return first->error < second->error ? 1 : -1;
-    return (first->site > second->site) - (first->site < second->site);
+    return (first->error < second->error) - (first->error > second->error)
+               ?: (int)(first->site - second->site);
 }
 
-static Charge charge(const Study *study, const Row *row, Site *site) {
-    Arena *scratch = arena_new(study->arena);
-    site->policy = row->policy;
-    const Graph *graph = sites_apply(study, scratch, site, 1, true);
-    Trial trial = study_run(study, scratch, graph, row->device, (Policy){.compute = XJ_F64}, row->fusion);
-    double error = study_error(study, &trial).relative;
-    arena_free(scratch);
-    return (Charge){site, error};
-}
-
-static void report_lines(xj_report *report, const Study *study, const Row *row) {
-    Sites sites = study_sites(study, false);
+static Charge *charge_each(const Study *study, const Row *row, Sites sites, const char *noun) {
     Charge *charges = NEW(study->arena, Charge, sites.count);
-    for (int i = 0; i < sites.count; i++) {
-        study_progress(study, "blaming %s: %d of %d", row->label, i + 1, sites.count);
-        charges[i] = charge(study, row, &sites.at[i]);
+    FOR_EACH(site, sites) site->is_exact = true;
+    FOR_EACH(site, sites) {
+        study_progress(study, "blaming %s: %s %ld of %d", row->label, noun, site - sites.at + 1, sites.count);
+        Arena *scratch = arena_new(study->arena);
+        site->policy = row->policy;
+        site->is_exact = false;
+        Trial trial = study_run(study, scratch, sites_apply(study, scratch, &sites, true), row->device,
+                                (Policy){.compute = XJ_F64}, row->fusion);
+        charges[site - sites.at] = (Charge){site, study_error(study, &trial).relative};
+        site->is_exact = true;
+        arena_free(scratch);
     }
     qsort(charges, (size_t)sites.count, sizeof *charges, worst_first);
+    return charges;
+}
 
-    Table table = {study->arena, "lrrl"};
-    table_row(&table, " \terror\tline\tsource");
-    json_begin_list(report, "lines");
+static void report_charges(xj_report *report, const Study *study, const Row *row, Sites sites, bool by_line,
+                           bool shown) {
+    const char *noun = by_line ? "line" : "site";
+    const Charge *charges = charge_each(study, row, sites, noun);
+    Table table = {study->arena, by_line ? "lrrl" : "lrll"};
+    table_row(&table, " \terror\t%s\tsource", noun);
+    json_begin_list(report, by_line ? "lines" : "sites");
     for (int i = 0; i < sites.count; i++) {
+        const Site *site = charges[i].site;
         json_begin_object(report, NULL);
-        const char *source = site_describe(study, report, charges[i].site);
+        const char *source = site_describe(report, &study->listing, site);
         json_number(report, "rel_error", charges[i].error);
         json_end(report);
-        if (i < MAX_LINES_SHOWN)
-            table_row(&table, "\t%s\t%d\t%s", error_text(charges[i].error).at, charges[i].site->at.line,
-                      source);
+        if (i < MAX_SHOWN)
+            table_row(&table, "\t%s\t%s\t%s", error_text(charges[i].error).at,
+                      by_line ? site->place : site_label(study->arena, site), source);
     }
     json_end(report);
-    text_printf(&report->text, "\nerror under %s, given to one line at a time:\n", row->label);
+    if (!shown) return;
+    text_printf(&report->text, "\nerror under %s, given to one %s at a time:\n", row->label, noun);
     table_print(&table, &report->text);
-    if (sites.count > MAX_LINES_SHOWN)
-        text_printf(&report->text, "   and %d lines with less\n", sites.count - MAX_LINES_SHOWN);
+    if (sites.count > MAX_SHOWN)
+        text_printf(&report->text, "   and %d %ss with less\n", sites.count - MAX_SHOWN, noun);
 }
 
 void report_blame(xj_report *report, const Study *study, const Row *row, int index) {
+    Policy policy = row->policy;
+    bool only_products =
+        policy.precision != XJ_PRECISION_FULL && policy.math == XJ_MATH_STRICT && policy.compute == XJ_F32;
+    Sites lines = find_sites(study->arena, study->traced, SITES_LINES);
+    Sites sites = find_sites(study->arena, study->traced, only_products ? SITES_PRODUCTS : SITES_NARROW);
+    bool tell_more = false;
+    FOR_EACH(site, sites)
+        tell_more |= *site->scope || site->node->at.scope || (*site->weight && sites.count > lines.count);
     json_begin_object(report, NULL);
     json_number(report, "row", index);
-    report_lines(report, study, row);
-    report_first_not_finite(report, study, row);
+    report_charges(report, study, row, lines, true, true);
+    report_charges(report, study, row, sites, false, tell_more);
+    report_first_not_finite(report, study, study->graph, row, "first_not_finite");
     json_end(report);
 }

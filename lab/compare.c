@@ -50,7 +50,7 @@ static void add_rows(const Study *study, Rows *rows, xj_device *device) {
     REQUIRE_ARGUMENT(device);
     if (!o->precision_count && !o->math_count && !o->compute_count && !o->fusion_count && !o->blame &&
         o->budget <= 0) {
-        bool has_dots = study_sites(study, true).count > 0;
+        bool has_dots = find_sites(study->arena, study->traced, SITES_PRODUCTS).count > 0;
         for (int i = 0; i < COUNT_OF(usual_policies); i++)
             if (has_dots || !usual_policies[i].precision) add_row(study, rows, device, usual_policies[i], 0);
         return;
@@ -69,7 +69,7 @@ static void add_rows(const Study *study, Rows *rows, xj_device *device) {
 static Phrase choice_text(const Row *row, int choice) {
     xj_device_info info = device_info(row->device);
     const char *names[CHOICE_COUNT] = {info.name, xj_precision_name(row->policy.precision),
-                                       xj_math_name(row->policy.math), xj_dtype_name(row->policy.compute),
+                                       xj_math_name(row->policy.math), xj_compute_name(row->policy.compute),
                                        xj_fusion_name(row->fusion)};
     return phrase_printf("%s", names[choice]);
 }
@@ -99,17 +99,19 @@ static void measure(const Study *study, Row *row) {
     arena_free(scratch);
 }
 
-/* A row is among the best unless another is as fast and as accurate, and better in one of the two. */
+/* A row is among the best unless another is as fast and as accurate, and better in one of the two. The
+ * time of an emulated one says nothing. */
 static bool is_best(Rows rows, const Row *row) {
     FOR_EACH(other, rows) {
-        bool as_good = other->median_ms <= row->median_ms && other->error.relative <= row->error.relative;
+        bool as_good = !other->emulated && other->median_ms <= row->median_ms &&
+                       other->error.relative <= row->error.relative;
         if (as_good && (other->median_ms < row->median_ms || other->error.relative < row->error.relative))
             return false;
     }
-    return isfinite(row->error.relative);
+    return isfinite(row->error.relative) && !row->emulated;
 }
 
-static void report_row(xj_report *report, Table *table, const Row *row, const Row *first) {
+static void report_row(xj_report *report, Table *table, const Row *row, const Row *first, bool names_output) {
     Text choices = {.arena = table->arena};
     json_begin_object(report, NULL);
     for (int choice = 0; choice < CHOICE_COUNT; choice++) {
@@ -124,20 +126,25 @@ static void report_row(xj_report *report, Table *table, const Row *row, const Ro
     json_bool(report, "best", row->best);
     json_bool(report, "emulated", row->emulated);
     json_end(report);
-    table_row(table, "%s\t%s%d\t%s\t%.2fx\t%s\t%s", row->best ? "*" : "", choices.at, row->kernels,
-              time_text(row->median_ms).at, first->median_ms / row->median_ms,
-              error_text(row->error.relative).at, row->emulated ? "emulated" : "");
+    table_row(table, "%s\t%s%d\t%s\t%s\t%s\t%s", row->best ? "*" : "", choices.at, row->kernels,
+              row->emulated ? "emulated" : time_text(row->median_ms).at,
+              row->emulated || !first ? "" : phrase_printf("%.2fx", first->median_ms / row->median_ms).at,
+              error_text(row->error.relative).at, names_output ? row->error.output : "");
 }
 
 static void report_rows(xj_report *report, Study *study, Rows rows) {
     Table table = {study->arena, "llllllrrrrl"};
     bool any_emulated = false;
-    table_row(&table, "\tdevice\tprecision\tmath\tcompute\tfusion\tkernels\ttime\tspeed\terror");
+    bool names_output = study->graph->outputs.count > 1;
+    const Row *first = NULL;
+    table_row(&table, "\tdevice\tprecision\tmath\tcompute\tfusion\tkernels\ttime\tspeed\terror\t%s",
+              names_output ? "worst output" : "");
     json_begin_list(report, "rows");
     FOR_EACH(row, rows) {
         row->best = is_best(rows, row);
         any_emulated |= row->emulated;
-        report_row(report, &table, row, rows.at);
+        if (!first && !row->emulated) first = row;
+        report_row(report, &table, row, first, names_output);
     }
     json_end(report);
     text_printf(&report->text, "%s: relative error of the worst output, against f64\n\n",
@@ -151,7 +158,7 @@ static void write_comparison(xj_report *report, Arena *arena, const void *asked)
     const CompareArgs *request = asked;
     if (!request->devices || request->device_count < 1)
         fail(XJ_INVALID_ARGUMENT, "xj_compare needs a device");
-    Study study = {arena, .graph = builder_graph(request->graph)};
+    Study study = {arena, .traced = request->graph, .graph = builder_graph(request->graph)};
     study.listing = listing_of(arena, request->graph);
     fail_unless_ok(SIZED_READ(xj_compare_options, &study.options, request->options));
     if (!(study.options.seconds > 0)) study.options.seconds = default_seconds;
@@ -165,6 +172,7 @@ static void write_comparison(xj_report *report, Arena *arena, const void *asked)
         measure(&study, row);
     }
     report_rows(report, &study, rows);
+    report_reference(report, &study);
     draw_trade_offs(&study, rows, &report->svg);
 
     if (study.options.blame) {

@@ -83,7 +83,8 @@ static void draw_stage(Drawing *d, int index, int top) {
         write_line(&words, &y, "faint",
                    phrase_printf("    | and %d more lines", lines->count - MAX_SOURCE_LINES).at);
 
-    int ports_end = connect(d, index, top + PADDING / 2), bottom = MAX(y + PADDING, ports_end);
+    int ports_end = d->e->is_abridged ? 0 : connect(d, index, top + PADDING / 2),
+        bottom = MAX(y + PADDING, ports_end);
     d->boxes[index].top = top;
     d->boxes[index].bottom = bottom;
     svg_box(&d->shapes, BOX_X, top, BOX_WIDTH, bottom - top, launch->skeleton);

@@ -7,7 +7,15 @@
 #include <string.h>
 
 enum { LEFT = 90, TOP = 56, WIDTH = 660, HEIGHT = 400, RIGHT = LEFT + WIDTH, BOTTOM = TOP + HEIGHT };
-enum { INSET = 18, RADIUS = 5, LABEL_GAP = 12, TEXT_DROP = 5, MAX_LETTERS = 84, MAX_ERROR_TICKS = 12 };
+enum {
+    EMULATED_WIDTH = 190,
+    INSET = 18,
+    RADIUS = 5,
+    LABEL_GAP = 12,
+    TEXT_DROP = 5,
+    MAX_LETTERS = 84,
+    MAX_ERROR_TICKS = 12
+};
 
 /* The logarithms at an axis's two ends. */
 typedef struct {
@@ -23,6 +31,7 @@ typedef struct {
     Text shapes;
     LogRange time, error;
     bool has_exact, has_not_finite; /* each takes a decade of its own, at an end of the error's axis */
+    bool has_emulated;              /* such rows have no time, and stand in a column of their own */
     VEC(Spot) taken;
 } Plot;
 
@@ -30,13 +39,16 @@ static void choose_spans(Plot *plot, Rows rows) {
     LogRange time = {INFINITY, -INFINITY}, error = time;
     FOR_EACH(row, rows) {
         double digits = log10(row->error.relative);
-        time = (LogRange){fmin(time.low, log10(row->median_ms)), fmax(time.high, log10(row->median_ms))};
+        if (!row->emulated)
+            time = (LogRange){fmin(time.low, log10(row->median_ms)), fmax(time.high, log10(row->median_ms))};
         if (isfinite(digits))
             error = (LogRange){fmin(error.low, floor(digits)), fmax(error.high, floor(digits) + 1)};
+        plot->has_emulated |= row->emulated;
         plot->has_exact |= row->error.relative == 0;
         plot->has_not_finite |= !isfinite(row->error.relative);
     }
     if (error.low > error.high) error = (LogRange){-8, -7};
+    if (time.low > time.high) time = (LogRange){0, 0};
     double room = fmax((time.high - time.low) / 5, 0.21); /* enough for a tick to fall inside */
     plot->time = (LogRange){time.low - room, time.high + room};
     plot->error = (LogRange){error.low - plot->has_exact, error.high + plot->has_not_finite};
@@ -47,7 +59,11 @@ static int scale(LogRange span, double value, int length) {
                        (span.high - span.low));
 }
 
-static int x_of(const Plot *plot, double ms) { return LEFT + scale(plot->time, ms, WIDTH); }
+static int timed_width(const Plot *plot) { return plot->has_emulated ? WIDTH - EMULATED_WIDTH : WIDTH; }
+static int x_of(const Plot *plot, double ms) { return LEFT + scale(plot->time, ms, timed_width(plot)); }
+static int x_of_row(const Plot *plot, const Row *row) {
+    return row->emulated ? RIGHT - INSET : x_of(plot, row->median_ms);
+}
 static int y_of(const Plot *plot, double error) {
     return BOTTOM - INSET - scale(plot->error, error, HEIGHT - 2 * INSET);
 }
@@ -64,6 +80,10 @@ static void draw_time_axis(Plot *plot) {
             svg_label(&plot->shapes, x_of(plot, ms), BOTTOM + SVG_MARGIN, "faint middle", MAX_LETTERS,
                       time_text(ms).at);
         }
+    }
+    if (plot->has_emulated) {
+        svg_line(&plot->shapes, RIGHT - EMULATED_WIDTH, TOP, RIGHT - EMULATED_WIDTH, BOTTOM, "");
+        svg_label(&plot->shapes, RIGHT, BOTTOM + SVG_MARGIN, "faint end", MAX_LETTERS, "emulated: no time");
     }
     svg_label(&plot->shapes, LEFT + WIDTH / 2, BOTTOM + 2 * SVG_MARGIN + TEXT_DROP, "middle", MAX_LETTERS,
               "time of a call (filled: no other is both as fast and as accurate)");
@@ -133,17 +153,15 @@ void draw_trade_offs(const Study *study, Rows rows, Text *svg) {
     svg_box(&plot.shapes, LEFT, TOP, WIDTH, HEIGHT, "frame");
     draw_front(&plot, rows);
     FOR_EACH(row, rows) {
-        int x = x_of(&plot, row->median_ms);
+        int x = x_of_row(&plot, row);
         PUSH(plot.arena, plot.taken, (Spot){x - RADIUS, x + RADIUS, y_of(&plot, row->error.relative)});
     }
     FOR_EACH(row, rows) {
-        draw_label(&plot, x_of(&plot, row->median_ms), y_of(&plot, row->error.relative),
-                   phrase_printf("%s%s", row->label, row->emulated ? " (emulated)" : "").at);
+        draw_label(&plot, x_of_row(&plot, row), y_of(&plot, row->error.relative), row->label);
     }
     FOR_EACH(row, rows) {
         text_printf(&plot.shapes, "<circle cx=\"%d\" cy=\"%d\" r=\"%d\" class=\"%s\"/>\n",
-                    x_of(&plot, row->median_ms), y_of(&plot, row->error.relative), RADIUS,
-                    row->best ? "best" : "");
+                    x_of_row(&plot, row), y_of(&plot, row->error.relative), RADIUS, row->best ? "best" : "");
     }
     svg_document(svg, RIGHT + 2 * SVG_MARGIN, BOTTOM + 3 * SVG_MARGIN, &plot.shapes);
 }

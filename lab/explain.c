@@ -1,16 +1,18 @@
 /* The explain report: each kernel, and the reason for each edge that fusion cut. */
 #include "lab/explain.h"
+#include "base/sized.h"
 #include "codegen/pipeline/pipeline.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-enum { MAX_LINES_SHOWN = 12 };
+enum { MAX_LINES_SHOWN = 12, LINES_IN_BRIEF = 2, DEFAULT_TOP = 5, MAX_OPS_LETTERS = 100 };
+enum { LAUNCH_BYTES = 1 << 14, FLOPS_FOR_A_BYTE = 16 }; /* that take about as long */
 
 typedef struct {
     xj_graph *graph;
     xj_device *device;
-    const char *target;
-    const xj_compile_options *options;
+    const xj_explain_options *options;
 } ExplainArgs;
 
 /* ---- From steps to stages ---- */
@@ -66,6 +68,42 @@ static void collect_stages(Explanation *e) {
     }
 }
 
+/* Leaves the first stage of each of the costliest folds. Returns what it says of the rest. */
+static const char *abridge(Explanation *e, Folds folds, int top) {
+    double total = 0, rest = 0;
+    int hidden = 0;
+    __typeof__(e->stages) kept = {0};
+    FOR_EACH(fold, folds) total += fold->cost;
+    FOR_EACH(fold, folds) {
+        if (kept.count == top) {
+            rest += fold->cost;
+            hidden += fold->count;
+            continue;
+        }
+        Stage *stage = e->stages.at;
+        while (stage->step != &e->plan->steps.at[fold->first]) stage++;
+        stage->repeats =
+            arena_printf(e->arena, "%s%s%s%.0f%% of the work", stage->repeats, *stage->repeats ? ", " : "",
+                         fold->count > 1 ? phrase_printf("and %d alike: ", fold->count - 1).at : "",
+                         100 * fold->cost / total);
+        PUSH(e->arena, kept, *stage);
+    }
+    e->stages = kept;
+    return hidden ? arena_printf(e->arena,
+                                 "\nand %d more, with %.0f%% of the work; --top all lists each in order\n",
+                                 hidden, 100 * rest / total)
+                  : "";
+}
+
+static double *estimate_costs(const Explanation *e) {
+    double *costs = plan_trip_counts(e->arena, e->plan);
+    for (int i = 0; i < e->plan->steps.count; i++) {
+        const Launch *launch = &e->plan->steps.at[i].launch;
+        costs[i] *= LAUNCH_BYTES + (double)launch->bytes + (double)launch->flops / FLOPS_FOR_A_BYTE;
+    }
+    return costs;
+}
+
 /* ---- Kernels ---- */
 
 /* Copies, or zeros, that follow each other for the same lines are told of as one. */
@@ -83,6 +121,9 @@ static bool shares_ops(const Stage *stage, const Stage *next) {
 
 /* One fused group may take several kernels, such as a product and its packing. */
 static void print_ops(Text *text, const Explanation *e, const Stage *stage) {
+    if (e->is_abridged)
+        return text_printf(text, "  ops: %.*s%s\n", MAX_OPS_LETTERS, stage->ops,
+                           strlen(stage->ops) > MAX_OPS_LETTERS ? "..." : "");
     const Stage *first = stage, *last = stage;
     while (first > e->stages.at && shares_ops(first - 1, first)) first--;
     while (last + 1 < e->stages.at + e->stages.count && shares_ops(last, last + 1)) last++;
@@ -109,11 +150,14 @@ static int print_stage(Text *text, const Explanation *e, const Stage *stage) {
     }
     if (step->launch.method) text_printf(text, "  method: %s\n", step->launch.method);
     if (*stage->ops) print_ops(text, e, stage);
-    for (int i = 0; i < MIN(step->origin.lines.count, MAX_LINES_SHOWN); i++)
-        text_printf(text, "  %4d | %s\n", step->origin.lines.at[i],
-                    listing_line(&e->listing, step->origin.lines.at[i]));
-    if (step->origin.lines.count > MAX_LINES_SHOWN)
-        text_printf(text, "       | and %d more lines\n", step->origin.lines.count - MAX_LINES_SHOWN);
+    const char *scope = scope_path(e->arena, e->traced, step->origin.scope, true);
+    if (*scope) text_printf(text, "  scope: %s\n", scope);
+    const Lines *lines = &step->origin.lines;
+    int most = e->is_abridged ? LINES_IN_BRIEF : MAX_LINES_SHOWN;
+    for (int i = 0; i < MIN(lines->count, most); i++)
+        text_printf(text, "  %4d | %s\n", lines->at[i], listing_line(&e->listing, lines->at[i]));
+    if (lines->count > most && !e->is_abridged)
+        text_printf(text, "       | and %d more lines\n", lines->count - most);
     return count;
 }
 
@@ -127,6 +171,7 @@ static void list_stages(xj_report *report, const Explanation *e, const char *key
         json_string(report, "kind", step->launch.skeleton);
         json_string(report, "method", step->launch.method ?: "");
         json_string(report, "ops", stage->ops);
+        json_string(report, "scope", scope_path(e->arena, e->traced, step->origin.scope, true));
         json_integers(report, "lines", step->origin.lines.at, step->origin.lines.count);
         json_number(report, "bytes", (double)step->launch.bytes);
         json_number(report, "flops", (double)step->launch.flops);
@@ -160,46 +205,91 @@ static Phrase describe_end(xj_report *report, const char *key, const Node *node,
                          node->at.line ? phrase_printf(" (line %d)", node->at.line).at : "");
 }
 
-static const char *report_cut(xj_report *report, Explanation *e, const Map *stages, const PlanCut *cut) {
+/* Cuts that read the same, as one. */
+typedef struct {
+    const char *words, *why;
+    int from, to; /* the first's kernels, or 0 */
+    int count;
+    int64_t bytes;
+} CutGroup;
+
+typedef VEC(CutGroup) CutGroups;
+
+static CutGroup list_cut(xj_report *report, Explanation *e, const Map *stages, const PlanCut *cut) {
     const Node *ends[] = {node_at(cut->graph, cut->cut.node), node_at(cut->graph, cut->cut.user)};
     int64_t from = map_get(stages, &ends[0], sizeof(Node *)), to = map_get(stages, &ends[1], sizeof(Node *));
-    Stage *producer = from ? &e->stages.at[from - 1] : NULL;
+    Stage *producer = from ? &e->stages.at[from - 1] : NULL, *consumer = to ? &e->stages.at[to - 1] : NULL;
+    /* A view that is only another name for an array is made by no kernel. */
+    for (const Node *x = ends[0]; !producer && op_class(x->op) == CLASS_VIEW;) {
+        x = node_at(cut->graph, x->args[0]);
+        if ((from = map_get(stages, &x, sizeof(Node *)))) producer = &e->stages.at[from - 1];
+    }
     Phrase type = type_text(ends[0]->dtype, ends[0]->shape);
+    int64_t bytes = type_bytes(ends[0]->dtype, ends[0]->shape);
     if (producer) producer->stores = arena_printf(e->arena, "stores %s: %s", type.at, cut->cut.reason);
 
     json_begin_object(report, NULL);
     json_string(report, "reason", cut->cut.reason);
     json_string(report, "why", cut->cut.why);
     json_string(report, "type", type.at);
-    Phrase stored = describe_end(report, "from", ends[0], producer);
-    Phrase user = describe_end(report, "to", ends[1], to ? &e->stages.at[to - 1] : NULL);
+    json_number(report, "bytes", (double)bytes);
+    Phrase stored = describe_end(report, "from", ends[0], producer),
+           user = describe_end(report, "to", ends[1], consumer);
     json_end(report);
-    return arena_printf(e->arena, "%s stores %s for %s\n    %s: %s", stored.at, type.at, user.at,
-                        cut->cut.reason, cut->cut.why);
+    return (CutGroup){arena_printf(e->arena, "%s stores %s for %s", stored.at, type.at, user.at),
+                      arena_printf(e->arena, "%s: %s", cut->cut.reason, cut->cut.why),
+                      producer ? producer->kernel : 0,
+                      consumer ? consumer->kernel : 0,
+                      1,
+                      bytes};
 }
 
-static void report_cuts(xj_report *report, Explanation *e) {
-    Map stages = stages_by_node(e), counts = {0};
-    Strings distinct = {0};
+static CutGroups list_cuts(xj_report *report, Explanation *e) {
+    Map stages = stages_by_node(e), places = {0};
+    CutGroups groups = {0};
     json_begin_list(report, "cuts");
     FOR_EACH(cut, e->plan->cuts) {
-        const char *words = report_cut(report, e, &stages, cut);
-        if ((*map_slot(e->arena, &counts, words, strlen(words)))++ == 0) PUSH(e->arena, distinct, words);
+        CutGroup one = list_cut(report, e, &stages, cut);
+        const char *key = arena_printf(e->arena, "%s %s", one.words, one.why);
+        int64_t *place = map_slot(e->arena, &places, key, strlen(key));
+        if (*place)
+            groups.at[*place - 1].count++, groups.at[*place - 1].bytes += one.bytes;
+        else
+            PUSH(e->arena, groups, one);
+        *place = *place ?: groups.count;
     }
     json_end(report);
-    if (distinct.count) text_printf(&report->text, "\nnot fused:\n");
-    FOR_EACH(words, distinct) {
-        int64_t count = map_get(&counts, *words, strlen(*words));
-        text_printf(&report->text, "  %s%s\n", *words,
-                    count > 1 ? phrase_printf(" (%ld times)", count).at : "");
+    return groups;
+}
+
+static int largest_first(const void *a, const void *b) {
+    const CutGroup *first = a, *second = b;
+    return (first->bytes < second->bytes) - (first->bytes > second->bytes) ?: first->from - second->from;
+}
+
+/* With a `top`, only so many of the largest. */
+static void print_cuts(Text *text, CutGroups cuts, int top) {
+    if (!cuts.count) return;
+    if (top) qsort(cuts.at, (size_t)cuts.count, sizeof(CutGroup), largest_first);
+    text_printf(text, "\nnot fused%s:\n",
+                top && top < cuts.count ? phrase_printf(", the largest %d of %d", top, cuts.count).at : "");
+    if (top) cuts.count = MIN(cuts.count, top);
+    FOR_EACH(cut, cuts) {
+        text_printf(text, "  %s: %s%s", cut->words, amount_text((double)cut->bytes, "B").at,
+                    cut->count > 1 ? phrase_printf(" in %d cuts", cut->count).at : "");
+        if (cut->from) text_printf(text, ", %sfrom kernel %d", cut->count > 1 ? "first " : "", cut->from);
+        if (cut->to) text_printf(text, "%s to kernel %d", cut->from ? "" : ",", cut->to);
+        text_printf(text, "\n    %s\n", cut->why);
     }
 }
 
 static void write_explanation(xj_report *report, Arena *arena, const void *asked) {
     const ExplainArgs *request = asked;
+    xj_explain_options wanted;
+    fail_unless_ok(SIZED_READ(xj_explain_options, &wanted, request->options));
     Target target = {0};
-    if (request->target)
-        fail_unless_ok(target_named(request->target, &target));
+    if (wanted.target)
+        fail_unless_ok(target_named(wanted.target, &target));
     else if (!request->device)
         fail(XJ_INVALID_ARGUMENT, "there is nothing to explain for: the device or target is NULL");
     else if (request->device->backend->interprets)
@@ -207,14 +297,14 @@ static void write_explanation(xj_report *report, Arena *arena, const void *asked
     else
         target = request->device->target;
     xj_compile_options options;
-    fail_unless_ok(compile_options_read(request->options, &options));
+    fail_unless_ok(compile_options_read(wanted.compile, &options));
     const Graph *graph = plan_optimize(arena, builder_graph(request->graph), &options, &target);
     Explanation e = {arena, plan_make(arena, graph, options.fusion, &target),
-                     listing_of(arena, request->graph)};
+                     listing_of(arena, request->graph), .traced = traced_of(request->graph)};
     collect_stages(&e);
 
     PlanTotals totals = plan_totals(arena, e.plan);
-    const char *where = request->target ?: arena_printf(arena, "%s", device_info(request->device).name);
+    const char *where = wanted.target ?: arena_printf(arena, "%s", device_info(request->device).name);
     e.heading =
         arena_printf(arena, "%s on %s: %d kernel%s%s, %s moved, %s, %s of scratch", e.listing.name, where,
                      totals.kernels, plural(totals.kernels),
@@ -222,14 +312,21 @@ static void write_explanation(xj_report *report, Arena *arena, const void *asked
                      amount_text(totals.bytes, "B").at, amount_text(totals.flops, "FLOP").at,
                      amount_text((double)e.plan->scratch_bytes, "B").at);
     text_printf(&report->text, "%s\n", e.heading);
-    for (int i = 0; i < e.stages.count;) i += print_stage(&report->text, &e, &e.stages.at[i]);
     json_string(report, "device", where);
     json_number(report, "bytes", totals.bytes);
     json_number(report, "flops", totals.flops);
     json_number(report, "scratch_bytes", (double)e.plan->scratch_bytes);
     list_stages(report, &e, "kernels", STEP_LAUNCH);
     list_stages(report, &e, "calls", STEP_CALL);
-    report_cuts(report, &e);
+    CutGroups cuts = list_cuts(report, &e);
+
+    Folds folds = fold_steps(arena, e.plan, estimate_costs(&e), wanted.top);
+    int top = folds.count ? wanted.top ?: DEFAULT_TOP : 0;
+    e.is_abridged = top;
+    const char *rest = top ? abridge(&e, folds, top) : "";
+    for (int i = 0; i < e.stages.count;) i += print_stage(&report->text, &e, &e.stages.at[i]);
+    text_printf(&report->text, "%s", rest);
+    print_cuts(&report->text, cuts, top);
 
     Strings notes = {0};
     if (policy_is_emulated(&target, (Policy){options.precision, options.math, options.compute}))
@@ -239,12 +336,18 @@ static void write_explanation(xj_report *report, Arena *arena, const void *asked
     draw_plan(&e, &report->svg);
 }
 
+xj_status xj_explain_with(xj_graph *graph, xj_device *device, const xj_explain_options *options,
+                          xj_report **report) {
+    return report_make(report, write_explanation, &(ExplainArgs){graph, device, options});
+}
+
 xj_status xj_explain(xj_graph *graph, xj_device *device, const xj_compile_options *options,
                      xj_report **report) {
-    return report_make(report, write_explanation, &(ExplainArgs){graph, device, NULL, options});
+    return xj_explain_with(graph, device, &(xj_explain_options){sizeof(xj_explain_options), options}, report);
 }
 
 xj_status xj_explain_for_target(xj_graph *graph, const char *target, const xj_compile_options *options,
                                 xj_report **report) {
-    return report_make(report, write_explanation, &(ExplainArgs){graph, NULL, target, options});
+    return xj_explain_with(graph, NULL, &(xj_explain_options){sizeof(xj_explain_options), options, target},
+                           report);
 }

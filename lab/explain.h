@@ -20,6 +20,8 @@ typedef struct {
     Listing listing;
     const char *heading;
     VEC(Stage) stages;
+    const Traced *traced;
+    bool is_abridged; /* the stages are then the costliest of those that differ */
 } Explanation;
 
 void draw_plan(const Explanation *explanation, Text *svg);

@@ -17,7 +17,8 @@ typedef struct {
 
 typedef struct Tap {
     Watch *watch;
-    Site site;
+    const Node *node;
+    Id id;
     Phrase op;
     VEC(Type) types; /* of the result, then of the operands that are floats */
     State worst;
@@ -57,7 +58,7 @@ static Id add_tap(Graph *to, const Graph *from, Id id, const Id *args, void *con
         return copy;
 
     Tap *tap = NEW(watch->arena, Tap, 1);
-    *tap = (Tap){watch, {node->at, node, id}, op_text(maker)};
+    *tap = (Tap){watch, node, id, op_text(maker)};
     Ids values = {0};
     PUSH(watch->arena, values, copy);
     for (int i = 0; i < maker->arg_count; i++)
@@ -88,28 +89,33 @@ static void find_first(const Watch *watch, const Graph *g, bool outputs_count, c
     }
 }
 
-static void report_tap(xj_report *report, const Study *study, const Tap *tap, bool reaches_output) {
+static void report_tap(xj_report *report, const Study *study, const Tap *tap, bool reaches_output,
+                       const char *key) {
     const char *value = tap->made == HAS_NAN ? "NaN" : "inf";
-    json_begin_object(report, "first_not_finite");
-    const char *source = site_describe(study, report, &tap->site);
+    Site site = site_at(study->arena, study->traced, tap->node, tap->id, "");
+    json_begin_object(report, key);
+    const char *source = site_describe(report, &study->listing, &site);
     json_string(report, "op", tap->op.at);
     json_string(report, "value", value);
     json_bool(report, "reaches_output", reaches_output);
     json_end(report);
-    text_printf(&report->text, "\nthe first %s comes from %s in %s%s:\n   %4d | %s\n", value, tap->op.at,
-                xj_dtype_name(tap->site.node->dtype), reaches_output ? "" : ", and later ops hide it",
-                tap->site.at.line, source);
+    text_printf(&report->text, "\nthe first %s comes from %s in %s%s%s%s:\n   %4d | %s\n", value, tap->op.at,
+                xj_dtype_name(tap->node->dtype), *site.scope ? ", in " : "", site.scope,
+                reaches_output ? "" : ", and later ops hide it", tap->node->at.line, source);
 }
 
-void report_first_not_finite(xj_report *report, const Study *study, const Row *row) {
+bool report_first_not_finite(xj_report *report, const Study *study, const Graph *graph, const Row *row,
+                             const char *key) {
     study_progress(study, "looking for NaN and inf under %s", row->label);
     Watch watch = {arena_new(study->arena)};
-    const Graph *g = apply_policies(watch.arena, lower_complex(watch.arena, study->graph), row->policy);
+    const Graph *g = apply_policies(
+        watch.arena, lower_complex(watch.arena, lower_convolutions(watch.arena, graph)), row->policy);
     study_run(study, watch.arena, rewrite(watch.arena, g, add_tap, &watch), row->device, (Policy){0},
               row->fusion);
     const Tap *first[2] = {NULL};
     find_first(&watch, g, true, first);
     if (first[true] || first[false])
-        report_tap(report, study, first[true] ?: first[false], first[true] != NULL);
+        report_tap(report, study, first[true] ?: first[false], first[true] != NULL, key);
     arena_free(watch.arena);
+    return first[true] || first[false];
 }

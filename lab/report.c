@@ -27,7 +27,8 @@ xj_status report_make(xj_report **report, void (*write)(xj_report *, Arena *, co
     xj_status status;
     TRY_IN_KEPT_ARENA(status, arena) {
         xj_report *made = NEW(arena, xj_report, 1);
-        *made = (xj_report){arena, .text = {arena}, .json = {arena}, .svg = {arena}};
+        *made = (xj_report){arena,          .text = {arena},   .json = {arena},
+                            .svg = {arena}, .policy = {arena}, .trace = {arena}};
         PUSH(arena, made->open, (JsonScope){""});
         text_printf(&made->json, "{");
         fail_unless_ok(call_on_new_stack(ROOMY_STACK_BYTES, write_report, &(Writing){write, request, made}));
@@ -43,9 +44,8 @@ void xj_report_free(xj_report *report) {
 
 const char *xj_report_text(const xj_report *report, xj_format format) {
     if (!report) return NULL;
-    return format == XJ_FORMAT_SVG    ? report->svg.at
-           : format == XJ_FORMAT_JSON ? report->json.at
-                                      : report->text.at;
+    const Text *texts[] = {&report->text, &report->json, &report->svg, &report->policy, &report->trace};
+    return texts[(unsigned)format < COUNT_OF(texts) ? format : 0]->at;
 }
 
 xj_status xj_report_save(const xj_report *report, xj_format format, const char *path) {
@@ -53,7 +53,11 @@ xj_status xj_report_save(const xj_report *report, xj_format format, const char *
     TRY_IN_ARENA(status, arena) {
         REQUIRE_ARGUMENT(report), REQUIRE_ARGUMENT(path);
         const char *text = xj_report_text(report, format);
-        if (!text) fail(XJ_UNSUPPORTED, "this report has no picture: those of explain and compare do");
+        if (!text)
+            fail(XJ_UNSUPPORTED, "this report has no %s",
+                 format == XJ_FORMAT_SVG     ? "picture: those of explain and compare do"
+                 : format == XJ_FORMAT_TRACE ? "trace: that of bench does, with kernels"
+                                             : "policy: that of compare does, with a budget that is met");
         save_text(arena, path, text);
     }
     return status;

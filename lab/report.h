@@ -19,7 +19,7 @@ typedef struct {
 
 struct xj_report {
     Arena *arena;
-    Text text, json, svg;
+    Text text, json, svg, policy, trace;
     VEC(JsonScope) open;
     VEC(Fact) facts;
     Map fact_at; /* by path: its index plus one */

@@ -1,15 +1,18 @@
 /* What the parts of `compare` share: one graph, its inputs, and its results in f64. */
 #pragma once
 
+#include "lab/sites.h"
 #include "lab/trial.h"
 
 typedef struct {
     Arena *arena;
     xj_compare_options options;
+    const xj_graph *traced;
     const Graph *graph;
     Listing listing;
     Trial reference; /* on the first device; other trials there take its inputs */
     const void **expected;
+    const bool *judged; /* by output */
     Strings notes;
 } Study;
 
@@ -22,7 +25,8 @@ Trial study_run(const Study *study, Arena *arena, const Graph *graph, xj_device 
                 xj_fusion fusion);
 
 typedef struct {
-    double relative; /* the 2-norm of the difference over that of the reference; infinite for a stray NaN */
+    double relative; /* the 2-norm of the difference over that of the reference; infinite for a stray NaN, and
+                        NaN if the reference has nothing finite */
     double absolute; /* the largest difference */
     const char *output;
 } Error;
@@ -39,28 +43,10 @@ static inline double real_at(DType dtype, const void *elements, int64_t index) {
 Error study_error(const Study *study, const Trial *trial);
 Phrase error_text(double error);
 
-/* A place to which a policy can be given: a line, or one column of it; in a graph built in C, a node. */
-typedef struct {
-    Location at;
-    const Node *node; /* the first there */
-    Id id;
-    double flops; /* of its dots */
-    Policy policy;
-} Site;
-
-typedef VEC(Site) Sites;
-
-/* The lines that compute in f32; or with `dots`, the f32 dots that name no precision. */
-Sites study_sites(const Study *study, bool dots);
-
 /* The graph with each site's policy given to the nodes there. With `exact_elsewhere`, all other nodes lose
- * the policies that the program gave them, so that they can run in f64. */
-const Graph *sites_apply(const Study *study, Arena *arena, const Site *sites, int count,
-                         bool exact_elsewhere);
-
-/* Adds the site's line, column and source to the open JSON object. Returns the source, or its node
- * in words. */
-const char *site_describe(const Study *study, xj_report *report, const Site *site);
+ * their narrow types and the policies that the program gave them, so that they can run in f64. `sites` may be
+ * NULL. */
+const Graph *sites_apply(const Study *study, Arena *arena, const Sites *sites, bool exact_elsewhere);
 
 /* A combination of policies on a device, and how it did. */
 typedef struct {
@@ -77,6 +63,8 @@ typedef struct {
 typedef VEC(Row) Rows;
 
 void report_blame(xj_report *report, const Study *study, const Row *row, int index);
-void report_first_not_finite(xj_report *report, const Study *study, const Row *row);
+bool report_first_not_finite(xj_report *report, const Study *study, const Graph *graph, const Row *row,
+                             const char *key);
+void report_reference(xj_report *report, const Study *study); /* if it is not finite */
 void report_budget(xj_report *report, Study *study, const Row *base);
 void draw_trade_offs(const Study *study, Rows rows, Text *svg);

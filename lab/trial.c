@@ -9,13 +9,13 @@
 
 /* Calls are timed in batches that last long enough for reading the clock not to count. */
 static const double least_batch_ms = 0.02;
-enum { MIN_SAMPLES = 3, MAX_SAMPLES = 1 << 16, FIRST_SM_WITH_ALL_POLICIES = 80 };
+enum { MIN_SAMPLES = 3, MAX_SAMPLES = 1 << 16, MAX_LISTED_KERNELS = 16, FIRST_SM_WITH_ALL_POLICIES = 80 };
 
 enum { QUEUED_ROUNDS = 5, MAX_QUEUED_CALLS = 30 }; /* as bench/timing.py has them for the peers */
 
 const char estimated_note[] = "The totals count a while loop's body, and each branch, once.";
-const char emulated_note[] = "An emulated policy has its true error here, but not its speed: that needs "
-                             "a GPU of sm_80 or later.";
+const char emulated_note[] =
+    "An emulated policy has its true error here, but not its speed: this device has no instructions for it.";
 
 static void free_program(void *program) { xj_program_free(program); }
 
@@ -110,8 +110,38 @@ Phrase device_text(xj_device *device) {
 }
 
 bool policy_is_emulated(const Target *target, Policy policy) {
-    bool reduced = rounds_operands(policy.precision) || is_half(policy.compute);
-    return reduced && (!target->gpu || target->emulated || target->sm < FIRST_SM_WITH_ALL_POLICIES);
+    xj_precision precision = policy.precision;
+    bool has_tensor_cores = target->gpu && !target->emulated && target->sm >= FIRST_SM_WITH_ALL_POLICIES;
+    if (is_coded(precision) || is_coded(policy.compute) || format_of_precision(precision).block) return true;
+    if (is_f8(format_of_precision(precision).stored)) return !has_tensor_cores || !target->sm_90a;
+    if (has_tensor_cores) return false;
+    bool is_native = precision == XJ_PRECISION_INT8 ? !target->gpu && *target->level
+                                                    : precision == XJ_PRECISION_BF16 && target->bf16_pairs;
+    return (rounds_operands(precision) && !is_native) ||
+           (is_half(policy.compute) && !(policy.compute == XJ_BF16 && target->bf16_pairs));
+}
+
+static int costliest_first(const void *a, const void *b) {
+    const Fold *first = a, *second = b;
+    return (first->cost < second->cost) - (first->cost > second->cost) ?: first->first - second->first;
+}
+
+Folds fold_steps(Arena *arena, const Plan *plan, const double *costs, int top) {
+    Folds folds = {0};
+    Map places = {0};
+    if (top < 0 || (!top && plan_totals(arena, plan).kernels <= MAX_LISTED_KERNELS)) return folds;
+    for (int i = 0; i < plan->steps.count; i++) {
+        const Step *step = &plan->steps.at[i];
+        if (!step_does_work(step)) continue;
+        int key[] = {step->kind, step->kind == STEP_LAUNCH ? step->kernel : (int)step->call.op};
+        int64_t *place = map_slot(arena, &places, key, sizeof key);
+        if (!*place) PUSH(arena, folds, (Fold){i});
+        *place = *place ?: folds.count;
+        folds.at[*place - 1].count++;
+        folds.at[*place - 1].cost += costs[i];
+    }
+    if (folds.count) qsort(folds.at, (size_t)folds.count, sizeof(Fold), costliest_first);
+    return folds;
 }
 
 double *plan_trip_counts(Arena *arena, const Plan *plan) {

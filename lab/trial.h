@@ -57,5 +57,18 @@ static inline bool step_does_work(const Step *step) {
     return step->kind != STEP_REPEAT && step->kind != STEP_WHILE && step->kind != STEP_BRANCH;
 }
 
+/* Steps of the same code, as one. */
+typedef struct {
+    int first, count; /* the first's place in the plan */
+    double cost;
+} Fold;
+
+typedef VEC(Fold) Folds;
+
+/* The costliest first; or none if a report that is asked for `top` lists each step in order. */
+Folds fold_steps(Arena *arena, const Plan *plan, const double *costs, int top);
+
+void print_timeline(Text *trace, const Traced *traced, const Plan *plan, const StepTime *times);
+
 #define RANDOM_INPUTS_NOTE "These inputs were not given, and are random: %s."
 extern const char emulated_note[], estimated_note[];

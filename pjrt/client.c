@@ -5,6 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+xj_policy *policy_file;
+
+/* A process compiles many programs, so only at its end is a rule known to be idle. */
+static void check_policy_file(void) {
+    if (xj_policy_check(policy_file)) fprintf(stderr, "xjit: warning: %s\n", xj_last_error());
+}
+
 static Error *read_policies(xj_compile_options *policies) {
     const char *name, *value;
     xj_status status = XJ_OK;
@@ -12,9 +19,13 @@ static Error *read_policies(xj_compile_options *policies) {
     if (!status && (value = getenv(name = (variable))) && *value) status = parse(value, &policies->member)
     READ("XJIT_PRECISION", xj_precision_parse, precision);
     READ("XJIT_MATH", xj_math_parse, math);
-    READ("XJIT_COMPUTE", xj_dtype_parse, compute);
+    READ("XJIT_COMPUTE", xj_compute_parse, compute);
     READ("XJIT_FUSION", xj_fusion_parse, fusion);
 #undef READ
+    if ((value = getenv("XJIT_ROUNDING_SEED"))) policies->rounding_seed = strtoull(value, NULL, 10);
+    if (!status && !policy_file && (value = getenv(name = "XJIT_POLICY")) && *value &&
+        !(status = xj_policy_load(value, &policy_file)))
+        atexit(check_policy_file);
     if (!status) return NULL;
     char message[512];
     snprintf(message, sizeof message, "%s: %s", name, xj_last_error());

@@ -54,7 +54,7 @@ static Error *build(Executable *e, List code) {
                                .user = e};
     xj_graph *graph = NULL;
     xj_status status = xj_graph_load_text(code.at, code.count, &options, &graph)
-                           ?: xj_compile(graph, client->device, &client->policies, &e->program);
+                           ?: (policy_file ? xj_policy_apply(policy_file, graph) : XJ_OK) ?: xj_compile(graph, client->device, &client->policies, &e->program);
     xj_graph_free(graph);
     if (status) return error_of(status);
     e->input_count = xj_program_input_count(e->program);

@@ -23,6 +23,8 @@ struct Client {
     bool (*interruptible)(void);
 };
 
+extern xj_policy *policy_file; /* XJIT_POLICY's, or NULL */
+
 /* Each file sets the functions that it serves. */
 #define SERVE(place, function) (api->functions[place] = (Function)(function))
 void serve_errors(Api *api);

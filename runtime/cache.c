@@ -114,9 +114,9 @@ bool cache_locate(CacheEntry *entry, xj_device *device, const Graph *g, const xj
     }
     Digest build = {0};
     dl_iterate_phdr(digest_own_notes, &build);
-    Phrase setting = phrase_printf("%s %s %d: %d %d %d %d", device->info.platform, device->info.kind,
+    Phrase setting = phrase_printf("%s %s %d: %d %d %d %d %" PRIu64, device->info.platform, device->info.kind,
                                    device->driver_version, options->precision, options->math,
-                                   options->compute, options->fusion);
+                                   options->compute, options->fusion, options->rounding_seed);
     Digest parts[] = {build, graph_digest(g), digest(&device->target, sizeof device->target),
                       digest(setting.at, strlen(setting.at))};
     entry->key = digest(parts, sizeof parts);

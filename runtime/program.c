@@ -13,12 +13,11 @@ xj_status compile_options_read(const xj_compile_options *given, xj_compile_optio
     xj_status status = SIZED_READ(xj_compile_options, options, given);
     if (status) return status;
     const char *wrong = NULL;
-    if ((unsigned)options->precision > XJ_PRECISION_F16X3) wrong = "precision must be an xj_precision";
+    if (!is_precision(options->precision)) wrong = "precision must be an xj_precision";
     if ((unsigned)options->math > XJ_MATH_FAST) wrong = "math must be an xj_math";
-    if ((unsigned)options->fusion > XJ_FUSION_FULL) wrong = "fusion must be an xj_fusion";
-    if (options->compute &&
-        !(is_dtype(options->compute) && is_float(options->compute) && !is_f8(options->compute)))
-        wrong = "compute must be f16, bf16, f32 or f64";
+    if ((unsigned)options->fusion > XJ_FUSION_FORCED) wrong = "fusion must be an xj_fusion";
+    if (!is_compute(options->compute))
+        wrong = "compute must be f16, bf16, f32 or f64, or from xj_compute_parse";
     return wrong ? set_error(XJ_INVALID_ARGUMENT, "the compile option %s", wrong) : XJ_OK;
 }
 

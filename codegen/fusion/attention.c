@@ -337,7 +337,7 @@ static bool grow_regions(const Finder *f) {
     bool has_maximum = false;
     FOR_NODES(id, g) {
         const Node *n = node_at(g, id);
-        if (n->op == OP_DOT && is_float(n->dtype) &&
+        if (n->op == OP_DOT && is_float(n->dtype) && !limits_fusion(n) &&
             could_be_scores(extent_back(g, id, 2), extent_back(g, id, 1), extent_back(g, n->args[0], 1)))
             f->roots[id] = id;
         for (int i = 0; i < n->arg_count && is_pointwise(n->op); i++) {

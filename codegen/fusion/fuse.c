@@ -81,10 +81,12 @@ static bool is_anchor(const Fuser *f, Id id) {
            (is_arg_reduce(node_at(f->graph, id)->attrs->combine) ? 1 : short_axis(f, id));
 }
 
+static xj_fusion level_of(const Fuser *f, Id id) { return node_at(f->graph, id)->policy.fusion ?: f->level; }
+
 /* Whether the fusion level gives the node a kernel to itself. */
 static bool is_isolated(const Fuser *f, Id id) {
     Op op = node_at(f->graph, id)->op;
-    switch (f->level) {
+    switch (level_of(f, id)) {
     case XJ_FUSION_NONE: return computes(op);
     case XJ_FUSION_ELEMENTWISE: return op == OP_REDUCE || op == OP_DOT;
     case XJ_FUSION_REDUCE: return op == OP_DOT;
@@ -203,7 +205,7 @@ static const CutRule *rule_on_request(const Fuser *f, const Request *r, Id id) {
     if (is_isolated(f, id) || is_isolated(f, d->group.node)) return &POLICY;
     if (is_tiled_dot(f, id)) return dot_allows(f, r, id) ? NULL : &ONE_ANCHOR;
     if (is_anchor(f, id)) return rows_allow(f, r, id) ? NULL : &REDUCE_SHAPE;
-    return rule_on_repeating(f, r, id);
+    return level_of(f, id) == XJ_FUSION_FORCED ? NULL : rule_on_repeating(f, r, id);
 }
 
 /* The rule, if any, against computing a node for each of several requests. */
@@ -213,7 +215,9 @@ static const CutRule *rule_on_sharing(const Fuser *f, Id id) {
     /* A view passes its requests on, for its operand to be judged by; but not along an endless chain. */
     if (facts->request_count < 2 || (is_plain_view(op) && facts->view_run <= MAX_VIEW_RUN)) return NULL;
     if (is_of_positions(f, id) && computes(op)) return NULL;
-    if (facts->request_count > (facts->cost <= LIGHT ? MAX_LIGHT_REQUESTS : MAX_REQUESTS)) return &FAN_OUT;
+    bool is_forced = level_of(f, id) == XJ_FUSION_FORCED;
+    if (facts->request_count > (facts->cost <= LIGHT || is_forced ? MAX_LIGHT_REQUESTS : MAX_REQUESTS))
+        return &FAN_OUT;
     if (is_anchor(f, id)) return &REPEATED; /* each request would run the whole loop */
     /* Requests for separate slices repeat nothing, and cheap work is quicker redone than stored. */
     double elements = 0;
@@ -225,7 +229,7 @@ static const CutRule *rule_on_sharing(const Fuser *f, Id id) {
     double times = elements / (double)size_of(f, id);
     bool is_dear =
         is_costly(f, id) || (times > 2 && (facts->own_cost > COSTLY || (facts->arrays[1] && kernels > 2)));
-    return is_dear && computes(op) && times > 1 ? &REPEATED : NULL;
+    return is_dear && !is_forced && computes(op) && times > 1 ? &REPEATED : NULL;
 }
 
 /* Whether the node is a small part of an array that is updated in place. */
@@ -381,7 +385,9 @@ static bool suits_as_sibling(const Fuser *f, const Draft *d, Id id) {
     if (d->saves || must_be_saved(f, id))
         return d->saves && must_be_saved(f, id) && own->source == other->source;
     /* A map and a reduction want different nests, and a dot wants its registers. */
-    if (d->dot_axes || f->level == XJ_FUSION_NONE || !own->anchor != !other->anchor) return false;
+    if (d->dot_axes || level_of(f, id) == XJ_FUSION_NONE || level_of(f, d->group.node) == XJ_FUSION_NONE ||
+        !own->anchor != !other->anchor)
+        return false;
     if (own->anchor)
         return own->source == other->source && is_reduction(f, own->anchor) && is_reduction(f, other->anchor);
     /* In a loop every launch counts. Elsewhere, what follows a reduction or a dot is better kept for that

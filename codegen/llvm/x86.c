@@ -1,10 +1,30 @@
-/* AVX-512 BF16 and AMX. Only the kernels that use them name their features. */
+/* AVX-512 BF16, VNNI and AMX. Only the kernels that use them name their features. */
 #include "codegen/llvm/x86.h"
 
 #include "codegen/llvm/state.h"
 
+#include <llvm/Config/llvm-config.h>
+
+/* Every processor with AVX-512 BF16 has VNNI too. */
+static Val dot_integer_pairs(Val sums, Val x, Val y) {
+    Builder *b = sums.builder;
+    LLVMTypeRef type = LLVMTypeOf(sums.ref);
+    LLVMValueRef halves[] = {v_bitcast(x, XJ_I16).ref, v_bitcast(y, XJ_I16).ref};
+    if (b->target.bf16_pairs) {
+        LLVMAddTargetDependentFunctionAttr(b->function, "target-features", "+avx512vnni");
+        bool takes_words = LLVM_VERSION_MAJOR < 22;
+        LLVMValueRef args[] = {sums.ref, takes_words ? x.ref : halves[0], takes_words ? y.ref : halves[1]};
+        return val_like(sums, llvm_call(b, "llvm.x86.avx512.vpdpwssd.512", type, args, 3));
+    }
+    const char *name = sums.lanes == 4   ? "llvm.x86.sse2.pmadd.wd"
+                       : sums.lanes == 8 ? "llvm.x86.avx2.pmadd.wd"
+                                         : "llvm.x86.avx512.pmaddw.d.512";
+    return v_add(sums, val_like(sums, llvm_call(b, name, type, halves, 2)));
+}
+
 Val x86_dot_pairs(Val sums, Val x, Val y) {
     Builder *b = sums.builder;
+    if (sums.type == XJ_I32) return dot_integer_pairs(sums, x, y);
     LLVMAddTargetDependentFunctionAttr(b->function, "target-features", "+avx512bf16");
     LLVMTypeRef halves = llvm_lanes(LLVMBFloatTypeInContext(b->context), 2 * sums.lanes);
     LLVMValueRef args[] = {sums.ref, LLVMBuildBitCast(b->code, x.ref, halves, ""),
@@ -19,7 +39,7 @@ void amx_begin(Builder *b) {
         uint8_t rows[16];
     } shapes = {.palette = 1};
     for (int i = 0; i < 8; i++) shapes.row_bytes[i] = 4 * AMX_SIDE, shapes.rows[i] = AMX_SIDE;
-    LLVMAddTargetDependentFunctionAttr(b->function, "target-features", "+amx-tile,+amx-bf16");
+    LLVMAddTargetDependentFunctionAttr(b->function, "target-features", "+amx-tile,+amx-bf16,+amx-int8");
     llvm_call(b, "llvm.x86.ldtilecfg", NULL, (LLVMValueRef[]){v_table(b, XJ_U8, &shapes, sizeof shapes).ref},
               1);
 }
@@ -41,7 +61,7 @@ static void move_tile(const char *name, int tile, Val memory, int64_t stride) {
 void amx_load(int tile, Val from, int64_t stride) { move_tile("llvm.x86.tileloadd64", tile, from, stride); }
 void amx_store(int tile, Val to, int64_t stride) { move_tile("llvm.x86.tilestored64", tile, to, stride); }
 
-void amx_multiply(Builder *b, int sums, int lhs, int rhs) {
+void amx_multiply(Builder *b, DType type, int sums, int lhs, int rhs) {
     LLVMValueRef args[] = {tile_number(b, sums), tile_number(b, lhs), tile_number(b, rhs)};
-    llvm_call(b, "llvm.x86.tdpbf16ps", NULL, args, 3);
+    llvm_call(b, type == XJ_I32 ? "llvm.x86.tdpbssd" : "llvm.x86.tdpbf16ps", NULL, args, 3);
 }

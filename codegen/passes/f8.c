@@ -11,10 +11,14 @@ static bool only_moves(const Node *node) {
 }
 
 /* bf16 holds them exactly too, and has faster products. */
-static Id widen(Graph *to, const Graph *from, Id id, const Id *args, void *scratch) {
+static Id widen(Graph *to, const Graph *from, Id id, const Id *args, void *has_tensor_cores) {
     const Node *node = node_at(from, id);
+    /* They add with fewer bits than an f32 has. */
+    if (node->op == OP_DOT && *(bool *)has_tensor_cores &&
+        format_of_precision(node->policy.precision).stored == dtype_of(to, args[0]))
+        return copy_node(to, from, id, args);
     Attrs attrs = *node->attrs;
-    Id *wide = NEW(scratch, Id, node->arg_count);
+    Id *wide = NEW(to->arena, Id, node->arg_count);
     for (int i = 0; i < node->arg_count; i++)
         wide[i] = is_f8(dtype_of(to, args[i])) && !only_moves(node)
                       ? ir_convert(to, args[i], node->op == OP_DOT ? XJ_BF16 : XJ_F32)
@@ -26,6 +30,6 @@ static Id widen(Graph *to, const Graph *from, Id id, const Id *args, void *scrat
 
 static bool gives_f8(const Node *node) { return is_f8(node->dtype); }
 
-const Graph *lower_f8(Arena *arena, const Graph *g) {
-    return graph_has(g, gives_f8) ? rewrite(arena, g, widen, arena) : g;
+const Graph *lower_f8(Arena *arena, const Graph *g, const Target *target) {
+    return graph_has(g, gives_f8) ? rewrite(arena, g, widen, &(bool){target && target->sm_90a}) : g;
 }

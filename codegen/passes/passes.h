@@ -18,8 +18,15 @@ const Graph *lower_complex(Arena *arena, const Graph *g);
  * type. Ports keep their types. */
 Graph *apply_policies(Arena *arena, const Graph *g, Policy program);
 
-/* Leaves floats of eight bits only where they are converted or moved. */
-const Graph *lower_f8(Arena *arena, const Graph *g);
+bool takes_compute_type(const Node *node);
+bool divides_by_count(const Graph *g, const Node *node); /* it is a mean, or its derivative */
+
+/* Rounds to the formats that are no element type, and scales the operands of quantized dots. */
+const Graph *lower_formats(Arena *arena, const Graph *g, uint64_t seed);
+
+/* Leaves floats of eight bits only where they are converted or moved; or multiplied, if a policy allows the
+ * target's tensor cores. */
+const Graph *lower_f8(Arena *arena, const Graph *g, const Target *target);
 
 /* The passes over loops. Each takes a simplified graph, and gives one. */
 const Graph *find_rows(Arena *arena, const Graph *g);

@@ -38,16 +38,27 @@ static DType held_dtype(const Graph *to, const Graph *from, const Node *node, co
     return held;
 }
 
+static bool keeps_f32(const Node *node) {
+    return op_class(node->op) == CLASS_CALL || node->op == OP_BITCAST || node->op == OP_REINTERPRET;
+}
+
+static bool stays_wide(const Node *node) {
+    return op_class(node->op) == CLASS_LINALG || op_class(node->op) == CLASS_CONTROL || node->op == OP_FFT;
+}
+
+bool takes_compute_type(const Node *node) {
+    OpClass class = op_class(node->op);
+    bool only_moves = class == CLASS_VIEW || class == CLASS_MARK || node->op == OP_SELECT ||
+                      node->op == OP_CONVERT || node->attrs->combine == COMBINE_SET;
+    return !only_moves && !keeps_f32(node) && !stays_wide(node);
+}
+
 /* The type in which a node takes the operands that stand for f32. */
 static DType working_dtype(const Graph *to, const Graph *from, const Node *node, const Id *args,
                            DType compute) {
-    OpClass class = op_class(node->op);
-    if (class == CLASS_CALL || node->op == OP_BITCAST || node->op == OP_REINTERPRET) return XJ_F32;
-    if (class == CLASS_LINALG || class == CLASS_CONTROL || node->op == OP_FFT)
-        return accumulator_dtype(compute);
-    bool computes_nothing = class == CLASS_VIEW || class == CLASS_MARK || node->op == OP_SELECT ||
-                            node->op == OP_CONVERT || node->attrs->combine == COMBINE_SET;
-    return computes_nothing ? held_dtype(to, from, node, args) : compute;
+    if (keeps_f32(node)) return XJ_F32;
+    if (stays_wide(node)) return accumulator_dtype(compute);
+    return takes_compute_type(node) ? compute : held_dtype(to, from, node, args);
 }
 
 /* A dot that gives f32. Its operands may be f16 or bf16 of the program's own. */
@@ -57,8 +68,7 @@ static Id apply_to_dot(Graph *to, Id a, Id b, DType compute) {
     return ir_convert(to, graph_add(to, OP_DOT, (Id[]){a, b}, 2, &(Attrs){.dtype = XJ_F32}), compute);
 }
 
-/* A mean, or its derivative. */
-static bool divides_by_count(const Graph *g, const Node *node) {
+bool divides_by_count(const Graph *g, const Node *node) {
     Bits bits;
     if (node->op != OP_DIV || node->dtype != XJ_F32 || !ir_is_splat(g, node->args[1], &bits)) return false;
     return bits_as_real(XJ_F32, bits) == trunc(bits_as_real(XJ_F32, bits));
@@ -96,8 +106,12 @@ static Id apply_to_node(Graph *to, const Graph *from, Id id, const Id *args, voi
     PolicyPass *pass = context;
     const Node *node = node_at(from, id);
     Policy policy = policy_inherit(node->policy, pass->inherited);
-    to->policy =
-        (Policy){.precision = policy.precision, .math = policy.math == XJ_MATH_FAST ? XJ_MATH_FAST : 0};
+    to->policy = (Policy){.precision = policy.precision,
+                          .math = policy.math == XJ_MATH_FAST ? XJ_MATH_FAST : 0,
+                          .fusion = policy.fusion};
+    Policy inherited = policy;
+    if (is_coded(policy.compute) && !pass->prepares_factoring[id]) to->policy.compute = policy.compute;
+    if (is_coded(policy.compute)) policy.compute = XJ_F32; /* lower_formats rounds it */
 
     if (pass->prepares_factoring[id]) policy.compute = accumulator_dtype(policy.compute);
     if (is_half(policy.compute) && divides_by_count(from, node)) {
@@ -119,9 +133,9 @@ static Id apply_to_node(Graph *to, const Graph *from, Id id, const Id *args, voi
         return apply_to_dot(to, args[0], args[1], policy.compute);
     if (op_class(node->op) != CLASS_CONTROL) return copy_node(to, from, id, args);
     Attrs attrs = *node->attrs;
-    attrs.body = apply_to_graph(pass->arena, attrs.body, policy, working);
-    if (attrs.test) attrs.test = apply_to_graph(pass->arena, attrs.test, policy, working);
-    if (attrs.otherwise) attrs.otherwise = apply_to_graph(pass->arena, attrs.otherwise, policy, working);
+    attrs.body = apply_to_graph(pass->arena, attrs.body, inherited, working);
+    if (attrs.test) attrs.test = apply_to_graph(pass->arena, attrs.test, inherited, working);
+    if (attrs.otherwise) attrs.otherwise = apply_to_graph(pass->arena, attrs.otherwise, inherited, working);
     return graph_add(to, node->op, args, node->arg_count, &attrs);
 }
 

@@ -46,9 +46,23 @@ static Id lower_operand(Graph *g, Id x, xj_precision precision) {
     return round_beneath_views(g, x, precision, shape_size(shape_of(g, x)));
 }
 
+/* The i8 that an integer was widened from, beneath any views; or 0. */
+static Id as_i8(Graph *g, Id x) {
+    const Node *node = node_at(g, x);
+    if (node->dtype == XJ_I8) return x;
+    if (node->op == OP_CONVERT) return dtype_of(g, node->args[0]) == XJ_I8 ? node->args[0] : 0;
+    Id inner = op_class(node->op) == CLASS_VIEW && node->arg_count == 1 ? as_i8(g, node->args[0]) : 0;
+    return inner ? graph_add(g, node->op, &inner, 1, node->attrs) : 0;
+}
+
 static Id lower_node(Graph *to, const Graph *from, Id id, const Id *args, void *context) {
     (void)context;
     const Node *node = node_at(from, id);
+    if (node->op == OP_DOT && is_integer(node->dtype) && dtype_bytes(node->dtype) <= 4) {
+        Id narrow[] = {as_i8(to, args[0]), as_i8(to, args[1])};
+        if (narrow[0] && narrow[1])
+            return ir_convert(to, graph_add(to, OP_DOT, narrow, 2, &(Attrs){.dtype = XJ_I32}), node->dtype);
+    }
     if (node->op != OP_DOT || dtype_of(to, args[0]) != XJ_F32) return copy_node(to, from, id, args);
 
     Id operands[2];

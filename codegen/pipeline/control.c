@@ -162,7 +162,7 @@ static void plan_loop(Planner *p, const Loop *loop) {
         const Graph *each = p->splits_batches && loop->test ? test_of_each(p->arena, loop) : NULL;
         if (each) own.test = each;
         p->has_split |= each != NULL;
-    } else if (p->fusion == XJ_FUSION_FULL) {
+    } else if (p->fusion >= XJ_FUSION_FULL && !graph_has(loop->body, limits_fusion)) {
         if (plan_as_one_kernel(p, loop, true)) return;
         if (loop->test && !loop->test->has_effects) own = rotate(p, loop);
     }

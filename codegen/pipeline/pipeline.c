@@ -40,7 +40,8 @@ const Graph *plan_optimize(Arena *arena, const Graph *g, const xj_compile_option
     g = verified(lower_convolutions(arena, g));
     g = verified(lower_complex(arena, g));
     g = verified(apply_policies(arena, g, (Policy){options->precision, options->math, options->compute}));
-    g = verified(lower_f8(arena, g));
+    g = verified(lower_formats(arena, g, options->rounding_seed));
+    g = verified(lower_f8(arena, g, target));
     if (graph_has(g, is_loop)) g = optimize_loops(arena, g);
     g = verified(lower_linalg(arena, g, target));
     g = verified(lower_fft(arena, g));
@@ -127,6 +128,10 @@ static Origin origin_of(Arena *arena, const Graph *g, const Group *group) {
     Origin origin = {.graph = g, .node = group->node, .nodes = group->nodes};
     if (!origin.nodes.count) PUSH(arena, origin.nodes, group->node);
 
+    origin.scope = node_at(g, group->node)->at.scope;
+    FOR_EACH(id, origin.nodes)
+        if (node_at(g, *id)->op == OP_DOT) origin.scope = node_at(g, *id)->at.scope;
+
     int count = origin.nodes.count;
     int *lines = origin.lines.at = NEW(arena, int, count);
     for (int i = 0; i < count; i++) lines[i] = node_at(g, origin.nodes.at[i])->at.line;
@@ -176,7 +181,7 @@ static bool is_collectable(const Graph *g, const Group *group) {
 
 void plan_graph(Planner *p, const Graph *g, int carries, const BufferId *inputs, BufferId *outputs) {
     Origin outer = p->origin;
-    if (p->fusion == XJ_FUSION_FULL) g = stream_attention(p->arena, g, p->target);
+    if (p->fusion >= XJ_FUSION_FULL) g = stream_attention(p->arena, g, p->target);
     BufferId *buffers = NEW(p->arena, BufferId, g->nodes.count);
     for (int i = 0; i < g->inputs.count; i++) buffers[g->inputs.at[i].id] = inputs[i];
 

@@ -26,7 +26,7 @@ typedef struct {
 } Merger;
 
 bool plan_would_merge(const Planner *p, const Launch *launch) {
-    return p->fusion == XJ_FUSION_FULL &&
+    return p->fusion >= XJ_FUSION_FULL &&
            (p->target->gpu ? launch->bytes < GPU_SMALL_BYTES : launch->work < CPU_SMALL_WORK);
 }
 
@@ -105,7 +105,8 @@ static void launch_together(Planner *p, const DraftStep *members, int count) {
     Launch launch = {members->step.launch.skeleton,
                      arena_printf(p->kernel_arena, "%d kernels side by side", count),
                      .threads = members->step.launch.threads};
-    p->origin = (Origin){members->step.origin.graph, members->step.origin.node};
+    p->origin =
+        (Origin){members->step.origin.graph, members->step.origin.node, .scope = members->step.origin.scope};
     for (int i = 0; i < count; i++) {
         const Launch *own = &members[i].step.launch;
         starts[i] = launch.tasks;

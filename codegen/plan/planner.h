@@ -31,7 +31,7 @@ typedef struct {
     int64_t work;         /* simple operations on single elements, roughly: little work stays on one thread */
     int64_t flops, bytes; /* for reports; bytes left 0 are those of its buffers */
     bool polls;           /* it ends early if the run is interrupted: see plan_interrupts */
-    int tensor_passes;    /* for reports: how many bf16 flops take tensor cores as long as one of these */
+    double tensor_passes; /* for reports: how many bf16 flops take tensor cores as long as one of these */
 } Launch;
 
 /* Emit a kernel between these two. Identical kernels are compiled once. */
@@ -46,6 +46,7 @@ typedef struct {
     Id node;
     Ids nodes;
     Lines lines; /* of the source, ascending */
+    int scope;   /* of its product, or else of its node */
 } Origin;
 
 /* Says that the open kernel stays right if `written` is the same memory as `read`. */

@@ -59,7 +59,10 @@ static void name_failed_call(GraphBuilder *b, ApiCall call, xj_status status) {
             is_valid(value) && value.graph == b ? object_text(b->values.at[value.id]) : (Phrase){"?"};
         operands = phrase_printf("%s%s%s", operands.at, i ? ", " : "", text.at);
     }
-    set_error(status, "%s(%s): %s", call.name, operands.at, xj_last_error());
+    Phrase path = {""};
+    for (int scope = b->ir->at.scope; scope; scope = b->traced.scopes.at[scope - 1].outer)
+        path = phrase_printf("%s%s%s", b->traced.scopes.at[scope - 1].name, *path.at ? "/" : ": ", path.at);
+    set_error(status, "%s%s(%s): %s", path.at, call.name, operands.at, xj_last_error());
 }
 
 xj_status api_run(xj_graph *g, ApiCall call, xj_value *results, int count) {

@@ -33,14 +33,25 @@ static BODY(output) {
 }
 
 static BODY(push_policy) {
-    PUSH(b->arena, b->scopes,
+    PUSH(b->arena, b->policies,
          builder_enter_policy(b, is_none(args[1]) ? (Policy){0} : CALL(b, args[0].string, args[1]).policy));
     return NONE;
 }
 
 static BODY(pop_policy) {
-    if (!b->scopes.count) fail(XJ_INVALID_ARGUMENT, "no policy's scope is open");
-    b->ir->policy = b->scopes.at[--b->scopes.count];
+    if (!b->policies.count) fail(XJ_INVALID_ARGUMENT, "no policy's scope is open");
+    b->ir->policy = b->policies.at[--b->policies.count];
+    return NONE;
+}
+
+static BODY(push_scope) {
+    builder_enter_scope(b, SCOPE_NAMED, args[0].string);
+    return NONE;
+}
+
+static BODY(pop_scope) {
+    if (!b->ir->at.scope) fail(XJ_INVALID_ARGUMENT, "no named scope is open");
+    b->ir->at.scope = b->traced.scopes.at[b->ir->at.scope - 1].outer;
     return NONE;
 }
 
@@ -78,6 +89,8 @@ static const Function api_functions[] = {
     {"input", "name: str, dtype: dtype, shape: shape", input, 0},
     {"output", "value, name: str", output, 0},
     {"push_policy", "kind, policy", push_policy, 0},
+    {"push_scope", "name: str", push_scope, 0},
+    {"pop_scope", "", pop_scope, 0},
     {"pop_policy", "", pop_policy, 0},
 };
 // clang-format on
@@ -229,8 +242,17 @@ xj_status xj_push_math(xj_graph *g, xj_math math) {
     return api_call(g, "push_policy", XJ_NO_VALUES, NULL, 0, "ss", "math", math ? xj_math_name(math) : NULL);
 }
 xj_status xj_push_compute(xj_graph *g, xj_dtype dtype) {
-    return api_call(g, "push_policy", XJ_NO_VALUES, NULL, 0, "st", "compute", dtype);
+    return api_call(g, "push_policy", XJ_NO_VALUES, NULL, 0, "ss", "compute",
+                    dtype ? (is_coded(dtype) ? xj_compute_name : xj_dtype_name)(dtype) : NULL);
 }
+xj_status xj_push_fusion(xj_graph *g, xj_fusion fusion) {
+    return api_call(g, "push_policy", XJ_NO_VALUES, NULL, 0, "ss", "fusion",
+                    fusion ? xj_fusion_name(fusion) : NULL);
+}
+xj_status xj_push_scope(xj_graph *g, const char *name) {
+    return api_call(g, "push_scope", XJ_NO_VALUES, NULL, 0, "s", name);
+}
+xj_status xj_pop_scope(xj_graph *g) { return api_call(g, "pop_scope", XJ_NO_VALUES, NULL, 0, ""); }
 xj_status xj_pop_policy(xj_graph *g) { return api_call(g, "pop_policy", XJ_NO_VALUES, NULL, 0, ""); }
 xj_value xj_all_reduce(xj_value x, const char *op) { return OF(x, "all_reduce", "s", op); }
 xj_value xj_rank(xj_graph *g) { return ON(g, "rank", ""); }

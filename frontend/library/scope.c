@@ -21,10 +21,20 @@ static BODY(math) {
 }
 
 static BODY(compute) {
-    if (!is_float(args[0].dtype) || is_f8(args[0].dtype))
-        fail_argument(args[0], "a compute type", "f16, bf16, f32 or f64");
-    return policy_object(XJ_OK, (Policy){.compute = args[0].dtype});
+    Policy policy = {0};
+    const char *name =
+        args[0].kind == KIND_STRING ? args[0].string : xj_dtype_name(as_dtype(args[0], "a compute type"));
+    xj_status parsed = xj_compute_parse(name, &policy.compute);
+    return policy_object(parsed, policy);
 }
+
+static BODY(fusion) {
+    Policy policy = {0};
+    xj_status parsed = xj_fusion_parse(args[0].string, &policy.fusion);
+    return policy_object(parsed, policy);
+}
+
+static BODY(named_scope) { return (Object){.kind = KIND_SCOPE, .string = args[0].string}; }
 
 /* Applies an op of one operand to each leaf of a tree. */
 static Object mark(GraphBuilder *b, const Object *args, int op) {
@@ -61,7 +71,9 @@ static BODY(world_size) { return object_int(builder_world_size(b)); }
 const Function scope_functions[] = {
     {"precision", "name: str", precision, 0},
     {"math", "name: str", math, 0},
-    {"compute", "dtype: dtype", compute, 0},
+    {"compute", "dtype", compute, 0},
+    {"fusion", "level: str", fusion, 0},
+    {"named_scope", "name: str", named_scope, 0},
     {"barrier", "x", mark, OP_BARRIER},
     {"stop_gradient", "x", mark, OP_STOP_GRADIENT},
     {"all_reduce", "x, op: str='sum'", all_reduce, 0},

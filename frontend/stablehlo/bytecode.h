@@ -74,8 +74,4 @@ void report_donations(const Bytecode *b, Cursor properties, const xj_load_option
 
 /* ---- Locations ---- */
 
-/* The innermost frame of a location attribute that is the user's. `known` has a place for each attribute. */
-Origin find_origin(const Load *load, const Bytecode *b, int location, const Origin **known, int depth);
-
-/* Has the graph's reports quote the lines that the module was traced from. */
-void list_origins(Load *load, Origin *origins, int count);
+Origin origin_in_bytecode(const Load *load, const Bytecode *b, Encoded location);

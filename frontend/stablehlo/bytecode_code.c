@@ -17,8 +17,8 @@ typedef struct {
     Printer p;
     Load *load;
     int names;
-    VEC(Origin) origins; /* by line */
-    const Origin **known;
+    VEC(Origin) origins;  /* by line */
+    const Origin **known; /* by location */
 } Listing;
 
 typedef VEC(struct Value) ValueList;
@@ -130,7 +130,10 @@ static void print_operation(Listing *l, Cursor *c, Scope *scope) {
             scope->values[scope->defined - results.count + i] = operands.at[i];
         return;
     }
-    start_line(l, find_origin(l->load, b, location, l->known, 0));
+    if (!l->known[location])
+        l->known[location] = arena_copy(
+            b->arena, (Origin[]){origin_in_bytecode(l->load, b, b->attributes.at[location])}, sizeof(Origin));
+    start_line(l, *l->known[location]);
     print_values(p, results, true, false);
     put(p, results.count ? " = " : "");
     print_name(p, name, properties.at);
@@ -155,15 +158,19 @@ static void print_block(Listing *l, Cursor *c, Scope *scope) {
     bool has_parameters, has_location;
     int count = take_flagged_index(c, bytes_left(*c), &has_parameters);
     if (has_parameters) {
-        ValueList parameters = {0};
-        for (int left = take_count(c); left--;) {
-            PUSH(b->arena, parameters,
-                 define(l, scope, take_flagged_index(c, b->types.count, &has_location)));
-            if (has_location) take_varint(c);
-        }
-        if (take_fixed(c, 1)) skip_use_orders(c, parameters.count);
         put(&l->p, " ^bb0(");
-        print_values(&l->p, parameters, true, true);
+        int total = take_count(c);
+        for (int i = 0; i < total; i++) {
+            struct Value parameter = define(l, scope, take_flagged_index(c, b->types.count, &has_location));
+            put(&l->p, i ? ", " : "");
+            print_values(&l->p, (ValueList){&parameter, 1}, true, true);
+            const char *label =
+                has_location ? origin_in_bytecode(l->load, b, take_attribute(b, c)).stack : NULL;
+            if (label)
+                put(&l->p,
+                    phrase_printf(" loc(\"%.*s\")", (int)MIN(strcspn(label, "\"\\\r\n"), 200), label).at);
+        }
+        if (take_fixed(c, 1)) skip_use_orders(c, total);
         put(&l->p, "):");
     }
     while (count--) print_operation(l, c, scope);

@@ -20,7 +20,8 @@ typedef VEC(Type) Types;
 
 typedef struct {
     Values parameters, returned;
-    Types types; /* of the parameters */
+    Types types;                 /* of the parameters */
+    VEC(const char *) locations; /* of the parameters, as text; NULL where there is none */
     VEC(struct Operation *) operations;
 } Region;
 
@@ -50,10 +51,21 @@ typedef struct {
     VEC(Func) routines;
     Map places;    /* one more than each routine's position */
     Map resources; /* the address of the string that holds each one's bytes */
+    Map aliases;   /* the address of each location's text */
     bool has_several_devices;
 } Module;
 
 Module stablehlo_parse(Load *load);
+
+/* ---- Locations ---- */
+
+Origin origin_in_text(const Load *load, const Module *module, const char *location); /* at its "(", or NULL */
+
+/* Enters the scopes that an operation was traced in. */
+void enter_origin(GraphBuilder *b, const Origin *origin);
+
+/* Has the graph's reports quote the lines that the module was traced from. */
+void list_origins(Load *load, Origin *origins, int count);
 
 /* ---- Attributes. `names` lists an attribute's spellings, as in "dims|broadcast_dimensions". ---- */
 

@@ -13,6 +13,11 @@ typedef struct {
 typedef VEC(Leaves) LeavesList;
 
 typedef struct {
+    int line;
+    const char *text;
+} Located;
+
+typedef struct {
     Load *load;
     Arena *arena;
     const char *next; /* never at a blank or a comment */
@@ -25,6 +30,7 @@ typedef struct {
     LeavesList named;
     int value_count;
     bool in_function;
+    VEC(Located) located; /* operations */
 } Parser;
 
 static Region region(Parser *p, Region block);
@@ -95,8 +101,11 @@ static void skip(Parser *p) {
     } while (depth > 0);
 }
 
-static void skip_location(Parser *p) {
-    if (accept(p, "loc")) skip(p);
+/* Returns its text, or NULL if there is none. */
+static const char *location(Parser *p) {
+    const char *text = accept(p, "loc") ? p->next : NULL;
+    if (text) skip(p);
+    return text;
 }
 
 /* A word, or a string without its quotes. */
@@ -221,7 +230,8 @@ static bool parameters(Parser *p, Region *block) {
         expect(p, ":");
         define_parameter(p, word, any_type(p, &block->types, NULL), block);
         if (sees(p, "{")) takes_platform |= marks_platform(p) && block->types.count == 1;
-        skip_location(p);
+        for (const char *text = location(p); block->locations.count < block->types.count;)
+            PUSH(p->arena, block->locations, text);
     }
     return takes_platform;
 }
@@ -500,7 +510,8 @@ static Operation *operation(Parser *p) {
     if (strstr(op->name, "module"))
         p->module.has_several_devices |=
             attribute_int(op, "mhlo.num_partitions", 1) > 1 || attribute_int(op, "mhlo.num_replicas", 1) > 1;
-    skip_location(p);
+    Located located = {op->at.line, location(p)};
+    if (located.text) PUSH(p->arena, p->located, located);
     op->first_result = p->value_count;
     for (int i = 0; types && i < groups.count; types += groups.at[i++].count)
         define(p, groups.at[i].name, types, groups.at[i].count);
@@ -556,8 +567,18 @@ Module stablehlo_parse(Load *load) {
             continue;
         }
         /* An alias, such as #loc1 = loc(...), takes a line. */
-        do skip(&p);
-        while (*p.next && p.line == p.last_line);
+        const char *alias = p.next + 1;
+        do {
+            skip(&p);
+            if (sees(&p, "("))
+                *map_slot(p.arena, &p.module.aliases, alias, word_length(alias)) = (intptr_t)p.next;
+        } while (*p.next && p.line == p.last_line);
+    }
+    if (p.located.count) {
+        Origin *origins = NEW(p.arena, Origin, p.line + 1);
+        FOR_EACH(op, p.located) origins[op->line] = origin_in_text(load, &p.module, op->text);
+        load->origins = origins;
+        if (load->options.quote) list_origins(load, origins, p.line + 1);
     }
     return p.module;
 }

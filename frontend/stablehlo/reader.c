@@ -35,15 +35,15 @@ void run_routine(Run run, const Func *routine, const Id *arguments, int count, I
     if (routine->body.returned.count != result_count)
         FAIL("@%s returns %d values, not %d", routine->name, routine->body.returned.count, result_count);
     Location site = run.load->at;
-    load_push_call(run.load, run.routine ? run.routine->name : NULL);
+    int outer_scope = load_push_call(run.load, run.routine ? run.routine->name : NULL);
+    run.scope = run.load->builder->ir->at.scope;
     run.arena = arena_new(run.load->scratch);
     run.routine = routine;
     run.values = NEW(run.arena, Object, routine->value_count);
     run_block(&run, &routine->body, arguments, count);
     for (int i = 0; i < result_count; i++) results[i] = value_id(&run, routine->body.returned.at[i]);
     arena_free(run.arena);
-    run.load->depth--;
-    load_point(run.load, site);
+    load_pop_call(run.load, site, outer_scope);
 }
 
 static Id call_named(Site *s, const char *name) {
@@ -307,6 +307,8 @@ static void run_operation(const Run *run, const Operation *op) {
     Load *load = run->load;
     GraphBuilder *b = load->builder;
     load_point(load, op->at);
+    b->ir->at.scope = run->scope;
+    if (load->origins) enter_origin(b, &load->origins[op->at.line]);
     load_check_room(load);
     if (++*run->steps > MAX_TRACE_STEPS)
         fail(XJ_LIMIT_EXCEEDED, "with its calls inlined, the program passes the limit of %d trace steps",
@@ -354,6 +356,10 @@ void stablehlo_read(Load *load) {
     for (int i = first; i < count; i++) {
         names[i] = arena_printf(load->scratch, "arg%d", i - first);
         inputs[i] = load_input(load, names[i], main->body.types.at[i], load_take_offer(load, names[i])).id;
+        const char *label = i < main->body.locations.count
+                                ? origin_in_text(load, &module, main->body.locations.at[i]).stack
+                                : NULL;
+        PUSH(b->arena, b->traced.labels, label ? arena_printf(b->arena, "%s", label) : NULL);
     }
     load_check_offers(load, names + first, count - first);
     Run run = {.load = load, .module = &module, .steps = &(int){0}};

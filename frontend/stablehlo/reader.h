@@ -18,6 +18,7 @@ typedef struct {
     Object *values;
     int *steps;         /* taken so far, by all runs */
     Platform *platform; /* NULL unless the module is an export for several */
+    int scope;          /* of its call */
 } Run;
 
 void run_routine(Run run, const Func *routine, const Id *arguments, int count, Id *results, int result_count);

@@ -61,12 +61,11 @@ static Object call_definition(UNUSED GraphBuilder *b, const Callable *self, Argu
         i++;
     }
 
-    load_push_call(t->load, caller);
+    int outer_scope = load_push_call(t->load, caller);
     t->function = self->name;
     Object result = tracer_run_body(t, f->syntax);
     t->function = caller;
-    t->load->depth--;
-    load_point(t->load, site);
+    load_pop_call(t->load, site, outer_scope);
     tracer_leave(t, previous);
     return result;
 }

@@ -77,7 +77,8 @@ static Data as_data(GraphBuilder *b, Object x, DType dtype, const Shape *shape) 
 }
 
 static bool is_policy(const char *name) {
-    return !strcmp(name, "precision") || !strcmp(name, "math") || !strcmp(name, "compute");
+    return !strcmp(name, "precision") || !strcmp(name, "math") || !strcmp(name, "compute") ||
+           !strcmp(name, "fusion");
 }
 
 /* Data waits for the type and shape. */

@@ -175,15 +175,22 @@ static Exit run_for(Tracer *t, const Syntax *node) {
 
 static Exit run_with(Tracer *t, const Syntax *node) {
     Policy outer = t->builder->ir->policy;
+    int outer_scope = t->builder->ir->at.scope;
     FOR_LIST(item, node->value->kind == SYNTAX_TUPLE ? node->value->items : node->value) {
         Object scope = tracer_evaluate(t, item);
         point_at(t, item);
-        if (scope.kind != KIND_POLICY)
-            FAIL("'with' takes precision(...), math(...) or compute(...), not %s", object_text(scope).at);
-        builder_enter_policy(t->builder, scope.policy);
+        if (scope.kind == KIND_POLICY)
+            builder_enter_policy(t->builder, scope.policy);
+        else if (scope.kind == KIND_SCOPE)
+            builder_enter_scope(t->builder, SCOPE_NAMED, scope.string);
+        else
+            FAIL("'with' takes precision(...), math(...), compute(...), fusion(...) or named_scope(...), not "
+                 "%s",
+                 object_text(scope).at);
     }
     Exit exit = run_block(t, node->body);
     t->builder->ir->policy = outer;
+    t->builder->ir->at.scope = outer_scope;
     return exit;
 }
 

@@ -145,6 +145,7 @@ typedef struct {
     X(NODE_CONDITIONAL, CU_GRAPH_NODE_TYPE_CONDITIONAL, 13)                                                  \
     X(CONDITIONAL_IF, CU_GRAPH_COND_TYPE_IF, 0)                                                              \
     X(CONDITIONAL_WHILE, CU_GRAPH_COND_TYPE_WHILE, 1)                                                        \
+    X(MAP_OF_U8, CU_TENSOR_MAP_DATA_TYPE_UINT8, 0)                                                           \
     X(MAP_OF_U16, CU_TENSOR_MAP_DATA_TYPE_UINT16, 1)                                                         \
     X(MAP_OF_TF32, CU_TENSOR_MAP_DATA_TYPE_TFLOAT32, 11)                                                     \
     X(MAP_SWIZZLE_128, CU_TENSOR_MAP_SWIZZLE_128B, 3)                                                        \

@@ -75,7 +75,10 @@ static xj_status order(Queue earlier, void *later) {
 
 static xj_status encode(xj_device *device, const TensorMap *map, char *buffer, void *encoded) {
     uint32_t box[] = {128 / map->element_bytes, map->box_lines, 1, 1}, steps[] = {1, 1, 1, 1};
-    return CUDA(device, cuTensorMapEncodeTiled, encoded, map->element_bytes == 4 ? MAP_OF_TF32 : MAP_OF_U16,
+    return CUDA(device, cuTensorMapEncodeTiled, encoded,
+                map->element_bytes == 4   ? MAP_OF_TF32
+                : map->element_bytes == 2 ? MAP_OF_U16
+                                          : MAP_OF_U8,
                 COUNT_OF(box), buffer + map->offset, map->extents, map->strides, box, steps, 0,
                 MAP_SWIZZLE_128, MAP_FETCHES_128, 0);
 }

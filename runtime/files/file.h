@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "base/scanner.h"
 #include "runtime/files/host.h"
 
 #include <stdio.h>
@@ -56,17 +57,8 @@ void member_add_extent(Member *member, int64_t extent);
 void member_decode(Arena *arena, const xj_file *file, const Member *member, void *elements);
 void member_read(Arena *arena, const xj_file *file, const Member *member, xj_device *device, xj_array **slot);
 
-/* A place in a header's text. */
-typedef struct {
-    const xj_file *file;
-    const char *at, *end;
-} Scanner;
-
-/* These skip white space first. */
-bool scan_accept(Scanner *scanner, const char *word);
-void scan_expect(Scanner *scanner, const char *word);
-int64_t scan_natural(Scanner *scanner);
-_Noreturn void scan_fail(const Scanner *scanner, const char *expected);
+/* Over a part of a header. Its context is the file. */
+Scanner header_scanner(const xj_file *file, const char *at, const char *end);
 
 enum { MAX_NPY_HEADER_BYTES = 1 << 16, NPY_PREFIX_BYTES = 12 };
 

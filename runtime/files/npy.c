@@ -38,7 +38,7 @@ static void scan_dtype(Scanner *scanner, Member *member) {
     const char *code = descr.at + strspn(descr.at, "<>|=");
     member->big_endian = descr.at[0] == '>';
     member->type.dtype = dtype_of_code(code);
-    if (!member->type.dtype) member->refusal = refusal_of(scanner->file->arena, code);
+    if (!member->type.dtype) member->refusal = refusal_of(scanner->arena, code);
 }
 
 static void scan_shape(Scanner *scanner, Member *member) {
@@ -68,13 +68,13 @@ static void scan_dict(Scanner *scanner, Member *member) {
             member->fortran_order = scan_accept(scanner, "True");
             if (!member->fortran_order) scan_expect(scanner, "False");
         } else {
-            file_damaged(scanner->file, "a header has the unexpected key '%s'", key.at);
+            file_damaged(scanner->context, "a header has the unexpected key '%s'", key.at);
         }
         if (member->refusal) return;
         scan_accept(scanner, ",");
     }
     if (!member->type.dtype || !has_order || !has_shape)
-        file_damaged(scanner->file, "a header lacks one of descr, fortran_order and shape");
+        file_damaged(scanner->context, "a header lacks one of descr, fortran_order and shape");
 }
 
 void npy_read_header(const xj_file *file, const uint8_t *bytes, size_t count, Member *member) {
@@ -91,7 +91,7 @@ void npy_read_header(const xj_file *file, const uint8_t *bytes, size_t count, Me
     member->header_bytes = LENGTH_AT + length_bytes + length;
     if (member->header_bytes > count) file_damaged(file, "it is cut short");
     const char *end = (const char *)bytes + member->header_bytes;
-    scan_dict(&(Scanner){file, end - length, end}, member);
+    scan_dict((Scanner[]){header_scanner(file, end - length, end)}, member);
 }
 
 static Text npy_header(Arena *arena, DType dtype, const Shape *shape) {

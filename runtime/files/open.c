@@ -129,7 +129,7 @@ static bool has_at(const xj_file *file, size_t offset, const char *text) {
 static bool is_safetensors(const xj_file *file) {
     const char *text = (const char *)file->bytes;
     return file->size > 8 && file_integer(file, 4, 4) == 0 &&
-           scan_accept(&(Scanner){file, text + 8, text + file->size}, "{");
+           scan_accept((Scanner[]){header_scanner(file, text + 8, text + file->size)}, "{");
 }
 
 static void read_index(xj_file *file) {
@@ -178,3 +178,11 @@ int xj_file_count(const xj_file *file) { return file ? file->members.count : 0; 
 const char *xj_file_name(const xj_file *file, int index) { return member_at(file, index)->name; }
 xj_dtype xj_file_dtype(const xj_file *file, int index) { return member_at(file, index)->type.dtype; }
 xj_shape xj_file_shape(const xj_file *file, int index) { return member_at(file, index)->type.shape; }
+
+static void refuse_header(const Scanner *scanner, const char *expected) {
+    file_damaged(scanner->context, "a header has no %s where one belongs", expected);
+}
+
+Scanner header_scanner(const xj_file *file, const char *at, const char *end) {
+    return (Scanner){file->arena, file->path, at, end, refuse_header, file};
+}

@@ -1,95 +1,10 @@
 /* .safetensors: a header's length, a JSON object that describes each tensor, then their elements. */
 #include "runtime/files/file.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { LENGTH_BYTES = 8, MAX_HEADER_BYTES = 100 * 1000 * 1000, MAX_DEPTH = 200, DATA_ALIGNMENT = 64 };
-
-/* ---- JSON ---- */
-
-static uint32_t scan_hex4(Scanner *scanner) {
-    char digits[5] = "";
-    for (int i = 0; i < 4; i++) {
-        if (scanner->at == scanner->end || !isxdigit((uint8_t)*scanner->at)) scan_fail(scanner, "hex digit");
-        digits[i] = *scanner->at++;
-    }
-    return (uint32_t)strtoul(digits, NULL, 16);
-}
-
-static void scan_escape(Scanner *scanner, Text *text) {
-    static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
-    const char *letter =
-        scanner->at < scanner->end ? memchr(letters, *scanner->at, sizeof letters - 1) : NULL;
-    if (letter) {
-        text_append(text, &meanings[letter - letters], 1);
-        scanner->at++;
-        return;
-    }
-    scan_expect(scanner, "u");
-    uint32_t code = scan_hex4(scanner);
-    if (code >= 0xd800 && code < 0xdc00) {
-        scan_expect(scanner, "\\u");
-        code = 0x10000 + ((code & 0x3ff) << 10) + (scan_hex4(scanner) & 0x3ff);
-    }
-    text_append_utf8(text, code);
-}
-
-static const char *scan_string(Scanner *scanner) {
-    Text text = {.arena = scanner->file->arena};
-    scan_expect(scanner, "\"");
-    while (scanner->at < scanner->end) {
-        char next = *scanner->at++;
-        if (next == '"') return text.at ?: "";
-        if (next == '\\')
-            scan_escape(scanner, &text);
-        else
-            text_append(&text, &next, 1);
-    }
-    scan_fail(scanner, "closing quote");
-}
-
-/* To walk a list or an object: `for (bool more = scan_first(..); more; more = scan_next(..))`. */
-static bool scan_first(Scanner *scanner, const char *open, const char *close) {
-    scan_expect(scanner, open);
-    return !scan_accept(scanner, close);
-}
-
-static bool scan_next(Scanner *scanner, const char *close) {
-    if (scan_accept(scanner, ",")) return true;
-    scan_expect(scanner, close);
-    return false;
-}
-
-static const char *scan_key(Scanner *scanner) {
-    const char *key = scan_string(scanner);
-    scan_expect(scanner, ":");
-    return key;
-}
-
-static bool comes_next(const Scanner *scanner, const char *word) {
-    Scanner ahead = *scanner;
-    return scan_accept(&ahead, word);
-}
-
-static void skip_value(Scanner *scanner, int depth) {
-    if (depth > MAX_DEPTH)
-        fail(XJ_LIMIT_EXCEEDED, "%s nests deeper than the limit of 200", scanner->file->path);
-    bool object = comes_next(scanner, "{");
-    if (object || comes_next(scanner, "[")) {
-        const char *close = object ? "}" : "]";
-        for (bool more = scan_first(scanner, object ? "{" : "[", close); more;
-             more = scan_next(scanner, close)) {
-            if (object) scan_key(scanner);
-            skip_value(scanner, depth + 1);
-        }
-    } else if (comes_next(scanner, "\"")) {
-        scan_string(scanner);
-    } else {
-        while (scanner->at < scanner->end && !strchr(",]}", *scanner->at)) scanner->at++;
-    }
-}
+enum { LENGTH_BYTES = 8, MAX_HEADER_BYTES = 100 * 1000 * 1000, DATA_ALIGNMENT = 64 };
 
 /* ---- Tensors ---- */
 
@@ -97,11 +12,11 @@ static void scan_dtype(Scanner *scanner, Member *member) {
     const char *name = scan_string(scanner);
     member->type.dtype = dtype_spelt(SPELT_SAFETENSORS, name);
     if (!member->type.dtype)
-        member->refusal = arena_printf(scanner->file->arena, "has the type %.40s, which xjit lacks", name);
+        member->refusal = arena_printf(scanner->arena, "has the type %.40s, which xjit lacks", name);
 }
 
 static void scan_offsets(Scanner *scanner, Member *member) {
-    const xj_file *file = scanner->file;
+    const xj_file *file = scanner->context;
     const uint8_t *data = (const uint8_t *)scanner->end;
     scan_expect(scanner, "[");
     int64_t begin = scan_natural(scanner);
@@ -129,11 +44,11 @@ static Member scan_tensor(Scanner *scanner, const char *name) {
             for (bool extent = scan_first(scanner, "[", "]"); extent; extent = scan_next(scanner, "]"))
                 member_add_extent(&member, scan_natural(scanner));
         } else {
-            skip_value(scanner, 0);
+            scan_value(scanner, 0);
         }
     }
     if (!has_shape || !member.stored || (!member.type.dtype && !member.refusal))
-        file_damaged(scanner->file, "'%s' lacks one of dtype, shape and data_offsets", name);
+        file_damaged(scanner->context, "'%s' lacks one of dtype, shape and data_offsets", name);
     return member;
 }
 
@@ -158,11 +73,11 @@ void safetensors_read_index(xj_file *file) {
     if (length > MAX_HEADER_BYTES)
         fail(XJ_LIMIT_EXCEEDED, "%s has a header of %lu bytes; the limit is 100 MB", file->path, length);
     const char *header = file_bytes(file, LENGTH_BYTES, length);
-    Scanner scanner = {file, header, header + length};
+    Scanner scanner = header_scanner(file, header, header + length);
     for (bool more = scan_first(&scanner, "{", "}"); more; more = scan_next(&scanner, "}")) {
         const char *name = scan_key(&scanner);
         if (strcmp(name, "__metadata__") == 0) {
-            skip_value(&scanner, 0);
+            scan_value(&scanner, 0);
         } else {
             Member member = scan_tensor(&scanner, name);
             file_add(file, member, member.stored_bytes);

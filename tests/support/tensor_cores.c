@@ -141,6 +141,7 @@ static float as_float(uint32_t bits) {
 /* Element `index` of some words: a tf32 is the upper 19 bits of its own. */
 static float element(DType type, const uint32_t *words, unsigned index) {
     if (type == XJ_F32) return as_float(words[index] & ~0x1fffU);
+    if (dtype_bytes(type) == 1) return (float)bits_as_real(type, words[index / 4] >> (index % 4 * 8) & 0xff);
     uint32_t half = words[index / 2] >> (index % 2 * 16) & 0xffff;
     if (type == XJ_BF16) return as_float(half << 16);
     float moved = as_float((half & 0x8000) << 16 | (half & 0x7fff) << 13);
@@ -156,7 +157,13 @@ static uint64_t add_truncating(uint64_t sum, const float *x, const float *y, int
     return isfinite(near) && fabs((double)near) > fabs(exact) ? bits - 1 : bits;
 }
 
-static int step_depth(DType type) { return is_half(type) ? 16 : 8; }
+static int step_depth(DType type) { return 32 / dtype_bytes(type); }
+
+static uint64_t add_step(DType type, uint64_t sum, const float *x, const float *y) {
+    if (type != XJ_I8) return add_truncating(sum, x, y, step_depth(type));
+    for (int i = 0; i < step_depth(type); i++) sum += (int)(x[i] * y[i]);
+    return (uint32_t)sum;
+}
 
 /* One step of a row or column that four threads hold between them, in registers `first` and `second`. */
 static void gather_step(DType type, const uint64_t *exchanged, int width, int quad, int first, int second,
@@ -204,10 +211,10 @@ EMULATE(mma) {
             results[i] = bits_of_real(type, sum);
             continue;
         }
-        float x[16], y[16];
+        float x[32], y[32];
         gather_step(type, all, WIDTH, row, i / 2, i / 2 + 2, x);
         gather_step(type, all, WIDTH, column, 4, 5, y);
-        results[i] = add_truncating(sums[i], x, y, step_depth(type));
+        results[i] = add_step(type, sums[i], x, y);
     }
 }
 
@@ -216,11 +223,11 @@ EMULATE(mma) {
 /* One step of a row or column. The hardware swizzles the addresses that it works out from `start`. */
 static void read_step(DType type, uint64_t start, bool along_k, int panel_bytes, int outer, float *to) {
     const char *shared = emulator_shared();
-    unsigned wide = type == XJ_F32, first = address(start) - shared;
+    unsigned shift = __builtin_ctz(dtype_bytes(type)), first = address(start) - shared;
     for (int k = 0; k < step_depth(type); k++) {
-        unsigned line = along_k ? outer : k, byte = (along_k ? k : outer) << (1 + wide);
+        unsigned line = along_k ? outer : k, byte = (along_k ? k : outer) << shift;
         unsigned offset = first + byte / LINE * panel_bytes + line * LINE + byte % LINE;
-        to[k] = element(type, (const uint32_t *)shared, (offset ^ offset / LINE % 8 * CHUNK) >> (1 + wide));
+        to[k] = element(type, (const uint32_t *)shared, (offset ^ offset / LINE % 8 * CHUNK) >> shift);
     }
 }
 
@@ -231,7 +238,7 @@ EMULATE(wgmma) {
     const uint64_t *sums = args + LHS_AT + (args[IN_REGISTERS] ? 4 : 1);
     const uint64_t *all = args[IN_REGISTERS] ? emulator_exchange(args + LHS_AT, 4) : NULL;
 
-    float rows[2][16], column[16];
+    float rows[2][32], column[32];
     for (int i = 0; i < 2; i++) {
         if (all)
             gather_step(type, all, 4, lane / 4, i, i + 2, rows[i]);
@@ -243,7 +250,7 @@ EMULATE(wgmma) {
                   j / 2 * 8 + lane % 4 * 2 + j % 2, column);
         for (int i = 0; i < 2; i++) {
             int index = j / 2 * 4 + i * 2 + j % 2;
-            results[index] = add_truncating(sums[index], rows[i], column, step_depth(type));
+            results[index] = add_step(type, sums[index], rows[i], column);
         }
     }
 }

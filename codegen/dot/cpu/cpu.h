@@ -7,10 +7,10 @@
 typedef enum {
     UNFUSED, /* a product and a sum */
     FUSED,
-    /* For the rest, a packed element is a pair of bf16 along k, and depths count those. */
-    PAIRS_APART, /* by two multiply-adds, which keep subnormals */
-    PAIRS,
-    PAIRS_IN_AMX,
+    /* For the rest, a packed element is a word of neighbours along k, and depths count those. */
+    PAIRS_APART, /* of bf16, by two multiply-adds, which keep subnormals */
+    PAIRS,       /* of bf16, or of i8 widened to i16 */
+    IN_AMX,      /* two bf16, or four i8 */
 } Arithmetic;
 
 /* The block of sums that the microkernel keeps in registers. */
@@ -22,8 +22,12 @@ typedef struct {
 } Microkernel;
 
 Microkernel microkernel_for(const Target *target, const Dot *dot);
-Microkernel microkernel_of_pairs(const Target *target, const Dot *dot); /* or that, where they do not serve */
-static inline bool takes_pairs(const Microkernel *micro) { return micro->arithmetic >= PAIRS_APART; }
+Microkernel microkernel_of_words(const Target *target, const Dot *dot); /* or that, where they do not serve */
+
+/* A packed element holds two to this power of an operand's. */
+static inline int word_shift(const Microkernel *micro) {
+    return micro->arithmetic < PAIRS_APART ? 0 : micro->arithmetic == IN_AMX && micro->type == XJ_I32 ? 2 : 1;
+}
 
 static inline Val fold_vector(Op op, Val x) {
     while (x.lanes > 1) x = v_binary(op, v_lanes(x, 0, x.lanes / 2), v_lanes(x, x.lanes / 2, x.lanes / 2));

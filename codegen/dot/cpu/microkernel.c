@@ -21,13 +21,16 @@ Microkernel microkernel_for(const Target *target, const Dot *dot) {
     return micro;
 }
 
-Microkernel microkernel_of_pairs(const Target *target, const Dot *dot) {
+Microkernel microkernel_of_words(const Target *target, const Dot *dot) {
     Microkernel micro = microkernel_for(target, dot);
-    if (!target->bf16_pairs || dot->operand != XJ_BF16 || dot->precision == XJ_PRECISION_IEEE ||
-        MIN(MIN(dot->m, dot->n), dot->k) < 2 * AMX_SIDE)
-        return micro;
-    if (target->amx) return (Microkernel){XJ_F32, WIDEST, 2 * AMX_SIDE, 2 * AMX_SIDE, AMX_SIDE, PAIRS_IN_AMX};
-    return (Microkernel){XJ_F32, WIDEST, micro.rows, micro.columns, 2, PAIRS};
+    bool is_large = MIN(MIN(dot->m, dot->n), dot->k) >= 2 * AMX_SIDE;
+    bool serves = dot->operand == XJ_I8 ? micro.lanes * 4 == target->vector_bytes
+                                        : dot->operand == XJ_BF16 && target->bf16_pairs && is_large &&
+                                              dot->precision != XJ_PRECISION_IEEE;
+    if (!serves) return micro;
+    if (target->amx && is_large)
+        return (Microkernel){micro.type, WIDEST, 2 * AMX_SIDE, 2 * AMX_SIDE, AMX_SIDE, IN_AMX};
+    return (Microkernel){micro.type, micro.lanes, micro.rows, micro.columns, 2, PAIRS};
 }
 
 static Val half_of_pairs(Val pairs, int half) {
@@ -63,7 +66,7 @@ static void multiply_in_amx(Builder *b, const Strip *strip, Val column) {
             if (i < 2)
                 amx_load(RHS_TILE + i, v_at(panel, v_add(v_mul(k, strip->rhs.width), i * AMX_SIDE)),
                          strip->rhs.width);
-            amx_multiply(b, i, LHS_TILE + i / 2, RHS_TILE + i % 2);
+            amx_multiply(b, panel.type, i, LHS_TILE + i / 2, RHS_TILE + i % 2);
         }
     }
     for (int i = 0; i < 4; i++) amx_store(i, homes[i], strip->sums.stride);
@@ -108,7 +111,7 @@ static void multiply_panel(Builder *b, const Microkernel *micro, const Strip *st
 
 void multiply_strip(Builder *b, const Microkernel *micro, const Strip *strip) {
     FOR_RANGE(b, column, 0, strip->columns, micro->columns) {
-        if (micro->arithmetic == PAIRS_IN_AMX) {
+        if (micro->arithmetic == IN_AMX) {
             multiply_in_amx(b, strip, column);
             continue;
         }

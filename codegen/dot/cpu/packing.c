@@ -17,15 +17,20 @@ static Place place_in(Side side, Place corner, Val row, Val column) {
     return corner;
 }
 
-static Val read_vector(Builder *b, const Dot *dot, Side side, Place at, int lanes, bool pairs) {
+static Val read_vector(Builder *b, const Dot *dot, Side side, Place at, int lanes, int shift) {
     bool along_k = dot->sides[side].along_k;
-    if (!pairs) return v_convert(dot_read(b, dot, side, at, along_k, lanes), dot->accumulator);
-    at.column = v_mul(at.column, 2);
-    if (along_k) return v_bitcast(dot_read(b, dot, side, at, true, 2 * lanes), XJ_F32);
-    Val halves[2];
-    for (int i = 0; i < 2; i++, at.column = v_add(at.column, 1))
-        halves[i] = v_convert(v_bitcast(dot_read(b, dot, side, at, false, lanes), XJ_U16), XJ_U32);
-    return v_bitcast(v_or(halves[0], v_shl(halves[1], 16)), XJ_F32);
+    if (!shift) return v_convert(dot_read(b, dot, side, at, along_k, lanes), dot->accumulator);
+    DType part = dot->operand == XJ_I8 && shift == 1 ? XJ_I16 : dot->operand;
+    at.column = v_shl(at.column, shift);
+    if (along_k)
+        return v_bitcast(v_convert(dot_read(b, dot, side, at, true, lanes << shift), part), dot->accumulator);
+    Val words = NO_VAL;
+    for (int bit = 0; bit < 32; bit += 32 >> shift, at.column = v_add(at.column, 1)) {
+        Val x = v_convert(dot_read(b, dot, side, at, false, lanes), part);
+        x = v_convert(v_bitcast(x, unsigned_like(part)), XJ_U32);
+        words = bit ? v_or(words, v_shl(x, bit)) : x;
+    }
+    return v_bitcast(words, dot->accumulator);
 }
 
 Val operand_at(Builder *b, const Dot *dot, Side side, Place at) {
@@ -43,10 +48,10 @@ static void pack_rows(Builder *b, const Dot *dot, Side side, Place corner, Val r
     FOR_RANGE(b, row, 0, rows, 1) {
         FOR_RANGE(b, column, 0, columns, lanes) {
             Place ahead = place_in(side, corner, v_add(row, PREFETCHED_ROWS), column);
-            ahead.column = v_shl(ahead.column, takes_pairs(micro));
-            for (int i = 0; dot->sides[side].strided && i <= (takes_pairs(micro) && side == RHS); i++)
+            ahead.column = v_shl(ahead.column, word_shift(micro));
+            for (int i = 0; dot->sides[side].strided && i < (side == RHS ? 1 << word_shift(micro) : 1); i++)
                 v_prefetch(v_at(operand_at(b, dot, side, ahead), i * dot->sides[side].k_stride));
-            Val x = read_vector(b, dot, side, place_in(side, corner, row, column), lanes, takes_pairs(micro));
+            Val x = read_vector(b, dot, side, place_in(side, corner, row, column), lanes, word_shift(micro));
             v_store_masked(panel_at(to, row, column), x, 1, NO_VAL);
         }
     }
@@ -62,7 +67,7 @@ static void pack_columns(Builder *b, const Dot *dot, Side side, Place corner, Va
             FOR_RANGE(b, i, 0, lanes, 1)
                 v_store(v_at(staged, v_mul(i, lanes)),
                         read_vector(b, dot, side, place_in(side, corner, row, v_add(column, i)), lanes,
-                                    takes_pairs(micro)));
+                                    word_shift(micro)));
             Val square[WIDEST], home = panel_at(to, row, column);
             for (int i = 0; i < lanes; i++) square[i] = v_load(v_at(staged, i * lanes), lanes);
             v_transpose(square);
@@ -83,7 +88,7 @@ int64_t row_multiple(const Dot *dot, const Microkernel *micro) {
 }
 
 static bool has_whole_vectors_of_k(const Dot *dot, const Microkernel *micro) {
-    return dot->k % (micro->lanes << takes_pairs(micro)) == 0;
+    return dot->k % (micro->lanes << word_shift(micro)) == 0;
 }
 
 void pack_lhs(Builder *b, const Dot *dot, const Microkernel *micro, Place corner, Val rows, Val depth,
@@ -97,7 +102,7 @@ void pack_lhs(Builder *b, const Dot *dot, const Microkernel *micro, Place corner
 void pack_rhs(Builder *b, const Dot *dot, const Microkernel *micro, Place corner, Val depth, Val columns,
               Panels to) {
     corner.inside = dot->n % to.width == 0 &&
-                    (!(dot->sides[RHS].along_k || takes_pairs(micro)) || has_whole_vectors_of_k(dot, micro));
+                    (!(dot->sides[RHS].along_k || word_shift(micro)) || has_whole_vectors_of_k(dot, micro));
     (dot->sides[RHS].along_k ? pack_columns : pack_rows)(
         b, dot, RHS, corner, depth, v_mul(v_div(v_add(columns, to.width - 1), to.width), to.width), to,
         micro);

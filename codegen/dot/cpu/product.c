@@ -54,8 +54,8 @@ static TileSize choose_tile(const Target *target, const Dot *dot, const CpuProdu
     int64_t panels_bytes = target->vector_bytes == 64 ? 256 << 10 : 128 << 10;
     int64_t row_step = row_multiple(dot, &g->micro), column_step = g->micro.columns;
     int64_t most_columns = MIN(panels_bytes / dtype_bytes(dot->accumulator) / g->depth, MAX_COLUMNS)
-                           << takes_pairs(&g->micro);
-    TileSize t = {even_piece(dot->m, MAX_ROWS >> takes_pairs(&g->micro), row_step),
+                           << !!word_shift(&g->micro);
+    TileSize t = {even_piece(dot->m, MAX_ROWS >> !!word_shift(&g->micro), row_step),
                   even_piece(dot->n, most_columns, column_step)};
     while (tile_count(dot, t.rows, t.columns) < tasks && t.rows * t.columns * dot->k / 2 >= MIN_TASK) {
         if (t.columns > column_step && 4 * t.columns >= t.rows)
@@ -70,12 +70,12 @@ static TileSize choose_tile(const Target *target, const Dot *dot, const CpuProdu
 
 static CpuProduct choose_product(Planner *p, const Dot *dot) {
     const Target *target = planner_target(p);
-    CpuProduct g = {.micro = microkernel_of_pairs(target, dot), .lhs = dot->sides[LHS]};
-    g.depth = even_piece(dot->k, MAX_DEPTH, 16 << takes_pairs(&g.micro));
+    CpuProduct g = {.micro = microkernel_of_words(target, dot), .lhs = dot->sides[LHS]};
+    g.depth = even_piece(dot->k, MAX_DEPTH, 16 << word_shift(&g.micro));
     TileSize fine = choose_tile(target, dot, &g, SPLITTING_TASKS);
     int64_t parts = MIN(SPLITTING_TASKS / tile_count(dot, fine.rows, fine.columns), dot->k / MIN_PART);
     /* A tile of pairs decides for itself how to multiply, so those tiles must not follow the threads. */
-    TileSize tile = takes_pairs(&g.micro)
+    TileSize tile = word_shift(&g.micro)
                         ? fine
                         : choose_tile(target, dot, &g, (int)ceil_div(wanted_tasks(target), MAX(parts, 1)));
     g.tiling = tiling_new(p, dot, tile.rows, tile.columns, g.depth, parts);
@@ -83,7 +83,7 @@ static CpuProduct choose_product(Planner *p, const Dot *dot) {
         g.source = LHS_IN_PLACE;
     else
         g.source =
-            dot->n <= 2 * tile.columns || takes_pairs(&g.micro) ? LHS_PACKED_IN_TASK : LHS_PACKED_BEFORE;
+            dot->n <= 2 * tile.columns || word_shift(&g.micro) ? LHS_PACKED_IN_TASK : LHS_PACKED_BEFORE;
     return g;
 }
 
@@ -117,7 +117,7 @@ static Rows lhs_rows(Builder *b, const CpuProduct *g, const Task *task, Val rows
                                                     : v_mul(task->batch, g->lhs.batch_stride));
         return (Rows){v_at(matrix, v_add(v_mul(task->row, g->lhs.outer_stride), k)), g->lhs.outer_stride};
     }
-    int64_t stride = padded_stride(g->depth >> takes_pairs(&g->micro));
+    int64_t stride = padded_stride(g->depth >> word_shift(&g->micro));
     Rows packed = {v_scratch(b, dot->accumulator, g->tiling.rows * stride, 64), stride};
     pack_lhs(b, dot, &g->micro, (Place){task->batch, task->row, .column = k}, rows, depth, packed);
     return packed;
@@ -146,7 +146,7 @@ static void write_strip(Builder *b, const CpuProduct *g, const Task *task, Val f
 
 static bool is_worth_prefetching(const CpuProduct *g) {
     const Dot *dot = g->tiling.dot;
-    return dot->sides[RHS].strided && !takes_pairs(&g->micro) && g->tiling.rows <= MAX_PREFETCHING_ROWS &&
+    return dot->sides[RHS].strided && !word_shift(&g->micro) && g->tiling.rows <= MAX_PREFETCHING_ROWS &&
            dot->batch * dot->k * dot->n >= MIN_PREFETCHED;
 }
 
@@ -186,22 +186,24 @@ static void emit_tile(Builder *b, const CpuProduct *g, const Task *task) {
     bool several_blocks = MIN(t->depth, dot->k) > g->depth;
     Val sums = v_scratch(b, micro->type, (several_blocks ? t->rows : micro->rows) * t->columns, 64);
     Val rows = v_min(v_sub(dot->m, task->row), t->rows);
-    int pairs = takes_pairs(micro);
-    Strip strip = {.rhs = panels_new(b, micro, g->depth >> pairs, t->columns),
+    int shift = word_shift(micro);
+    bool may_flush = shift && is_float(micro->type);
+    Strip strip = {.rhs = panels_new(b, micro, g->depth >> shift, t->columns),
                    .columns = v_min(v_sub(dot->n, task->column), t->columns),
-                   .last_rows = pairs ? 0 : (int)(dot->m % micro->rows),
+                   .last_rows = shift ? 0 : (int)(dot->m % micro->rows),
                    .prefetched = is_worth_prefetching(g) ? &dot->sides[RHS] : NULL};
 
     FOR_RANGE(b, k, task->k_begin, task->k_end, g->depth) {
         strip.depth = v_min(v_sub(task->k_end, k), g->depth);
-        if (pairs)
-            strip.depth =
-                v_mul(v_div(v_add(strip.depth, 2 * micro->lanes - 1), 2 * micro->lanes), micro->lanes);
+        if (shift)
+            strip.depth = v_mul(v_div(v_add(strip.depth, (micro->lanes << shift) - 1), micro->lanes << shift),
+                                micro->lanes);
         strip.adds = several_blocks ? v_ne(k, task->k_begin) : NO_VAL;
-        Place corner = {task->batch, task->column, .column = v_shr(k, pairs)};
+        Place corner = {task->batch, task->column, .column = v_shr(k, shift)};
         pack_rhs(b, dot, micro, corner, strip.depth, strip.columns, strip.rhs);
         Rows lhs = lhs_rows(b, g, task, rows, corner.column, strip.depth);
-        Val is_tiny = pairs ? has_tiny_pairs(b, lhs, rows, strip.rhs, strip.columns, strip.depth) : NO_VAL;
+        Val is_tiny =
+            may_flush ? has_tiny_pairs(b, lhs, rows, strip.rhs, strip.columns, strip.depth) : NO_VAL;
 
         FOR_RANGE(b, row, 0, rows, micro->rows) {
             strip.rows = v_min(v_sub(rows, row), micro->rows);
@@ -209,7 +211,7 @@ static void emit_tile(Builder *b, const CpuProduct *g, const Task *task) {
             strip.sums = (Rows){several_blocks ? v_at(sums, v_mul(row, t->columns)) : sums, t->columns};
             if (strip.prefetched)
                 strip.ahead = operand_at(b, dot, RHS, next_block(g, task, k, v_div(row, micro->rows)));
-            if (pairs)
+            if (may_flush)
                 multiply_pairs(b, micro, &strip, is_tiny);
             else
                 multiply_strip(b, micro, &strip);
@@ -223,7 +225,7 @@ void plan_cpu_product(Planner *p, const Dot *dot) {
     if (g.source == LHS_PACKED_BEFORE) g.lhs = plan_packed_lhs(p, dot, &g.micro);
 
     Builder *b = plan_begin_kernel(p);
-    bool in_amx = g.micro.arithmetic == PAIRS_IN_AMX;
+    bool in_amx = g.micro.arithmetic == IN_AMX;
     if (in_amx) amx_begin(b);
     FOR_TASKS(b, index) {
         Task task = tiling_task(b, &g.tiling, index);
@@ -231,7 +233,9 @@ void plan_cpu_product(Planner *p, const Dot *dot) {
     }
     if (in_amx) amx_end(b);
     const char *method = arena_printf(planner_arena(p), "%s multiply-adds on packed panels, %dx%d in %s",
-                                      takes_pairs(&g.micro) ? "paired bf16" : xj_dtype_name(g.micro.type),
+                                      !word_shift(&g.micro)    ? xj_dtype_name(g.micro.type)
+                                      : is_float(g.micro.type) ? "paired bf16"
+                                                               : "grouped i8",
                                       g.micro.rows, g.micro.columns, in_amx ? "AMX tiles" : "registers");
     tiling_end(p, b, &g.tiling, (Launch){.method = method});
 }

@@ -283,14 +283,14 @@ static bool choose_operands(const Target *target, Stream *s) {
     const Attention *a = s->a;
     for (int i = 0; i < a->count; i++) {
         Pieces pieces = pieces_for(target, a->scores[i].operand, a->scores[i].precision);
-        if (!pieces.count || pieces.count == 2 || pieces.type == XJ_F64) return false;
+        if (!pieces.count || pieces.count == 2 || pieces.type == XJ_F64 || is_f8(pieces.type)) return false;
         s->left[i] = (Operand){&a->scores[i], LHS, pieces, true};
         s->right[i] = (Operand){&a->scores[i], RHS, pieces, true};
     }
     /* tf32 is not transposed; and a thread's sums are pairs, where its tf32 fragments would be single. */
     Pieces pieces = pieces_for(target, a->values.operand, a->values.precision);
     s->values = (Operand){&a->values, RHS, pieces, pieces.type == XJ_F32, pieces.type == XJ_F32 ? 2 : 0};
-    return pieces.count && pieces.count != 2;
+    return pieces.count && pieces.count != 2 && !is_f8(pieces.type);
 }
 
 /* A left side goes in registers if there are enough; its products then read half as much shared memory. */

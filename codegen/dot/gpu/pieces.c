@@ -15,7 +15,9 @@ enum {
 
 Pieces pieces_for(const Target *target, DType operand, xj_precision precision) {
     const Pieces none = {0};
-    if (!target->gpu || target->sm < 80 || !is_float(operand)) return none;
+    if (!target->gpu || target->sm < 80) return none;
+    if (operand == XJ_I8 || is_f8(operand)) return (Pieces){operand, 1};
+    if (!is_float(operand)) return none;
     if (operand == XJ_F64) return target->sm >= 90 ? (Pieces){XJ_F64, 1} : none;
     if (precision == XJ_PRECISION_IEEE) return none;
     if (is_half(operand)) return (Pieces){operand, 1};
@@ -34,8 +36,8 @@ const char *pieces_name(Arena *arena, Pieces pieces) {
     return pieces.count == 1 ? type : arena_printf(arena, "%sx%d", type, pieces_products(pieces));
 }
 
-int pieces_passes(Pieces pieces) {
-    return pieces_products(pieces) * (pieces.type == XJ_F64 ? 16 : pieces.type == XJ_F32 ? 2 : 1);
+double pieces_passes(Pieces pieces) {
+    return pieces_products(pieces) * (pieces.type == XJ_F64 ? 16 : dtype_bytes(pieces.type) / 2.0);
 }
 
 void pieces_of_product(Pieces pieces, Val pair, Val *left, Val *right) {

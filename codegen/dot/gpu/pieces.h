@@ -12,7 +12,7 @@ typedef struct {
 
 Pieces pieces_for(const Target *target, DType operand, xj_precision precision);
 const char *pieces_name(Arena *arena, Pieces pieces); /* "bf16x6" */
-int pieces_passes(Pieces pieces);                     /* see Launch.tensor_passes */
+double pieces_passes(Pieces pieces);                  /* see Launch.tensor_passes */
 
 /* Whether products go on after they are issued, and operands come by bulk copies. */
 static inline bool tensor_is_asynchronous(const Target *target, DType type) {
@@ -25,7 +25,7 @@ static inline int pieces_products(Pieces pieces) { return pieces.count * (pieces
 void pieces_of_product(Pieces pieces, Val pair, Val *left, Val *right);
 
 /* How many of a piece fit a register, and how much of k an instruction multiplies. */
-static inline int register_lanes(DType type) { return is_half(type) ? 2 : 1; }
+static inline int register_lanes(DType type) { return MAX(4 / dtype_bytes(type), 1); }
 static inline int instruction_depth(DType type) { return 8 * register_lanes(type); }
 
 /* Takes `x`, which has an even number of lanes, apart: the largest piece first. Three pieces are scaled up,

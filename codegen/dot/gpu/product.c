@@ -293,7 +293,7 @@ static TensorConfig choose_layout(const Planner *p, const Dot *dot, Pieces piece
     Operand sides[] = {operand_as_it_lies(dot, LHS, pieces), operand_as_it_lies(dot, RHS, pieces)};
     TensorConfig best = {0};
     consider(p, (TensorConfig){{sides[LHS], sides[RHS]}}, &best);
-    for (Side side = LHS; side <= RHS && pieces.type != XJ_F64; side++) {
+    for (Side side = LHS; side <= RHS && (is_half(pieces.type) || pieces.type == XJ_F32); side++) {
         Operand x = {dot, side, pieces, dot->sides[side].along_k}, y = sides[!side];
         if (operand_is_free(p, sides[side]) ||
             (outer_extent(dot, side) < outer_extent(dot, !side) && !operand_is_free(p, y)))
@@ -311,7 +311,8 @@ static TensorConfig choose_layout(const Planner *p, const Dot *dot, Pieces piece
  * instruction. Otherwise they have to earn the launch that packs, and a longer compile. */
 static bool suits_tensor_cores(const Dot *dot) {
     if (MAX(MAX(dot->m, dot->n), MAX(dot->k, dot->batch)) > INT32_MAX / 2) return false;
-    bool named = is_half(dot->operand) || (dot->operand == XJ_F32 && rounds_operands(dot->precision));
+    bool named =
+        dtype_bytes(dot->operand) <= 2 || (dot->operand == XJ_F32 && rounds_operands(dot->precision));
     if (named || dot->operand == XJ_F64) return MAX(dot->m, dot->n) >= 32 && dot->k >= 16;
     double work = (double)dot->batch * (double)dot->m * (double)dot->n * (double)dot->k;
     return MIN(dot->m, dot->n) >= 24 && MAX(dot->m, dot->n) >= 64 && dot->k >= 24 && work >= 2e8;

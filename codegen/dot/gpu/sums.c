@@ -15,7 +15,7 @@ Sums *sums_like(const Sums *other, int columns) {
     *sums =
         (Sums){other->type,      other->row, other->column, other->bands, columns, other->bands * columns / 2,
                other->pairs_rows};
-    for (int i = 0; i < sums->count; i++) sums->at[i] = var_new(v_real(b, sums->type, 0));
+    for (int i = 0; i < sums->count; i++) sums->at[i] = var_new(v_int(b, sums->type, 0));
     return sums;
 }
 

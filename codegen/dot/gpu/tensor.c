@@ -4,7 +4,17 @@
 
 enum { STEP_BYTES = 32, MAX_ARGUMENTS = MAX_SUMS + 32 };
 
-static const char *ptx_type(DType type) { return type == XJ_F32 ? "tf32" : xj_dtype_name(type); }
+static const char *ptx_type(DType type) {
+    return type == XJ_F32        ? "tf32"
+           : type == XJ_I8       ? "s8"
+           : type == XJ_F8E4M3FN ? "e4m3"
+           : type == XJ_F8E5M2   ? "e5m2"
+                                 : xj_dtype_name(type);
+}
+
+static const char *ptx_sum_type(DType type) {
+    return type == XJ_I8 ? "s32" : xj_dtype_name(accumulator_dtype(type));
+}
 
 /* ---- Instructions that update sums in place ---- */
 
@@ -41,7 +51,10 @@ static void instruction_emit(Instruction *in, const char *name) {
     Val results[MAX_SUMS];
     for (int i = 0; i < in->sum_count; i++) {
         results[i] = var_get(in->sums[i]);
-        text_printf(&constraints, "%s=%c", i ? "," : "", results[i].type == XJ_F64 ? 'd' : 'f');
+        text_printf(&constraints, "%s=%c", i ? "," : "",
+                    results[i].type == XJ_F64   ? 'd'
+                    : results[i].type == XJ_F32 ? 'f'
+                                                : 'r');
         add_argument(in, arena_printf(in->text.arena, "%d", i), results[i]);
     }
     text_printf(&constraints, "%s", in->inputs.at);
@@ -71,13 +84,13 @@ static void emit_wgmma(Builder *b, Sums *sums, Tile lhs, const Val *registers, T
     text_printf(&in.text, "{ .reg .b32 t; .reg .b64 a, b; %s\n", opens ? "wgmma.fence.sync.aligned;" : "");
     add_descriptor(&in, "b", rhs, step);
     if (!registers) add_descriptor(&in, "a", lhs, step);
-    text_printf(&in.text, "wgmma.mma_async.sync.aligned.m64n%dk%d.f32.%s.%s ", sums->columns,
-                STEP_BYTES / bytes, ptx_type(rhs.type), ptx_type(rhs.type));
+    text_printf(&in.text, "wgmma.mma_async.sync.aligned.m64n%dk%d.%s.%s.%s ", sums->columns,
+                STEP_BYTES / bytes, ptx_sum_type(rhs.type), ptx_type(rhs.type), ptx_type(rhs.type));
     print_list(&in, 0, sums->count);
     text_printf(&in.text, registers ? ", " : ", a");
     if (registers) print_list(&in, in.sum_count + in.arg_count, 4);
     for (int i = 0; registers && i < 4; i++) add_argument(&in, "r", registers[4 * step + i]);
-    text_printf(&in.text, ", b, 1, 1, 1");
+    text_printf(&in.text, rhs.type == XJ_I8 ? ", b, 1" : ", b, 1, 1, 1");
     if (bytes == 2 && !registers) text_printf(&in.text, ", %d", !lhs.along_k);
     if (bytes == 2) text_printf(&in.text, ", %d", !rhs.along_k);
     text_printf(&in.text, "; %s }", closes ? "wgmma.commit_group.sync.aligned;" : "");
@@ -133,7 +146,7 @@ static void load_fragment(Builder *b, Tile tile, Val outer, int step, Val fragme
 
 static void emit_mma(Builder *b, Var *sums, DType type, const Val *lhs, Val rhs_first, Val rhs_second) {
     Instruction in = instruction_new(b, sums, 4);
-    const char *sum_type = xj_dtype_name(accumulator_dtype(type)), *constraint = type == XJ_F64 ? "d" : "r";
+    const char *sum_type = ptx_sum_type(type), *constraint = type == XJ_F64 ? "d" : "r";
     add_fact(&in, type);
     Val operands[] = {lhs[0], lhs[1], lhs[2], lhs[3], rhs_first, rhs_second};
     for (int i = 0; i < COUNT_OF(operands); i++) add_argument(&in, constraint, operands[i]);

@@ -9,9 +9,11 @@ enum { MAX_SUMS = 128, MAX_FRAGMENTS = 64, MULTIPROCESSOR_REGISTERS = 1 << 16, T
 /* Of k: truncation then costs about 2e-5, far under a half's rounding. */
 enum { MAX_TRUNCATED = 8192 };
 
-/* Whether each step is summed from zero, and added by ordinary instructions, which round. */
+/* Whether each step is summed from zero, and added by ordinary instructions, which round. Sums of f8 keep
+ * only about 14 bits. */
 static inline bool must_flush(Pieces pieces, int64_t k) {
-    return pieces.count > 1 || (pieces.type != XJ_F64 && k > MAX_TRUNCATED);
+    return pieces.count > 1 || is_f8(pieces.type) ||
+           (is_float(pieces.type) && pieces.type != XJ_F64 && k > MAX_TRUNCATED);
 }
 
 /* ---- sums.c ---- */
