@@ -1,3 +1,4 @@
+/* The tokens of JSON. */
 #include "base/scanner.h"
 
 #include <ctype.h>

@@ -362,8 +362,10 @@ static void run_dot(Work *w) {
             b[i].bits = bits_convert(bits_load(dtype, w->operands[1], row / m * depth * n + i), dtype, wide);
         memset(sums, 0, n * sizeof *sums);
         for (int64_t k = 0; k < depth; k++)
-            add_scaled_row(sums, (Number){.bits = load_wide(w, row * depth + k)}, b + k * n, n,
-                           is_float(dtype));
+            add_scaled_row(sums,
+                           (Number){.bits = bits_convert(bits_load(dtype, w->operands[0], row * depth + k),
+                                                         dtype, wide)},
+                           b + k * n, n, is_float(dtype));
         for (int64_t j = 0; j < n; j++)
             bits_store(w->node->dtype, w->result, row * n + j,
                        bits_convert(sums[j].bits, wide, w->node->dtype));

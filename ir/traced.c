@@ -1,3 +1,4 @@
+/* The scopes of a traced graph, as text. */
 #include "ir/traced.h"
 
 const char *scope_path(Arena *arena, const Traced *traced, int scope, bool named) {

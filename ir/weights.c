@@ -1,3 +1,4 @@
+/* Tracing a product's operands back to inputs. */
 #include "ir/weights.h"
 
 #include "ir/build.h"

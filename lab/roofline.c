@@ -49,7 +49,7 @@ Limits measure_limits(Arena *arena, xj_device *device) {
     limits.flops = multiply_add_rate(graph_new(arena), device);
     if (!device->target.gpu)
         limits.flops = fmax(limits.flops, product_rate(graph_new(arena), device, XJ_F32));
-    if (!policy_is_emulated(&device->target, (Policy){XJ_PRECISION_BF16}))
+    if (device->target.gpu && !policy_is_emulated(&device->target, (Policy){XJ_PRECISION_BF16}))
         limits.tensor_flops = product_rate(graph_new(arena), device, XJ_BF16);
     return limits;
 }

@@ -1,3 +1,4 @@
+/* Finding a graph's sites, and naming them. */
 #include "lab/sites.h"
 
 #include "ir/weights.h"
@@ -104,7 +105,7 @@ Site *site_of(const Sites *sites, const Node *node) {
 
 const char *site_label(Arena *arena, const Site *site) {
     Text label = {.arena = arena};
-    const char *parts[] = {site->scope, site->weight, site->place};
+    const char *parts[] = {site->scope, site->weight, *site->weight ? "" : site->place};
     for (int i = 0; i < COUNT_OF(parts); i++)
         if (*parts[i])
             text_printf(&label, "%s%s%s", label.length ? ", " : "", i == 2 ? "line " : "", parts[i]);
@@ -118,7 +119,7 @@ const char *site_describe(xj_report *report, const Listing *listing, const Site 
                              : arena_printf(report->arena, "node %u: %s to %s", site->id, op_text(node).at,
                                             type_text(node->dtype, node->shape).at);
     json_number(report, "line", node->at.line);
-    if (node->at.line && strchr(site->place, ':')) json_number(report, "column", node->at.column);
+    if (node->at.line) json_number(report, "column", node->at.column);
     json_string(report, "source", source);
     json_string(report, "site", site_label(report->arena, site));
     json_string(report, "scope", site->scope);

@@ -33,7 +33,7 @@ Sites find_sites(Arena *arena, const xj_graph *graph, SiteKind kind);
 Site *site_of(const Sites *sites, const Node *node); /* or NULL */
 Site site_at(Arena *arena, const xj_graph *graph, const Node *node, Id id, const char *weight);
 
-/* "layer3/attention, line 13 > 5:14, fc.weight" */
+/* "layer3/attention, fc.weight", or "layer3/attention, line 13 > 5:14" */
 const char *site_label(Arena *arena, const Site *site);
 
 /* Adds the site to the open JSON object. Returns its source, or its node in words. */

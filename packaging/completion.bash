@@ -8,8 +8,8 @@ _xjit() {
     else
         case $before in
         -d | --device) choices="auto cpu cuda interp" ;;
-        --fusion) choices="none elementwise reduce full" ;;
-        --precision) choices="full ieee f64 tf32 bf16 f16 bf16x3 bf16x6 tf32x3 f16x3" ;;
+        --fusion) choices="none elementwise reduce full forced" ;;
+        --precision) choices="full ieee f64 tf32 bf16 f16 bf16x3 bf16x6 tf32x3 f16x3 e4m3 e5m2 int8 mxfp8 mxfp4" ;;
         --math) choices="strict fast" ;;
         --compute) choices="f16 bf16 f32 f64" ;;
         --stage) choices="graph optimized plan llvm asm ptx" ;;

@@ -222,7 +222,8 @@ TEST(sizes_in_a_header_are_checked_against_the_file) {
     } cases[] = {
         {"{\"x\":{\"dtype\":\"I32\",\"shape\":[3],\"data_offsets\":[0,8]}}", "needs 12 bytes and has 8"},
         {"{\"x\":{\"dtype\":\"I32\",\"shape\":[3],\"data_offsets\":[0,12]}}", "cut short"},
-        {"{\"x\":{\"dtype\":\"I32\",\"shape\":[99999999999999999999],\"data_offsets\":[0,8]}}", "past 2^63"},
+        {"{\"x\":{\"dtype\":\"I32\",\"shape\":[99999999999999999999],\"data_offsets\":[0,8]}}",
+         "size under 2^63"},
         {"{\"x\":{\"dtype\":\"I32\",\"shape\":[-2],\"data_offsets\":[0,8]}}", "no size"},
         {"{\"x\":{\"dtype\":\"I32\",\"shape\":[2]}}", "lacks"},
         {"{\"x\":{\"dtype\":\"I32\",\"shape\":[2],\"data_offsets\":[0,8]},"

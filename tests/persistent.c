@@ -155,7 +155,17 @@ TEST_ON_COMPILED(values_in_registers_may_be_joined) {
           "def step(c, x):\n"
           "    first = barrier(sum(c * x))\n"
           "    second = barrier(sum(c * first))\n"
-          "    return sin(c * second), stack([first, second])\n"
+          "    return c + tanh(second), stack([first, second])\n"
           "def main(c: f32[4], xs: f32[3, 4]):\n    return scan(step, c, xs)\n",
           LANES, THREADS);
+}
+
+TEST_ON_COMPILED(a_flag_may_only_be_copied) {
+    check(
+        device,
+        "def main(x: f32, flag: bool):\n"
+        "    inner = lambda x: while_loop(lambda s: s[0], lambda s: (flag & False, s[1] * 2), (flag, x))[1]\n"
+        "    once = lambda x: while_loop(lambda s: s[0], lambda s: (False, s[1] + 1), (True, x))[1]\n"
+        "    return fori_loop(0, 3, lambda i, x: once(inner(x)), x)\n",
+        REGISTERS, REGISTERS);
 }

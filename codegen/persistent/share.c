@@ -96,6 +96,8 @@ static void describe_arrays(const TeamLoop *l, Kernel *const *kernels) {
     }
     for (int i = 0; i < l->array_count; i++) l->arrays[i].stride = UNKNOWN;
     for (int step = 0; step < l->step_count; step++) {
+        StepKind kind = l->steps[step].kind;
+        if (kind == STEP_WHILE || kind == STEP_BRANCH) leader_of(l, step_array(l, step, 0))->dtype = XJ_BOOL;
         Accesses accesses = kernels[step] ? kernel_accesses(kernels[step]) : (Accesses){0};
         FOR_EACH(access, accesses) {
             leader_of(l, access->buffer)->dtype = access->dtype;

@@ -2,6 +2,7 @@
 import ctypes as c
 import functools
 import logging
+import os
 import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -66,7 +67,8 @@ class LoadOptions(Options):
 
 
 class CompileOptions(Options):
-    _fields_ = [("precision", c.c_int), ("math", c.c_int), ("compute", c.c_int), ("fusion", c.c_int)]
+    _fields_ = [("precision", c.c_int), ("math", c.c_int), ("compute", c.c_int), ("fusion", c.c_int),
+                ("no_cache", c.c_bool), ("rounding_seed", c.c_uint64)]
 
 
 class RunOptions(Options):
@@ -86,13 +88,15 @@ class BenchOptions(Options):
                 ("seconds", c.c_double), ("kernels", c.c_bool)]
 
 
-POLICIES = {"precision": "precision", "math": "math", "compute": "dtype", "fusion": "fusion"}  # and their parsers
+POLICIES = {"precision": "precision", "math": "math", "compute": "compute", "fusion": "fusion"}  # and their parsers
 
 
 class CompareOptions(Options):
     _fields_ = [("inputs", c.c_void_p), *((f"{name}s", c.POINTER(c.c_int)) for name in POLICIES),
                 *((f"{name}_count", c.c_int) for name in POLICIES),
-                ("blame", c.c_bool), ("budget", c.c_double), ("seconds", c.c_double)]
+                ("blame", c.c_bool), ("budget", c.c_double), ("seconds", c.c_double), ("no_cache", c.c_bool),
+                ("progress", c.c_void_p), ("user", c.c_void_p), ("judged", c.POINTER(c.c_char_p)),
+                ("judged_count", c.c_int), ("rounding_seed", c.c_uint64)]
 
 
 for _name in "last_error dtype_name program_input_name program_output_name report_text".split():
@@ -142,12 +146,22 @@ def pointers(handles: Sequence[Handle]) -> Any:
 
 
 def parse(kind: str, name: str) -> int:
-    """The number of a precision, math, dtype or fusion."""
+    """The number of a precision, math, compute type, dtype or fusion."""
     number = c.c_int()
     check(getattr(lib, f"xj_{kind}_parse")(name.encode(), c.byref(number)))
     return number.value
 
 
-def compile_options(*policies: str | None) -> CompileOptions:
+def with_policy(graph: Handle, path: str | os.PathLike[str] | None) -> Handle:
+    if path is not None:
+        policy = Handle(lib.xj_policy_free, lib.xj_policy_load, os.fsencode(path))
+        check(lib.xj_policy_apply(policy, graph))
+        if lib.xj_policy_check(policy):
+            _warn(lib.xj_last_error(), None)
+    return graph
+
+
+def compile_options(*policies: str | None, rounding_seed: int = 0) -> CompileOptions:
     """Takes them in the order of POLICIES."""
-    return CompileOptions(**{name: parse(kind, value) for (name, kind), value in zip(POLICIES.items(), policies) if value})
+    named = {name: parse(kind, value) for (name, kind), value in zip(POLICIES.items(), policies) if value}
+    return CompileOptions(rounding_seed=rounding_seed, **named)

@@ -10,7 +10,8 @@ import numpy as np
 
 from ._arrays import LEGACY_STREAM, as_array, copy_into, dtype_code, dtype_name, new_like, numpy_dtype, place_of, share
 from ._library import (Device, Error, Handle, LoadOptions, Offer, RunOptions, Shape, check, compile_options, lib,
-                       open_device, pointers)
+                       open_device, pointers,
+                       with_policy)
 
 
 def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
@@ -24,8 +25,9 @@ def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
 class Source:
     """A .xir or StableHLO file, as it was when it was read."""
 
-    def __init__(self, path: str | os.PathLike[str], settings: Mapping[str, Any] | None) -> None:
-        self.path, self.text = os.fspath(path), Path(path).read_bytes()
+    def __init__(self, path: str | os.PathLike[str], settings: Mapping[str, Any] | None,
+                 policy: str | os.PathLike[str] | None = None) -> None:
+        self.path, self.text, self.policy = os.fspath(path), Path(path).read_bytes(), policy
         self.settings = [f"{name}={value}".encode() for name, value in (settings or {}).items()]
         try:
             tree = ast.parse(self.text)
@@ -50,8 +52,8 @@ class Source:
                               settings=(c.c_char_p * len(self.settings))(*self.settings),
                               setting_count=len(self.settings),
                               offers=(Offer * len(offers))(*offers), offer_count=len(offers))
-        return Handle(lib.xj_graph_free, lib.xj_graph_load_text, self.text, c.c_size_t(len(self.text)),
-                      c.byref(options))
+        return with_policy(Handle(lib.xj_graph_free, lib.xj_graph_load_text, self.text, c.c_size_t(len(self.text)),
+                                  c.byref(options)), self.policy)
 
 
 def _convert(name: str, given: Any, array: Any, code: int) -> Any:
@@ -122,11 +124,11 @@ class Function:
 
 def load(path: str | os.PathLike[str], *, device: str | None = None, settings: Mapping[str, Any] | None = None,
          precision: str | None = None, math: str | None = None, compute: str | None = None,
-         fusion: str | None = None) -> Function:
+         fusion: str | None = None, policy: str | os.PathLike[str] | None = None, rounding_seed: int = 0) -> Function:
     """A .xir or StableHLO file, as a function of NumPy, torch or JAX arrays.
 
     It runs on `device`; else on XJIT_DEVICE; else where its arguments are. `settings` override the program's
     constants, and the other options are the command's policies.
     """
-    return Function(Source(path, settings), device or os.environ.get("XJIT_DEVICE"),
-                    compile_options(precision, math, compute, fusion))
+    return Function(Source(path, settings, policy), device or os.environ.get("XJIT_DEVICE"),
+                    compile_options(precision, math, compute, fusion, rounding_seed=rounding_seed))

@@ -13,10 +13,11 @@ from typing import Any
 
 from ._arrays import as_array, place_of, share
 from ._library import (POLICIES, BenchOptions, CompareOptions, Handle, InputsOptions, LoadOptions, Quote, check,
-                       compile_options, lib, open_device, parse, pointers)
+                       compile_options, lib, open_device, parse, pointers, with_policy)
 from ._programs import Source
 
 Program = str | os.PathLike[str] | Callable[..., Any]
+Path = str | os.PathLike[str]
 Choices = str | Sequence[str]
 
 
@@ -27,6 +28,7 @@ class Report:
     text: str
     data: dict[str, Any]  # with the keys of the command's --json
     svg: str | None
+    policy: str | None  # the text of a policy file, if a budget was met
 
     def __repr__(self) -> str:
         return self.text.rstrip("\n")
@@ -37,8 +39,8 @@ class Report:
 
 def _report(make: Callable[..., int], *arguments: Any) -> Report:
     report = Handle(lib.xj_report_free, make, *arguments)
-    text, data, svg = (lib.xj_report_text(report, form) for form in range(3))
-    return Report(text.decode(errors="replace"), json.loads(data), svg and svg.decode(errors="replace"))
+    text, data, *others = (lib.xj_report_text(report, form) for form in range(4))
+    return Report(text.decode(errors="replace"), json.loads(data), *(x and x.decode(errors="replace") for x in others))
 
 
 def _trace_jax(function: Callable[..., Any], args: Sequence[Any]) -> tuple[Handle, dict[str, Any]]:
@@ -52,7 +54,9 @@ def _trace_jax(function: Callable[..., Any], args: Sequence[Any]) -> tuple[Handl
     def flat(*values: Any) -> Any:
         return function(*tree.unflatten((dict(enumerate(leaves)) | dict(zip(traced, values))).values()))
 
-    code = jax.export.export(jax.jit(flat, keep_unused=True), platforms=["cpu"])(*arrays).mlir_module_serialized
+    # The function itself names its weights as it would on the platform.
+    called, values = (function, tree.unflatten(arrays)) if len(arrays) == len(leaves) else (flat, arrays)
+    code = jax.export.export(jax.jit(called, keep_unused=True), platforms=["cpu"])(*values).mlir_module_serialized
     own = getattr(getattr(inspect.unwrap(function), "__code__", None), "co_filename", "<jax>")
 
     @Quote
@@ -67,14 +71,16 @@ def _trace_jax(function: Callable[..., Any], args: Sequence[Any]) -> tuple[Handl
     return graph, {f"arg{i}": as_array(x) for i, x in enumerate(arrays) if isinstance(x, jax.Array)}
 
 
-def _trace(program: Program, args: Sequence[Any], settings: Mapping[str, Any] | None) -> tuple[Handle, dict[str, Any]]:
+def _trace(program: Program, args: Sequence[Any], settings: Mapping[str, Any] | None,
+           policy: Path | None) -> tuple[Handle, dict[str, Any]]:
     if not callable(program):
-        source = Source(program, settings)
+        source = Source(program, settings, policy)
         arrays = {name: as_array(x) for name, x in source.name_inputs(args, {}).items()}
         return source.trace(arrays), arrays
     if settings:
         raise TypeError("settings are for files: give a JAX function its constants as arguments")
-    return _trace_jax(program, args)
+    graph, arrays = _trace_jax(program, args)
+    return with_policy(graph, policy), arrays
 
 
 def _inputs(arrays: Mapping[str, Any]) -> Handle:
@@ -86,21 +92,21 @@ def _inputs(arrays: Mapping[str, Any]) -> Handle:
 
 def explain(program: Program, *args: Any, device: str | None = None, settings: Mapping[str, Any] | None = None,
             precision: str | None = None, math: str | None = None, compute: str | None = None,
-            fusion: str | None = None) -> Report:
+            fusion: str | None = None, policy: Path | None = None) -> Report:
     """The kernels of a file or of a JAX function, with their source lines, and why they are not fewer."""
     options = compile_options(precision, math, compute, fusion)
-    return _report(lib.xj_explain, _trace(program, args, settings)[0], open_device(device), c.byref(options))
+    return _report(lib.xj_explain, _trace(program, args, settings, policy)[0], open_device(device), c.byref(options))
 
 
 def bench(program: Program, *args: Any, device: str | None = None, settings: Mapping[str, Any] | None = None,
           precision: str | None = None, math: str | None = None, compute: str | None = None,
-          fusion: str | None = None, seconds: float = 0.5, kernels: bool = False) -> Report:
+          fusion: str | None = None, policy: Path | None = None, seconds: float = 0.5, kernels: bool = False) -> Report:
     """Times compiling, the first call and steady calls; with `kernels`, each kernel too.
 
     Inputs that are not given, or are given as jax.ShapeDtypeStruct, are random.
     """
     start = time.perf_counter()
-    graph, arrays = _trace(program, args, settings)
+    graph, arrays = _trace(program, args, settings, policy)
     trace_ms = (time.perf_counter() - start) * 1e3
     inputs = _inputs(arrays)
     options = BenchOptions(compile=c.pointer(compile_options(precision, math, compute, fusion)),
@@ -114,15 +120,19 @@ def _listed(choices: Choices) -> Sequence[str]:
 
 def compare(program: Program, *args: Any, device: Choices = (), settings: Mapping[str, Any] | None = None,
             precision: Choices = (), math: Choices = (), compute: Choices = (), fusion: Choices = (),
-            blame: bool = False, budget: float = 0, seconds: float = 0.1) -> Report:
+            policy: Path | None = None, rounding_seed: int = 0, judge: Choices = (), blame: bool = False,
+            budget: float = 0, seconds: float = 0.1) -> Report:
     """Time, and error against f64, for each combination of devices and policies.
 
-    `blame` ranks source lines by the error that they cause. `budget` searches for the fastest precisions that
+    `blame` ranks lines and sites by the error that they cause. `budget` searches for the fastest precisions that
     keep the relative error within it.
     """
-    graph, arrays = _trace(program, args, settings)
+    graph, arrays = _trace(program, args, settings, policy)
     inputs = _inputs(arrays)
-    options = CompareOptions(inputs=inputs.pointer, blame=blame, budget=budget, seconds=seconds)
+    judged = [name.encode() for name in _listed(judge)]
+    options = CompareOptions(inputs=inputs.pointer, blame=blame, budget=budget, seconds=seconds,
+                             judged=(c.c_char_p * len(judged))(*judged), judged_count=len(judged),
+                             rounding_seed=rounding_seed)
     for (name, kind), choices in zip(POLICIES.items(), (precision, math, compute, fusion)):
         numbers = [parse(kind, choice) for choice in _listed(choices)]
         setattr(options, f"{name}s", (c.c_int * len(numbers))(*numbers))
