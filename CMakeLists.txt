@@ -36,7 +36,15 @@ find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
-file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS base/*.c ir/*.c frontend/*.c codegen/*.c runtime/*.c lab/*.c)
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS ir/*.c frontend/*.c codegen/*.c jit/*.c lab/*.c)
+file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS base/*.c runtime/*.c)
+list(APPEND runtime_sources ${PROJECT_SOURCE_DIR}/ir/type.c ${PROJECT_SOURCE_DIR}/ir/ops.c ${PROJECT_SOURCE_DIR}/ir/evaluate.c)
+list(REMOVE_ITEM library_sources ${runtime_sources})
+add_library(xjit-runtime-objects OBJECT ${runtime_sources})
+target_include_directories(xjit-runtime-objects PUBLIC . include)
+target_include_directories(xjit-runtime-objects SYSTEM PUBLIC ${XXHASH_INCLUDE_DIR})
+set(system_libraries ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS} m)
+
 add_library(xjit-objects OBJECT ${library_sources})
 set_source_files_properties(lab/page.c PROPERTIES OBJECT_DEPENDS ${PROJECT_SOURCE_DIR}/lab/page.html)
 target_include_directories(xjit-objects PUBLIC . include)
@@ -45,8 +53,7 @@ target_include_directories(xjit-objects SYSTEM PUBLIC ${llvm_include_dir} ${XXHA
 # A shared library of xjit's code and LLVM. GPU, solver and MPI libraries are opened at run time.
 function(xjit_add_library name)
   add_library(${name} SHARED ${ARGN})
-  target_link_libraries(${name} PRIVATE xjit-objects ${llvm_libraries} ZLIB::ZLIB Threads::Threads
-                        ${CMAKE_DL_LIBS} m)
+  target_link_libraries(${name} PRIVATE xjit-objects xjit-runtime-objects ${llvm_libraries} ${system_libraries})
   target_link_options(${name} PRIVATE ${llvm_link_options}
                       LINKER:--as-needed,--build-id,-Bsymbolic,--exclude-libs=ALL,-z,nodelete)
 endfunction()
@@ -56,6 +63,10 @@ add_library(xjit::xjit ALIAS xjit)
 set_target_properties(xjit PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 target_include_directories(xjit INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_options(xjit PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+
+if(NOT SKBUILD)
+  include(cmake/runtime.cmake)
+endif()
 
 file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
 add_library(xjit-command-objects OBJECT ${command_sources})

@@ -12,7 +12,17 @@ enum { EXIT_USAGE = 2, EXIT_INTERRUPTED = 130 };
 /* ---- options.c ---- */
 
 /* A bit for each subcommand. */
-enum { RUN = 1, BENCH = 2, EXPLAIN = 4, COMPARE = 8, DUMP = 16, DEVICES = 32, DOCTOR = 64, CACHE = 128 };
+enum {
+    RUN = 1,
+    BENCH = 2,
+    EXPLAIN = 4,
+    COMPARE = 8,
+    DUMP = 16,
+    DEVICES = 32,
+    DOCTOR = 64,
+    CACHE = 128,
+    COMPILE = 256
+};
 
 enum { MAX_CHOICES = 16 };
 
@@ -23,8 +33,9 @@ typedef struct {
 
 /* Only `compare` may have more than one in each list of choices. The first is 0 if there are none. */
 typedef struct {
+    int command;
     const char *operand; /* the program's file, or what `cache` is to do */
-    Words inputs, settings, judged;
+    Words inputs, settings, judged, targets, baked, buckets;
     const char *devices[MAX_CHOICES];
     xj_precision precisions[MAX_CHOICES];
     xj_math maths[MAX_CHOICES];
@@ -86,7 +97,9 @@ void warn_of_changed_inputs(void);
 typedef struct {
     const Options *options;
     xj_inputs *inputs;
-    xj_graph *graph;
+    xj_policy *policy;
+    xj_graph *graph; /* NULL for `compile`, and for a saved program */
+    bool is_saved;
     double trace_ms;
 } Job;
 
@@ -119,6 +132,7 @@ xj_status present(const Job *job, xj_device *device, int command, xj_report *rep
 /* ---- The subcommands ---- */
 
 xj_status command_run(const Options *options);
+xj_status command_compile(const Options *options);
 xj_status command_bench(const Options *options);
 xj_status command_explain(const Options *options);
 xj_status command_compare(const Options *options);

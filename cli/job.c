@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -73,12 +74,12 @@ static double clock_ms(void) {
     return (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
 }
 
-static xj_status apply_policy(const char *path, xj_graph *graph) {
-    xj_policy *policy = NULL;
-    xj_status status = xj_policy_load(path, &policy) ?: xj_policy_apply(policy, graph);
-    if (!status && xj_policy_check(policy)) print_warning(xj_last_error(), NULL);
-    xj_policy_free(policy);
-    return status;
+static bool is_saved_program(const char *path) {
+    char start[sizeof XJ_SAVED_MAGIC] = "";
+    struct stat about;
+    FILE *file = !stat(path, &about) && S_ISREG(about.st_mode) ? fopen(path, "rbe") : NULL;
+    if (file) (void)!fread(start, 1, sizeof start - 1, file), fclose(file);
+    return has_suffix(path, ".xjit") || !strcmp(start, XJ_SAVED_MAGIC);
 }
 
 static xj_status trace(Job *job) {
@@ -98,10 +99,13 @@ static xj_status trace(Job *job) {
     if (options->policy) note_source(options->policy, false);
     check_destinations(options);
     double start = clock_ms();
-    status = xj_graph_load(path, &load, &job->graph);
+    job->is_saved = options->command == RUN && is_saved_program(path);
+    if (options->policy) status = xj_policy_load(options->policy, &job->policy);
+    if (!status && !job->is_saved && options->command != COMPILE)
+        status = xj_graph_load(path, &load, &job->graph);
     job->trace_ms = clock_ms() - start;
     free(path);
-    return status || !options->policy ? status : apply_policy(options->policy, job->graph);
+    return status || !job->graph || !job->policy ? status : xj_policy_apply(job->policy, job->graph);
 }
 
 xj_status open_device(const Options *options, const char *name, xj_device **device) {
@@ -125,6 +129,8 @@ static xj_status work_on(const Job *job, const char *name, xj_status (*work)(con
     bool may_fall_back = is_automatic_gpu(device);
     status = work(job, device);
     xj_device_close(device);
+    if (may_fall_back && job->is_saved && status == XJ_UNSUPPORTED)
+        return work_on(job, "cpu", work); /* it has no code for it */
     if (status != XJ_OUT_OF_MEMORY || !may_fall_back) return status;
 
     char message[1024];
@@ -137,13 +143,18 @@ xj_status do_job(const Options *options, bool on_device, xj_status (*work)(const
     Job job = {options};
     own_rank(); /* joins the other ranks before anything can fail, or they might wait for ever */
     xj_status status = trace(&job);
+    if (!status && job.graph && job.policy && xj_policy_check(job.policy))
+        print_warning(xj_last_error(), NULL);
     if (!status && on_device) {
         status = work_on(&job, options->devices[0], work);
     } else if (!status) {
         status = work(&job, NULL);
         if (status == XJ_INVALID_ARGUMENT) exit_usage("%s", xj_last_error()); /* an unknown --target */
     }
+    if (!status && !job.graph && job.policy && xj_policy_check(job.policy))
+        print_warning(xj_last_error(), NULL);
     if (!status) warn_of_changed_inputs();
+    xj_policy_free(job.policy);
     xj_graph_free(job.graph);
     xj_inputs_free(job.inputs);
     return status;

@@ -7,6 +7,7 @@
 
 static const Command commands[] = {
     {"run", "FILE", "compile and run a program, and print its outputs", RUN, command_run},
+    {"compile", "FILE", "save a compiled program, for `run` or libxjit-runtime", COMPILE, command_compile},
     {"bench", "FILE", "time compiling, the first call and steady calls", BENCH, command_bench},
     {"explain", "FILE", "list the kernels, and say why they are not fewer", EXPLAIN, command_explain},
     {"compare", "FILE", "measure time and error under several policies", COMPARE, command_compare},
@@ -20,7 +21,9 @@ static void print_commands(FILE *stream) {
     fprintf(stream, "usage: xjit COMMAND [FILE] [OPTIONS]\n\n");
     for (int i = 0; i < COUNT_OF(commands); i++)
         fprintf(stream, "  %-8s %-13s %s\n", commands[i].name, commands[i].operand, commands[i].summary);
-    fprintf(stream, "\nFILE is a .xir program or StableHLO. `xjit COMMAND --help` lists the options.\n");
+    fprintf(
+        stream,
+        "\nFILE is a .xir program, StableHLO or a saved program. `xjit COMMAND --help` lists the options.\n");
 }
 
 static const Command *find_command(const char *name) {

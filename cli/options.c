@@ -7,7 +7,7 @@
 #include <string.h>
 
 enum {
-    PROGRAMS = RUN | BENCH | EXPLAIN | COMPARE | DUMP,
+    PROGRAMS = RUN | BENCH | EXPLAIN | COMPARE | DUMP | COMPILE,
     RUNNERS = RUN | BENCH | COMPARE,
     MAX_THREADS = 1024
 };
@@ -18,8 +18,10 @@ enum {
     X(DEVICE,    "--device",  "-d", "NAME",      PROGRAMS, "auto (the default), cpu, cuda[:N] or interp")     \
     X(INPUT,     "--input",   "-i", "[NAME=]FILE", PROGRAMS, "a .npy, .npz or .safetensors file, or NAME=3.5") \
     X(RANDOM,    "--random-inputs", "", "[=SEED]", RUNNERS, "uniform values for inputs that are not given")   \
-    X(CAST,      "--cast-inputs", "", "",        RUNNERS,  "convert inputs even if their values change")      \
-    X(OUTPUT,    "--output",  "-o", "FILE",      RUN,      "save to .npz or .safetensors, or one to .npy")    \
+    X(CAST,      "--cast-inputs", "", "", RUNNERS | COMPILE, "convert inputs even if their values change")    \
+    X(OUTPUT,    "--output",  "-o", "FILE", RUN | COMPILE, "for outputs, .npz, .safetensors or .npy")         \
+    X(BAKE,      "--bake",      "", "INPUT",     COMPILE, "put an input, or a dict of them, in the file")     \
+    X(BUCKETS,   "--buckets",   "", "DIM=N,...", COMPILE, "pad a dimension up to one of these sizes")         \
     X(SET,       "--set",       "", "NAME=VALUE", PROGRAMS, "override a constant, or bind a free dimension")  \
     X(FUSION,    "--fusion",    "", "LEVEL",     PROGRAMS, "none, elementwise, reduce, full (the default) or forced") \
     X(PRECISION, "--precision", "", "POLICY",    PROGRAMS,                                                    \
@@ -39,10 +41,10 @@ enum {
     X(TRACE,     "--trace",     "", "FILE",      BENCH, "also write the kernels' times for Perfetto")         \
     X(SVG,       "--svg",       "", "FILE",      EXPLAIN | COMPARE, "also draw a picture")                    \
     X(STAGE,     "--stage",     "", "STAGE",     DUMP,     "graph (the default), optimized, plan, llvm, asm or ptx") \
-    X(TARGET,    "--target",    "", "NAME",      EXPLAIN | DUMP, "a machine that need not be here: sm_61, x86-64-v3, ...") \
+    X(TARGET,    "--target",    "", "NAME", EXPLAIN | DUMP | COMPILE, "a machine that need not be here: sm_61, x86-64-v3, ...") \
     X(THREADS,   "--threads",   "", "N",         PROGRAMS, "on the host; by default, all that are allowed")   \
     X(NO_CACHE,  "--no-cache",  "", "",          PROGRAMS, "neither read nor write compiled programs on disk") \
-    X(JSON,      "--json",      "", "",          ~DUMP,    "print one JSON object")                           \
+    X(JSON,      "--json",      "", "",          ~(DUMP | COMPILE), "print one JSON object")                  \
     X(HELP,      "--help",    "-h", "",          ~0,       "print this")
 // clang-format on
 
@@ -156,7 +158,13 @@ static void apply_flag(Options *options, const Command *command, FlagId id, char
         options->top = strcmp(value, "all") ? (int)whole_number(flag, value, 1, INT16_MAX) : -1;
         break;
     case FLAG_STAGE: check_usage(xj_stage_parse(value, &options->stage)); break;
-    case FLAG_TARGET: options->target = value; break;
+    case FLAG_TARGET:
+        options->target = value;
+        for (const char *name; command->bit == COMPILE && (name = strsep(&value, ","));)
+            options->targets.at[next_choice(&(Command){.bit = COMPARE}, &options->targets.count)] = name;
+        break;
+    case FLAG_BAKE: options->baked.at[options->baked.count++] = value; break;
+    case FLAG_BUCKETS: options->buckets.at[options->buckets.count++] = value; break;
     case FLAG_THREADS: options->threads = (int)whole_number(flag, value, 1, MAX_THREADS); break;
     case FLAG_NO_CACHE: options->no_cache = true; break;
     case FLAG_JSON: options->json = true; break;
@@ -191,11 +199,13 @@ static int parse_flag(Options *options, const Command *command, char **words) {
 }
 
 Options parse_options(const Command *command, int count, char **arguments) {
-    Options options = {.inputs = {allocate((size_t)count, sizeof(char *))},
-                       .settings = {allocate((size_t)count, sizeof(char *))},
-                       .judged = {allocate((size_t)count, sizeof(char *))},
-                       .binding = XJ_INIT(xj_inputs_options)};
-    options.binding.random = command->bit != RUN;
+    Options options = {command->bit, .binding = XJ_INIT(xj_inputs_options)};
+    Words *lists[] = {&options.inputs,  &options.settings, &options.judged,
+                      &options.targets, &options.baked,    &options.buckets};
+    size_t room = (size_t)count + MAX_CHOICES;
+    const char **words = allocate(COUNT_OF(lists) * room, sizeof *words);
+    for (int i = 0; i < COUNT_OF(lists); i++) lists[i]->at = words + i * room;
+    options.binding.random = command->bit != RUN && command->bit != COMPILE;
     bool flags_ended = false;
     for (int i = 1; i < count;) {
         const char *word = arguments[i];
@@ -212,17 +222,14 @@ Options parse_options(const Command *command, int count, char **arguments) {
     }
     if ((command->bit & PROGRAMS) && !options.operand)
         exit_usage("`xjit %s` needs a program: a .xir file, or StableHLO", command->name);
-    if (options.target && options.device_count) exit_usage("give --device or --target, not both");
+    if (options.target && options.device_count && command->bit != COMPILE)
+        exit_usage("give --device or --target, not both");
     if (options.saved_policy && options.budget == 0)
         exit_usage("--save-policy keeps what --budget finds: give a budget too");
     return options;
 }
 
-void free_options(Options *options) {
-    free(options->inputs.at);
-    free(options->settings.at);
-    free(options->judged.at);
-}
+void free_options(Options *options) { free((void *)options->inputs.at); }
 
 xj_compile_options compile_options(const Options *options) {
     return (xj_compile_options){.size = sizeof(xj_compile_options),

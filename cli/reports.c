@@ -18,7 +18,7 @@ static void check_destination(const char *flag, const char *given, bool is_repor
 }
 
 void check_destinations(const Options *options) {
-    check_destination("--output", options->output, false);
+    check_destination("--output", options->output, options->command == COMPILE);
     check_destination("--svg", options->svg, true);
     check_destination("--html", options->html, true);
     check_destination("--trace", options->trace, true);

@@ -13,11 +13,13 @@ function(add_programs folder destination library)
 endfunction()
 
 add_programs(examples examples xjit)
+add_programs(examples/embed examples xjit-runtime)
 add_programs(bench bench xjit)
+add_programs(bench/runtime bench xjit-runtime-static)
 
 if(XJIT_SANITIZE MATCHES fuzzer)
   add_programs(tests/fuzz fuzz "xjit;-fsanitize=fuzzer")
-  add_custom_target(fuzzers DEPENDS fuzz-array_file fuzz-bytecode fuzz-call fuzz-stablehlo fuzz-xir)
+  add_custom_target(fuzzers DEPENDS fuzz-array_file fuzz-bytecode fuzz-call fuzz-policy fuzz-saved fuzz-stablehlo fuzz-xir)
 endif()
 
 find_library(CMOCKA_LIBRARY cmocka)

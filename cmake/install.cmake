@@ -8,15 +8,17 @@ file(RELATIVE_PATH pkgconfig_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig $
 set_target_properties(xjit-command PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib})
 
 install(TARGETS xjit-command)
-install(TARGETS xjit EXPORT xjit INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS xjit xjit-runtime xjit-runtime-static EXPORT xjit INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/ TYPE INCLUDE)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/xjit)
 install(EXPORT xjit FILE xjit-config.cmake NAMESPACE xjit:: DESTINATION ${package_folder})
 write_basic_package_version_file(xjit-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/xjit-config-version.cmake DESTINATION ${package_folder})
-configure_file(packaging/xjit.pc.in xjit.pc @ONLY)
-install(FILES ${PROJECT_BINARY_DIR}/xjit.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+foreach(library xjit xjit-runtime)
+  configure_file(packaging/xjit.pc.in ${library}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${library}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endforeach()
 
 install(FILES packaging/xjit.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES packaging/completion.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME xjit)

@@ -18,7 +18,7 @@ if(XJIT_SHARED_LLVM)
   ask_llvm(llvm_libraries --link-shared --libfiles)
   set(llvm_link_options "")
 else()
-  ask_llvm(llvm_libraries --link-static --libfiles x86codegen nvptxcodegen orcjit passes irreader)
+  ask_llvm(llvm_libraries --link-static --libfiles x86codegen nvptxcodegen passes irreader bitwriter)
   # With the C++ runtime inside, and relocations packed, the loader has little to do at start-up.
   list(APPEND llvm_libraries -l:libstdc++.a zstd)
   set(llvm_link_options -static-libgcc LINKER:--gc-sections)

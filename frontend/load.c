@@ -142,7 +142,7 @@ static _Noreturn void report(const Load *load, xj_status status) {
     const char *scope = scope_path(load->scratch, &load->builder->traced, load->builder->ir->at.scope, true);
     if (*scope) text_printf(&text, "\n  in the scope %s", scope);
     for (int i = load->depth; load->origins && i >= 0; i--) {
-        const Origin *origin = &load->origins[i == load->depth ? load->at.line : load->trail[i].line];
+        const Provenance *origin = &load->origins[i == load->depth ? load->at.line : load->trail[i].line];
         if (origin->file) fail(status, "%s\n  traced at %s:%d", text.at, origin->file, origin->at.line);
     }
     for (int i = load->depth - 1; i >= 0; i--) {
@@ -199,6 +199,10 @@ static void set_source(Load *load, const char *name, const char *text, size_t le
     check_length(name, length);
     if (begins_with(text, length, "\xFF\xFE") || begins_with(text, length, "\xFE\xFF"))
         fail(XJ_INVALID_PROGRAM, "%s is UTF-16; save it as UTF-8", name);
+    if (begins_with(text, length, XJ_SAVED_MAGIC))
+        fail(XJ_INVALID_PROGRAM,
+             "%s is a saved program, which can only be run (in C, with xj_program_open): give its source",
+             name);
     if (is_bytecode(text, length)) {
         load->bytecode = (Text){.at = (char *)text, .length = length};
         length = 0;

@@ -15,14 +15,14 @@ typedef struct {
     Location at;
     const char *quote;
     int listed; /* its line in the graph's listing, or 0 */
-} Origin;
+} Provenance;
 
 typedef struct {
     GraphBuilder *builder;
     Arena *scratch; /* lasts until the graph is built */
     Source source;
-    Text bytecode;         /* if that is what the source was printed from */
-    const Origin *origins; /* one for each line, if it has locations */
+    Text bytecode;             /* if that is what the source was printed from */
+    const Provenance *origins; /* one for each line, if it has locations */
     xj_load_options options;
     const char *stack_floor; /* recursion must stop above this */
 
@@ -77,6 +77,13 @@ bool is_bytecode(const char *start, size_t length);
 
 /* Makes the source's text from the bytecode. */
 void bytecode_print(Load *load);
+
+/* The axes of main's parameters that are annotated with a dimension, as "ids[1] mask[1] ". */
+const char *xir_declared_axes(Arena *arena, const char *text, size_t length, const xj_load_options *options,
+                              const char *dimension);
+
+/* A loose offer from this archive is no member of a dict. */
+#define NO_ARCHIVE "<none>"
 
 /* Evaluates what stands between the brackets of a .xir call, such as "1, axis=-1". */
 Arguments xir_arguments(GraphBuilder *b, const char *text);

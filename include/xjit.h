@@ -682,7 +682,7 @@ xj_status xj_device_wait(xj_device *device);
  * unspecified. Later runs are not affected. Safe in a signal handler. */
 void xj_device_interrupt(xj_device *device);
 
-/* -- Arrays: dense and row-major -- */
+/* -- Arrays: dense and row-major, unless they wrap strided memory -- */
 
 /* An array of zeros. */
 xj_status xj_array_new(xj_device *device, xj_dtype dtype, xj_shape shape, xj_array **array);
@@ -696,6 +696,10 @@ typedef struct xj_wrap_options {
     bool read_only;              /* refuse to write to it */
     void (*release)(void *user); /* called when the array no longer needs the memory; not on failure */
     void *user;
+
+    /* In elements, one for each axis; NULL for dense. xj_run copies a strided array, and a function that is
+     * compiled for its calls reads it in place where it can. */
+    const int64_t *strides;
 } xj_wrap_options;
 
 /* An array over the caller's memory on that device, which must be aligned to its element and outlast the
@@ -726,7 +730,7 @@ struct DLManagedTensorVersioned;
 xj_status xj_array_to_dlpack(xj_array *array, struct DLManagedTensorVersioned **tensor);
 xj_status xj_array_to_dlpack_unversioned(xj_array *array, struct DLManagedTensor **tensor);
 
-/* Wraps a dense, row-major tensor that is on `device`. On success the array owns the tensor. */
+/* Wraps a tensor that is on `device`. On success the array owns the tensor. */
 xj_status xj_array_from_dlpack(xj_device *device, struct DLManagedTensorVersioned *tensor, xj_array **array);
 xj_status xj_array_from_dlpack_unversioned(xj_device *device, struct DLManagedTensor *tensor,
                                            xj_array **array);
@@ -751,6 +755,10 @@ int xj_program_output_count(const xj_program *program);
 const char *xj_program_output_name(const xj_program *program, int index);
 xj_dtype xj_program_output_dtype(const xj_program *program, int index);
 xj_shape xj_program_output_shape(const xj_program *program, int index);
+
+/* The place of the port of that name, or -1. */
+int xj_program_input_index(const xj_program *program, const char *name);
+int xj_program_output_index(const xj_program *program, const char *name);
 
 /* Allocates each output that is NULL, and writes into each that is not. An output may be an input too: an
  * update in place. It may return before a GPU has finished; reading an array waits. Many threads may run one
@@ -861,6 +869,107 @@ xj_status xj_inputs_offer(const xj_inputs *inputs, xj_load_options *options);
 /* Makes an array on the program's device for each of its `count` inputs; the caller frees them. With NULL for
  * the set, all are random. */
 xj_status xj_inputs_bind(const xj_inputs *inputs, const xj_program *program, xj_array **arrays, int count);
+
+/* ---- Callables: functions of arrays of any shape ---- */
+
+/* It compiles once for each set of shapes and types, and keeps the latest. Many threads may call it at once.
+ */
+typedef struct xj_callable xj_callable;
+typedef struct xj_policy xj_policy;
+
+/* Pads a dimension with zeros, up to the least size that holds it, and trims it from the outputs. That can
+ * change a result, so a program that has a scalar input named true_DIMENSION is told the size before padding.
+ */
+typedef struct xj_buckets {
+    const char *dimension;
+    const int64_t *sizes;
+    int count;
+    const char *axes; /* such as "ids[1], mask[1]"; by default, those that main's annotations give the name */
+} xj_buckets;
+
+/* `inputs` and `policy` must outlast the callable. */
+typedef struct xj_callable_options {
+    size_t size;
+    const xj_inputs *inputs;     /* what all calls share, such as weights; each goes to the device once */
+    const xj_load_options *load; /* but for its offers */
+    const xj_compile_options *compile;
+    xj_policy *policy;
+    const xj_buckets *buckets;
+    int bucket_count;
+    int max_programs; /* that it keeps; by default 32 */
+} xj_callable_options;
+
+/* From a .xir or StableHLO file, or such text. The device may be NULL, for a callable that is only saved. */
+xj_status xj_callable_load(const char *path, xj_device *device, const xj_callable_options *options,
+                           xj_callable **callable);
+xj_status xj_callable_load_text(const char *text, size_t length, xj_device *device,
+                                const xj_callable_options *options, xj_callable **callable);
+
+/* Declares the inputs that it wants of `offers`, which are a call's arrays and then the shared ones, and
+ * builds the outputs. Several threads may call it at once, each with a graph of its own. */
+typedef void (*xj_builder)(xj_graph *graph, const xj_offer *offers, int count, void *user);
+
+xj_status xj_callable_build(xj_builder build, void *user, xj_device *device,
+                            const xj_callable_options *options, xj_callable **callable);
+
+/* As xj_run, but arrays go by name. With NULL for their names, the outputs are all of them, in order. */
+xj_status xj_callable_call(xj_callable *callable, const char *const *input_names, xj_array *const *inputs,
+                           int input_count, const char *const *output_names, xj_array **outputs,
+                           int output_count);
+
+typedef struct xj_callable_info {
+    size_t size;
+    int64_t compiles; /* so far; for a saved program, loads */
+    int programs;     /* that it has now */
+    int output_count; /* known once one has been compiled, or if it was saved */
+} xj_callable_info;
+
+xj_status xj_callable_get_info(xj_callable *callable, xj_callable_info *info);
+
+/* NULL past the last that is known. */
+const char *xj_callable_output_name(xj_callable *callable, int index);
+
+/* No thread may be calling it. Takes NULL. */
+void xj_callable_free(xj_callable *callable);
+
+/* ---- Saved programs ----
+ *
+ * libxjit-runtime opens and runs them, with no compiler. They hold machine code: open only what you trust. */
+
+#define XJ_SAVED_MAGIC "\x89XJIT\r\n\x1a" /* how each begins */
+
+typedef struct xj_save_options {
+    size_t size;
+    const xj_compile_options *compile; /* by default, the callable's */
+
+    /* It is compiled for each of these, named as for xj_dump_for_target, and for the device. With neither,
+     * for the callable's device, or this machine's CPU. */
+    const char *const *targets;
+    int target_count;
+    xj_device *device;
+
+    /* In place of the callable's: what tells the shapes that its source leaves open, and what is baked in. */
+    const xj_inputs *inputs;
+    const char *const *baked; /* inputs, or `dict` parameters, that go in the file and are inputs no more */
+    int baked_count;
+} xj_save_options;
+
+/* A callable is compiled for each of its buckets. A file is replaced only by a complete one. */
+xj_status xj_graph_save(const xj_graph *graph, const xj_save_options *options, const char *path);
+xj_status xj_callable_save(const xj_callable *callable, const xj_save_options *options, const char *path);
+
+/* A file is mapped, as by xj_file_open, and memory is copied. Of the load options, the name and the bindings
+ * count. */
+xj_status xj_program_open(const char *path, xj_device *device, const xj_load_options *options,
+                          xj_program **program);
+xj_status xj_program_open_memory(const void *data, size_t bytes, xj_device *device,
+                                 const xj_load_options *options, xj_program **program);
+
+/* The same as a callable, which a program with buckets must be. */
+xj_status xj_callable_open(const char *path, xj_device *device, const xj_callable_options *options,
+                           xj_callable **callable);
+xj_status xj_callable_open_memory(const void *data, size_t bytes, xj_device *device,
+                                  const xj_callable_options *options, xj_callable **callable);
 
 /* ---- The lab: reports on speed, fusion and precision ---- */
 
@@ -997,9 +1106,7 @@ xj_status xj_compare(xj_graph *graph, xj_device *const *devices, int device_coun
 
 /* -- Policy files -- */
 
-/* Rules that give policies to the parts of a program that they match. */
-typedef struct xj_policy xj_policy;
-
+/* Reads rules that give policies to the parts of a program that they match. */
 xj_status xj_policy_load(const char *path, xj_policy **policy);
 
 /* Fills in what a finished graph leaves open. Several threads may use one policy. */

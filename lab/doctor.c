@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "ir/linalg.h"
+#include "jit/cache.h"
 #include "lab/trial.h"
-#include "runtime/cache.h"
 #include "runtime/calls.h"
 #include "runtime/cuda/driver.h"
 

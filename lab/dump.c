@@ -4,7 +4,7 @@
 #include "base/stack.h"
 #include "codegen/pipeline/pipeline.h"
 #include "ir/traced.h"
-#include "runtime/program.h"
+#include "jit/compile.h"
 
 static bool starts_with(const char *text, const char *prefix) {
     return strncmp(text, prefix, strlen(prefix)) == 0;

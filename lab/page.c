@@ -40,7 +40,7 @@ xj_status xj_report_save_page(const xj_graph *graph, xj_report *const *reports, 
         for (const char *c = data.at; *c; c++)
             text_append(&page, *c == '<' ? "\\u003c" : c, *c == '<' ? 6 : 1);
         text_printf(&page, "%s", hole + 2);
-        save_text(arena, path, page.at);
+        save_file(arena, path, page.at, page.length);
     }
     return status;
 }

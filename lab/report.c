@@ -58,7 +58,7 @@ xj_status xj_report_save(const xj_report *report, xj_format format, const char *
                  format == XJ_FORMAT_SVG     ? "picture: those of explain and compare do"
                  : format == XJ_FORMAT_TRACE ? "trace: that of bench does, with kernels"
                                              : "policy: that of compare does, with a budget that is met");
-        save_text(arena, path, text);
+        save_file(arena, path, text, strlen(text));
     }
     return status;
 }

@@ -115,7 +115,7 @@ bool policy_is_emulated(const Target *target, Policy policy) {
     if (is_coded(precision) || is_coded(policy.compute) || format_of_precision(precision).block) return true;
     if (is_f8(format_of_precision(precision).stored)) return !has_tensor_cores || !target->sm_90a;
     if (has_tensor_cores) return false;
-    bool is_native = precision == XJ_PRECISION_INT8 ? !target->gpu && *target->level
+    bool is_native = precision == XJ_PRECISION_INT8 ? !target->gpu && target->level
                                                     : precision == XJ_PRECISION_BF16 && target->bf16_pairs;
     return (rounds_operands(precision) && !is_native) ||
            (is_half(policy.compute) && !(policy.compute == XJ_BF16 && target->bf16_pairs));

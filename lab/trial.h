@@ -1,8 +1,8 @@
 /* A compiled graph with its arrays, to be run and timed. Errors are reported through `fail`. */
 #pragma once
 
+#include "jit/compile.h"
 #include "lab/report.h"
-#include "runtime/program.h"
 
 /* Its program and outputs last as long as its arena. */
 typedef struct {

@@ -1,4 +1,5 @@
 /* Arrays: making, wrapping, reading, writing and freeing them. */
+#include <math.h>
 #include <stdlib.h>
 
 #include "runtime/device.h"
@@ -82,6 +83,22 @@ static xj_status check_memory(xj_device *device, DType dtype, const void *data) 
     return status;
 }
 
+/* An array that would repeat its elements cannot be written. */
+static xj_status set_strides(xj_array *array, const int64_t *strides) {
+    const Shape *shape = &array->type.shape;
+    array->strides = shape_strides(shape);
+    for (int i = 0; strides && array->bytes && i < shape->rank; i++) {
+        if (shape->dims[i] == 1) continue;
+        if (fabs((double)strides[i]) * (double)shape->dims[i] > 0x1p47)
+            return set_error(XJ_INVALID_ARGUMENT, "a stride of %ld elements reaches past any memory",
+                             strides[i]);
+        array->strided |= strides[i] != array->strides.dims[i];
+        array->strides.dims[i] = strides[i];
+        array->wrap.read_only |= !strides[i];
+    }
+    return XJ_OK;
+}
+
 xj_status xj_array_wrap(xj_device *device, xj_dtype dtype, xj_shape shape, void *data,
                         const xj_wrap_options *given, xj_array **array) {
     if (array) *array = NULL;
@@ -95,8 +112,12 @@ xj_status xj_array_wrap(xj_device *device, xj_dtype dtype, xj_shape shape, void 
     (*array)->data = data;
     (*array)->wrapped = true;
     (*array)->wrap = options;
-    array_publish(*array);
-    return XJ_OK;
+    status = set_strides(*array, options.strides);
+    if (status)
+        free(*array), *array = NULL;
+    else
+        array_publish(*array);
+    return status;
 }
 
 void xj_array_free(xj_array *array) {
@@ -114,27 +135,36 @@ void xj_array_free(xj_array *array) {
     xj_device_close(device);
 }
 
-static xj_status transfer(const xj_array *array, void *to, const void *from, size_t bytes,
-                          Direction direction) {
+static xj_status transfer(const xj_array *array, void *host, size_t bytes, Direction direction) {
     if (bytes != (size_t)array->bytes)
         return set_error(XJ_INVALID_ARGUMENT, "an array of %s takes %zu bytes, but %zu were given",
                          type_text(array->type.dtype, &array->type.shape).at, (size_t)array->bytes, bytes);
+    if (array->strided) {
+        xj_array *dense = NULL;
+        xj_status status =
+            array_dense_like(array, direction == TO_HOST, &dense) ?: transfer(dense, host, bytes, direction);
+        if (!status && direction == TO_DEVICE)
+            status = copy_view(array->device, view_of(array), view_of(dense), array->type);
+        xj_array_free(dense);
+        return status;
+    }
     xj_status status = device_enter(array->device);
     if (status) return status;
-    status = queue_copy(device_queue(array->device), to, from, array->bytes, direction);
+    status = queue_copy(device_queue(array->device), direction == TO_HOST ? host : array->data,
+                        direction == TO_HOST ? array->data : host, array->bytes, direction);
     device_leave(array->device);
     return status;
 }
 
 xj_status xj_array_to_host(const xj_array *array, void *data, size_t bytes) {
     if (!array || (!data && bytes)) return NULL_ARGUMENT("the array or the data");
-    return transfer(array, data, array->data, bytes, TO_HOST);
+    return transfer(array, data, bytes, TO_HOST);
 }
 
 xj_status xj_array_write(xj_array *array, const void *data, size_t bytes) {
     if (!array || (!data && bytes)) return NULL_ARGUMENT("the array or the data");
     if (array->wrap.read_only) return set_error(XJ_INVALID_ARGUMENT, "cannot write to a read-only array");
-    return transfer(array, array->data, data, bytes, TO_DEVICE);
+    return transfer(array, (void *)data, bytes, TO_DEVICE);
 }
 
 xj_dtype xj_array_dtype(const xj_array *array) { return array ? array->type.dtype : XJ_DTYPE_DEFAULT; }

@@ -1,7 +1,8 @@
 /* What a kind of device must do. The executor does not know which one it drives. */
 #pragma once
 
-#include "codegen/plan/plan.h"
+#include "runtime/plan.h"
+#include "runtime/target.h"
 
 /* Where work is ordered: on a device, in one of its streams. */
 typedef struct {
@@ -77,9 +78,6 @@ typedef struct Backend {
 
     /* ? Replaces module_compile's code by what `load` takes. Threads do so at once. */
     xj_status (*link)(xj_device *device, Arena *arena, PlanKernel *kernel);
-
-    /* ? What a spare thread can do while kernels compile. It may set `code`, for `load` to go on with. */
-    void (*prepare)(xj_device *device, void **code);
 
     /* Sets a handle for each of the plan's kernels, and `code` for `unload`, even if it fails. */
     xj_status (*load)(xj_device *device, const Plan *plan, void **kernels, void **code);

@@ -134,6 +134,7 @@ void xj_device_close(xj_device *device) {
     if (!device) return;
     device_rest_if_idle(device);
     if (--device->references) return;
+    if (device->copier_code) device->backend->unload(device, device->copier_code);
     if (device->backend->close) device->backend->close(device);
     pool_free(device->pool);
     free(device);

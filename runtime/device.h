@@ -26,7 +26,8 @@ struct xj_device {
     void *stream;         /* all work is ordered on it, so freed memory may be reused at once */
     void *state;          /* the back end's */
     Pool *pool;
-    atomic_int references; /* the handle, and each array and program; xj_device_close drops one */
+    void *copier, *copier_code; /* a GPU's kernel for strided copies, once one is needed */
+    atomic_int references;      /* the handle, and each array and program; xj_device_close drops one */
     atomic_uint interrupts;
     atomic_bool warned_of_staging, warned_of_cache;
 
@@ -43,9 +44,39 @@ struct xj_array {
     int64_t bytes;
     Type type;
     atomic_int references;
-    bool wrapped;
+    bool wrapped, strided;
     xj_wrap_options wrap;
+    Shape strides; /* if it is strided */
 };
+
+/* Takes a reference, for xj_array_free to drop. Takes NULL. */
+static inline xj_array *array_hold(xj_array *array) {
+    if (array) array->references++;
+    return array;
+}
+
+/* ---- strided.c. Strides are in elements. ---- */
+
+typedef struct {
+    char *data;
+    Shape strides;
+} View;
+
+View view_of(const xj_array *array);
+xj_status copy_view(xj_device *device, View to, View from, Type type);
+
+/* A dense array of the same type, perhaps `filled` with the same elements. The caller frees it even on
+ * failure. */
+xj_status array_dense_like(const xj_array *array, bool filled, xj_array **dense);
+
+/* The elements from a view's lowest to its highest. */
+typedef struct {
+    int64_t first, count;
+} Footprint;
+
+Footprint footprint_of(const Shape *shape, const Shape *strides);
+
+/* ---- The rest ---- */
 
 static inline Queue device_queue(xj_device *device) { return (Queue){device, device->stream}; }
 

@@ -30,7 +30,7 @@ static xj_status export_array(xj_array *array, Export **result) {
     array->references++;
     export->array = array;
     export->shape = array->type.shape;
-    export->strides = shape_strides(&export->shape);
+    export->strides = view_of(array).strides;
 
     bool on_host = array->device->backend->host_memory;
     DlpackTensor tensor = {.data = array->data,
@@ -96,23 +96,14 @@ static xj_status read_type(const DlpackTensor *tensor, Type *type) {
     return type_check(type->dtype, &type->shape);
 }
 
-static xj_status check_strides(const DlpackTensor *tensor, const Shape *shape) {
-    Shape dense = shape_strides(shape);
-    for (int i = 0; tensor->strides && shape_size(shape) && i < shape->rank; i++)
-        if (shape->dims[i] > 1 && tensor->strides[i] != dense.dims[i])
-            return set_error(XJ_UNSUPPORTED,
-                             "the tensor is not dense and row-major: make it contiguous first");
-    return XJ_OK;
-}
-
 static xj_status import_tensor(xj_device *device, const DlpackTensor *tensor, xj_wrap_options options,
                                xj_array **array) {
     Type type;
     xj_status status = check_place(device, tensor);
     if (!status) status = read_type(tensor, &type);
-    if (!status) status = check_strides(tensor, &type.shape);
     if (status) return status;
     options.size = sizeof options;
+    options.strides = tensor->strides;
     void *data = tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL;
     return xj_array_wrap(device, type.dtype, type.shape, data, &options, array);
 }

@@ -220,7 +220,7 @@ xj_status execute(const xj_program *program, Frame *frame, Binding *binding, uns
     Run run = {program, frame, binding, interrupts, times};
     frame->interrupts_at_start = interrupts;
     if (!program->graph) return run_steps(&run, 0, program->plan->steps.count);
-    return interpret(program->graph, (const void *const *)binding->ports,
-                     binding->ports + program->plan->inputs.count,
-                     &(Outside){call_from_interpreter, is_interrupted, &run});
+    return program->interpret(program->graph, (const void *const *)binding->ports,
+                              binding->ports + program->plan->inputs.count,
+                              &(Outside){call_from_interpreter, is_interrupted, &run});
 }

@@ -184,6 +184,7 @@ static void *address_of(const xj_program *program, const Frame *frame, const Bin
     switch (buffer.home) {
     case HOME_SCRATCH: return (char *)frame->scratch.memory + buffer.at;
     case HOME_CONSTANT: return (char *)program->constants.memory + buffer.at;
+    case HOME_WEIGHTS: return (char *)program->weights + buffer.at;
     case HOME_COUNTERS: return (char *)frame->counters.memory + buffer.at;
     case HOME_INTERRUPTS: return frame->interrupts[buffer.at];
     case HOME_INPUT: return binding->ports[buffer.at];

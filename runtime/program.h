@@ -1,4 +1,4 @@
-/* A program from inside: compiling an internal graph, and what the lab measures. */
+/* A program from inside: loading a plan, and what the lab measures. */
 #pragma once
 
 #include "runtime/device.h"
@@ -24,7 +24,9 @@ struct xj_program {
     Arena *arena;
     xj_device *device;
     const Plan *plan;
-    const Graph *graph; /* for the interpreter */
+    const Graph *graph; /* for the interpreter, which only the whole library has */
+    __typeof__(interpret) *interpret;
+    void *weights; /* of HOME_WEIGHTS, which outlast it */
     CompileTimes times;
     void **kernels, *code;
     Allocation constants;
@@ -33,14 +35,25 @@ struct xj_program {
     struct Frame *idle; /* under runtime_lock */
 };
 
-xj_status program_compile(const Graph *g, xj_device *device, const xj_compile_options *options,
-                          xj_program **program);
+/* A program with an arena and nothing else, for xj_program_free even if loading fails. */
+xj_status program_new(xj_device *device, xj_program **program);
+
+/* Code and constants go to the device, and the plan forgets them. It must outlast the program. */
+void program_load(xj_program *program, Plan *plan);
+
+/* Shares the kernels among at most so many of the device's threads. Each has an arena under `arena`. */
+typedef xj_status (*KernelWork)(void *context, Arena *arena, PlanKernel *kernel, int index);
+void for_each_kernel(Arena *arena, xj_device *device, Plan *plan, int threads, KernelWork work,
+                     void *context);
+xj_status link_kernel(void *device, Arena *arena, PlanKernel *kernel, int index);
+
+/* Whether an array may be given to a program on this device; `role` is "input" or "output". */
+xj_status array_check_device(const xj_array *array, const xj_device *device, const char *role,
+                             const char *name);
+xj_status array_check_output(const xj_array *array, const xj_device *device, const PlanPort *port);
 
 /* As plan_unpack gives it; for cuts and nodes, call plan_make. The interpreter's has only ports. */
 const Plan *program_plan(const xj_program *program);
-
-/* Copies a caller's options, which may be NULL or of another version's size, and checks their values. */
-xj_status compile_options_read(const xj_compile_options *given, xj_compile_options *options);
 
 typedef struct {
     double ms;

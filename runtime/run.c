@@ -1,4 +1,5 @@
 /* One run of a program: checks the caller's arrays, makes the missing outputs, and executes the plan. */
+#include "runtime/files/host.h"
 #include "runtime/frame.h"
 
 typedef struct {
@@ -14,18 +15,30 @@ static bool has_type(const xj_array *array, const Type *type) {
     return array->type.dtype == type->dtype && shape_equal(&array->type.shape, &type->shape);
 }
 
+xj_status array_check_device(const xj_array *array, const xj_device *device, const char *role,
+                             const char *name) {
+    if (!array) return set_error(XJ_INVALID_ARGUMENT, "the array for %s '%s' is NULL", role, name);
+    if (array->device == device || (device->backend->host_memory && array->device->backend->host_memory))
+        return XJ_OK;
+    return set_error(XJ_INVALID_ARGUMENT,
+                     "the array for %s '%s' belongs to another device (%s) than the program (%s): make both "
+                     "with the same xj_device",
+                     role, name, array->device->info.name, device->info.name);
+}
+
 static xj_status check_array(const xj_device *device, const xj_array *array, const PlanPort *port,
                              const char *role) {
-    if (!array) return set_error(XJ_INVALID_ARGUMENT, "the array for %s '%s' is NULL", role, port->name);
-    if (array->device != device && !(device->backend->host_memory && array->device->backend->host_memory))
-        return set_error(XJ_INVALID_ARGUMENT,
-                         "the array for %s '%s' belongs to another device (%s) than the program (%s): "
-                         "make both with the same xj_device",
-                         role, port->name, array->device->info.name, device->info.name);
-    if (has_type(array, &port->type)) return XJ_OK;
+    xj_status status = array_check_device(array, device, role, port->name);
+    if (status || has_type(array, &port->type)) return status;
     return set_error(XJ_INVALID_ARGUMENT, "%s '%s' is %s, but its array is %s", role, port->name,
                      type_text(port->type.dtype, &port->type.shape).at,
                      type_text(array->type.dtype, &array->type.shape).at);
+}
+
+xj_status array_check_output(const xj_array *array, const xj_device *device, const PlanPort *port) {
+    if (array->wrap.read_only)
+        return set_error(XJ_INVALID_ARGUMENT, "the array for output '%s' is read-only", port->name);
+    return check_array(device, array, port, "output");
 }
 
 static xj_status check_arrays(const RunArgs *request) {
@@ -34,13 +47,9 @@ static xj_status check_arrays(const RunArgs *request) {
     xj_status status = XJ_OK;
     for (int i = 0; i < plan->inputs.count && !status; i++)
         status = check_array(program->device, request->inputs[i], &plan->inputs.at[i], "input");
-    for (int i = 0; i < plan->outputs.count && !status; i++) {
-        const xj_array *array = request->outputs[i];
-        if (array && array->wrap.read_only)
-            return set_error(XJ_INVALID_ARGUMENT, "the array for output '%s' is read-only",
-                             plan->outputs.at[i].name);
-        if (array) status = check_array(program->device, array, &plan->outputs.at[i], "output");
-    }
+    for (int i = 0; i < plan->outputs.count && !status; i++)
+        if (request->outputs[i])
+            status = array_check_output(request->outputs[i], program->device, &plan->outputs.at[i]);
     return status;
 }
 
@@ -106,6 +115,47 @@ static xj_status run_in_frame(const RunArgs *request) {
     return status;
 }
 
+/* Kernels take dense arrays, so a strided one goes through a copy. */
+static void run_through_copies(Arena *arena, RunArgs request) {
+    const Plan *plan = request.program->plan;
+    xj_device *device = request.program->device;
+    xj_array **inputs = array_slots(arena, plan->inputs.count),
+             **outputs = array_slots(arena, plan->outputs.count);
+    void *stream = request.options.stream;
+    if (stream) fail_unless_ok(device->backend->order((Queue){device, stream}, device->stream));
+    for (int i = 0; i < plan->inputs.count; i++)
+        if (request.inputs[i]->strided)
+            fail_unless_ok(array_dense_like(request.inputs[i], true, &inputs[i]));
+        else
+            inputs[i] = array_hold(request.inputs[i]);
+    for (int i = 0; i < plan->outputs.count; i++)
+        if (!request.outputs[i] || !request.outputs[i]->strided) outputs[i] = array_hold(request.outputs[i]);
+    fail_unless_ok(run_in_frame(
+        &(RunArgs){request.program, inputs, outputs, request.interrupts, .times = request.times}));
+    for (int i = 0; i < plan->outputs.count; i++)
+        if (request.outputs[i] && request.outputs[i]->strided)
+            fail_unless_ok(
+                copy_view(device, view_of(request.outputs[i]), view_of(outputs[i]), outputs[i]->type));
+    if (stream) fail_unless_ok(device->backend->order(device_queue(device), stream));
+    if (request.options.wait) fail_unless_ok(queue_wait(device_queue(device)));
+    for (int i = 0; i < plan->outputs.count; i++)
+        request.outputs[i] = request.outputs[i] ?: array_hold(outputs[i]);
+}
+
+static xj_status run_any(const RunArgs *request) {
+    const Plan *plan = request->program->plan;
+    bool strided = false;
+    for (int i = 0; i < plan->inputs.count; i++) strided |= request->inputs[i]->strided;
+    for (int i = 0; i < plan->outputs.count; i++)
+        strided |= request->outputs[i] && request->outputs[i]->strided;
+    if (!strided) return run_in_frame(request);
+    xj_status status;
+    TRY_IN_ARENA(status, arena) {
+        run_through_copies(arena, *request);
+    }
+    return status;
+}
+
 static xj_status run_request(RunArgs *request) {
     xj_device *device = request->program->device;
     request->interrupts = device->interrupts;
@@ -113,7 +163,7 @@ static xj_status run_request(RunArgs *request) {
     if (!status) status = device_enter(device);
     if (status) return status;
     FloatMode callers = float_mode_set(STANDARD_FLOAT_MODE);
-    status = run_in_frame(request);
+    status = run_any(request);
     float_mode_set(callers);
     device_leave(device);
     return status;

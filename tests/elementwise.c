@@ -2,8 +2,9 @@
  * the interpreter. */
 #include "codegen/math/elementwise.h"
 #include "codegen/llvm/gpu.h"
+#include "codegen/llvm/module.h"
 #include "ir/build.h"
-#include "runtime/program.h"
+#include "jit/compile.h"
 #include "tests/harness/programs.h"
 
 #include <math.h>

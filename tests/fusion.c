@@ -1,7 +1,7 @@
 /* What shares a kernel, and why the rest does not. */
 #include "codegen/pipeline/pipeline.h"
-#include "codegen/plan/plan.h"
 #include "ir/traced.h"
+#include "runtime/plan.h"
 #include "tests/harness/programs.h"
 
 #include <string.h>

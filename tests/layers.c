@@ -14,9 +14,10 @@ TEST(a_folder_includes_only_those_beneath_it) {
                   {"base", "base"},
                   {"ir", "base|ir"},
                   {"frontend", "base|ir|frontend"},
-                  {"codegen", "base|ir|codegen"},
-                  {"runtime", "base|ir|codegen|runtime"},
-                  {"lab", "base|ir|codegen|runtime|lab"},
+                  {"runtime", "base|ir|runtime"},
+                  {"codegen", "base|ir|runtime|codegen"},
+                  {"jit", "base|ir|frontend|runtime|codegen|jit"},
+                  {"lab", "base|ir|runtime|codegen|jit|lab"},
                   {"cli", "cli"},
                   {"pjrt", "pjrt"},
                   {"examples", "examples"}};
@@ -24,7 +25,7 @@ TEST(a_folder_includes_only_those_beneath_it) {
     for (int i = 0; i < COUNT_OF(layers); i++) {
         CommandResult strays =
             run_command("cd '%s' && grep -rnE '#include "
-                        "[\"<](\\.\\.|xjit|base|ir|frontend|codegen|runtime|lab|cli|pjrt|tests)/' %s |"
+                        "[\"<](\\.\\.|xjit|base|ir|frontend|codegen|runtime|jit|lab|cli|pjrt|tests)/' %s |"
                         "grep -vE '#include \"(%s)/'",
                         project_path(""), layers[i].folder, layers[i].allowed);
         assert_string_equal(strays.out, "");

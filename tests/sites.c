@@ -219,10 +219,13 @@ TEST(slow_a_browser_draws_the_page_and_text_stays_text) {
     const char *browse = "timeout 120 chromium --headless --no-sandbox --disable-gpu "
                          "--disable-background-networking --user-data-dir=profile --dump-dom file://$PWD/%s";
     const char *page = succeeding(arena_printf(test_arena(), browse, "n.html")).out;
-    const char *parts[] = {"<title>xjit: m.xir</title>",      "<h2>Error against time</h2>",
-                           "<h2>Time by scope</h2>",          "<code>&lt;b&gt;layer29</code>",
-                           "<code>&lt;b&gt;layer7, w</code>", "&lt;img src=x&gt;</code>",
-                           "<summary>in 30 kernels, "};
+    const char *parts[] = {"<title>xjit: m.xir</title>",
+                           "<h2>Error against time</h2>",
+                           "<h2>Time by scope</h2>",
+                           "<code>&lt;b&gt;layer29</code>",
+                           "<code>&lt;b&gt;layer7, w</code>",
+                           "&lt;img src=x&gt;</code>",
+                           " kernels, from "};
     for (int i = 0; i < COUNT_OF(parts); i++) assert_contains(page, parts[i]);
     assert_contains(succeeding(arena_printf(test_arena(), browse, "m.html")).out,
                     "<h2>Within an error of 1.0e-1</h2>");

@@ -3,8 +3,8 @@
  * Its arrays then never exist: each product that leaves computes them again, a tile at a time. */
 #pragma once
 
-#include "codegen/llvm/target.h"
 #include "ir/digits.h"
+#include "runtime/target.h"
 
 /* The axes of reference, slowest first. A product's operands have a width in place of queries or keys. */
 enum { BATCHES, QUERIES, KEYS, WIDTH, AXES };

@@ -1,7 +1,8 @@
 /* Fusion: which nodes share a kernel, and why the others do not. */
 #pragma once
 
-#include "codegen/plan/plan.h"
+#include "codegen/llvm/module.h"
+#include "codegen/plan/planner.h"
 
 typedef enum {
     GROUP_KERNEL,  /* fused nodes */

@@ -21,7 +21,7 @@ typedef struct {
 /* One step: row `k` changes places with row `source`, which is held as a float to be as wide as the cells. */
 typedef struct {
     Val k, source;
-} Step;
+} Pivot;
 
 static Val cell(const Group *g, Val row, Val column) {
     return v_at(g->cells, v_mul(v_add(v_mul(column, g->e->n | 1), row), g->width));
@@ -75,7 +75,7 @@ static Val find_pivot(const Group *g, Val k) {
     return var_get(source);
 }
 
-static void swap_in_column(const Group *g, Step step, Val column) {
+static void swap_in_column(const Group *g, Pivot step, Val column) {
     Val old = load_cell(g, step.k, column);
     Var top = var_new(old);
     FOR_RANGE(g->b, i, v_add(step.k, 1), g->e->n, 1) {
@@ -87,7 +87,7 @@ static void swap_in_column(const Group *g, Step step, Val column) {
 }
 
 /* Swaps the rows of some columns after `k`, and subtracts the pivot's row from those below it. */
-static void update_columns(const Group *g, Step step, Val from, int columns) {
+static void update_columns(const Group *g, Pivot step, Val from, int columns) {
     bool symmetric = g->e->op == OP_CHOLESKY;
     Val old[COLUMNS_AT_ONCE];
     Var top[COLUMNS_AT_ONCE];
@@ -123,7 +123,7 @@ static Val eliminate(const Group *g) {
     const Elimination *e = g->e;
     Var poison = var_new(v_splat(v_real(g->b, g->cells.type, 0), g->lanes));
     FOR_RANGE(g->b, k, 0, e->n, 1) {
-        Step step = {k, NO_VAL};
+        Pivot step = {k, NO_VAL};
         Val next = v_add(k, 1);
         if (e->op != OP_CHOLESKY) {
             step.source = find_pivot(g, k);

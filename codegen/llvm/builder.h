@@ -1,8 +1,9 @@
 /* A thin builder over LLVM-C: typed values, memory, loops and branches, the same for x86 and PTX. */
 #pragma once
 
-#include "codegen/llvm/target.h"
 #include "ir/ops.h"
+#include "runtime/plan.h"
+#include "runtime/target.h"
 
 /* One kernel in the making. */
 typedef struct Builder Builder;
@@ -86,12 +87,6 @@ Val v_any(Val mask);         /* a scalar bool */
 
 /* ---- Memory ---- */
 
-/* A buffer of the plan. It starts on a multiple of BUFFER_ALIGNMENT, and has no slack after its end. */
-typedef int32_t BufferId;
-enum { BUFFER_ALIGNMENT = 16, MAX_KERNEL_BUFFERS = 500 };
-
-typedef enum { ACCESS_READ = 1, ACCESS_WRITE = 2, ACCESS_UPDATE = ACCESS_READ | ACCESS_WRITE } AccessMode;
-
 /* A pointer to the buffer, good anywhere in the kernel. The first use makes it a parameter. A GPU loads
  * what is only ever ACCESS_READ through its read-only cache. */
 Val v_buffer(Builder *b, BufferId buffer, DType type, AccessMode access);
@@ -128,15 +123,6 @@ Val v_gather(Val pointer, Val offsets);
 void v_scatter(Val pointer, Val offsets, Val x, Val mask);
 
 void v_prefetch(Val pointer); /* any address; nothing on a GPU */
-
-/* How Hopper's bulk copy engine sees a buffer: four axes, the first contiguous, of which it copies boxes of
- * `box_lines` lines of 128 bytes, swizzled. Elements of four bytes are rounded to tf32 on the way. */
-typedef struct {
-    int64_t parameter, element_bytes, box_lines;
-    uint64_t offset, extents[4], strides[3]; /* the offset and the strides in bytes */
-} TensorMap;
-
-enum { MAX_TENSOR_MAPS = 6 };
 
 /* The address of the map, which becomes a parameter after the buffers. It sets `parameter` itself. */
 Val v_tensor_map(Builder *b, BufferId buffer, TensorMap map);

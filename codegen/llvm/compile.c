@@ -73,7 +73,7 @@ static const char *triple_of(const Target *target) {
     return target_is_ptx(target) ? "nvptx64-nvidia-cuda" : "x86_64-unknown-linux-gnu";
 }
 
-LLVMTargetMachineRef llvm_machine(const Target *target) {
+static LLVMTargetMachineRef llvm_machine(const Target *target) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, register_targets);
 
@@ -82,9 +82,10 @@ LLVMTargetMachineRef llvm_machine(const Target *target) {
     snprintf(gpu, sizeof gpu, "sm_%d%s", target->sm, target->sm_90a ? "a" : "");
     snprintf(isa, sizeof isa, "+ptx%d", target->ptx);
     const char *x86_features = target->fma ? "+fma" : "";
-    LLVMTargetMachineRef machine = LLVMCreateTargetMachine(
-        LLVMGetTargetFromName(ptx ? "nvptx64" : "x86-64"), triple_of(target), ptx ? gpu : target->level,
-        ptx ? isa : x86_features, LLVMCodeGenLevelLess, LLVMRelocPIC, LLVMCodeModelSmall);
+    LLVMTargetMachineRef machine =
+        LLVMCreateTargetMachine(LLVMGetTargetFromName(ptx ? "nvptx64" : "x86-64"), triple_of(target),
+                                ptx ? gpu : x86_level_name(target->level), ptx ? isa : x86_features,
+                                LLVMCodeGenLevelLess, LLVMRelocPIC, LLVMCodeModelSmall);
     /* It takes the scalar code round the loops, and leaves the rest to the usual selector: 7% less time to
      * compile bench/ on Zen 3, and the same to run it. */
     LLVMSetTargetMachineFastISel(machine, !ptx);

@@ -3,13 +3,30 @@
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/BitWriter.h>
+#include <llvm-c/TargetMachine.h>
 #include <malloc.h>
+#include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/text.h"
 
 /* If glibc had no room for a thread's own heap, it maps a page for each allocation, and LLVM takes six times
  * as much. */
+static char processor[32];
+
+static void name_processor(void) {
+    char *name = LLVMGetHostCPUName();
+    snprintf(processor, sizeof processor, "%s", name);
+    LLVMDisposeMessage(name);
+}
+
+static const char *host_processor(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, name_processor);
+    return processor;
+}
+
 xj_status llvm_check_room(int64_t bytes) {
     void *sample = malloc(1);
     if (!sample || malloc_usable_size(sample) > 1024) bytes *= 8;
@@ -47,7 +64,7 @@ Builder *builder_new(Arena *arena, const Target *target) {
     LLVMTypeRef pointer = LLVMPointerTypeInContext(b->context, 0), index = llvm_type(b, XJ_I64, 1);
     b->function =
         add_kernel(b, b->ptx ? "draft" : KERNEL_NAME, (LLVMTypeRef[]){pointer, index, index, pointer}, 4);
-    if (target->tuned_for[0]) LLVMAddTargetDependentFunctionAttr(b->function, "tune-cpu", target->tuned_for);
+    if (target->tuned) LLVMAddTargetDependentFunctionAttr(b->function, "tune-cpu", host_processor());
     if (target->vector_bytes == 64)
         LLVMAddTargetDependentFunctionAttr(b->function, "prefer-vector-width", "512");
     LLVMPositionBuilderAtEnd(b->entry, LLVMAppendBasicBlockInContext(b->context, b->function, ""));

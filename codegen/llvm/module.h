@@ -3,21 +3,6 @@
 
 #include "codegen/llvm/builder.h"
 
-/* A CPU kernel, which runs the tasks [begin, end). An emulated GPU kernel has this form too, and is called
- * for each thread, with its block as `begin` and that block's shared memory as `scratch`. A real one takes
- * its buffers as parameters, and its scratch as dynamic shared memory. */
-typedef void (*CpuKernel)(void *const *buffers, int64_t begin, int64_t end, void *scratch);
-
-typedef struct {
-    const void *at;
-    size_t count;
-} Bytes;
-
-typedef struct {
-    BufferId buffer;
-    AccessMode access;
-} Parameter;
-
 /* A finished kernel. */
 typedef struct {
     Bytes bitcode; /* the same for kernels that differ only in their buffers */
@@ -31,9 +16,6 @@ typedef struct {
 /* LLVM aborts when an allocation fails. So each use of it first checks that there is room for all that it may
  * take. */
 xj_status llvm_check_room(int64_t bytes);
-
-/* A new LLVMTargetMachineRef, which the caller disposes of. */
-struct LLVMOpaqueTargetMachine *llvm_machine(const Target *target);
 
 /* The builder is freed with `arena`. */
 Builder *builder_new(Arena *arena, const Target *target);

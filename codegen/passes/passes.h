@@ -1,8 +1,8 @@
 /* The passes from graph to graph, in the order in which plan_optimize runs them. */
 #pragma once
 
-#include "codegen/llvm/target.h"
 #include "ir/graph.h"
+#include "runtime/target.h"
 
 /* Makes a constant of each OP_ON_GPU. `target` is NULL for the interpreter. */
 const Graph *bind_platform(Arena *arena, const Graph *g, const Target *target);

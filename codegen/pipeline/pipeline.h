@@ -1,7 +1,8 @@
 /* The compiler, from a traced graph to a plan. */
 #pragma once
 
-#include "codegen/plan/plan.h"
+#include "codegen/llvm/module.h"
+#include "codegen/plan/planner.h"
 
 /* The passes from a traced graph to the one that is run. `target` is NULL for the interpreter. */
 const Graph *plan_optimize(Arena *arena, const Graph *g, const xj_compile_options *options,

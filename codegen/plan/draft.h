@@ -1,7 +1,8 @@
 /* A plan in the making: a tree of steps, in which each value still has a buffer of its own. */
 #pragma once
 
-#include "codegen/plan/plan.h"
+#include "codegen/llvm/module.h"
+#include "codegen/plan/planner.h"
 
 /* Two values that may share memory, though a step writes one while it reads the other. */
 typedef struct {

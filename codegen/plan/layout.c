@@ -257,12 +257,6 @@ static void drop_idle_kernels(Planner *p) {
     plan->kernels.count = count;
 }
 
-static int compare_overwrites(const void *left, const void *right) {
-    const Overwrite *a = left;
-    const Overwrite *b = right;
-    return a->output != b->output ? a->output - b->output : a->input - b->input;
-}
-
 static void time_ports(const Layout *l) {
     Planner *p = l->p;
     Plan *plan = p->plan;
@@ -280,12 +274,6 @@ static void time_ports(const Layout *l) {
     }
     if (plan->overwrites.count)
         qsort(plan->overwrites.at, plan->overwrites.count, sizeof(Overwrite), compare_overwrites);
-}
-
-bool plan_allows_in_place(const Plan *plan, int output, int input) {
-    if (plan->inputs.at[input].time < plan->outputs.at[output].time) return true;
-    return plan->overwrites.count && bsearch(&(Overwrite){output, input}, plan->overwrites.at,
-                                             plan->overwrites.count, sizeof(Overwrite), compare_overwrites);
 }
 
 static Layout merged_layout(Planner *p) {

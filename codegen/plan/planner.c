@@ -160,7 +160,6 @@ static int find_or_add_kernel(Planner *p, const Module *module, Launch launch) {
     if (!*number) {
         PUSH(p->arena, p->plan->kernels,
              (PlanKernel){{arena_copy(p->arena, bitcode.at, bitcode.count), bitcode.count},
-                          .parameter_count = module->parameter_count,
                           .scratch_bytes = module->scratch_bytes,
                           .bounds_registers = launch.resident_blocks > 0});
         *number = p->plan->kernels.count;

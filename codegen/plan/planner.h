@@ -22,32 +22,9 @@ BufferId plan_interrupts(Planner *p, int which);
 void plan_copy(Planner *p, BufferId to, BufferId from);
 void plan_zero(Planner *p, BufferId buffer);
 
-typedef struct {
-    const char *skeleton; /* one word: "map", "reduce", "dot", "pack", ... */
-    const char *method;   /* for `explain`: how it works, in a phrase; may be NULL */
-    int64_t tasks;        /* a GPU's blocks; a CPU's pool deals them out in runs */
-    int threads;          /* in a GPU's block */
-    int resident_blocks;  /* see builder_finish */
-    int64_t work;         /* simple operations on single elements, roughly: little work stays on one thread */
-    int64_t flops, bytes; /* for reports; bytes left 0 are those of its buffers */
-    bool polls;           /* it ends early if the run is interrupted: see plan_interrupts */
-    double tensor_passes; /* for reports: how many bf16 flops take tensor cores as long as one of these */
-} Launch;
-
 /* Emit a kernel between these two. Identical kernels are compiled once. */
 Builder *plan_begin_kernel(Planner *p);
 void plan_end_kernel(Planner *p, Builder *b, Launch launch);
-
-typedef VEC(int) Lines;
-
-/* What a step computes, for reports. Only the lines outlast plan_pack. */
-typedef struct {
-    const Graph *graph;
-    Id node;
-    Ids nodes;
-    Lines lines; /* of the source, ascending */
-    int scope;   /* of its product, or else of its node */
-} Origin;
 
 /* Says that the open kernel stays right if `written` is the same memory as `read`. */
 void plan_may_overwrite(Planner *p, BufferId written, BufferId read);
@@ -90,3 +67,5 @@ typedef struct {
 
 /* A solver or other call, which the runtime makes. */
 void plan_call(Planner *p, const Stored *node);
+
+void plan_print(const Plan *plan, Text *text);

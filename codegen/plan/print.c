@@ -1,12 +1,13 @@
 /* A plan as text, for people. */
 #include <inttypes.h>
 
-#include "codegen/plan/plan.h"
+#include "codegen/plan/planner.h"
 
 static void print_buffer(const Plan *plan, int index, Text *text) {
     Buffer buffer = plan->buffers.at[index];
     text_printf(text, "b%d: %s, ", index, bytes_text(buffer.bytes).at);
     switch (buffer.home) {
+    case HOME_WEIGHTS: UNREACHABLE(); /* only saving makes them */
     case HOME_SCRATCH: text_printf(text, "scratch at %" PRId64 "\n", buffer.at); break;
     case HOME_CONSTANT: text_printf(text, "constant\n"); break;
     case HOME_COUNTERS: text_printf(text, "counters\n"); break;
@@ -57,5 +58,3 @@ void plan_print(const Plan *plan, Text *text) {
     text_printf(text, "\n");
     print_steps(plan, 0, plan->steps.count, 0, text);
 }
-
-Phrase plan_kernel_name(int kernel) { return phrase_printf("kernel_%d", kernel); }

@@ -74,4 +74,4 @@ void report_donations(const Bytecode *b, Cursor properties, const xj_load_option
 
 /* ---- Locations ---- */
 
-Origin origin_in_bytecode(const Load *load, const Bytecode *b, Encoded location);
+Provenance origin_in_bytecode(const Load *load, const Bytecode *b, Encoded location);

@@ -17,8 +17,8 @@ typedef struct {
     Printer p;
     Load *load;
     int names;
-    VEC(Origin) origins;  /* by line */
-    const Origin **known; /* by location */
+    VEC(Provenance) origins;  /* by line */
+    const Provenance **known; /* by location */
 } Listing;
 
 typedef VEC(struct Value) ValueList;
@@ -35,7 +35,7 @@ enum {
 
 static void print_block(Listing *l, Cursor *c, Scope *scope);
 
-static void start_line(Listing *l, Origin origin) {
+static void start_line(Listing *l, Provenance origin) {
     text_printf(&l->p.text, "%s%*s", l->p.text.length ? "\n" : "", 2 * l->p.depth, "");
     PUSH(l->p.b->arena, l->origins, origin);
 }
@@ -85,7 +85,7 @@ static void print_regions(Listing *l, Cursor *c, const Scope *outer) {
         printer_descend(p);
         if (blocks) print_block(l, c, &scope);
         p->depth--;
-        start_line(l, (Origin){0});
+        start_line(l, (Provenance){0});
         arena_free(arena);
     }
     put(p, ")");
@@ -131,8 +131,9 @@ static void print_operation(Listing *l, Cursor *c, Scope *scope) {
         return;
     }
     if (!l->known[location])
-        l->known[location] = arena_copy(
-            b->arena, (Origin[]){origin_in_bytecode(l->load, b, b->attributes.at[location])}, sizeof(Origin));
+        l->known[location] =
+            arena_copy(b->arena, (Provenance[]){origin_in_bytecode(l->load, b, b->attributes.at[location])},
+                       sizeof(Provenance));
     start_line(l, *l->known[location]);
     print_values(p, results, true, false);
     put(p, results.count ? " = " : "");
@@ -180,13 +181,13 @@ void bytecode_print(Load *load) {
     Bytecode b = bytecode_open(load);
     size_t limit = MIN((1 << 24) + 1024 * load->bytecode.length, MAX_SOURCE_BYTES);
     Listing l = {{&b, {.arena = arena_new(load->builder->arena)}, limit}, load};
-    l.known = NEW(b.arena, const Origin *, b.attributes.count);
-    PUSH(b.arena, l.origins, (Origin){0});
+    l.known = NEW(b.arena, const Provenance *, b.attributes.count);
+    PUSH(b.arena, l.origins, (Provenance){0});
     print_block(&l, &b.code, &(Scope){0});
     put(&l.p, "");
     load->source.text = load->builder->traced.source_text = l.p.text.at;
     load->source.length = l.p.text.length;
-    PUSH(b.arena, l.origins, (Origin){0});
+    PUSH(b.arena, l.origins, (Provenance){0});
     load->origins = l.origins.at;
     if (load->options.quote) list_origins(load, l.origins.at, l.origins.count);
 }

@@ -59,13 +59,14 @@ Module stablehlo_parse(Load *load);
 
 /* ---- Locations ---- */
 
-Origin origin_in_text(const Load *load, const Module *module, const char *location); /* at its "(", or NULL */
+Provenance origin_in_text(const Load *load, const Module *module,
+                          const char *location); /* at its "(", or NULL */
 
 /* Enters the scopes that an operation was traced in. */
-void enter_origin(GraphBuilder *b, const Origin *origin);
+void enter_origin(GraphBuilder *b, const Provenance *origin);
 
 /* Has the graph's reports quote the lines that the module was traced from. */
-void list_origins(Load *load, Origin *origins, int count);
+void list_origins(Load *load, Provenance *origins, int count);
 
 /* ---- Attributes. `names` lists an attribute's spellings, as in "dims|broadcast_dimensions". ---- */
 

@@ -11,7 +11,7 @@ enum { MAX_PARTS = 500, MAX_LINE = 1 << 20, MAX_NAME = 1000 };
 /* A walk over one location, which lists its frames from the innermost. */
 typedef struct {
     const Load *load;
-    Origin origin;
+    Provenance origin;
     int parts;
 } Walk;
 
@@ -19,7 +19,7 @@ static void note_name(Walk *w, const char *name) { w->origin.stack = w->origin.s
 
 static void note_frame(Walk *w, const char *file, uint64_t line, uint64_t column) {
     const Load *load = w->load;
-    Origin *o = &w->origin;
+    Provenance *o = &w->origin;
     bool is_library =
         (strstr(file, "-packages/") || strstr(file, "/lib/python3")) && strcmp(file, load->source.name) != 0;
     if (is_library || !line || line > MAX_LINE || column > MAX_LINE || o->frame_count == MAX_ORIGIN_FRAMES)
@@ -50,7 +50,7 @@ static void walk_bytecode(Walk *w, const Bytecode *b, Encoded e) {
     while (inner-- && w->parts < MAX_PARTS) walk_bytecode(w, b, take_attribute(b, c));
 }
 
-Origin origin_in_bytecode(const Load *load, const Bytecode *b, Encoded location) {
+Provenance origin_in_bytecode(const Load *load, const Bytecode *b, Encoded location) {
     Walk w = {load};
     walk_bytecode(&w, b, location);
     return w.origin;
@@ -80,7 +80,7 @@ static void walk_text(Walk *w, const Module *module, const char *at) {
     }
 }
 
-Origin origin_in_text(const Load *load, const Module *module, const char *location) {
+Provenance origin_in_text(const Load *load, const Module *module, const char *location) {
     Walk w = {load};
     walk_text(&w, module, location);
     return w.origin;
@@ -88,7 +88,7 @@ Origin origin_in_text(const Load *load, const Module *module, const char *locati
 
 /* The stack ends with the primitive. A derivative's "transpose(jvp(layer3))" is in layer3, and "jit(f)" is no
  * scope. */
-void enter_origin(GraphBuilder *b, const Origin *origin) {
+void enter_origin(GraphBuilder *b, const Provenance *origin) {
     for (const char *part = origin->stack ?: "", *end; (end = strchr(part, '/')); part = end + 1) {
         const char *open = memrchr(part, '(', end - part), *name = open ? open + 1 : part;
         int length = (int)strcspn(name, ")/");
@@ -100,17 +100,17 @@ void enter_origin(GraphBuilder *b, const Origin *origin) {
 
 /* A graph has one listing. The lines of the file that the module is named after keep their numbers in it, and
  * those of other files follow. */
-void list_origins(Load *load, Origin *origins, int count) {
+void list_origins(Load *load, Provenance *origins, int count) {
     Arena *arena = load->scratch;
     VEC(const char *) lines = {0};
     Map others = {0};
-    for (Origin *o = origins; o < origins + count; o++) {
+    for (Provenance *o = origins; o < origins + count; o++) {
         if (!o->file || strcmp(o->file, load->source.name) != 0) continue;
         while (lines.count < o->at.line) PUSH(arena, lines, "");
         lines.at[o->at.line - 1] = o->quote;
         o->listed = o->at.line;
     }
-    for (Origin *o = origins; o < origins + count; o++) {
+    for (Provenance *o = origins; o < origins + count; o++) {
         if (!o->file || o->listed) continue;
         const char *line = arena_printf(arena, "%s:%d: %s", basename(o->file), o->at.line,
                                         o->quote + strspn(o->quote, " \t"));

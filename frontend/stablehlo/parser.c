@@ -575,7 +575,7 @@ Module stablehlo_parse(Load *load) {
         } while (*p.next && p.line == p.last_line);
     }
     if (p.located.count) {
-        Origin *origins = NEW(p.arena, Origin, p.line + 1);
+        Provenance *origins = NEW(p.arena, Provenance, p.line + 1);
         FOR_EACH(op, p.located) origins[op->line] = origin_in_text(load, &p.module, op->text);
         load->origins = origins;
         if (load->options.quote) list_origins(load, origins, p.line + 1);

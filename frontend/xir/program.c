@@ -1,4 +1,5 @@
 /* Traces a whole program: its settings, the inputs that main's parameters stand for, and its outputs. */
+#include "base/stack.h"
 #include "frontend/xir/tracer.h"
 #include "ir/transform.h"
 
@@ -86,6 +87,42 @@ static Syntax *dims_of(const Syntax *annotation) {
     return annotation->value->kind == SYNTAX_TUPLE ? annotation->value->items : annotation->value;
 }
 
+typedef struct {
+    Source source;
+    const char *dimension;
+    Text axes;
+} AxisSearch;
+
+static void search_axes(void *argument) {
+    AxisSearch *s = argument;
+    Arena *scratch = arena_new(s->axes.arena);
+    FOR_LIST(statement, xir_parse_module(scratch, &s->source, &(Location){0})->body) {
+        const Syntax *f = statement->kind == SYNTAX_ASSIGN ? statement->value : NULL;
+        FOR_LIST(parameter, f && f->kind == SYNTAX_FUNCTION && !strcmp(f->text, "main") ? f->items : NULL) {
+            int axis = 0;
+            FOR_LIST(dim, dims_of(parameter->annotation)) {
+                if (dim->kind == SYNTAX_NAME && !strcmp(dim->text, s->dimension))
+                    text_printf(&s->axes, "%s[%d] ", parameter->text, axis);
+                axis++;
+            }
+        }
+    }
+    arena_free(scratch);
+}
+
+/* Loading tells what is wrong with a text that cannot be parsed. */
+const char *xir_declared_axes(Arena *arena, const char *text, size_t length, const xj_load_options *options,
+                              const char *dimension) {
+    size_t mark = strncmp(text, "\xEF\xBB\xBF", 3) ? 0 : 3;
+    AxisSearch search = {{"", text + mark, length - mark}, dimension, {arena}};
+    if (call_on_new_stack(ROOMY_STACK_BYTES, search_axes, &search)) {
+        xj_graph *graph = NULL;
+        fail_unless_ok(xj_graph_load_text(text, length, options, &graph));
+        xj_graph_free(graph);
+    }
+    return search.axes.at ?: "";
+}
+
 static void bind_dimensions(Tracer *t, const MainParameter *p) {
     int rank = 0, free = 0;
     FOR_LIST(dim, dims_of(p->syntax->annotation)) rank++, free += is_free_name(t, dim);
@@ -131,7 +168,7 @@ static bool *loose_members(Tracer *t) {
     int archive_count = 0;
     for (int i = 0; i < options->offer_count; i++) {
         const char *archive = options->offers[i].archive ?: "";
-        if (!options->offers[i].loose) continue;
+        if (!options->offers[i].loose || !strcmp(archive, NO_ARCHIVE)) continue;
         int64_t *state = map_slot(t->arena, &archives, archive, strlen(archive));
         archive_count += !*state;
         *state |= SEEN | (t->load->offer_taken[i] ? GAVE_ARRAY : 0);
@@ -139,7 +176,7 @@ static bool *loose_members(Tracer *t) {
     bool *members = NEW(t->arena, bool, options->offer_count);
     for (int i = 0; i < options->offer_count; i++) {
         const char *archive = options->offers[i].archive ?: "";
-        members[i] = options->offers[i].loose &&
+        members[i] = options->offers[i].loose && strcmp(archive, NO_ARCHIVE) != 0 &&
                      (archive_count == 1 || map_get(&archives, archive, strlen(archive)) == SEEN);
     }
     return members;

@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "runtime/cpu/jit.h"
+#include "runtime/cpu/loader.h"
 #include "runtime/cpu/machine.h"
 #include "runtime/device.h"
 
@@ -142,9 +142,8 @@ static xj_status launch(Queue queue, const Dispatch *dispatch) {
 const Backend cpu_backend = {.platform = "cpu",
                              HOST_MEMORY,
                              .open = open_cpu,
-                             .prepare = jit_prepare,
-                             .load = jit_load,
-                             .unload = jit_unload,
+                             .load = load_objects,
+                             .unload = unload_objects,
                              .launch = launch};
 
 const Backend interp_backend = {

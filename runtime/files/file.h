@@ -77,11 +77,15 @@ typedef struct {
     const char *const *names;
     xj_array *const *arrays;
     int count;
-    const char *text; /* or this instead */
+    const void *data; /* or these instead */
+    size_t bytes;
 } Saving;
 
-/* Replaces the file only when all of the text is written. */
-void save_text(Arena *arena, const char *path, const char *text);
+/* Replaces the file only when all is written. */
+void save_file(Arena *arena, const char *path, const void *data, size_t bytes);
+
+/* Of any file or pipe. They last as long as the arena, and may be mapped. */
+const void *file_contents(Arena *arena, const char *path, size_t *bytes);
 
 void save_bytes(Saving *saving, const void *bytes, size_t count);
 

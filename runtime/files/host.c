@@ -6,7 +6,7 @@
 #include <string.h>
 
 const void *array_on_host(Arena *arena, const xj_array *array) {
-    if (xj_array_device(array)->backend->host_memory) return xj_array_data(array);
+    if (xj_array_device(array)->backend->host_memory && !array->strided) return xj_array_data(array);
     void *copy = NEW(arena, char, xj_array_bytes(array));
     fail_unless_ok(xj_array_to_host(array, copy, xj_array_bytes(array)));
     return copy;

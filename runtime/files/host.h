@@ -18,6 +18,12 @@ void convert_elements(void *to, DType to_dtype, const void *from, DType from_dty
 /* A list of the program's inputs that xj_inputs_bind draws at random, for a message; or NULL. */
 const char *inputs_drawn(Arena *arena, const xj_inputs *inputs, const xj_program *program);
 
+/* These take NULL for the set. The shape of what is given under a name, or NULL; and that as an array to
+ * free. */
+const Shape *inputs_shape(const xj_inputs *inputs, const char *name);
+xj_array *inputs_read(const xj_inputs *inputs, xj_device *device, const char *name, Type type);
+bool inputs_are_random(const xj_inputs *inputs);
+
 /* An element's real part, or its imaginary one (1), which may be a real number's 0. */
 static inline Bits element_part(DType dtype, const void *elements, int64_t index, int part) {
     int parts = dtype_parts(dtype);

@@ -233,21 +233,38 @@ static void bind_offer(Arena *arena, const xj_inputs *inputs, int index, Type ty
     array_end_filling(*slot, elements);
 }
 
-static void bind_input(Arena *arena, const xj_inputs *inputs, const xj_program *program, int input,
+const Shape *inputs_shape(const xj_inputs *inputs, const char *name) {
+    int offer = find_offer(inputs, name);
+    return offer < 0 ? NULL : &inputs->offers.at[offer].shape;
+}
+
+bool inputs_are_random(const xj_inputs *inputs) { return inputs && inputs->options.random; }
+
+static void bind_input(Arena *arena, const xj_inputs *inputs, xj_device *device, const char *name, Type type,
                        xj_array **slot) {
-    const char *name = program->plan->inputs.at[input].name;
-    Type type = program->plan->inputs.at[input].type;
     int offer = find_offer(inputs, name);
     if (offer >= 0) {
-        bind_offer(arena, inputs, offer, type, program->device, slot);
+        bind_offer(arena, inputs, offer, type, device, slot);
         return;
     }
     if (inputs && !inputs->options.random)
         fail(XJ_INVALID_ARGUMENT, "the input '%s' (%s) is not given: pass -i %s=FILE, or --random-inputs",
              name, type_text(type.dtype, &type.shape).at, name);
-    void *elements = array_begin_filling(arena, program->device, type, slot);
+    void *elements = array_begin_filling(arena, device, type, slot);
     draw(elements, type, name, inputs ? inputs->options.seed : 0);
     array_end_filling(*slot, elements);
+}
+
+xj_array *inputs_read(const xj_inputs *inputs, xj_device *device, const char *name, Type type) {
+    xj_array *array = NULL;
+    xj_status status;
+    TRY_IN_ARENA(status, arena) {
+        xj_array **slot = array_slots(arena, 1);
+        bind_input(arena, inputs, device, name, type, slot);
+        array = array_hold(*slot);
+    }
+    fail_unless_ok(status);
+    return array;
 }
 
 xj_status xj_inputs_bind(const xj_inputs *inputs, const xj_program *program, xj_array **arrays, int count) {
@@ -259,11 +276,9 @@ xj_status xj_inputs_bind(const xj_inputs *inputs, const xj_program *program, xj_
             fail(XJ_INVALID_ARGUMENT, "xj_inputs_bind: the program has %d inputs, and there is room for %d",
                  xj_program_input_count(program), arrays ? count : 0);
         xj_array **slots = array_slots(arena, count);
-        for (int i = 0; i < count; i++) {
-            Arena *scratch = arena_new(arena);
-            bind_input(scratch, inputs, program, i, &slots[i]);
-            arena_free(scratch);
-        }
+        for (int i = 0; i < count; i++)
+            slots[i] = inputs_read(inputs, program->device, program->plan->inputs.at[i].name,
+                                   program->plan->inputs.at[i].type);
         for (int i = 0; i < count; i++) {
             arrays[i] = slots[i];
             slots[i] = NULL;

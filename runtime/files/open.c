@@ -121,6 +121,13 @@ static void load_contents(xj_file *file) {
     file->mapped = true;
 }
 
+const void *file_contents(Arena *arena, const char *path, size_t *bytes) {
+    xj_file *file = arena_copy(arena, &(xj_file){.arena = arena, .path = path}, sizeof *file);
+    load_contents(file);
+    *bytes = file->size;
+    return file->bytes;
+}
+
 static bool has_at(const xj_file *file, size_t offset, const char *text) {
     return file->size >= offset + strlen(text) && memcmp(file->bytes + offset, text, strlen(text)) == 0;
 }

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-typedef void (*Format)(Saving *saving);
+typedef void (*Writer)(Saving *saving);
 
 typedef struct {
     const char *path; /* NULL once it is no longer ours to remove */
@@ -50,7 +50,7 @@ static const char *final_target(Arena *arena, const char *path) {
 }
 
 /* A link is followed. A pipe or a device cannot be replaced, so it is written to. */
-static void save_through_draft(Saving *saving, Format format) {
+static void save_through_draft(Saving *saving, Writer format) {
     const char *target = final_target(saving->arena, saving->path);
     struct stat old;
     bool exists = stat(target, &old) == 0, direct = exists && !S_ISREG(old.st_mode);
@@ -72,13 +72,13 @@ static void save_through_draft(Saving *saving, Format format) {
     draft->path = NULL;
 }
 
-static void write_text(Saving *saving) { save_bytes(saving, saving->text, strlen(saving->text)); }
+static void write_data(Saving *saving) { save_bytes(saving, saving->data, saving->bytes); }
 
-void save_text(Arena *arena, const char *path, const char *text) {
-    save_through_draft(&(Saving){.arena = arena, .path = path, .text = text}, write_text);
+void save_file(Arena *arena, const char *path, const void *data, size_t bytes) {
+    save_through_draft(&(Saving){.arena = arena, .path = path, .data = data, .bytes = bytes}, write_data);
 }
 
-static Format format_of(const char *path) {
+static Writer format_of(const char *path) {
     const char *suffix = strrchr(path, '.') ?: "";
     if (strcasecmp(suffix, ".npy") == 0) return npy_save;
     if (strcasecmp(suffix, ".npz") == 0) return npz_save;
@@ -102,7 +102,7 @@ xj_status xj_file_save(const char *path, const char *const *names, xj_array *con
         REQUIRE_ARGUMENT(path);
         if (count < 0) fail(XJ_INVALID_ARGUMENT, "xj_file_save: the count is %d", count);
         Saving saving = {.arena = arena, .path = path, .names = names, .arrays = arrays, .count = count};
-        Format format = format_of(path);
+        Writer format = format_of(path);
         check_arrays(&saving, format != npy_save);
         save_through_draft(&saving, format);
     }

@@ -22,7 +22,7 @@ static xj_status emulated_target(int id, Target *target) {
     snprintf(name, sizeof name, "sm_%d", id ? id : DEFAULT_SM);
     if (target_named(name, target) != XJ_OK) return set_error(XJ_UNAVAILABLE, "%s is not emulated", name);
     Target host = target_host();
-    memcpy(target->level, host.level, sizeof host.level);
+    target->level = host.level;
     target->fma = host.fma;
     target->emulated = true;
     return XJ_OK;

@@ -1,7 +1,7 @@
 /* Checks a sample on a device against the reference, and shrinks one that fails. */
 #include "ir/interpret.h"
 #include "ir/transform.h"
-#include "runtime/program.h"
+#include "jit/compile.h"
 #include "tests/support/random_graph.h"
 
 #include <inttypes.h>

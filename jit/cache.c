@@ -1,6 +1,6 @@
 /* One checksummed file for each entry, written under another name and renamed into place. Its time is that of
  * its last use. The files hold machine code, so a folder that others could write to is refused. */
-#include "runtime/cache.h"
+#include "jit/cache.h"
 
 #include <dirent.h>
 #include <errno.h>
