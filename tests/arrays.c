@@ -199,12 +199,12 @@ TEST(a_tensor_that_cannot_be_wrapped_is_refused) {
     xj_array_free(array);
 
     DlpackVersioned bad[] = {good, good, good, good, good};
-    bad[0].tensor.strides = (int64_t[]){1, 2};
+    bad[0].tensor.strides = (int64_t[]){INT64_MAX, 2};
     bad[1].tensor.device_type = DLPACK_CUDA;
     bad[2].tensor.bits = 8;
     bad[3].major = 2;
     bad[4].tensor.rank = -1;
-    assert_error(xj_array_from_dlpack(cpu, (void *)&bad[0], &array), XJ_UNSUPPORTED, "contiguous");
+    assert_error(xj_array_from_dlpack(cpu, (void *)&bad[0], &array), XJ_INVALID_ARGUMENT, "stride");
     assert_error(xj_array_from_dlpack(cpu, (void *)&bad[1], &array), XJ_INVALID_ARGUMENT, "not on cpu");
     assert_error(xj_array_from_dlpack(cpu, (void *)&bad[2], &array), XJ_UNSUPPORTED, "8 bits");
     assert_error(xj_array_from_dlpack(cpu, (void *)&bad[3], &array), XJ_VERSION_MISMATCH, "DLPack 2");

@@ -137,7 +137,7 @@ static void check_sample(const char *device, const char *path) {
     run_python("np.save('x.npy', np.float32([1.5, 2, 3, 4, 5.5]))");
     CommandResult done = run_command("xjit run '%s' -d %s -i x.npy", path, device);
     assert_string_equal(done.err, "");
-    assert_string_equal(done.out, "y: f32[5] = [14.5 26.  39.  52.  66.5]\nmean: f32 = 12.\n");
+    assert_string_equal(done.out, "y: f32[5] = [14.5 26.  39.  52.  66.5]\nmean: f32 = 12.0\n");
 }
 
 TEST(the_sample_of_format_1_runs) { check_sample("cpu", project_path("tests/release/0.2/saved.xjit")); }
