@@ -39,6 +39,14 @@ TEST_ON_MACHINES(attention_matches_the_three_kernels) {
         assert_matches_reference(device, cases[i].source, NULL, cases[i].tolerance);
 }
 
+/* A true division branches, which once cost the queries their registers after the first tile of keys. */
+TEST_ON_MACHINES(scores_may_be_divided_by_any_number) {
+    const char *body = "softmax(s / 0.3) @ v";
+    assert_matches_reference(device, attention_source("f16", 64, 192, 32, 32, body), NULL, 4e-3);
+    assert_matches_reference(device, attention_source("bf16", 70, 1024, 128, 128, body), NULL, 6e-2);
+    assert_matches_reference(device, attention_source("f32", 64, 192, 32, 32, body), NULL, 1e-5);
+}
+
 TEST(attention_streams_unless_its_scores_are_wanted) {
     const struct {
         const char *body;

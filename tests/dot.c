@@ -73,6 +73,15 @@ TEST_ON_MACHINES(large_tiles_are_right) {
     for (int i = 0; i < COUNT_OF(products); i++) check_product(device, products[i]);
 }
 
+TEST_ON_MACHINES(wide_tiles_of_f8_are_summed_by_halves) {
+    const char *source = "def main(a: f32[256, 1024], b: f32[1024, 250]): return a @ b";
+    const xj_compile_options *options = OPTIONS(.precision = XJ_PRECISION_E4M3);
+    borrow_target(device)->multiprocessors = 1;
+    if (device->target.sm_90a) assert_contains(methods(device, source, options), "128x256");
+    assert_outputs_match(run_xir(device, source, options), run_xir(test_device("cpu"), source, options),
+                         2e-3);
+}
+
 /* Each block then takes several tasks, and copies for the next before it has written the last. */
 TEST_ON_MACHINES(blocks_go_on_to_further_tiles) {
     static const Product products[] = {{2, 256, 520, 136, "bf16", "full", {false, false}},

@@ -74,6 +74,14 @@ typedef struct {
     Id values, scales;
 } Quantized;
 
+static bool is_transposed(const Graph *g, Id x) {
+    int last = shape_of(g, x)->rank - 1;
+    int64_t axis = last;
+    for (; node_at(g, x)->op == OP_TRANSPOSE; x = node_at(g, x)->args[0])
+        axis = node_at(g, x)->attrs->axes.dims[axis];
+    return axis != last;
+}
+
 /* Each run along the last axis has a scale. The values are of the stored type if `narrow`. */
 static Quantized quantize(Rounder *r, Id x, Format f, bool narrow) {
     Graph *g = r->g;
@@ -84,6 +92,8 @@ static Quantized quantize(Rounder *r, Id x, Format f, bool narrow) {
                     : ir_op(g, OP_DIV, size, ir_full_like(g, size, f.largest));
     scales = ir_op(g, OP_SELECT, ir_op(g, OP_LT, size, ir_full_like(g, size, INFINITY)),
                    ir_op(g, OP_MAX, scales, ir_full_like(g, size, FLT_MIN)), ir_full_like(g, size, NAN));
+    /* A reduction cannot transpose what it stores through tiles, as a kernel of its own does. */
+    if (narrow && is_transposed(g, x)) scales = ir_op(g, OP_BARRIER, scales);
     x = ir_op(g, OP_MUL, x, spread(g, ir_op(g, OP_DIV, ir_full_like(g, size, 1), scales), x, last));
     if (!narrow || f.stochastic)
         x = round_to_format(r, x, f);

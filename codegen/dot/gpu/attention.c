@@ -114,7 +114,7 @@ static void multiply_values(const Stream *s, const Fragments *weights) {
     tensor_multiply_pieces(sums, pieces, values, weights, values,
                            s->layout.keys / instruction_depth(pieces.type));
     tensor_wait(sums, 0);
-    if (flushes) sums_flush(s->output, sums, pieces);
+    if (flushes) sums_flush(s->output, 0, sums, pieces);
 }
 
 /* A barrier in a loop that never repeats, since ptxas would move the arithmetic across a plain one. */
@@ -249,6 +249,17 @@ static void read_rows(Stream *s) {
     if (s->fixed.count) ring_take(&s->fixed, 0);
 }
 
+/* Where a loop branches and only a wgmma reads a register, ptxas 13.0 takes it for dead once the first
+ * iteration has waited, and overwrites it. A use after the loop keeps it. */
+static void keep_fragments(const Stream *s) {
+    Val all = v_int(s->b, XJ_U32, 0);
+    for (int i = 0; i < s->a->count; i++)
+        for (int piece = 0; s->layout.in_registers[i] && piece < s->left[i].pieces.count; piece++)
+            for (int j = 0; j < 4 * instructions(s->left[i]); j++)
+                all = v_xor(all, s->fragments[i].at[piece][j]);
+    IF(s->b, v_eq(gpu_thread(s->b), 0)) v_store(v_scratch(s->b, XJ_U32, 1, 4), all);
+}
+
 static void emit_block(Stream *s, BufferId ranges, Val tile) {
     Builder *b = s->b;
     Val zero = v_real(b, XJ_F32, 0), range[2];
@@ -274,6 +285,7 @@ static void emit_block(Stream *s, BufferId ranges, Val tile) {
         gpu_barrier(b);
         break_if(v_eq(v_load(unseen, 1), 0));
     }
+    keep_fragments(s);
     write_output(s);
 }
 

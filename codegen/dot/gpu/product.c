@@ -43,6 +43,11 @@ static bool flushes(const TensorConfig *l) {
     return must_flush(l->operands->pieces, l->operands->dot->k / l->parts);
 }
 
+/* Of the sums that are flushed at once. Half of a wide tile's leave registers enough for the total. */
+static int flushed_columns(const TensorConfig *l) {
+    return is_f8(l->operands->pieces.type) ? MIN(l->columns, 128) : l->columns;
+}
+
 /* A block that is alone leaves a step running as it starts the next; others cover each other's waits. */
 static int running_steps(const Target *target, const TensorConfig *l) {
     return l->resident == 1 && !l->in_registers && !flushes(l) &&
@@ -125,22 +130,26 @@ static Sums *multiply_all(TensorProduct *g, int ahead) {
     for (int group = 0; group < f.groups; group++) prefetch_group(&f, group, g->task.k_begin, true);
 
     FOR_RANGE(b, k, g->task.k_begin, g->task.k_end, l->depth) {
-        Sums *sums = flushes(l) ? sums_like(total, total->columns) : total;
         bool copies_late =
             g->ring.bulk && x.pieces.count == 1 && ahead > 1; /* so that the products start sooner */
         if (g->ring.bulk) gpu_barrier(b);
         if (g->ring.bulk && !copies_late) copy_next(g);
         ring_take(&g->ring, ahead - 1);
         if (!g->ring.bulk) copy_next(g);
-        if (l->in_registers)
-            multiply_from_registers(g, &f, sums, k);
-        else
-            tensor_multiply_pieces(
-                sums, x.pieces, g->ring.tiles[0], NULL, g->ring.tiles[1],
-                (int)ceil_div(x.pieces.type == XJ_F64 ? l->depth : depth, instruction_depth(x.pieces.type)));
-        if (copies_late) copy_next(g);
-        tensor_wait(sums, running);
-        if (flushes(l)) sums_flush(total, sums, x.pieces);
+        for (int parts = l->columns / flushed_columns(l), part = 0; part < parts; part++) {
+            Sums *sums = flushes(l) ? sums_like(total, total->columns / parts) : total;
+            Tile rhs = g->ring.tiles[!l->in_registers];
+            rhs.at = v_at(rhs.at, part * flushed_columns(l) * TILE_LINE_BYTES);
+            if (l->in_registers)
+                multiply_from_registers(g, &f, sums, k);
+            else
+                tensor_multiply_pieces(sums, x.pieces, g->ring.tiles[0], NULL, rhs,
+                                       (int)ceil_div(x.pieces.type == XJ_F64 ? l->depth : depth,
+                                                     instruction_depth(x.pieces.type)));
+            if (copies_late && !part) copy_next(g);
+            tensor_wait(sums, running);
+            if (flushes(l)) sums_flush(total, part * sums->count, sums, x.pieces);
+        }
     }
     if (running) tensor_wait(total, 0);
     return total;
@@ -216,7 +225,8 @@ static bool fit(const Target *target, TensorConfig *l) {
     const Dot *dot = l->operands->dot;
     Pieces pieces = l->operands->pieces;
     int line = l->depth * dtype_bytes(pieces.type) * pieces.count, threads = thread_count(l);
-    int registers = OTHER_REGISTERS + l->columns * dtype_bytes(dot->accumulator) / 8 * (1 + flushes(l));
+    int registers =
+        OTHER_REGISTERS + (l->columns + flushes(l) * flushed_columns(l)) * dtype_bytes(dot->accumulator) / 8;
     if (l->in_registers) registers += (line + l->depth * dtype_bytes(dot->operand)) / 8;
     if (registers > THREAD_REGISTERS) return false;
     l->resident = MIN(MULTIPROCESSOR_REGISTERS / (threads * registers), MAX_RESIDENT);

@@ -49,9 +49,10 @@ Val sums_not_finite(const Sums *sums) {
     return v_ne(zero, 0.0);
 }
 
-void sums_flush(Sums *total, const Sums *step, Pieces pieces) {
-    for (int i = 0; i < total->count; i++)
-        var_set(total->at[i], v_fma(var_get(step->at[i]), pieces_unscale(pieces), var_get(total->at[i])));
+void sums_flush(Sums *total, int first, const Sums *step, Pieces pieces) {
+    const Var *to = total->at + first;
+    for (int i = 0; i < step->count; i++)
+        var_set(to[i], v_fma(var_get(step->at[i]), pieces_unscale(pieces), var_get(to[i])));
 }
 
 int epilogue_bytes(DType sums, int threads) { return threads / WARP * PATCH * dtype_bytes(sums); }

@@ -38,7 +38,7 @@ Val sums_row(const Sums *sums, int index);
 Val sums_column(const Sums *sums, int index);
 Val sums_pair(const Sums *sums, int index);
 
-void sums_flush(Sums *total, const Sums *step, Pieces pieces);
+void sums_flush(Sums *total, int first, const Sums *step, Pieces pieces);
 
 /* Whether one of this thread's sums is inf or NaN. */
 Val sums_not_finite(const Sums *sums);
