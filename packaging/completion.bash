@@ -2,7 +2,7 @@
 _xjit() {
     local word=${COMP_WORDS[COMP_CWORD]} before=${COMP_WORDS[COMP_CWORD - 1]} choices=""
     if ((COMP_CWORD == 1)); then
-        choices="run bench explain compare dump devices doctor cache --help --version"
+        choices="run compile bench explain compare dump devices doctor cache --help --version"
     elif [[ $word == -* ]]; then
         choices=$("${COMP_WORDS[0]}" "${COMP_WORDS[1]}" --help 2>/dev/null | grep -oE -- '--[a-z-]+' | sort -u)
     else

@@ -275,7 +275,7 @@ TEST(ptx_is_dumped_without_a_gpu) {
 TEST(the_manuals_and_the_completion_know_every_flag) {
     CommandResult result = run_command(
         "cd '%s' && manual=$(MANWIDTH=200 man --warnings -E ascii -l packaging/xjit.1) || exit 77\n"
-        "for command in run bench explain compare dump; do xjit $command --help; done | grep -oE -- "
+        "for command in run compile bench explain compare dump; do xjit $command --help; done | grep -oE -- "
         "'--[a-z-]+' |\n"
         "sort -u | while read flag; do\n"
         "  echo \"$manual\" | grep -q -- $flag && grep -q -- $flag docs/command.md || echo $flag\n"

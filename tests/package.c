@@ -72,6 +72,28 @@ TEST(an_installed_tree_may_be_moved_and_serves_cmake_and_pkg_config) {
         "42\n42\n42\n42\nxjit\n");
 }
 
+TEST(the_installed_runtime_is_small_and_runs_a_saved_program) {
+    const char *lists =
+        "cmake_minimum_required(VERSION 3.22)\nproject(user C)\nfind_package(xjit 0.2 REQUIRED)\n"
+        "foreach(kind runtime runtime-static)\n"
+        "  add_executable(${kind} start.c)\n  target_link_libraries(${kind} xjit::${kind})\n"
+        "endforeach()\n";
+    temp_file("CMakeLists.txt", lists, strlen(lists));
+    assert_string_equal(
+        script_output("cmake --install $build --prefix $PWD/tree >&2; cp $root/bench/runtime/start.c .\n"
+                      "cmake -B user -G Ninja -DCMAKE_PREFIX_PATH=$PWD/tree >&2; cmake --build user >&2\n"
+                      "export PKG_CONFIG_PATH=$(dirname $(find $PWD/tree -name xjit.pc)) XJIT_DEVICE=cpu\n"
+                      "export LD_LIBRARY_PATH=$PKG_CONFIG_PATH/..\n"
+                      "cc start.c $(pkg-config --cflags --libs xjit-runtime) -o user/plain\n"
+                      "strip -o small $LD_LIBRARY_PATH/libxjit-runtime.so; test $(wc -c <small) -lt 1000000\n"
+                      "printf 'def main():\\n    return sum(arange(10))' >model.xir\n"
+                      "printf 'def main(y):\\n    return y' >show.xir; xjit compile model.xir -o model.xjit\n"
+                      "for program in runtime runtime-static plain; do\n"
+                      "  SAVE=y.npy user/$program model.xjit >&2; xjit run show.xir -i y.npy; rm y.npy\n"
+                      "done"),
+        "out: i32 = 45\nout: i32 = 45\nout: i32 = 45\n");
+}
+
 TEST(fetch_content_builds_it_inside_another_project) {
     if (access(project_path(".git"), F_OK)) skip_because("the checkout is no git repository");
     write_user_project("include(FetchContent)\n"
