@@ -42,6 +42,13 @@ static char *ports_of(const char *source, xj_load_options options) {
 #define assert_ports(source, expected, ...) \
     assert_string_equal(ports_of(source, (xj_load_options){__VA_ARGS__}), expected)
 
+TEST(composed_functions_need_no_import) {
+    assert_gives("def main(): return median(array([5., 1., 3.])), leaky_relu(-100.), sorted([2, 1])[0]", 3,
+                 -1, 1);
+    assert_gives("def main(): return sum(ones((2, 1)) * 2).ndim", 0);
+    assert_gives("import jax\ndef main(): return sum(ones((2, 1)) * 2).ndim", 1);
+}
+
 TEST(static_numbers_follow_python) {
     assert_truths(
         "-7 // 2 == -4 and -7 % 3 == 2 and 7 % -3 == -2", "-7.5 // 2 == -4 and -7.5 % 2 == 0.5",

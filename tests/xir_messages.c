@@ -74,8 +74,8 @@ TEST(syntax_errors_say_what_was_expected) {
 
 TEST(python_that_is_left_out_names_the_remedy) {
     static const char *const cases[][2] = {
-        {"import jax", "no 'import'"},
-        {"while True: pass", "while_loop"},
+        {"import flax", "JAX_PLATFORMS=xjit"},
+        {"while x[0] > 0: pass", "while_loop"},
         {"class A: pass", "no 'class'"},
         {"print(x)", "no I/O"},
         {"return jnp.tanh(x)", "write tanh"},
@@ -100,8 +100,8 @@ TEST(static_faults_name_what_disagrees) {
         {"a, b = x", "3 values into 2"},
         {"return {'weight': x}['wieght']", "did you mean 'weight'"},
         {"return {'fc.bias': x}['fc']", "whole names, such as 'fc.bias'"},
-        {"return mod(x, 2)", "write a % b"},
-        {"return jnp.median(x)", "export the program"},
+        {"return lgamma(x)", "write gammaln"},
+        {"return jnp.cummax(x)", "'jnp' is not imported"},
         {"return linalg.pinv(x)", "export the program"},
         {"return cholesky(x)", "did you mean 'linalg.cholesky'"},
         {"return x.at[0].mul(2)", "write multiply"},

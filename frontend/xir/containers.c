@@ -93,9 +93,15 @@ static Object annotation_of(Tracer *t, DType dtype, Object dims) {
     return (Object){.kind = KIND_OPAQUE, .opaque = annotation};
 }
 
+static bool names_container(const char *name) {
+    return !strcmp(name, "tuple") || !strcmp(name, "list") || !strcmp(name, "dict");
+}
+
 Object static_index(Tracer *t, Object x, Object index) {
     if (is_array(x) || x.kind == KIND_AT) return array_index(t->builder, x, index);
     if (x.kind == KIND_DTYPE) return annotation_of(t, x.dtype, index);
+    if (is_hint(x) || (x.kind == KIND_FUNCTION && names_container(x.function->name)))
+        return (Object){.kind = KIND_ELLIPSIS};
     if (x.kind == KIND_DICT) {
         const Object *found = dict_find(t->builder, x.dict, index);
         if (!found) fail_missing_key(t, x.dict, index);

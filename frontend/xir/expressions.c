@@ -198,8 +198,7 @@ static Object attribute(Tracer *t, Syntax *node) {
     tracer_refuse_prefix(t, node);
     Object x = tracer_evaluate(t, node->target);
     point_at(t, node);
-    if (x.kind == KIND_MODULE && !strcmp(x.string, "prim")) return primitive_function(t, node->text);
-    return helper_attribute(t, x, node->text);
+    return (x.kind == KIND_MODULE ? module_attribute : helper_attribute)(t, x, node->text);
 }
 
 static Object unary(Tracer *t, const Syntax *node) {
@@ -230,6 +229,9 @@ Object tracer_evaluate(Tracer *t, Syntax *node) {
     case SYNTAX_CALL: return call(t, node);
     case SYNTAX_INDEX: return subscript(t, node);
     case SYNTAX_ATTRIBUTE: return attribute(t, node);
+    case SYNTAX_IMPORT:
+        if (node->value) module_import(t, node->value);
+        return module_import(t, node);
     default: point_at(t, node); FAIL("a starred expression belongs in a call, a tuple or a list");
     }
 }

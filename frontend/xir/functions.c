@@ -61,6 +61,11 @@ static Object call_definition(UNUSED GraphBuilder *b, const Callable *self, Argu
         i++;
     }
 
+    if (!is_users(f->syntax)) {
+        Object result = tracer_run_body(t, f->syntax);
+        tracer_leave(t, previous);
+        return result;
+    }
     int outer_scope = load_push_call(t->load, caller);
     t->function = self->name;
     Object result = tracer_run_body(t, f->syntax);

@@ -219,6 +219,53 @@ static Object get(Tracer *t, const Given *given) {
     return found ? *found : given->count > 2 ? given->at[2] : NONE;
 }
 
+static bool is_instance(Object x, Object type) {
+    if (type.kind == KIND_DTYPE && type.dtype == XJ_BOOL) return x.kind == KIND_BOOL;
+    if (is_hint(type)) return is_array(x);
+    if (type.kind != KIND_FUNCTION) fail_argument(type, "isinstance's type", "one of Python's, or jax.Array");
+    const char *name = type.function->name;
+    if (!strcmp(name, "complex")) return x.kind == KIND_COMPLEX;
+    return !strcmp(name, "float") ? x.kind == KIND_FLOAT : is_of_static_type(x, name);
+}
+
+static Object isinstance(UNUSED Tracer *t, const Given *given) {
+    if (given->at[1].kind != KIND_TUPLE) return object_bool(is_instance(given->at[0], given->at[1]));
+    FOR_EACH(type, *given->at[1].items)
+        if (is_instance(given->at[0], *type)) return object_bool(true);
+    return object_bool(false);
+}
+
+static Object callable(UNUSED Tracer *t, const Given *given) {
+    return object_bool(given->at[0].kind == KIND_FUNCTION || given->at[0].kind == KIND_DTYPE);
+}
+
+/* A named tuple of the keywords. */
+static Object record(Tracer *t, const Given *given) {
+    int count = given->all.keyword_count;
+    Object result = object_items(t->builder, KIND_TUPLE, given->all.at, count);
+    result.items->fields = arena_copy(t->arena, given->all.keywords, count * sizeof(char *));
+    return result;
+}
+
+#define REAL(name) {#name, name}
+
+static Object libm(Tracer *t, const Given *given) {
+    static const struct {
+        const char *name;
+        double (*function)(double);
+    } functions[] = {REAL(sqrt), REAL(exp),  REAL(expm1), REAL(log),  REAL(log2),   REAL(log10), REAL(log1p),
+                     REAL(sin),  REAL(cos),  REAL(tan),   REAL(asin), REAL(acos),   REAL(atan),  REAL(sinh),
+                     REAL(cosh), REAL(tanh), REAL(erf),   REAL(erfc), REAL(lgamma), REAL(fabs),  REAL(rint)};
+    const char *name = given->at[0].string;
+    int i = 0;
+    while (i < COUNT_OF(functions) - 1 && strcmp(functions[i].name, name) != 0) i++;
+    double x = to_float(t, &(Given){name, given->at + 1}).real, y = functions[i].function(x);
+    if (isfinite(x) ? !isfinite(y) : isnan(y) > isnan(x))
+        FAIL("math.%s of %g is not a finite number", name, x);
+    return object_float(y);
+}
+
+/* Those that begin with _ are for the built-in modules alone. */
 static const Helper helpers[] = {
     {"range", KIND_NONE, 1, 3, "", range, NEVER},
     {"len", KIND_NONE, 1, 1, "", length, NEVER},
@@ -238,6 +285,10 @@ static const Helper helpers[] = {
     {"prod", KIND_NONE, 1, 1, "", product, UNLESS_NUMBERS},
     {"all", KIND_NONE, 1, 1, "", all_or_any, UNLESS_NUMBERS},
     {"any", KIND_NONE, 1, 1, "", all_or_any, UNLESS_NUMBERS},
+    {"isinstance", KIND_NONE, 2, 2, "", isinstance, NEVER},
+    {"callable", KIND_NONE, 1, 1, "", callable, NEVER},
+    {"_record", KIND_NONE, 0, 0, "*", record, NEVER},
+    {"_libm", KIND_NONE, 2, 2, "", libm, NEVER},
     {"append", KIND_LIST, 1, 1, "", append, NEVER},
     {"extend", KIND_LIST, 1, 1, "", extend, NEVER},
     {"keys", KIND_DICT, 0, 0, "", keys, NEVER},

@@ -18,10 +18,7 @@ static const char *const spellings[TOKEN_COUNT] = {[TOKEN_END] = "the end of the
 static const struct {
     const char *word, *remedy;
 } refused[] = {
-    {"import", "every function is built in, so write tanh(x) and not jnp.tanh(x)"},
-    {"from", "there is no import; every function is built in"},
-    {"while", "use for with range, or while_loop for a traced condition"},
-    {"class", "keep values in a dict and pass it to functions"},
+    {"class", "keep values in a dict, or run the program under JAX_PLATFORMS=xjit"},
     {"try", "there are no exceptions"},
     {"except", "there are no exceptions"},
     {"finally", "there are no exceptions"},
@@ -30,7 +27,6 @@ static const struct {
     {"nonlocal", "pass the value in and return the new one"},
     {"del", "build a container without the item"},
     {"yield", "return a list"},
-    {"as", "a policy scope has no value"},
     {"async", "tracing is sequential"},
     {"await", "tracing is sequential"},
 };

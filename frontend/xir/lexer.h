@@ -16,7 +16,7 @@
     X(AND, "and") X(ASSERT, "assert") X(BREAK, "break") X(CONTINUE, "continue") X(DEF, "def")                \
     X(ELIF, "elif") X(ELSE, "else") X(FALSE, "False") X(FOR, "for") X(IF, "if") X(IN, "in") X(IS, "is")      \
     X(LAMBDA, "lambda") X(NONE, "None") X(NOT, "not") X(OR, "or") X(PASS, "pass") X(RETURN, "return")        \
-    X(TRUE, "True") X(WITH, "with")
+    X(TRUE, "True") X(WITH, "with") X(WHILE, "while") X(IMPORT, "import") X(FROM, "from") X(AS, "as")
 
 #define TOKEN_ENUM(id, spelling) TOKEN_##id,
 typedef enum {

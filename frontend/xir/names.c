@@ -56,6 +56,15 @@ static bool find_builtin(Tracer *t, const char *name, Object *found) {
     return true;
 }
 
+/* Composed functions need no import or prefix either. */
+static bool find_composed(Tracer *t, const char *name, Object *found) {
+    static const char *const modules[] = {"builtins", "jax.numpy", "jax.nn", "jax.scipy.special"};
+    for (int i = 0; i < COUNT_OF(modules); i++)
+        if (module_defines(t, modules[i], name, found) && (found->kind == KIND_FUNCTION ? *name != '_' : !i))
+            return true;
+    return false;
+}
+
 static bool find_outside(Tracer *t, const char *name, Object *found) {
     Object key = object_string(name);
     const Object *dimension = dict_find(t->builder, t->dimensions, key);
@@ -63,15 +72,17 @@ static bool find_outside(Tracer *t, const char *name, Object *found) {
         *found = *dimension;
     else if (dict_find(t->builder, t->settings, key))
         dict_set(t->builder, t->dimensions, key, *found = tracer_setting(t, name, NONE));
+    else if (t->imports_jax && is_one_of(name, (const char *const[]){"sum", "round", NULL}))
+        return find_composed(t, name, found);
     else
-        return find_builtin(t, name, found);
+        return (*name != '_' && find_builtin(t, name, found)) || find_composed(t, name, found);
     return true;
 }
 
 static _Noreturn void fail_unknown(Tracer *t, const char *name) {
     if (is_one_of(name, (const char *const[]){"print", "open", "input", NULL}))
         FAIL(".xir has no I/O, so no '%s': inputs are main's parameters, and outputs what it returns", name);
-    if (!strcmp(name, "jit")) FAIL("there is no 'jit': main is always compiled");
+    if (!strcmp(name, "jit")) FAIL("'jit' needs `from jax import jit`, but main is always compiled");
     refuse_with_advice(name);
     VEC(const char *) known = {0};
     for (const Variables *v = t->variables; v; v = v->outer)
@@ -92,7 +103,8 @@ Object tracer_look_up(Tracer *t, Syntax *name) {
     const Variables *owner = t->variables;
     for (int i = 1; variable && i < name->hops; i++) owner = owner->outer;
     Object found;
-    if ((!variable || owner == t->module) && find_outside(t, name->text, &found)) return found;
+    if ((!variable || !owner->outer) && (is_users(name) ? find_outside : find_builtin)(t, name->text, &found))
+        return found;
     if (variable) FAIL("'%s' is used before it is assigned", name->text);
     fail_unknown(t, name->text);
 }
@@ -106,7 +118,7 @@ void tracer_refuse_prefix(Tracer *t, Syntax *attribute) {
     point_at(t, root);
     bool in_module = is_one_of(parent->text, (const char *const[]){"random", "linalg", NULL});
     Object found;
-    if (!in_module && !find_builtin(t, attribute->text, &found)) fail_unknown(t, attribute->text);
-    FAIL("names take no '%s.' prefix in .xir: write %s%s%s", root->text, in_module ? parent->text : "",
+    if (!in_module && !find_outside(t, attribute->text, &found)) FAIL("'%s' is not imported", root->text);
+    FAIL("'%s' is not imported: import it, or write %s%s%s", root->text, in_module ? parent->text : "",
          in_module ? "." : "", attribute->text);
 }

@@ -8,7 +8,7 @@ typedef struct {
     Lexer lexer;
     Token token; /* the first not yet taken */
     Scope *scope;
-    bool in_function, in_loop;
+    bool in_function, in_loop, in_library;
     int nesting, size;
 } Parser;
 
@@ -63,7 +63,7 @@ static Syntax *make(Parser *p, SyntaxKind kind, Location at) {
     }
     Syntax *node = NEW(p->arena, Syntax, 1);
     node->kind = kind;
-    node->at = at;
+    if (!p->in_library) node->at = at;
     return node;
 }
 
@@ -489,8 +489,47 @@ static Syntax *assignment_or_expression(Parser *p) {
     return node;
 }
 
+static Syntax *module_name(Parser *p, const char **first) {
+    Syntax *node = make(p, SYNTAX_IMPORT, p->token.at);
+    Text text = {.arena = p->arena};
+    text_printf(&text, "%s", *first = name(p));
+    while (accept(p, TOKEN_DOT)) text_printf(&text, ".%s", name(p));
+    node->text = text.at;
+    return node;
+}
+
+/* An assignment of modules, or of their members, to names. */
+static Syntax *import_statement(Parser *p) {
+    Syntax *node = make_from_token(p, SYNTAX_ASSIGN), *from = NULL;
+    const char *bound = NULL;
+    if (node->op == TOKEN_FROM) {
+        from = module_name(p, &bound);
+        expect(p, TOKEN_IMPORT);
+        if (sees(p, TOKEN_STAR)) REJECT(p, p->token.at, ".xir has no 'import *': name what you need");
+    }
+    node->items = make(p, SYNTAX_TUPLE, node->at), node->value = make(p, SYNTAX_TUPLE, node->at);
+    Syntax **names = &node->items->items, **values = &node->value->items;
+    bool bracketed = from && accept(p, TOKEN_OPEN_ROUND);
+    do {
+        Syntax *target = make(p, SYNTAX_NAME, p->token.at);
+        Syntax *value = from ? make(p, SYNTAX_ATTRIBUTE, p->token.at) : module_name(p, &bound);
+        if (from) value->target = from, value->text = bound = name(p);
+        if (accept(p, TOKEN_AS)) {
+            bound = name(p);
+        } else if (!from) {
+            Syntax *outermost = make(p, SYNTAX_IMPORT, target->at);
+            outermost->text = bound, outermost->value = value, value = outermost;
+        }
+        declare(p, p->scope, target->text = bound);
+        APPEND(names, target), APPEND(values, value);
+    } while (accept(p, TOKEN_COMMA) && !sees(p, TOKEN_CLOSE_ROUND));
+    if (bracketed) expect(p, TOKEN_CLOSE_ROUND);
+    return node;
+}
+
 static Syntax *simple_statement(Parser *p) {
     TokenKind kind = p->token.kind;
+    if (kind == TOKEN_IMPORT || kind == TOKEN_FROM) return import_statement(p);
     if (kind == TOKEN_RETURN && !p->in_function) REJECT(p, p->token.at, "'return' is outside a function");
     if ((kind == TOKEN_BREAK || kind == TOKEN_CONTINUE) && !p->in_loop)
         REJECT(p, p->token.at, "'%s' is outside a loop", token_spelling(kind));
@@ -526,8 +565,8 @@ static Syntax *if_statement(Parser *p) {
     return first;
 }
 
-static Syntax *for_statement(Parser *p) {
-    Syntax *node = loop_head(p, p->scope);
+static Syntax *loop_statement(Parser *p) {
+    Syntax *node = sees(p, TOKEN_FOR) ? loop_head(p, p->scope) : make_from_token(p, SYNTAX_WHILE);
     bool in_loop = p->in_loop;
     node->value = tuple_from(p, star_expression(p), expression);
     p->in_loop = true;
@@ -539,6 +578,7 @@ static Syntax *for_statement(Parser *p) {
 static Syntax *with_statement(Parser *p) {
     Syntax *node = make_from_token(p, SYNTAX_WITH);
     node->value = expressions(p);
+    if (sees(p, TOKEN_AS)) REJECT(p, p->token.at, "a scope has no value to name with 'as'");
     node->body = nested(p, block);
     return node;
 }
@@ -561,15 +601,25 @@ static Syntax *function_definition(Parser *p) {
     return node;
 }
 
+static Syntax *decorated(Parser *p) {
+    if (sees(p, TOKEN_DEF)) return function_definition(p);
+    if (!sees(p, TOKEN_AT)) expected(p, "'def'");
+    Syntax *call = make_from_token(p, SYNTAX_CALL);
+    call->target = expression(p);
+    expect(p, TOKEN_NEWLINE);
+    Syntax *node = nested(p, decorated);
+    call->items = node->value, node->value = call;
+    return node;
+}
+
 static Syntax *statement(Parser *p) {
     switch (p->token.kind) {
     case TOKEN_IF: return if_statement(p);
-    case TOKEN_FOR: return for_statement(p);
+    case TOKEN_FOR:
+    case TOKEN_WHILE: return loop_statement(p);
     case TOKEN_WITH: return with_statement(p);
-    case TOKEN_DEF: return function_definition(p);
-    case TOKEN_AT:
-        REJECT(p, p->token.at,
-               ".xir has no decorators: main is always compiled; write f = vmap(f) after a def");
+    case TOKEN_DEF:
+    case TOKEN_AT: return decorated(p);
     default: return simple_statements(p);
     }
 }
@@ -588,12 +638,20 @@ static Syntax *block(Parser *p) {
     return statements(p, TOKEN_DEDENT);
 }
 
-Syntax *xir_parse_module(Arena *arena, const Source *source, Location *blame) {
-    Parser p = {.arena = arena, .lexer = lexer_new(arena, source->text, source->length, blame)};
+static Syntax *parse_module(Arena *arena, const Source *source, Location *blame, bool in_library) {
+    Parser p = {arena, lexer_new(arena, source->text, source->length, blame), .in_library = in_library};
     Syntax *module = make_from_token(&p, SYNTAX_FUNCTION);
     module->scope = p.scope = NEW(arena, Scope, 1);
     module->body = statements(&p, TOKEN_END);
     return module;
+}
+
+Syntax *xir_parse_module(Arena *arena, const Source *source, Location *blame) {
+    return parse_module(arena, source, blame, false);
+}
+
+Syntax *xir_parse_library(Arena *arena, const char *text) {
+    return parse_module(arena, &(Source){"", text, strlen(text)}, &(Location){0}, true);
 }
 
 Syntax *xir_parse_arguments(Arena *arena, const char *text, Location *blame) {

@@ -98,6 +98,7 @@ static void search_axes(void *argument) {
     Arena *scratch = arena_new(s->axes.arena);
     FOR_LIST(statement, xir_parse_module(scratch, &s->source, &(Location){0})->body) {
         const Syntax *f = statement->kind == SYNTAX_ASSIGN ? statement->value : NULL;
+        while (f && f->kind == SYNTAX_CALL && f->op == TOKEN_AT) f = f->items;
         FOR_LIST(parameter, f && f->kind == SYNTAX_FUNCTION && !strcmp(f->text, "main") ? f->items : NULL) {
             int axis = 0;
             FOR_LIST(dim, dims_of(parameter->annotation)) {
@@ -142,6 +143,8 @@ static void bind_dimensions(Tracer *t, const MainParameter *p) {
 static Object array_parameter(Tracer *t, const Definition *main, const MainParameter *p) {
     const char *name = p->syntax->text;
     Syntax *annotation = p->syntax->annotation;
+    if (annotation && !dims_of(annotation) && is_hint(tracer_evaluate_beside(main, annotation)))
+        annotation = NULL;
     if (!annotation && !p->offer)
         fail(XJ_INVALID_ARGUMENT,
              "the input '%s' is not given, and has no annotation to tell its type and shape", name);
@@ -302,6 +305,9 @@ void xir_read(Load *load) {
     const Object *found = tracer_variable(t, &(Syntax){.text = "main"});
     const Definition *main = found ? as_definition(*found) : NULL;
     load->at = (Location){0};
+    if (found && found->kind == KIND_FUNCTION && !(main && is_users(main->syntax)))
+        FAIL("main must be a def or a lambda, whose parameters are the inputs: transform another function, "
+             "and call that");
     if (!main) FAIL("the program needs a 'def main(...)', whose parameters are its inputs");
     int declared;
     t->variables = main->outer; /* where its annotations were written */

@@ -93,7 +93,7 @@ Annotation as_annotation(Object x) {
     return (Annotation){.type.dtype = as_dtype(x, "an annotation")};
 }
 
-static bool is_of_static_type(Object x, const char *type) {
+bool is_of_static_type(Object x, const char *type) {
     static const char *const names[] = {[KIND_INT] = "int",     [KIND_FLOAT] = "float", [KIND_STRING] = "str",
                                         [KIND_TUPLE] = "tuple", [KIND_LIST] = "list",   [KIND_DICT] = "dict"};
     if (!strcmp(type, "complex")) return is_number(x);
@@ -104,6 +104,7 @@ static bool is_of_static_type(Object x, const char *type) {
 static void check_annotation(Tracer *t, Syntax *annotation, Object value) {
     Object wanted = tracer_evaluate(t, annotation);
     point_at(t, annotation);
+    if (is_hint(wanted)) return;
     if (wanted.kind == KIND_FUNCTION) {
         if (is_of_static_type(value, wanted.function->name)) return;
         FAIL("the annotation says %s, but the value is %s", wanted.function->name, object_text(value).at);
@@ -173,6 +174,15 @@ static Exit run_for(Tracer *t, const Syntax *node) {
     return FELL_THROUGH;
 }
 
+static Exit run_while(Tracer *t, const Syntax *node) {
+    while (tracer_holds(t, node->value)) {
+        Exit exit = run_block(t, node->body);
+        if (exit.by == TOKEN_RETURN) return exit;
+        if (exit.by == TOKEN_BREAK) break;
+    }
+    return FELL_THROUGH;
+}
+
 static Exit run_with(Tracer *t, const Syntax *node) {
     Policy outer = t->builder->ir->policy;
     int outer_scope = t->builder->ir->at.scope;
@@ -197,7 +207,7 @@ static Exit run_with(Tracer *t, const Syntax *node) {
 static void run_assert(Tracer *t, const Syntax *node) {
     if (tracer_holds(t, node->value)) return;
     Text text = {.arena = t->arena};
-    text_printf(&text, "the assertion failed%s", node->otherwise ? ": " : "");
+    if (is_users(node)) text_printf(&text, "the assertion failed%s", node->otherwise ? ": " : "");
     if (node->otherwise) static_print(t, &text, tracer_evaluate(t, node->otherwise), false);
     point_at(t, node);
     FAIL("%s", text.at);
@@ -209,6 +219,7 @@ static Exit run_statement(Tracer *t, Syntax *node) {
     switch (node->kind) {
     case SYNTAX_IF: return run_if(t, node);
     case SYNTAX_FOR: return run_for(t, node);
+    case SYNTAX_WHILE: return run_while(t, node);
     case SYNTAX_WITH: return run_with(t, node);
     case SYNTAX_JUMP: return (Exit){node->op, node->value ? tracer_evaluate(t, node->value) : NONE};
     case SYNTAX_ASSIGN: run_assignment(t, node); break;

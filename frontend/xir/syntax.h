@@ -35,10 +35,12 @@ typedef enum {
     SYNTAX_CALL,          /* target(items) */
     SYNTAX_INDEX,         /* target[value] */
     SYNTAX_ATTRIBUTE,     /* target.text */
+    SYNTAX_IMPORT,        /* text: a module, which an import statement assigns; value: one within it */
     SYNTAX_ASSIGN,        /* items, each a target = value; or one, with an annotation */
     SYNTAX_UPDATE,        /* target op= value */
     SYNTAX_IF,            /* if value: body, else otherwise */
     SYNTAX_FOR,           /* for target in value: body */
+    SYNTAX_WHILE,         /* while value: body */
     SYNTAX_WITH,          /* with value: body */
     SYNTAX_ASSERT,        /* assert value, otherwise */
     SYNTAX_JUMP,          /* op: return value, break, continue or pass */
@@ -73,3 +75,7 @@ static inline int list_length(const Syntax *list) {
  * target. */
 Syntax *xir_parse_module(Arena *arena, const Source *source, Location *blame);
 Syntax *xir_parse_arguments(Arena *arena, const char *text, Location *blame);
+
+/* A built-in module. Its nodes have no place, so that all they do is put down to the user's call. */
+Syntax *xir_parse_library(Arena *arena, const char *text);
+static inline bool is_users(const Syntax *node) { return node->at.line; }

@@ -22,7 +22,9 @@ typedef struct {
     Dict *builtins;       /* those looked up so far */
     Dict *settings;       /* each name's text */
     Dict *settings_used;
-    int64_t work; /* in sixteenths of a step */
+    Map modules;      /* the Variables of those that have been run */
+    bool imports_jax; /* so `sum` and `round` are Python's */
+    int64_t work;     /* in sixteenths of a step */
 } Tracer;
 
 /* A def or a lambda. */
@@ -43,7 +45,12 @@ typedef struct {
 #define UNBOUND ((Object){.kind = KIND_OPAQUE})
 static inline bool is_unbound(Object x) { return x.kind == KIND_OPAQUE && !x.opaque; }
 
-static inline void point_at(Tracer *t, const Syntax *node) { load_point(t->load, node->at); }
+static inline void point_at(Tracer *t, const Syntax *node) {
+    if (is_users(node)) load_point(t->load, node->at);
+}
+
+/* A type hint that says nothing to the tracer, such as jax.Array or list[int]. */
+static inline bool is_hint(Object x) { return x.kind == KIND_ELLIPSIS; }
 
 /* ---- expressions.c ---- */
 
@@ -63,6 +70,7 @@ void tracer_assign(Tracer *t, Syntax *target, Object value);
 void tracer_run_module(Tracer *t, const Syntax *module);
 Object tracer_run_body(Tracer *t, const Syntax *function); /* gives what it returns */
 Annotation as_annotation(Object x);
+bool is_of_static_type(Object x, const char *type); /* as a hint means it: an int is a float too */
 
 /* ---- functions.c ---- */
 
@@ -76,7 +84,7 @@ Object tracer_evaluate_beside(const Definition *f, Syntax *node);
 
 Object *tracer_variable(Tracer *t, Syntax *name); /* NULL if no scope assigns it */
 Object tracer_look_up(Tracer *t, Syntax *name);
-void tracer_refuse_prefix(Tracer *t, Syntax *attribute); /* fails for jnp.tanh and its like */
+void tracer_refuse_prefix(Tracer *t, Syntax *attribute); /* fails for jnp.tanh, without its import */
 
 /* The value of a setting, which replaces `old` (None for a free name); or `old`, if there is none. */
 Object tracer_setting(Tracer *t, const char *name, Object old);
@@ -107,6 +115,12 @@ void static_print(Tracer *t, Text *text, Object x, bool quoted); /* as str, or a
 bool helper_find(Tracer *t, const char *name, Object *found);
 const char *helper_name(int index); /* NULL past the last */
 Object helper_attribute(Tracer *t, Object x, const char *name);
+
+/* ---- modules.c ---- */
+
+Object module_import(Tracer *t, const Syntax *import);
+Object module_attribute(Tracer *t, Object module, const char *name);
+bool module_defines(Tracer *t, const char *module, const char *name, Object *found);
 
 /* ---- primitives.c ---- */
 
