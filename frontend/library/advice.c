@@ -16,7 +16,8 @@ static const char *const substitutes[][2] = {
     {" pmean ", "all_reduce(x) / world_size()"},
     {" leaves ", "tree_leaves"},
     {" at.mul ", "multiply"},
-    {" cummax cummin linalg.pinv linalg.lstsq linalg.matrix_power ", NULL},
+    {" cummax cummin ", "lax.cummax or lax.cummin, after `from jax import lax`"},
+    {" linalg.pinv linalg.lstsq ", NULL},
 };
 
 void refuse_with_advice(const char *name) {

@@ -134,6 +134,12 @@ static Object cumulative(GraphBuilder *b, const Object *args, int combine) {
     return is_none(args[2]) ? result : array_astype(b, result, dtype);
 }
 
+static BODY(any_cumulative) {
+    int axis = axis_in((int64_t)args[2].integer, array_rank(args[0]));
+    return array_of(
+        b, ir_cumulative(b->ir, array_id(b, args[0]), combine_named(args[1].string), axis, args[3].integer));
+}
+
 /* The positions of the first `count` elements in order along `axis`. */
 static Id order_along(Graph *g, Id x, int axis, int64_t count, bool descending) {
     int last = shape_of(g, x)->rank - 1;
@@ -184,6 +190,7 @@ const Function reduce_functions[] = {
     {"trace", "a: array, offset: int=0, axis1: int=0, axis2: int=1, dtype: dtype=None", trace, 0},
     {"cumsum", CUMULATIVE, cumulative, COMBINE_SUM},
     {"cumprod", CUMULATIVE, cumulative, COMBINE_PROD},
+    {"_cumulative", "operand: array, combine: str, axis: int, reverse: bool", any_cumulative, 0},
     {"sort", SORT, sort, false},
     {"argsort", SORT, sort, true},
     {"top_k", "operand: array, k: int, *, axis: int=-1", top_k, 0},

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_PARAMETERS = 10 };
+enum { MAX_PARAMETERS = 12 };
 
 /* Its strings point into the signature's copy. */
 typedef struct {

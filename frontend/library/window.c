@@ -141,16 +141,45 @@ static void read_padding(Window *window, Object padding, const Shape *image, con
     }
 }
 
+/* Of the first two arguments. `options` are the precision and the result's type. */
+static Object convolve(GraphBuilder *b, const Object *args, Window window, int64_t feature_groups,
+                       int64_t batch_groups, const Object *options) {
+    DType dtype = promote(args, 2).dtype;
+    Id x = array_id_as(b, args[0], dtype), kernel = array_id_as(b, args[1], dtype);
+    Policy outer = enter_precision(b, options[0]);
+    Id result =
+        conv_general(b->ir, x, kernel, window, feature_groups, batch_groups, dtype_or(options[1], dtype));
+    b->ir->policy = outer;
+    return array_of(b, result);
+}
+
 static BODY(conv) {
     check_conv_ranks(array_shape(args[0]), array_shape(args[1]));
     Window window = {.strides = as_shape(args[2], "the strides")};
     read_padding(&window, args[3], array_shape(args[0]), array_shape(args[1]));
-    DType dtype = promote(args, 2).dtype;
-    Id x = array_id_as(b, args[0], dtype), kernel = array_id_as(b, args[1], dtype);
-    Policy outer = enter_precision(b, args[4]);
-    Id result = conv_general(b->ir, x, kernel, window, 1, 1, dtype_or(args[5], dtype));
-    b->ir->policy = outer;
-    return array_of(b, result);
+    return convolve(b, args, window, 1, 1, args + 4);
+}
+
+/* ---- For jax.lax's module, which spells a window out ---- */
+
+static Window window_of(Shape sizes, const Object *args) {
+    return (Window){sizes,
+                    as_shape(args[0], "the strides"),
+                    as_shape(args[1], "the padding"),
+                    as_shape(args[2], "the padding"),
+                    as_shape(args[3], "a dilation"),
+                    as_shape(args[4], "a dilation")};
+}
+
+static BODY(general_conv) {
+    return convolve(b, args, window_of((Shape){0}, args + 2), (int64_t)args[7].integer,
+                    (int64_t)args[8].integer, args + 9);
+}
+
+static BODY(windows) {
+    Id fill = array_id_in(b, args[1], (Type){array_dtype(args[0]), {0}});
+    Window window = window_of(as_shape(args[2], "the window"), args + 3);
+    return array_of(b, window_view(b->ir, array_id(b, args[0]), fill, window));
 }
 
 const Function window_functions[] = {
@@ -159,5 +188,11 @@ const Function window_functions[] = {
      "lhs: array, rhs: array, window_strides: shape, padding, precision: str=None, preferred_element_type: "
      "dtype=None",
      conv, 0},
+    {"_conv",
+     "lhs: array, rhs: array, strides, low, high, spacing, dilation, feature_group_count: int, "
+     "batch_group_count: int, "
+     "precision: str=None, preferred_element_type: dtype=None",
+     general_conv, 0},
+    {"_windows", "operand: array, fill, sizes, strides, low, high, spacing, dilation", windows, 0},
     {0},
 };

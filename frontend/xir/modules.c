@@ -10,7 +10,7 @@
     X(builtins, "builtins") X(future, "__future__") X(functools, "functools") X(math, "math")                \
     X(numpy, "numpy") X(typing, "typing") X(jax, "jax") X(jnp, "jax.numpy") X(lax, "jax.lax")                \
     X(nn, "jax.nn") X(scipy, "jax.scipy") X(special, "jax.scipy.special") X(tree, "jax.tree")                \
-    X(tree_util, "jax.tree_util")
+    X(tree_util, "jax.tree_util") X(linalg, "jax.numpy.linalg")
 // clang-format on
 
 #define EMBED(id, name) EMBED_TEXT(id##_module, "frontend/modules/" name ".xir");
@@ -21,7 +21,7 @@ static const struct {
     const char *name, *text;
 } sources[] = {MODULES(ROW)};
 
-/* These are the library's own. */
+/* These are the library's own, to which a source may add. */
 static const char *const aliases[][2] = {
     {"jax.random", "random"}, {"jax.numpy.linalg", "linalg"}, {"jax.numpy.fft", "fft"}};
 
@@ -80,9 +80,14 @@ Object module_import(Tracer *t, const Syntax *import) {
 
 Object module_attribute(Tracer *t, Object module, const char *name) {
     if (!strcmp(module.string, "prim")) return primitive_function(t, name);
-    if (source_of(module.string) < 0) return object_attribute(t->builder, module, name);
     Object found, listed;
     Phrase whole = phrase_printf("%s.%.100s", module.string, name);
+    for (int i = 0; i < COUNT_OF(aliases); i++) {
+        if (strcmp(aliases[i][1], module.string) != 0) continue;
+        bool is_added = source_of(aliases[i][0]) >= 0 && !library_has(whole.at) &&
+                        module_defines(t, aliases[i][0], name, &found);
+        return is_added ? found : object_attribute(t->builder, module, name);
+    }
     if (find_module(whole.at, &found) || (*name != '_' && module_defines(t, module.string, name, &found)))
         return found;
     if (module_defines(t, module.string, "_builtin", &listed) && lists(listed.string, name) &&
