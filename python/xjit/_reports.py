@@ -55,8 +55,12 @@ def _trace_jax(function: Callable[..., Any], args: Sequence[Any]) -> tuple[Handl
         return function(*tree.unflatten((dict(enumerate(leaves)) | dict(zip(traced, values))).values()))
 
     # The function itself names its weights as it would on the platform.
-    called, values = (function, tree.unflatten(arrays)) if len(arrays) == len(leaves) else (flat, arrays)
-    code = jax.export.export(jax.jit(called, keep_unused=True), platforms=["cpu"])(*values).mlir_module_serialized
+    types = [jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=x.weak_type) for x in arrays]
+    called, values = (function, tree.unflatten(types)) if len(arrays) == len(leaves) else (flat, types)
+    # Not an export, which refuses callbacks and the newer calls of LAPACK.
+    with jax.default_device("cpu" if jax.default_backend() == "xjit" else None):
+        lowered = jax.jit(called, keep_unused=True).trace(*values).lower(lowering_platforms=("cpu",))
+    code = lowered.as_text(debug_info=True).encode()
     own = getattr(getattr(inspect.unwrap(function), "__code__", None), "co_filename", "<jax>")
 
     @Quote

@@ -96,6 +96,14 @@ def test_explain_shows_the_users_lines():
     assert "params[&quot;w&quot;]" in report._repr_html_() and "<svg" in report._repr_html_()
 
 
+def test_reports_take_calls_that_jax_would_not_export():
+    def apply_q(a):
+        reflectors, scales = jax.numpy.linalg.qr(a, mode="raw")
+        return jax.lax.linalg.ormqr(reflectors.mT, scales, jax.pure_callback(np.sin, a, a))
+
+    assert xjit.explain(apply_q, np.eye(4, dtype="f4")).data["kernels"]
+
+
 def test_lines_of_other_files_are_named(tmp_path):
     (tmp_path / "layers.py").write_text("def square(x):\n    return x @ x\n")
     names = {}
