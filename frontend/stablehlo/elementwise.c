@@ -97,14 +97,7 @@ static const char next_after_recipe[] = "bits = bitcast(x, u)\n"
 
 /* Rounds to even, then overflows to infinity and flushes to zero. */
 static const char reduce_precision_recipe[] =
-    "own = {f8e5m2: 2, f8e4m3fn: 3, f16: 10, bf16: 7, f32: 23, f64: 52}[r]\n"
-    "drop, bits = max(own - mantissa, 0), bitcast(x, u)\n"
-    "if drop: bits = (bits + array(2 ** (drop - 1) - 1, u) + ((bits >> drop) & 1)) >> drop << drop\n"
-    "v = bitcast(bits, r)\n"
-    "if exponent < w - 1 - own:\n"
-    "    top = 2 ** (exponent - 1)\n"
-    "    v = where(abs(v) >= 2.0 ** top, v * inf, where(abs(v) < 2.0 ** (2 - top), v * 0, v))\n"
-    "result = where(isnan(x), x, v)";
+    "from jax import lax\nresult = lax.reduce_precision(x, exponent, mantissa)";
 
 static Id follow_recipe(Site *s, const char *recipe, int64_t exponent, int64_t mantissa) {
     GraphBuilder *b = s->b;
