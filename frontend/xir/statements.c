@@ -174,8 +174,11 @@ static Exit run_for(Tracer *t, const Syntax *node) {
     return FELL_THROUGH;
 }
 
+/* An iteration is charged dearly, so that a loop which never ends is told so soon. */
 static Exit run_while(Tracer *t, const Syntax *node) {
+    enum { ITERATION_STEPS = 200 };
     while (tracer_holds(t, node->value)) {
+        if (is_users(node)) tracer_spend(t, ITERATION_STEPS);
         Exit exit = run_block(t, node->body);
         if (exit.by == TOKEN_RETURN) return exit;
         if (exit.by == TOKEN_BREAK) break;
