@@ -46,9 +46,10 @@ typedef struct {
     xj_stage stage;
     xj_inputs_options binding;
     int threads, top;
+    int64_t repeat, save_every;
     uint64_t rounding_seed;
     double budget, seconds;
-    bool no_cache, json, kernels, blame;
+    bool no_cache, json, kernels, blame, quiet;
 } Options;
 
 typedef struct {
@@ -65,6 +66,8 @@ xj_compile_options compile_options(const Options *options);
 /* ---- console.c ---- */
 
 void console_start(void);
+void console_be_quiet(void);
+double clock_ms(void);
 _Noreturn void exit_usage(const char *format, ...) PRINTF(1);
 _Noreturn void exit_failure(const char *format, ...) PRINTF(1);
 void print_warning(const char *message, void *unused);
@@ -73,10 +76,16 @@ void *allocate(size_t count, size_t size); /* zeroed; exits without memory */
 
 /* Says what is being done, on a terminal and once it has taken a while. NULL takes the line away. */
 void show_progress(const char *activity, void *unused);
+void log_progress(const char *activity); /* the same; but with no terminal, a line now and then */
 
 /* Signals that end the process wait, until a call with NULL, while this file is put in place; but not for a
  * pipe. */
 void hold_interrupts_for(const char *path);
+
+/* From now on, such a signal waits to be noticed, unless another follows a second later. */
+void defer_interrupts(void);
+bool was_interrupted(void);
+_Noreturn void exit_interrupted(void);
 
 void print_json_string(const char *string); /* bytes that are not UTF-8 become U+FFFD */
 void print_size(int64_t bytes);
@@ -103,6 +112,9 @@ typedef struct {
     double trace_ms;
 } Job;
 
+/* Traces the program again, after a change to its inputs. */
+xj_status trace_again(Job *job);
+
 xj_status open_device(const Options *options, const char *name, xj_device **device);
 
 /* Traces the program and calls `work`, with the chosen device if `on_device`. If "auto" chose a GPU that
@@ -128,6 +140,33 @@ void check_destinations(const Options *options);
 
 /* Prints a report, saves the files that are asked for, and frees it. */
 xj_status present(const Job *job, xj_device *device, int command, xj_report *report);
+
+/* ---- outputs.c ---- */
+
+typedef struct {
+    const char **names;
+    xj_array **arrays;
+    int count;
+} Outputs;
+
+Outputs outputs_new(const Options *options, int count);
+void outputs_free(Outputs outputs);
+xj_status save_outputs(const char *path, Outputs outputs); /* if there is a path, and it is this rank's */
+xj_status deliver(const Options *options, xj_device *device, Outputs outputs); /* saves and prints */
+
+/* ---- repeat.c ---- */
+
+/* Whether some output is for a parameter that took its default; and the job's inputs, with such outputs. */
+bool feeds_a_default(const Job *job, Outputs outputs);
+xj_status offer_to_defaults(const Job *job, Outputs outputs);
+
+/* Moves the outputs of an earlier program to the inputs that they feed. */
+void take_over(const xj_program *program, Outputs earlier, xj_array **inputs);
+
+/* Makes the runs of --repeat that follow the first `done`. An input that is fed hands its array to the
+ * output. */
+xj_status repeat_runs(const Options *options, xj_program *program, xj_array **inputs, Outputs outputs,
+                      int64_t done);
 
 /* ---- The subcommands ---- */
 

@@ -7,26 +7,39 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #define ERASE_LINE "\r\033[K"
 
-static bool on_terminal;
+static bool on_terminal, quiet;
+
+void console_be_quiet(void) { quiet = true; }
+
+double clock_ms(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
+}
 
 /* ---- Progress ---- */
 
 static struct {
     pthread_mutex_t lock;
-    char activity[64]; /* empty when there is none */
+    char activity[256]; /* empty when there is none */
     bool started, shown;
 } progress = {PTHREAD_MUTEX_INITIALIZER};
 
 static void *tick(void *unused) {
     for (int seconds = 1;; seconds++) {
         sleep(1);
+        struct winsize size = {0};
+        ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
+        int room = (size.ws_col > 20 ? size.ws_col : 80) - 14; /* a line that wraps cannot be erased */
         pthread_mutex_lock(&progress.lock);
-        if (*progress.activity) fprintf(stderr, ERASE_LINE "%s... %d s", progress.activity, seconds);
+        if (*progress.activity) fprintf(stderr, ERASE_LINE "%.*s... %d s", room, progress.activity, seconds);
         progress.shown |= *progress.activity != '\0';
         pthread_mutex_unlock(&progress.lock);
     }
@@ -39,13 +52,22 @@ static void erase_progress(void) {
 }
 
 void show_progress(const char *activity, void *unused) {
-    if (!on_terminal) return;
+    if (!on_terminal || quiet) return;
     pthread_mutex_lock(&progress.lock);
     pthread_t thread;
     if (activity && !progress.started) progress.started = pthread_create(&thread, NULL, tick, unused) == 0;
     snprintf(progress.activity, sizeof progress.activity, "%s", activity ?: "");
     if (!activity) erase_progress();
     pthread_mutex_unlock(&progress.lock);
+}
+
+void log_progress(const char *activity) {
+    enum { LINE_EVERY_MS = 10000 };
+    static double next;
+    show_progress(activity, NULL);
+    if (on_terminal || quiet || clock_ms() < next) return;
+    fprintf(stderr, "%s\n", activity);
+    next = clock_ms() + LINE_EVERY_MS;
 }
 
 /* ---- Messages ---- */
@@ -117,12 +139,14 @@ void print_size(int64_t bytes) {
 
 /* ---- A signal ends the process at once, unless that would leave a draft behind ---- */
 
-static atomic_bool interrupts_held;
+static atomic_bool interrupts_held, interrupts_deferred;
 static atomic_int pending_signal;
+static atomic_long first_signal_ms;
 
+/* One request may come as two signals: `timeout` sends one to the process and one to its group. */
 static void interrupt(int signal_number) {
-    pending_signal = signal_number;
-    if (interrupts_held) return;
+    if (!atomic_exchange(&pending_signal, signal_number)) first_signal_ms = (long)clock_ms();
+    if (interrupts_held || (interrupts_deferred && (long)clock_ms() < first_signal_ms + 1000)) return;
     if (signal_number != SIGINT) {
         (void)signal(signal_number, SIG_DFL);
         (void)raise(signal_number);
@@ -137,7 +161,16 @@ static void interrupt(int signal_number) {
 void hold_interrupts_for(const char *path) {
     struct stat about;
     interrupts_held = path && (stat(path, &about) || S_ISREG(about.st_mode));
-    if (pending_signal) interrupt(pending_signal);
+    if (pending_signal && !interrupts_deferred) interrupt(pending_signal);
+}
+
+void defer_interrupts(void) { interrupts_deferred = true; }
+bool was_interrupted(void) { return pending_signal; }
+
+void exit_interrupted(void) {
+    interrupts_deferred = false;
+    interrupt(pending_signal);
+    _exit(EXIT_INTERRUPTED);
 }
 
 /* One that is ignored, as under nohup, or that a profiler handles, is left alone. */

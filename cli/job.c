@@ -7,7 +7,6 @@
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 static const char rank_mark[] = "{rank}";
@@ -68,12 +67,6 @@ static xj_status add_input(xj_inputs *inputs, const char *given) {
     return status;
 }
 
-static double clock_ms(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
-}
-
 static bool is_saved_program(const char *path) {
     char start[sizeof XJ_SAVED_MAGIC] = "";
     struct stat about;
@@ -82,15 +75,24 @@ static bool is_saved_program(const char *path) {
     return has_suffix(path, ".xjit") || !strcmp(start, XJ_SAVED_MAGIC);
 }
 
-static xj_status trace(Job *job) {
+xj_status trace_again(Job *job) {
     const Options *options = job->options;
     xj_load_options load = XJ_INIT(xj_load_options);
     load.settings = options->settings.at;
     load.setting_count = options->settings.count;
+    char *path = path_for_rank(options->operand);
+    double start = clock_ms();
+    xj_status status = xj_inputs_offer(job->inputs, &load) ?: xj_graph_load(path, &load, &job->graph);
+    job->trace_ms = clock_ms() - start;
+    free(path);
+    return status || !job->policy ? status : xj_policy_apply(job->policy, job->graph);
+}
+
+static xj_status trace(Job *job) {
+    const Options *options = job->options;
     xj_status status = xj_inputs_new(&options->binding, &job->inputs);
     for (int i = 0; !status && i < options->inputs.count; i++)
         status = add_input(job->inputs, options->inputs.at[i]);
-    if (!status) status = xj_inputs_offer(job->inputs, &load);
     if (status) return status;
 
     show_progress("tracing", NULL);
@@ -98,14 +100,10 @@ static xj_status trace(Job *job) {
     note_source(path, false);
     if (options->policy) note_source(options->policy, false);
     check_destinations(options);
-    double start = clock_ms();
     job->is_saved = options->command == RUN && is_saved_program(path);
-    if (options->policy) status = xj_policy_load(options->policy, &job->policy);
-    if (!status && !job->is_saved && options->command != COMPILE)
-        status = xj_graph_load(path, &load, &job->graph);
-    job->trace_ms = clock_ms() - start;
     free(path);
-    return status || !job->graph || !job->policy ? status : xj_policy_apply(job->policy, job->graph);
+    if (options->policy) status = xj_policy_load(options->policy, &job->policy);
+    return status || job->is_saved || options->command == COMPILE ? status : trace_again(job);
 }
 
 xj_status open_device(const Options *options, const char *name, xj_device **device) {

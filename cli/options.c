@@ -20,6 +20,9 @@ enum {
     X(RANDOM,    "--random-inputs", "", "[=SEED]", RUNNERS, "uniform values for inputs that are not given")   \
     X(CAST,      "--cast-inputs", "", "", RUNNERS | COMPILE, "convert inputs even if their values change")    \
     X(OUTPUT,    "--output",  "-o", "FILE", RUN | COMPILE, "for outputs, .npz, .safetensors or .npy")         \
+    X(REPEAT,    "--repeat",    "", "N",         RUN, "run N times, feeding outputs to the inputs of their names") \
+    X(SAVE_EVERY, "--save-every", "", "N",       RUN, "save after every N runs; by default, once a minute")   \
+    X(QUIET,     "--quiet",   "-q", "",          RUN, "print neither outputs nor progress")                   \
     X(BAKE,      "--bake",      "", "INPUT",     COMPILE, "put an input, or a dict of them, in the file")     \
     X(BUCKETS,   "--buckets",   "", "DIM=N,...", COMPILE, "pad a dimension up to one of these sizes")         \
     X(SET,       "--set",       "", "NAME=VALUE", PROGRAMS, "override a constant, or bind a free dimension")  \
@@ -142,6 +145,9 @@ static void apply_flag(Options *options, const Command *command, FlagId id, char
             exit_usage("--output is given twice; one .npz or .safetensors file holds all outputs");
         options->output = value;
         break;
+    case FLAG_REPEAT: options->repeat = (int64_t)whole_number(flag, value, 1, INT64_MAX); break;
+    case FLAG_SAVE_EVERY: options->save_every = (int64_t)whole_number(flag, value, 1, INT64_MAX); break;
+    case FLAG_QUIET: options->quiet = true; break;
     case FLAG_CAST: options->binding.cast = true; break;
     case FLAG_KERNELS: options->kernels = true; break;
     case FLAG_SECONDS: options->seconds = positive_number(flag, value); break;
@@ -226,6 +232,8 @@ Options parse_options(const Command *command, int count, char **arguments) {
         exit_usage("give --device or --target, not both");
     if (options.saved_policy && options.budget == 0)
         exit_usage("--save-policy keeps what --budget finds: give a budget too");
+    if (options.save_every && (!options.repeat || !options.output))
+        exit_usage("--save-every needs --repeat and --output");
     return options;
 }
 

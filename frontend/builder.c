@@ -30,6 +30,15 @@ xj_graph *xj_graph_new_versioned(int header_version) {
     return b;
 }
 
+void builder_restart(GraphBuilder *b) {
+    b->ir = b->traced.graph = graph_new(b->arena);
+    b->frame = NULL, b->order = 0, b->port_names = b->defaults = (Map){0};
+}
+
+bool xj_graph_took_default(const xj_graph *g, const char *parameter) {
+    return g && parameter && map_get(&g->defaults, parameter, strlen(parameter));
+}
+
 void xj_graph_free(xj_graph *g) {
     if (!g) return;
     arena_free(g->arena);

@@ -9,16 +9,21 @@ struct xj_graph {
     Arena *arena;
     Graph *ir;                 /* the innermost open graph: set its `at` and `policy` as tracing goes */
     struct OpenClosure *frame; /* NULL where no sub-graph is open */
+    int order;                 /* how many derivatives are being traced */
     Items values;              /* what each xj_value stands for */
     Map known_scopes;
     VEC(Policy) policies; /* the policies that xj_pop_policy goes back to */
     Map port_names;
+    Map defaults;  /* the parameters of a loaded main that took theirs */
     Map constants; /* the latest mark on each constant that the C API made */
     Text scratch;
 };
 
 /* Remembers the thread's latest failure, if it is the graph's first. Returns the graph's status. */
 xj_status builder_remember(GraphBuilder *b, xj_status status);
+
+/* Drops all that has been built, even if a failure left sub-graphs open. */
+void builder_restart(GraphBuilder *b);
 
 /* These copy the name, and fail if it is taken. An output may be a number. */
 Object builder_input(GraphBuilder *b, const char *name, Type type);

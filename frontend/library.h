@@ -33,7 +33,7 @@ typedef struct {
 extern const Function make_functions[], elementwise_functions[], neural_functions[], reduce_functions[],
     shape_functions[], index_functions[], contract_functions[], window_functions[], random_functions[],
     linalg_functions[], complex_functions[], fft_functions[], transform_functions[], control_functions[],
-    scope_functions[], special_functions[];
+    scope_functions[], special_functions[], custom_functions[];
 
 /* A function, module, dtype or constant of the library, by its global name. */
 bool library_find(GraphBuilder *b, const char *name, Object *found);
@@ -68,11 +68,16 @@ Object array_operator(GraphBuilder *b, Operator which, Object x, Object y);
 
 /* `x.name`, for an array, `x.at[i]`, a module or a dtype; a method comes bound. Fails for anything else. */
 Object object_attribute(GraphBuilder *b, Object x, const char *name);
+bool object_find_attribute(GraphBuilder *b, Object x, const char *name, Object *found);
 
 /* `x[index]`, for an array or `x.at`. Several indices come as a tuple. */
 Object array_index(GraphBuilder *b, Object x, Object index);
 
 /* ---- Types and promotion ---- */
+
+/* f32, i32, u32 or c64; or while a program that set jax_enable_x64 is traced, the type twice as wide. */
+DType default_dtype(DType t);
+void enable_x64(bool enabled);
 
 DType array_dtype(Object x);
 const Shape *array_shape(Object x);

@@ -7,10 +7,13 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 /* The readers recurse, so they get a stack of their own: the caller's may be tiny. The reserve is for
  * library functions and transforms that the deepest call makes. */
 enum { STACK_BYTES = 48 << 20, STACK_RESERVE = 8 << 20 };
+
+#define NO_NAME "<text>"
 
 /* A longer trail of calls is shown by its two ends. */
 enum { TRAIL_END = 4 };
@@ -20,9 +23,9 @@ int load_push_call(Load *load, const char *caller) {
         fail(XJ_LIMIT_EXCEEDED,
              "the call depth passes the limit of %d: does a function call itself for ever?", MAX_CALL_DEPTH);
     load->trail[load->depth].caller = caller;
-    load->trail[load->depth++].line = load->at.line;
+    load->trail[load->depth++].at = load->at;
     bool is_traced = load->origins && load->origins[load->at.line].file;
-    if (!caller || !load->source.text || is_traced) return load->builder->ir->at.scope;
+    if (!caller || !load->source.text || is_traced || load->at.scope) return load->builder->ir->at.scope;
     return builder_enter_scope(load->builder, SCOPE_CALL, phrase_printf("%d", load->at.line).at);
 }
 
@@ -133,23 +136,27 @@ static void read_on_own_stack(void *argument) {
     (load->bytecode.at || is_stablehlo(load) ? stablehlo_read : xir_read)(load);
 }
 
+static const Source *source_at(const Load *load, Location at) {
+    return at.scope ? &load->imports.at[at.scope - 1] : &load->source;
+}
+
 /* Adds the place and the trail of calls to the reader's failure. */
 static _Noreturn void report(const Load *load, xj_status status) {
     if (status == XJ_OUT_OF_MEMORY)
-        fail(status, "%s:%d: error: %s", load->source.name, load->at.line, xj_last_error());
+        fail(status, "%s:%d: error: %s", source_at(load, load->at)->name, load->at.line, xj_last_error());
     Text text = {.arena = load->scratch};
-    source_report(&text, &load->source, load->at, xj_last_error());
+    source_report(&text, source_at(load, load->at), load->at, xj_last_error());
     const char *scope = scope_path(load->scratch, &load->builder->traced, load->builder->ir->at.scope, true);
     if (*scope) text_printf(&text, "\n  in the scope %s", scope);
     for (int i = load->depth; load->origins && i >= 0; i--) {
-        const Provenance *origin = &load->origins[i == load->depth ? load->at.line : load->trail[i].line];
+        const Provenance *origin = &load->origins[i == load->depth ? load->at.line : load->trail[i].at.line];
         if (origin->file) fail(status, "%s\n  traced at %s:%d", text.at, origin->file, origin->at.line);
     }
     for (int i = load->depth - 1; i >= 0; i--) {
         if (!load->trail[i].caller) continue;
         if (i <= TRAIL_END || i >= load->depth - TRAIL_END)
-            text_printf(&text, "\n  called from %s, %s:%d", load->trail[i].caller, load->source.name,
-                        load->trail[i].line);
+            text_printf(&text, "\n  called from %s, %s:%d", load->trail[i].caller,
+                        source_at(load, load->trail[i].at)->name, load->trail[i].at.line);
         else if (i == TRAIL_END + 1)
             text_printf(&text, "\n  ... %d more", load->depth - 2 * TRAIL_END - 1);
     }
@@ -194,11 +201,38 @@ static bool begins_with(const char *text, size_t length, const char *prefix) {
     return length >= strlen(prefix) && !memcmp(text, prefix, strlen(prefix));
 }
 
+static Source text_source(Arena *arena, const char *name, const char *text, size_t length) {
+    if (begins_with(text, length, "\xFF\xFE") || begins_with(text, length, "\xFE\xFF"))
+        fail(XJ_INVALID_PROGRAM, "%s is UTF-16; save it as UTF-8", name);
+    if (length && memchr(text, 0, length))
+        fail(XJ_INVALID_PROGRAM, "%s holds a NUL byte, so it is not .xir or StableHLO text", name);
+    size_t mark = begins_with(text, length, "\xEF\xBB\xBF") ? 3 : 0;
+    char *copy = NEW(arena, char, length - mark + 1);
+    if (length) memcpy(copy, text + mark, length - mark);
+    return (Source){arena_printf(arena, "%s", name), copy, length - mark};
+}
+
+const char *load_path_beside(Load *load, const char *module, const char *suffix) {
+    const char *program = load->source.name;
+    if (!program || !strcmp(program, NO_NAME)) return NULL;
+    int folder = (int)(basename(program) - program);
+    char *path = arena_printf(load->scratch, "%.*s%s%s", folder, program, module, suffix);
+    for (char *c = path + folder; c < path + folder + strlen(module); c++)
+        if (*c == '.') *c = '/';
+    return access(path, F_OK) ? NULL : path;
+}
+
+const Source *load_import(Load *load, const char *path) {
+    Text text = read_file(load, path);
+    Source source = text_source(load->scratch, path, text.at, text.length);
+    source.file = load->imports.count + 1;
+    PUSH(load->scratch, load->imports, source);
+    return &load->imports.at[source.file - 1];
+}
+
 /* The graph keeps a copy, for reports that quote it. */
 static void set_source(Load *load, const char *name, const char *text, size_t length) {
     check_length(name, length);
-    if (begins_with(text, length, "\xFF\xFE") || begins_with(text, length, "\xFE\xFF"))
-        fail(XJ_INVALID_PROGRAM, "%s is UTF-16; save it as UTF-8", name);
     if (begins_with(text, length, XJ_SAVED_MAGIC))
         fail(XJ_INVALID_PROGRAM,
              "%s is a saved program, which can only be run (in C, with xj_program_open): give its source",
@@ -207,15 +241,10 @@ static void set_source(Load *load, const char *name, const char *text, size_t le
         load->bytecode = (Text){.at = (char *)text, .length = length};
         length = 0;
     }
-    if (length && memchr(text, 0, length))
-        fail(XJ_INVALID_PROGRAM, "%s holds a NUL byte, so it is not .xir or StableHLO text", name);
-    size_t mark = begins_with(text, length, "\xEF\xBB\xBF") ? 3 : 0;
     GraphBuilder *b = load->builder;
-    char *copy = NEW(b->arena, char, length - mark + 1);
-    if (length) memcpy(copy, text + mark, length - mark);
-    load->source = (Source){arena_printf(b->arena, "%s", name), copy, length - mark};
+    load->source = text_source(b->arena, name, text, length);
     b->traced.source_name = load->source.name;
-    b->traced.source_text = copy;
+    b->traced.source_text = load->source.text;
 }
 
 static void set_options(Load *load, const xj_load_options *given) {
@@ -241,7 +270,7 @@ static void build(GraphBuilder *b, const char *path, Text text, const xj_load_op
     set_options(load, options);
     if (path) text = read_file(load, path);
     const char *name = load->options.name ? load->options.name : path;
-    set_source(load, name ? name : "<text>", text.at, text.length);
+    set_source(load, name ?: NO_NAME, text.at, text.length);
     run_reader(load);
     b->ir->at = (Location){0};
     arena_free(scratch);

@@ -21,6 +21,7 @@ typedef struct {
     GraphBuilder *builder;
     Arena *scratch; /* lasts until the graph is built */
     Source source;
+    VEC(Source) imports;       /* a place in one has its number as its `scope`, counted from 1 */
     Text bytecode;             /* if that is what the source was printed from */
     const Provenance *origins; /* one for each line, if it has locations */
     xj_load_options options;
@@ -29,7 +30,7 @@ typedef struct {
     Location at; /* where a failure is reported */
     struct {
         const char *caller;
-        int line;
+        Location at;
     } trail[MAX_CALL_DEPTH];
     int depth;
 
@@ -37,9 +38,11 @@ typedef struct {
     bool *offer_taken;
 } Load;
 
-/* Sets the place of failures and, for a user's source, of new nodes. */
+/* Sets the place of failures and, for a user's source, of new nodes. What an imported file builds is put down
+ * to the program's call. */
 static inline void load_point(Load *load, Location at) {
     load->at = at;
+    if (at.scope) return;
     bool quoted = load->origins && load->options.quote;
     if (quoted && !load->origins[at.line].listed) return;
     if (quoted) at = (Location){load->origins[at.line].listed, load->origins[at.line].at.column};
@@ -50,6 +53,10 @@ static inline void load_point(Load *load, Location at) {
 /* Notes a call made by `caller` at the current place. Returns the scope to go back to. */
 int load_push_call(Load *load, const char *caller);
 void load_pop_call(Load *load, Location site, int scope);
+
+/* The path of a module's file in the program's folder, or NULL if there is none; and its source. */
+const char *load_path_beside(Load *load, const char *module, const char *suffix);
+const Source *load_import(Load *load, const char *path);
 
 /* Fails before the stack runs out. */
 void load_check_room(const Load *load);

@@ -135,9 +135,9 @@ double _Complex as_complex(Object x, const char *what) {
 
 DType as_dtype(Object x, const char *what) {
     if (x.kind == KIND_DTYPE) return x.dtype;
-    if (x.kind == KIND_FUNCTION && !strcmp(x.function->name, "int")) return XJ_I32;
-    if (x.kind == KIND_FUNCTION && !strcmp(x.function->name, "float")) return XJ_F32;
-    if (x.kind == KIND_FUNCTION && !strcmp(x.function->name, "complex")) return XJ_C64;
+    if (x.kind == KIND_FUNCTION && !strcmp(x.function->name, "int")) return default_dtype(XJ_I32);
+    if (x.kind == KIND_FUNCTION && !strcmp(x.function->name, "float")) return default_dtype(XJ_F32);
+    if (x.kind == KIND_FUNCTION && !strcmp(x.function->name, "complex")) return default_dtype(XJ_C64);
     if (x.kind != KIND_STRING) fail_argument(x, what, "a type such as f32");
     DType dtype = dtype_named(x.string);
     if (!dtype && xj_dtype_parse(x.string, &dtype)) fail_again(XJ_INVALID_PROGRAM);

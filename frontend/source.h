@@ -11,6 +11,7 @@ typedef struct {
     const char *name;
     const char *text; /* without a byte order mark; followed by a NUL */
     size_t length;
+    int file; /* 0 for the program; those that it imports count from 1 */
 } Source;
 
 /* Appends "file:7:14: error: message", the line and a caret. Columns count bytes, from 1. */

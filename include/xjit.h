@@ -431,6 +431,16 @@ typedef void (*xj_function)(const xj_value *args, xj_value *results, void *user)
 /* Maps `function` over the first axis of each of `args`, and stacks its `count` results. */
 xj_status xj_vmap(xj_function function, void *user, xj_values args, xj_value *results, int count);
 
+/* Each calls `function`, whose `count` results then have the derivatives that `rule` gives, to any order. The
+ * rule takes the results, then some changes, and then `args`. For xj_custom_jvp the changes are a tangent for
+ * each of `args`, and it gives one for each result, as a linear function of them. For xj_custom_vjp, which
+ * serves only xj_grad and xj_vjp, they are a cotangent for each result, and it gives one for each of `args`.
+ * No derivative passes to an outer value that either function uses. */
+xj_status xj_custom_jvp(xj_function function, xj_function rule, void *user, xj_values args, xj_value *results,
+                        int count);
+xj_status xj_custom_vjp(xj_function function, xj_function rule, void *user, xj_values args, xj_value *results,
+                        int count);
+
 /* Runs one of two functions of `args`, as the scalar `predicate` says. Each has `count` results. */
 xj_status xj_cond(xj_value predicate, xj_function if_true, xj_function if_false, void *user, xj_values args,
                   xj_value *results, int count);
@@ -522,7 +532,8 @@ xj_value xj_linalg_norm(xj_value x, xj_shape axes, bool keepdims);
  *
  * An input of the loaded graph always has the name of the offer that it took, so arrays are matched to a
  * program's inputs by name. An offer named "w.bias" is the member "bias" of the `dict` parameter `w`; only
- * the members that the program uses become inputs, after the other parameters.
+ * the members that the program uses become inputs, after the other parameters. A program that does not
+ * trace with whole names as the keys gets them nested at their dots.
  *
  * A declared shape must agree with its offer. A declared type wins, and the caller converts the array. A
  * parameter that is declared in full needs no offer. */
@@ -606,6 +617,9 @@ xj_status xj_graph_load(const char *path, const xj_load_options *options, xj_gra
 /* Likewise from `length` bytes of source text or bytecode. */
 xj_status xj_graph_load_text(const char *text, size_t length, const xj_load_options *options,
                              xj_graph **graph);
+
+/* Whether this parameter of a loaded main had no offer and took its default, and so is no input. */
+bool xj_graph_took_default(const xj_graph *graph, const char *parameter);
 
 /* ---- Devices, arrays and programs ---- */
 

@@ -1,6 +1,8 @@
 /* Which values of a graph depend on some of its inputs. */
 #include "ir/dependence.h"
 
+#include "ir/custom.h"
+
 static bool stops_derivatives(Op op) {
     return op == OP_STOP_GRADIENT || op == OP_BITCAST || op == OP_SIGN || op == OP_FLOOR || op == OP_CEIL ||
            op == OP_ROUND || op == OP_TRUNC || op == OP_ROUND_TF32;
@@ -44,6 +46,7 @@ static void mark_results(Memo *memo, const Graph *g, Id id, Path path, bool *ope
     } else if (node->op == OP_COND && !operands[0]) {
         mark_outputs(memo, node->attrs->body, operands + 1, path, results);
         mark_outputs(memo, node->attrs->otherwise, operands + 1, path, results);
+        for (int i = 0; custom_rule_of(node) && i < node->attrs->derivative->values; i++) results[i] = true;
     } else {
         for (int i = 0; i < result_count(g, id); i++) results[i] = node->op != OP_ALL_REDUCE || operands[i];
     }

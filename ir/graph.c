@@ -78,6 +78,7 @@ static const Attrs *keep_attrs(Graph *g, Op op, const Attrs *attrs) {
     Subgraph body = attrs->body;
     while (body && body->extends) body = body->extends;
     if (body) key_append(&key, (Subgraph[]){body, attrs->test, attrs->otherwise}, 3 * sizeof(void *));
+    if (attrs->derivative) key_append(&key, &attrs->derivative, sizeof(Derivative));
     if (attrs->custom) key_append(&key, &attrs->custom->site, sizeof attrs->custom->site);
 
     void **slot = kept_slot(g, &key);

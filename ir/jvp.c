@@ -1,4 +1,5 @@
 /* Forward derivatives of a graph: each node is followed by its tangent. */
+#include "ir/custom.h"
 #include "ir/dependence.h"
 #include "ir/derivative.h"
 
@@ -75,6 +76,11 @@ static Id forward_node(Graph *g, const Graph *f, Id id, const Id *args, void *co
     Id *result_tangents = &forward->tangents[id];
     if (has_several_results(node->op))
         result_tangents = forward->result_tangents[id] = NEW(forward->scratch, Id, result_count(f, id));
+    if (custom_rule_of(node)) {
+        forward->results[id] = custom_results(g, node, args, forward->active.operands[id]);
+        custom_jvp(g, node, args, forward->results[id], tangents, result_tangents);
+        return 0;
+    }
     if (op_class(node->op) == CLASS_CONTROL) return control_jvp(forward, g, f, id, args, tangents);
     Id made = copy_node(g, f, id, args);
     node_jvp(g, made, tangents, result_tangents);

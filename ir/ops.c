@@ -36,7 +36,7 @@ static const uint32_t attrs_taken[OP_COUNT] = {
     [OP_STREAMED_DOT] = A(dtype),
     [OP_SCAN] = A(carries) | A(scanned) | A(length) | A(reverse) | A(body),
     [OP_WHILE] = A(carries) | A(test) | A(body),
-    [OP_COND] = A(body) | A(otherwise),
+    [OP_COND] = A(body) | A(otherwise) | A(derivative),
     [OP_TRIANGULAR_SOLVE] = A(lower) | A(unit_diagonal),
     [OP_QR] = A(complete),
     [OP_EIGH] = A(vectors),
@@ -56,6 +56,10 @@ static const uint32_t attrs_taken[OP_COUNT] = {
 
 bool op_takes_attr(Op op, Attr attr) { return attrs_taken[op] >> attr & 1; }
 bool op_has_attrs(Op op) { return attrs_taken[op] != 0; }
+
+bool is_print(const Attrs *attrs) {
+    return attrs->custom && attrs->custom->config && !strcmp(attrs->custom->name, PRINT_CALL);
+}
 
 Op op_named(const char *name) {
     for (Op op = OP_NONE + 1; op < OP_SCORES; op++)

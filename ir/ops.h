@@ -142,7 +142,7 @@ static inline int dtype_set(DType t) {
     X(SCAN,       "scan",      -1, ANY,     CONTROL, 0)                                                      \
     /* (carries.., constants..); carries; test: (all operands) -> bool; body: (all operands) -> carries.. */ \
     X(WHILE,      "while_loop", -1, ANY,    CONTROL, 0)                                                      \
-    /* (bool scalar, operands..); body, otherwise: (operands..) -> results.. */                              \
+    /* (bool scalar, operands..); body, otherwise: (operands..) -> results..; perhaps a derivative */        \
     X(COND,       "cond",      -1, ANY,     CONTROL, 0)                                                      \
     /* Linear algebra is f32, f64, c64 or c128, and batched over equal leading axes. */                      \
     X(LU,         "lu",         1, INEXACT, LINALG, 0) /* any shape: (factors, i32 zero-based row swaps) */  \
@@ -192,7 +192,8 @@ static inline int dtype_set(DType t) {
     X(Shape, dilations) X(Shape, spacings)                                                                   \
     X(int, axis) X(int, index) X(int, batch) X(int, carries) X(int, scanned) X(int64_t, length)              \
     X(bool, reverse) X(bool, lower) X(bool, unit_diagonal) X(bool, complete) X(bool, vectors)                \
-    X(Subgraph, body) X(Subgraph, test) X(Subgraph, otherwise) X(Data, data) X(Custom, custom)
+    X(Subgraph, body) X(Subgraph, test) X(Subgraph, otherwise) X(Data, data) X(Custom, custom)            \
+    X(Derivative, derivative)
 // clang-format on
 
 #define OP_ENUM(id, ...) OP_##id,
@@ -248,7 +249,8 @@ Bits combine_neutral(Combine combine, DType dtype); /* the same, but -0, which c
 static inline bool is_arg_reduce(Combine c) { return c == COMBINE_ARGMIN || c == COMBINE_ARGMAX; }
 
 typedef const struct Graph *Subgraph;
-typedef const void *Data; /* a constant's elements, row-major */
+typedef const struct CustomDerivative *Derivative; /* see ir/custom.h */
+typedef const void *Data;                          /* a constant's elements, row-major */
 typedef const struct CustomCall {
     const char *name;
     xj_custom_function function;
@@ -270,6 +272,11 @@ typedef struct {
 } Attrs;
 #undef ATTR_FIELD
 
+/* debug.print is a custom call of this name, which the runtime makes itself. In its `config`, each operand
+ * takes the place of "{}", or a scalar that of a width and digits such as "{8.3f}". "{{" is a brace. */
+#define PRINT_CALL "xjit_print"
+bool is_print(const Attrs *attrs);
+
 #define ATTR_ENUM(kind, name) ATTR_##name,
 typedef enum { ATTRS(ATTR_ENUM) ATTR_COUNT } Attr;
 #undef ATTR_ENUM
@@ -284,7 +291,8 @@ typedef enum {
     HOLDS_bool,
     HOLDS_Subgraph,
     HOLDS_Data,
-    HOLDS_Custom
+    HOLDS_Custom,
+    HOLDS_Derivative
 } AttrKind;
 
 typedef struct {
@@ -300,10 +308,7 @@ bool op_takes_attr(Op op, Attr attr);
 bool op_has_attrs(Op op);
 
 /* Whether the field is a value, which tells nodes apart by its bytes; else it is a pointer. */
-static inline bool attr_is_plain(Attr attr) {
-    AttrKind kind = attr_info[attr].kind;
-    return kind != HOLDS_Subgraph && kind != HOLDS_Data && kind != HOLDS_Custom;
-}
+static inline bool attr_is_plain(Attr attr) { return attr_info[attr].kind < HOLDS_Subgraph; }
 
 static inline const void *attr_field(const Attrs *attrs, Attr attr) {
     return (const char *)attrs + attr_info[attr].offset;

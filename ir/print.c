@@ -121,8 +121,10 @@ static void print_attr(Def *def, const Attrs *attrs, Attr attr) {
     Text *text = &def->text;
     const void *field = attr_field(attrs, attr);
     AttrKind kind = attr_info[attr].kind;
-    if (kind == HOLDS_Combine || (kind == HOLDS_bool && !*(const bool *)field)) return;
-    text_printf(text, "%s%s=", text->at[text->length - 1] == '(' ? "" : ", ", attr_info[attr].name);
+    if (kind == HOLDS_Combine || kind == HOLDS_Derivative || (kind == HOLDS_bool && !*(const bool *)field))
+        return;
+    text_printf(text, "%s%s=", text->at[text->length - 1] == '(' ? "" : ", ",
+                is_print(attrs) ? "format" : attr_info[attr].name);
     switch (kind) {
     case HOLDS_DType: text_printf(text, "%s", xj_dtype_name(*(const DType *)field)); break;
     case HOLDS_Shape: text_printf(text, "%s", tuple_text(field).at); break;
@@ -132,7 +134,9 @@ static void print_attr(Def *def, const Attrs *attrs, Attr attr) {
         text_printf(text, "graph%d", subgraph_number(def->printer, *(const Subgraph *)field));
         break;
     case HOLDS_Data: print_data(text, attrs); break;
-    case HOLDS_Custom: print_string(text, attrs->custom->name); break;
+    case HOLDS_Custom:
+        print_string(text, is_print(attrs) ? attrs->custom->config : attrs->custom->name);
+        break;
     default: text_printf(text, "True");
     }
 }
@@ -151,7 +155,7 @@ static void print_node(Def *def, Id id) {
     def->names[id] = new_name(def);
     text_printf(text, "    %s", def->names[id]);
     if (node->dtype) text_printf(text, ": %s", annotation(node).at);
-    text_printf(text, " = prim.%s(", op_info[node->op].name);
+    text_printf(text, " = prim.%s(", is_print(node->attrs) ? "print" : op_info[node->op].name);
     for (int i = 0; i < node->arg_count; i++)
         text_printf(text, "%s%s", i ? ", " : "", def->names[node->args[i]]);
     if (node->attrs->combine)

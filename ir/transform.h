@@ -33,8 +33,9 @@ Graph *simplify(Arena *arena, const Graph *g);
  * of 0 is zero, both given and returned. */
 void ir_jvp(Graph *g, const Graph *f, const Id *inputs, const Id *tangents, Id *outputs, Id *output_tangents);
 
-/* Sets the cotangents of the inputs that are `wanted`. The forward nodes are shared with any earlier
- * replay of `f` on the same inputs. */
+/* ir_vjp sets the cotangents of the inputs that are `wanted`. ir_primal gives the outputs that go with them,
+ * and the two share their nodes. */
+void ir_primal(Graph *g, const Graph *f, const Id *inputs, const bool *wanted, Id *outputs);
 void ir_vjp(Graph *g, const Graph *f, const Id *inputs, const bool *wanted, const Id *output_cotangents,
             Id *cotangents);
 

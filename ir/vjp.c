@@ -1,5 +1,6 @@
 /* Reverse derivatives of a graph: its nodes are replayed, then visited from last to first. A control node
  * keeps nothing from inside its sub-graphs, which the backward one replays. */
+#include "ir/custom.h"
 #include "ir/dependence.h"
 #include "ir/derivative.h"
 
@@ -12,6 +13,16 @@ typedef struct {
     const Id *result_cotangents;
 } Control;
 
+static Id copy_unless_print(Graph *g, const Graph *f, Id id, const Id *args, void *unused) {
+    (void)unused;
+    return is_print(node_at(f, id)->attrs) ? 0 : copy_node(g, f, id, args);
+}
+
+/* What is computed again on the way back prints nothing again. */
+static Subgraph silenced(const Control *c, Subgraph f) {
+    return f->has_effects ? rewrite(c->g->arena, f, copy_unless_print, NULL) : f;
+}
+
 /* (the branch's operands.., the cotangents that are not zero..) -> the wanted cotangents.. */
 static Graph *backward_branch(const Control *c, Subgraph branch) {
     Graph *sub = graph_new_inside(c->g);
@@ -21,16 +32,20 @@ static Graph *backward_branch(const Control *c, Subgraph branch) {
     for (int i = 0; i < branch->outputs.count; i++)
         if (c->result_cotangents[i])
             given[i] = graph_input(sub, NULL, type_of(c->g, c->result_cotangents[i]));
-    ir_vjp(sub, branch, inputs, c->wanted + 1, given, found);
+    ir_vjp(sub, silenced(c, branch), inputs, c->wanted + 1, given, found);
     for (int i = 0; i < branch->inputs.count; i++)
         if (c->wanted[i + 1]) graph_output(sub, NULL, or_zeros(sub, found[i], type_of(sub, inputs[i])));
     return sub;
 }
 
+/* Once a checkpoint is inlined, only barriers keep its second computation from being shared with its first.
+ */
 static void cond_vjp(const Control *c, Id *cotangents) {
     const Node *node = c->node;
     Ids args = {0};
-    for (int i = 0; i < node->arg_count; i++) PUSH(c->scratch, args, node->args[i]);
+    for (int i = 0; i < node->arg_count; i++)
+        PUSH(c->scratch, args,
+             i && node->attrs->derivative ? ir_op(c->g, OP_BARRIER, node->args[i]) : node->args[i]);
     for (int i = 0; i < node->attrs->body->outputs.count; i++)
         if (c->result_cotangents[i]) PUSH(c->scratch, args, c->result_cotangents[i]);
     Attrs attrs = {.body = backward_branch(c, node->attrs->body)};
@@ -45,7 +60,7 @@ static Id recording_scan(const Control *c) {
     Attrs attrs = *c->node->attrs;
     Graph *body = graph_new_inside(c->g);
     Id *inputs = copy_inputs(body, attrs.body), *outputs = NEW(c->scratch, Id, attrs.body->outputs.count);
-    replay(body, attrs.body, inputs, outputs, NULL, NULL);
+    ir_primal(body, attrs.body, inputs, c->wanted, outputs);
     for (int i = 0; i < attrs.body->outputs.count; i++) graph_output(body, NULL, outputs[i]);
     for (int i = 0; i < attrs.carries; i++) graph_output(body, NULL, inputs[i]);
     body->extends = attrs.body;
@@ -93,7 +108,7 @@ static void scan_vjp(const Control *c, Id *cotangents) {
     backward.scanned = loop.args.count - backward.carries;
     for (int i = first_constant; i < count; i++) inputs[i] = pass_in(&loop, node->args[i], false);
 
-    ir_vjp(loop.body, attrs->body, inputs, c->wanted, given, found);
+    ir_vjp(loop.body, silenced(c, attrs->body), inputs, c->wanted, given, found);
     for (int i = 0; i < count; i++)
         if (c->wanted[i])
             graph_output(loop.body, NULL, or_zeros(loop.body, found[i], type_of(loop.body, inputs[i])));
@@ -112,10 +127,33 @@ typedef struct {
     Dependence active;
     Id *made, *cotangents;  /* for each node of `f` */
     Id **result_cotangents; /* for one with several results, once any is not zero */
+    Id **args, **results;   /* of a call with a custom derivative, which is not made */
 } Backward;
 
-static Id remember_node(Graph *g, const Graph *f, Id id, const Id *args, void *made) {
-    return ((Id *)made)[id] = copy_node(g, f, id, args);
+static Id remember_node(Graph *g, const Graph *f, Id id, const Id *args, void *context) {
+    Backward *b = context;
+    const Node *node = node_at(f, id);
+    if (node->op == OP_RESULT && b->results[node->args[0]])
+        return b->results[node->args[0]][node->attrs->index];
+    if (!custom_rule_of(node) || !b->active.nodes[id]) return b->made[id] = copy_node(g, f, id, args);
+    b->args[id] = arena_copy(b->scratch, args, node->arg_count * sizeof(Id));
+    b->results[id] = custom_results(g, node, args, b->active.operands[id]);
+    return 0;
+}
+
+static Backward go_forward(Graph *g, const Graph *f, const Id *inputs, const bool *wanted, Id *outputs) {
+    Arena *scratch = arena_new(g->arena);
+    int count = f->nodes.count;
+    Backward b = {scratch, g, f, find_dependence(scratch, f, wanted, THROUGH_DERIVATIVES)};
+    b.made = NEW(scratch, Id, count), b.cotangents = NEW(scratch, Id, count);
+    b.result_cotangents = NEW(scratch, Id *, count);
+    b.args = NEW(scratch, Id *, count), b.results = NEW(scratch, Id *, count);
+    replay(g, f, inputs, outputs ?: NEW(scratch, Id, f->outputs.count), remember_node, &b);
+    return b;
+}
+
+void ir_primal(Graph *g, const Graph *f, const Id *inputs, const bool *wanted, Id *outputs) {
+    arena_free(go_forward(g, f, inputs, wanted, outputs).scratch);
 }
 
 static void add_cotangent(Backward *b, Id id, Id cotangent) {
@@ -144,7 +182,9 @@ static void backward_node(Backward *b, Id id) {
     adopt_origin(b->g, node);
     Node control = *node;
     control.args = node_at(b->g, b->made[id])->args;
-    if (op_class(node->op) == CLASS_CONTROL)
+    if (b->results[id])
+        custom_vjp(b->g, node, b->args[id], b->results[id], given, found);
+    else if (op_class(node->op) == CLASS_CONTROL)
         (node->op == OP_SCAN ? scan_vjp : cond_vjp)(&(Control){b->scratch, b->g, &control, wanted, given},
                                                     found);
     else
@@ -154,24 +194,15 @@ static void backward_node(Backward *b, Id id) {
 
 void ir_vjp(Graph *g, const Graph *f, const Id *inputs, const bool *wanted, const Id *output_cotangents,
             Id *cotangents) {
-    Arena *scratch = arena_new(g->arena);
-    int count = f->nodes.count;
-    Backward b = {scratch,
-                  g,
-                  f,
-                  find_dependence(scratch, f, wanted, THROUGH_DERIVATIVES),
-                  NEW(scratch, Id, count),
-                  NEW(scratch, Id, count),
-                  NEW(scratch, Id *, count)};
-    replay(g, f, inputs, NEW(scratch, Id, f->outputs.count), remember_node, b.made);
+    Backward b = go_forward(g, f, inputs, wanted, NULL);
     Policy policy = g->policy;
     Location at = g->at;
     for (int i = 0; i < f->outputs.count; i++) add_cotangent(&b, f->outputs.at[i].id, output_cotangents[i]);
-    for (Id id = count - 1; id > 0; id--)
+    for (Id id = f->nodes.count - 1; id > 0; id--)
         if ((b.cotangents[id] || b.result_cotangents[id]) && node_at(f, id)->op != OP_INPUT)
             backward_node(&b, id);
     for (int i = 0; i < f->inputs.count; i++) cotangents[i] = b.cotangents[f->inputs.at[i].id];
     g->policy = policy;
     g->at = at;
-    arena_free(scratch);
+    arena_free(b.scratch);
 }

@@ -1,7 +1,7 @@
 /* Runs a graph on a batch. A value that differs across the batch has the batch as its first axis; any other
  * is computed once. */
+#include "ir/custom.h"
 #include "ir/dependence.h"
-#include "ir/transform.h"
 
 typedef struct {
     Arena *scratch;
@@ -174,6 +174,26 @@ static void batch_condition(Batcher *b, Batched n, Id *results) {
         results[i] = select_rows(g, n.args[0], outputs[0][i], outputs[1][i]);
 }
 
+/* Every value is mapped, and so is its change. An operand that the batch shares gets the sum of its
+ * cotangents. */
+static Derivative batched_derivative(Batcher *b, const Node *call, const bool *operands,
+                                     const bool *results) {
+    struct CustomDerivative d = *call->attrs->derivative;
+    VEC(bool) mapped = {0};
+    for (int i = 0; i < call->attrs->body->outputs.count; i++) PUSH(b->scratch, mapped, results[i]);
+    for (int i = 0; i < (d.reverse ? d.values : d.varied); i++)
+        PUSH(b->scratch, mapped, d.reverse || operands[i]);
+    for (int i = 0; i < call->arg_count - 1; i++) PUSH(b->scratch, mapped, operands[i]);
+    Graph *rule = batched_graph(b, d.rule, mapped.at, NULL, NULL);
+    for (int i = 0; d.reverse && i < d.varied; i++) {
+        Id *cotangent = &rule->outputs.at[i].id;
+        if (!operands[i] && is_inexact(dtype_of(rule, *cotangent)))
+            *cotangent = ir_reduce(rule, *cotangent, COMBINE_SUM, XJ_SHAPE(0));
+    }
+    d.rule = rule;
+    return arena_copy(b->g->arena, &d, sizeof d);
+}
+
 static void batch_control(Batcher *b, Batched n, const bool *operands, const bool *marked, Id *results) {
     Graph *g = b->g;
     Attrs attrs = *n.node->attrs;
@@ -187,6 +207,7 @@ static void batch_control(Batcher *b, Batched n, const bool *operands, const boo
     if (attrs.test) attrs.test = batched_test(b, attrs.test, inputs, &differs);
     attrs.body = batched_graph(b, attrs.body, inputs, marked, differs ? n.node->attrs->test : NULL);
     if (attrs.otherwise) attrs.otherwise = batched_graph(b, attrs.otherwise, inputs, marked, NULL);
+    if (custom_rule_of(n.node)) attrs.derivative = batched_derivative(b, n.node, inputs, marked);
     Id control = graph_add(g, n.node->op, n.args, n.node->arg_count, &attrs);
     for (int i = 0; i < attrs.body->outputs.count; i++) {
         results[i] = ir_result(g, control, i);

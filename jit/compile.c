@@ -118,6 +118,23 @@ static Plan *find_or_compile(Arena *arena, xj_program *program, const Graph *g,
     return plan;
 }
 
+/* The line that made the most nodes is in the loop, if there is one. */
+static void warn_of_unrolling(Arena *arena, const Graph *g, const Plan *plan) {
+    enum { MANY_KERNELS = 2000 };
+    if (plan->steps.count < MANY_KERNELS) return;
+    Map nodes = {0};
+    int64_t most = 0;
+    int line = 0;
+    FOR_NODES(id, g) {
+        int64_t count = ++*map_slot(arena, &nodes, &node_at(g, id)->at.line, sizeof line);
+        if (count > most) most = count, line = node_at(g, id)->at.line;
+    }
+    warn_user(
+        "the program has %d kernels%s. If a Python loop unrolled into them, write it with scan or fori_loop, "
+        "whose body is compiled once",
+        plan->steps.count, line ? phrase_printf(", many from line %d", line).at : "");
+}
+
 typedef struct {
     xj_program *program;
     const Graph *graph;
@@ -139,6 +156,7 @@ static void build(void *argument) {
     Arena *scratch = arena_new(program->arena);
     Plan *plan = find_or_compile(scratch, program, args->graph, &args->options);
     bind_calls(scratch, plan, args->graph, &(Map){0});
+    warn_of_unrolling(scratch, args->graph, plan);
     program_load(program, plan);
     arena_free(scratch);
     times->load = lap(&mark) - times->optimize - times->plan - times->llvm;

@@ -39,6 +39,7 @@ xj_status call_on_host(const Call *call, const void *const *operands, void *cons
     if (op_class(call->op) == CLASS_LINALG) return solver_on_host(call, operands, results, pool);
     if (call->op != OP_CUSTOM_CALL) return ranks_on_host(call, operands, results);
     Custom custom = call->attrs->custom;
+    if (is_print(call->attrs)) return print_on_host(call, operands);
     if (custom->config) return call_bound(call, operands, results);
     int code = custom->function(operands, results, custom->user);
     return code

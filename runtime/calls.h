@@ -10,6 +10,8 @@ xj_status call_on_host(const Call *call, const void *const *operands, void *cons
 /* The same in the memory of a device that has been entered. */
 xj_status call_on_device(Queue queue, const Call *call, const void *const *operands, void *const *results);
 
+xj_status print_on_host(const Call *call, const void *const *operands); /* in array_text.c */
+
 /* ---- runtime/solvers/ ---- */
 
 xj_status solver_on_host(const Call *call, const void *const *operands, void *const *results, Pool *pool);

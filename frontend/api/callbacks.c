@@ -62,6 +62,18 @@ xj_status xj_scan(xj_function body, void *user, xj_values carries, xj_values xs,
                     CALLBACK(body, user, count, GIVES_PAIR, carries.count), xs, length);
 }
 
+xj_status xj_custom_jvp(xj_function function, xj_function rule, void *user, xj_values args, xj_value *results,
+                        int count) {
+    return api_call(NULL, "api.custom_jvp", args, results, count, "F F _", CALLBACK(function, user, count),
+                    CALLBACK(rule, user, count));
+}
+
+xj_status xj_custom_vjp(xj_function function, xj_function rule, void *user, xj_values args, xj_value *results,
+                        int count) {
+    return api_call(NULL, "api.custom_vjp", args, results, count, "F F _", CALLBACK(function, user, count),
+                    CALLBACK(rule, user, args.count));
+}
+
 /* ---- Custom calls ---- */
 
 typedef struct {

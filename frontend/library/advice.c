@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-/* The names, between spaces, and what to write; or NULL where that is long. */
+/* The names, between spaces, and what to write. */
 static const char *const substitutes[][2] = {
     {" erf_inv ", "erfinv"},
     {" lgamma ", "gammaln"},
@@ -17,7 +17,6 @@ static const char *const substitutes[][2] = {
     {" leaves ", "tree_leaves"},
     {" at.mul ", "multiply"},
     {" cummax cummin ", "lax.cummax or lax.cummin, after `from jax import lax`"},
-    {" linalg.pinv linalg.lstsq ", NULL},
 };
 
 void refuse_with_advice(const char *name) {
@@ -27,9 +26,6 @@ void refuse_with_advice(const char *name) {
             FAIL("the name '%s' is not defined; did you mean '%s.%s'?", name, modules[i], name);
     Phrase word = phrase_printf(" %.100s ", name);
     for (int i = 0; i < COUNT_OF(substitutes); i++) {
-        if (!strstr(substitutes[i][0], word.at)) continue;
-        if (substitutes[i][1]) FAIL("xjit has no '%s': write %s", name, substitutes[i][1]);
-        FAIL("xjit has no '%s': write it with other functions, or export the program from JAX as StableHLO",
-             name);
+        if (strstr(substitutes[i][0], word.at)) FAIL("xjit has no '%s': write %s", name, substitutes[i][1]);
     }
 }

@@ -112,7 +112,7 @@ static Object frequencies(GraphBuilder *b, const Object *args, int reals) {
         k = array_where(b, array_binary(b, OP_LT, k, object_int((n + 1) / 2)), k, array_sub(b, k, args[0]));
     Object period = is_real_number(args[1]) ? object_float((double)n * as_real(args[1], "d"))
                                             : array_mul(b, args[1], args[0]);
-    return array_divide(b, array_astype(b, k, dtype_or(args[2], XJ_F32)), period);
+    return array_divide(b, array_astype(b, k, dtype_or(args[2], default_dtype(XJ_F32))), period);
 }
 
 static Object shift(GraphBuilder *b, const Object *args, int sign) {

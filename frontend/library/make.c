@@ -55,7 +55,7 @@ Object array_from(GraphBuilder *b, Object x, DType dtype) {
     Items leaves = tree_leaves(b, x);
     Shape shape = literal_shape(x);
     check_literal(x, &shape, 0);
-    if (!dtype) dtype = leaves.count ? promote(leaves.at, leaves.count).dtype : XJ_F32;
+    if (!dtype) dtype = leaves.count ? promote(leaves.at, leaves.count).dtype : default_dtype(XJ_F32);
     FOR_EACH(leaf, leaves) check_fits(*leaf, dtype);
     if (!leaves.count) return array_of(b, ir_full(b->ir, (Type){dtype, shape}, 0));
     return array_of(b, ir_reshape(b->ir, join_leaves(b, leaves, dtype), shape));
@@ -71,7 +71,7 @@ static Object filled(GraphBuilder *b, Object value, Object shape, DType dtype, b
 }
 
 static Object constant(GraphBuilder *b, const Object *args, int value) {
-    return filled(b, object_int(value), args[0], dtype_or(args[1], XJ_F32), false);
+    return filled(b, object_int(value), args[0], dtype_or(args[1], default_dtype(XJ_F32)), false);
 }
 
 static BODY(full) {
@@ -118,7 +118,7 @@ static BODY(arange) {
     double count = ceil((to - from) / by);
     if (!isfinite(count)) FAIL("arange cannot go from %g to %g in steps of %g", from, to, by);
     bool whole = is_whole(start) && is_whole(stop) && is_whole(step);
-    DType dtype = dtype_or(args[3], whole ? XJ_I32 : XJ_F32);
+    DType dtype = dtype_or(args[3], default_dtype(whole ? XJ_I32 : XJ_F32));
     if (whole) {
         Object range = whole_range(b, as_int(start, "arange's start"), as_int(stop, "arange's stop"),
                                    as_int(step, "arange's step"), dtype);
@@ -168,7 +168,8 @@ static Object diagonal_mask(GraphBuilder *b, int64_t rows, int64_t columns, Obje
 
 static BODY(eye) {
     int64_t rows = (int64_t)args[0].integer, columns = is_none(args[1]) ? rows : (int64_t)args[1].integer;
-    return array_astype(b, diagonal_mask(b, rows, columns, args[2], OPERATOR_EQ), dtype_or(args[3], XJ_F32));
+    return array_astype(b, diagonal_mask(b, rows, columns, args[2], OPERATOR_EQ),
+                        dtype_or(args[3], default_dtype(XJ_F32)));
 }
 
 static Object triangle(GraphBuilder *b, const Object *args, int comparison) {

@@ -5,10 +5,10 @@
 #include <string.h>
 
 static const Function *const tables[] = {
-    elementwise_functions, make_functions,    neural_functions,    reduce_functions,
-    shape_functions,       index_functions,   contract_functions,  window_functions,
-    random_functions,      linalg_functions,  transform_functions, control_functions,
-    scope_functions,       complex_functions, fft_functions,       special_functions};
+    elementwise_functions, make_functions,     neural_functions, reduce_functions,  shape_functions,
+    index_functions,       contract_functions, window_functions, random_functions,  linalg_functions,
+    transform_functions,   control_functions,  scope_functions,  complex_functions, fft_functions,
+    special_functions,     custom_functions};
 
 static const struct {
     const char *name;
@@ -120,49 +120,54 @@ const char *const *library_names(GraphBuilder *b, int *count) {
 
 /* ---- Attributes ---- */
 
-static _Noreturn void fail_attribute(Object x, const char *name, Names known) {
-    FAIL("%s has no attribute '%s'%s", object_text(x).at, name, suggestion(name, known.at, known.count).at);
-}
-
-static Object array_attribute(GraphBuilder *b, Object x, const char *name) {
-    if (!strcmp(name, "shape")) return object_shape(b, *array_shape(x));
-    if (!strcmp(name, "dtype")) return object_dtype(array_dtype(x));
-    if (!strcmp(name, "ndim")) return object_int(array_rank(x));
-    if (!strcmp(name, "size")) return object_int(shape_size(array_shape(x)));
-    if (!strcmp(name, "real") || !strcmp(name, "imag")) return CALL(b, name, x);
-    if (!strcmp(name, "T")) return CALL(b, "transpose", x);
+static bool find_array_field(GraphBuilder *b, Object x, const char *name, Object *found) {
     if (!strcmp(name, "mT") && array_rank(x) < 2)
         FAIL(".mT needs two axes, but this is %s", object_text(x).at);
-    if (!strcmp(name, "mT")) return CALL(b, "swapaxes", x, object_int(-2), object_int(-1));
-    if (!strcmp(name, "at")) return object_items(b, KIND_AT, &x, 1);
-    for (int i = 0; i < COUNT_OF(methods); i++)
-        if (!strcmp(name, methods[i])) return bind_method(b, library_function(name), x);
-    const Function *method = find_function(phrase_printf("array.%s", name).at);
-    if (method) return bind_method(b, method, x);
+    *found = !strcmp(name, "shape")   ? object_shape(b, *array_shape(x))
+             : !strcmp(name, "dtype") ? object_dtype(array_dtype(x))
+             : !strcmp(name, "ndim")  ? object_int(array_rank(x))
+             : !strcmp(name, "size")  ? object_int(shape_size(array_shape(x)))
+             : !strcmp(name, "T")     ? CALL(b, "transpose", x)
+             : !strcmp(name, "mT")    ? CALL(b, "swapaxes", x, object_int(-2), object_int(-1))
+             : !strcmp(name, "at")    ? object_items(b, KIND_AT, &x, 1)
+                                      : NONE;
+    return !is_none(*found);
+}
 
-    if (find_function(name)) FAIL("an array has no method %s: write %s(x)", name, name);
-    static const char *const fields[] = {"shape", "dtype", "ndim", "size", "mT", "real", "imag"};
-    Names known = names_under(b, "array.");
-    for (int i = 0; i < COUNT_OF(methods); i++) PUSH(b->arena, known, methods[i]);
-    for (int i = 0; i < COUNT_OF(fields); i++) PUSH(b->arena, known, fields[i]);
-    fail_attribute(x, name, known);
+/* Of the functions that are x's methods or members. */
+static Phrase prefix_of(Object x) {
+    bool is_update = x.kind == KIND_AT && x.items->count == 2;
+    return phrase_printf("%s.", is_array(x)             ? "array"
+                                : is_update             ? "at"
+                                : x.kind == KIND_MODULE ? x.string
+                                                        : "");
+}
+
+bool object_find_attribute(GraphBuilder *b, Object x, const char *name, Object *found) {
+    if (is_array(x) && find_array_field(b, x, name, found)) return true;
+    if ((is_array(x) || is_number(x)) && (!strcmp(name, "real") || !strcmp(name, "imag")))
+        return *found = CALL(b, name, x), true;
+    if (x.kind == KIND_DTYPE && !strcmp(name, "itemsize"))
+        return *found = object_int(dtype_bytes(x.dtype)), true;
+    for (int i = 0; x.kind == KIND_TUPLE && x.items->fields && i < x.items->count; i++)
+        if (!strcmp(name, x.items->fields[i])) return *found = x.items->at[i], true;
+    const Function *function = find_function(phrase_printf("%s%s", prefix_of(x).at, name).at);
+    for (int i = 0; is_array(x) && i < COUNT_OF(methods); i++)
+        if (!strcmp(name, methods[i])) function = library_function(name);
+    if (function) *found = bind_method(b, function, x.kind == KIND_MODULE ? NONE : x);
+    return function;
 }
 
 Object object_attribute(GraphBuilder *b, Object x, const char *name) {
-    if (is_array(x)) return array_attribute(b, x, name);
-    if (is_number(x) && (!strcmp(name, "real") || !strcmp(name, "imag"))) return CALL(b, name, x);
-    if (x.kind == KIND_DTYPE && !strcmp(name, "itemsize")) return object_int(dtype_bytes(x.dtype));
-    if (x.kind == KIND_TUPLE && x.items->fields) {
-        for (int i = 0; i < x.items->count; i++)
-            if (!strcmp(name, x.items->fields[i])) return x.items->at[i];
-        fail_attribute(x, name, (Names){(const char **)x.items->fields, x.items->count});
-    }
-    bool is_update = x.kind == KIND_AT && x.items->count == 2;
-    if (!is_update && x.kind != KIND_MODULE) fail_attribute(x, name, (Names){0});
-    Phrase prefix = phrase_printf("%s.", is_update ? "at" : x.string);
-    Phrase qualified = phrase_printf("%s%s", prefix.at, name);
-    const Function *function = find_function(qualified.at);
-    if (function) return bind_method(b, function, is_update ? x : NONE);
-    refuse_with_advice(qualified.at);
-    fail_attribute(x, name, names_under(b, prefix.at));
+    static const char *const fields[] = {"shape", "dtype", "ndim", "size", "mT", "real", "imag"};
+    Object found;
+    if (object_find_attribute(b, x, name, &found)) return found;
+    if (is_array(x) && find_function(name)) FAIL("an array has no method %s: write %s(x)", name, name);
+    refuse_with_advice(phrase_printf("%s%s", prefix_of(x).at, name).at);
+    Names known = names_under(b, prefix_of(x).at);
+    for (int i = 0; is_array(x) && i < COUNT_OF(methods); i++) PUSH(b->arena, known, methods[i]);
+    for (int i = 0; is_array(x) && i < COUNT_OF(fields); i++) PUSH(b->arena, known, fields[i]);
+    if (x.kind == KIND_TUPLE && x.items->fields)
+        known = (Names){(const char **)x.items->fields, x.items->count};
+    FAIL("%s has no attribute '%s'%s", object_text(x).at, name, suggestion(name, known.at, known.count).at);
 }

@@ -107,7 +107,7 @@ static BODY(one_hot) {
     Object classes = array_of(b, ir_iota(b->ir, type, axis));
     labels = array_reshape(b, is_narrow(array_dtype(labels)) ? array_widen(b, labels) : labels,
                            with_axis(array_shape(labels), axis, 1));
-    return array_astype(b, array_binary(b, OP_EQ, labels, classes), dtype_or(args[2], XJ_F32));
+    return array_astype(b, array_binary(b, OP_EQ, labels, classes), dtype_or(args[2], default_dtype(XJ_F32)));
 }
 
 const Function neural_functions[] = {

@@ -1,11 +1,20 @@
 /* JAX's promotion and NumPy's broadcasting, and the conversions that carry them out. */
 #include "frontend/library.h"
 
+/* A number's type is asked for where no builder is at hand, so this belongs to the thread that is tracing. */
+static _Thread_local bool x64;
+
+void enable_x64(bool enabled) { x64 = enabled; }
+
+DType default_dtype(DType t) {
+    return !x64 ? t : t == XJ_C64 ? XJ_C128 : t == XJ_F32 ? XJ_F64 : t == XJ_I32 ? XJ_I64 : XJ_U64;
+}
+
 DType array_dtype(Object x) {
     if (is_array(x)) return dtype_of(x.graph, x.id);
     if (!is_number(x)) FAIL("expected an array or a number, not %s", object_text(x).at);
-    if (x.kind == KIND_COMPLEX) return XJ_C64;
-    return x.kind == KIND_BOOL ? XJ_BOOL : x.kind == KIND_INT ? XJ_I32 : XJ_F32;
+    if (x.kind == KIND_COMPLEX) return default_dtype(XJ_C64);
+    return x.kind == KIND_BOOL ? XJ_BOOL : default_dtype(x.kind == KIND_INT ? XJ_I32 : XJ_F32);
 }
 
 const Shape *array_shape(Object x) {
@@ -21,7 +30,7 @@ static DType wider(DType a, DType b) { return dtype_bytes(a) < dtype_bytes(b) ? 
 /* A 64-bit type comes only of another, so u32 and i32 meet in i32, as they do in JAX by default. */
 static DType join_signs(DType signed_type, DType unsigned_type) {
     if (unsigned_type == XJ_U64) return XJ_F64;
-    DType holder = unsigned_type == XJ_U8 ? XJ_I16 : XJ_I32;
+    DType holder = unsigned_type == XJ_U8 ? XJ_I16 : unsigned_type == XJ_U16 ? XJ_I32 : default_dtype(XJ_I32);
     return wider(signed_type, holder);
 }
 

@@ -76,7 +76,7 @@ static BODY(fold_in) {
 }
 
 static BODY(bits) {
-    DType dtype = dtype_or(args[2], XJ_U32);
+    DType dtype = dtype_or(args[2], default_dtype(XJ_U32));
     if (!is_unsigned(dtype)) fail_argument(args[2], "the type of random bits", "unsigned");
     return draw_bits(b, args[0], as_shape(args[1], "the shape"), dtype);
 }
@@ -85,7 +85,7 @@ static BODY(bits) {
 
 static Type float_type(Object shape, Object dtype) {
     if (!is_float(dtype_or(dtype, XJ_F32))) fail_argument(dtype, "the type of this draw", "a float");
-    return (Type){dtype_or(dtype, XJ_F32), as_shape(shape, "the shape")};
+    return (Type){dtype_or(dtype, default_dtype(XJ_F32)), as_shape(shape, "the shape")};
 }
 
 static void check_broadcasts(Object parameter, const Shape *shape) {
@@ -272,7 +272,7 @@ static Object bound_in(GraphBuilder *b, Object bound, int less, DType dtype) {
  * one whole. */
 static Object randint(GraphBuilder *b, const Object *args) {
     Shape shape = as_shape(args[1], "the shape");
-    DType dtype = dtype_or(args[4], XJ_I32), word = dtype_bytes(dtype) == 8 ? XJ_U64 : XJ_U32;
+    DType dtype = dtype_or(args[4], default_dtype(XJ_I32)), word = dtype_bytes(dtype) == 8 ? XJ_U64 : XJ_U32;
     if (!is_integer(dtype)) fail_argument(args[4], "randint's type", "an integer");
     check_broadcasts(args[2], &shape);
     check_broadcasts(args[3], &shape);
@@ -319,10 +319,11 @@ static Object permutation(GraphBuilder *b, const Object *args) {
     Id order = ir_iota(b->ir, (Type){XJ_I32, XJ_SHAPE(count)}, 0);
     for (int rounds = (int)ceil(3 * log((double)MAX(count, 1)) / log(UINT32_MAX)); rounds > 0; rounds--) {
         Object ranks = CALL(b, "argsort", draw_bits(b, subkey(b, key, 1), XJ_SHAPE(count), XJ_U32));
-        order = gather_along(b->ir, order, ranks.id, 0);
+        order = gather_along(b->ir, order, array_id_as(b, ranks, XJ_I32), 0);
         key = subkey(b, key, 0);
     }
-    return is_array(args[1]) ? CALL(b, "take", x, array_of(b, order), object_int(axis)) : array_of(b, order);
+    return is_array(args[1]) ? CALL(b, "take", x, array_of(b, order), object_int(axis))
+                             : array_astype(b, array_of(b, order), array_dtype(x));
 }
 
 // clang-format off

@@ -19,8 +19,7 @@ Object array_reduce(GraphBuilder *b, Object x, Combine combine, Shape axes, bool
 }
 
 static DType total_dtype(DType t) {
-    if (is_float(t) || dtype_bytes(t) >= 4) return t;
-    return is_unsigned(t) ? XJ_U32 : XJ_I32;
+    return is_inexact(t) || dtype_bytes(t) == 8 ? t : default_dtype(is_unsigned(t) ? XJ_U32 : XJ_I32);
 }
 
 /* Reduces the elements that `mask` keeps, starting from `initial`; either may be None. */
@@ -65,7 +64,8 @@ static Object position(GraphBuilder *b, const Object *args, int combine) {
     if (array_shape(x)->dims[axis] > (int64_t)INT32_MAX + 1)
         FAIL("%s gives i32, which cannot hold every position of %s", combine_name(combine),
              object_text(x).at);
-    Object result = array_reduce(b, x, combine, XJ_SHAPE(axis), false);
+    Object result =
+        array_astype(b, array_reduce(b, x, combine, XJ_SHAPE(axis), false), default_dtype(XJ_I32));
     Shape axes = axes_in(args[1], array_rank(args[0]));
     return args[2].integer ? array_reshape(b, result, kept_shape(array_shape(args[0]), &axes)) : result;
 }
@@ -129,7 +129,7 @@ static Object cumulative(GraphBuilder *b, const Object *args, int combine) {
     int axis;
     Object x = array_along(b, args[0], args[1], &axis);
     DType dtype = dtype_or(args[2], array_dtype(x));
-    Id id = ir_convert(b->ir, array_id_as(b, x, dtype), dtype == XJ_BOOL ? XJ_I32 : dtype);
+    Id id = ir_convert(b->ir, array_id_as(b, x, dtype), dtype == XJ_BOOL ? default_dtype(XJ_I32) : dtype);
     Object result = array_of(b, ir_cumulative(b->ir, id, combine, axis, false));
     return is_none(args[2]) ? result : array_astype(b, result, dtype);
 }
@@ -150,7 +150,8 @@ static Object sort(GraphBuilder *b, const Object *args, int gives_order) {
     int axis;
     Object x = array_along(b, args[0], args[1], &axis);
     Id id = array_id(b, x), order = order_along(b->ir, id, axis, array_shape(x)->dims[axis], args[3].integer);
-    return gives_order ? array_of(b, order) : array_view(b, x, gather_along(b->ir, id, order, axis));
+    return gives_order ? array_astype(b, array_of(b, order), default_dtype(XJ_I32))
+                       : array_view(b, x, gather_along(b->ir, id, order, axis));
 }
 
 static BODY(top_k) {

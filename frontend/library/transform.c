@@ -1,69 +1,15 @@
 /* grad, vmap and their kin. Each traces a function of trees into a closed graph, and transforms that. */
 #include "ir/transform.h"
-#include "frontend/library.h"
+#include "frontend/library/trace.h"
 
-/* A traced function. Its graph's inputs are the leaves of `primals`, then what it captured. */
-typedef struct {
-    const Graph *graph;
-    Items inputs;
-    int varied;     /* how many leaves `primals` has */
-    Object primals; /* the arguments that vary */
-    Object result;  /* a tree of the graph's own nodes: the value, or (value, aux) */
-    Object value;
-    int value_count; /* its leaves, which are the graph's first outputs */
-} Trace;
+/* ---- Derivatives of a trace ---- */
 
-/* ---- Tracing ---- */
-
-/* Closes the open sub-graph, whose parameters stand for the leaves of `primals`, around `result`. */
-static Trace finish_trace(GraphBuilder *b, Object primals, Object result, bool has_aux) {
-    if (has_aux && (!is_sequence(result) || result.items->count != 2))
-        fail_argument(result, "with has_aux, the function's result", "a pair (value, aux)");
-    Items outputs = tree_leaves(b, result);
-    FOR_EACH(leaf, outputs) {
-        *leaf = array_from(b, *leaf, XJ_DTYPE_DEFAULT);
-        graph_output(b->ir, NULL, leaf->id);
-    }
-    Closure closure = builder_close(b);
-    Trace t = {.graph = closure.graph,
-               .inputs = tree_leaves(b, primals),
-               .primals = primals,
-               .result = tree_rebuild(b, result, outputs.at)};
-    t.varied = t.inputs.count;
-    FOR_EACH(id, closure.captured) PUSH(b->arena, t.inputs, array_of(b, *id));
-    t.value = has_aux ? t.result.items->at[0] : t.result;
-    t.value_count = tree_leaves(b, t.value).count;
+static Trace trace_to_derive(GraphBuilder *b, Object function, Arguments arguments, Object argnums,
+                             bool has_aux) {
+    b->order++;
+    Trace t = trace_call(b, function, arguments, argnums, has_aux);
+    b->order--;
     return t;
-}
-
-static int argument_at(int64_t place, int count) {
-    if (place < -count || place >= count)
-        FAIL("argnums names argument %" PRId64 ", but the call has %d by position", place, count);
-    return (int)(place < 0 ? place + count : place);
-}
-
-/* Traces a call in which the arguments at `argnums` vary: one, a tuple of them, or for None all. */
-static Trace trace_call(GraphBuilder *b, Object function, Arguments arguments, Object argnums, bool has_aux) {
-    Items places = {0}, chosen = {0};
-    for (int i = 0; is_none(argnums) && i < arguments.count; i++) PUSH(b->arena, places, object_int(i));
-    if (!is_none(argnums)) places = tree_leaves(b, argnums);
-    FOR_EACH(place, places) {
-        *place = object_int(argument_at(as_int(*place, "argnums"), arguments.count));
-        for (const Object *earlier = places.at; earlier < place; earlier++)
-            if (earlier->integer == place->integer)
-                FAIL("argnums names argument %d twice", (int)place->integer);
-        PUSH(b->arena, chosen, arguments.at[place->integer]);
-    }
-    Object primals = tree_copy(b, object_items(b, KIND_TUPLE, chosen.at, chosen.count));
-
-    builder_open(b);
-    Object parameters = tree_rebuild(b, primals, builder_parameters(b, tree_leaves(b, primals)).at);
-    Object *args =
-        object_items(b, KIND_TUPLE, arguments.at, arguments.count + arguments.keyword_count).items->at;
-    for (int i = 0; i < places.count; i++) args[places.at[i].integer] = parameters.items->at[i];
-    arguments.at = args;
-    return finish_trace(b, is_whole(argnums) ? primals.items->at[0] : primals,
-                        object_call(b, function, arguments), has_aux);
 }
 
 static void check_differentiable(const Trace *t) {
@@ -73,46 +19,22 @@ static void check_differentiable(const Trace *t) {
                  object_text(t->inputs.at[i]).at);
 }
 
-/* A tree like `like`, of these nodes. Where one is 0, the leaf is zeros. */
-static Object tree_of(GraphBuilder *b, Object like, const Id *ids) {
-    Items leaves = tree_leaves(b, like);
-    for (int i = 0; i < leaves.count; i++) {
-        Object leaf = leaves.at[i];
-        leaves.at[i] = array_view(b, leaf, ids[i] ? ids[i] : ir_full(b->ir, array_type(leaf), 0));
-    }
-    return tree_rebuild(b, like, leaves.at);
+static bool *inexact_primals(GraphBuilder *b, const Trace *t) {
+    bool *marks = NEW(b->arena, bool, t->inputs.count);
+    for (int i = 0; i < t->varied; i++) marks[i] = is_inexact(array_dtype(t->inputs.at[i]));
+    return marks;
 }
-
-/* `count` nodes: first the leaves of `tree`, each of the type of its leaf in `like`; then zeros. */
-static Id *directions(GraphBuilder *b, Object like, Object tree, int count, const char *what) {
-    Items wanted = tree_leaves(b, like), given = tree_match(b, like, tree, what);
-    Id *ids = NEW(b->arena, Id, count);
-    for (int i = 0; i < wanted.count; i++) {
-        Object x = wanted.at[i], dx = given.at[i];
-        if (!is_inexact(array_dtype(x))) continue;
-        if (!shape_equal(array_shape(x), array_shape(dx)) ||
-            (!array_is_weak(dx) && array_dtype(dx) != array_dtype(x)))
-            FAIL("%s has %s where %s is expected", what, object_text(dx).at,
-                 type_text(array_dtype(x), array_shape(x)).at);
-        ids[i] = array_id_as(b, dx, array_dtype(x));
-    }
-    return ids;
-}
-
-/* ---- Derivatives of a trace ---- */
 
 static Object evaluate_trace(GraphBuilder *b, const Trace *t) {
     Id *outputs = NEW(b->arena, Id, t->graph->outputs.count);
-    replay(b->ir, t->graph, array_ids(b, t->inputs).at, outputs, NULL, NULL);
+    ir_primal(b->ir, t->graph, array_ids(b, t->inputs).at, inexact_primals(b, t), outputs);
     return tree_of(b, t->result, outputs);
 }
 
 /* The cotangent of the primals, given one for each output of the graph. */
 static Object pull_back(GraphBuilder *b, const Trace *t, const Id *output_cotangents) {
-    bool *wanted = NEW(b->arena, bool, t->inputs.count);
-    for (int i = 0; i < t->varied; i++) wanted[i] = is_inexact(array_dtype(t->inputs.at[i]));
     Id *cotangents = NEW(b->arena, Id, t->inputs.count);
-    ir_vjp(b->ir, t->graph, array_ids(b, t->inputs).at, wanted, output_cotangents, cotangents);
+    ir_vjp(b->ir, t->graph, array_ids(b, t->inputs).at, inexact_primals(b, t), output_cotangents, cotangents);
     return tree_of(b, t->primals, cotangents);
 }
 
@@ -197,7 +119,7 @@ static Object call_derivative(GraphBuilder *b, const Transformed *f, Arguments a
     bool has_aux = f->args[2].integer;
     if (!is_whole(f->args[1]) && !is_sequence(f->args[1]))
         fail_argument(f->args[1], "argnums", "an int or a tuple of them");
-    Trace t = trace_call(b, f->args[0], arguments, f->args[1], has_aux);
+    Trace t = trace_to_derive(b, f->args[0], arguments, f->args[1], has_aux);
     check_differentiable(&t);
     Items seeded = tree_leaves(b, f->transform == JACFWD ? t.primals : t.value);
     FOR_EACH(x, seeded)
@@ -287,7 +209,8 @@ static BODY(hessian) {
 static BODY(jvp) {
     if (!is_sequence(args[1])) fail_argument(args[1], "jvp's primals", "a tuple");
     bool has_aux = args[3].integer;
-    Trace t = trace_call(b, args[0], (Arguments){args[1].items->at, args[1].items->count}, NONE, has_aux);
+    Trace t =
+        trace_to_derive(b, args[0], (Arguments){args[1].items->at, args[1].items->count}, NONE, has_aux);
     Object result,
         tangent =
             push_forward(b, &t, directions(b, t.primals, args[2], t.inputs.count, "the tangent"), &result);
@@ -304,7 +227,8 @@ static Object call_pullback(GraphBuilder *b, const Callable *self, Arguments arg
 
 static BODY(vjp) {
     bool has_aux = args[2].integer;
-    Trace t = trace_call(b, args[0], (Arguments){args[1].items->at, args[1].items->count}, NONE, has_aux);
+    Trace t =
+        trace_to_derive(b, args[0], (Arguments){args[1].items->at, args[1].items->count}, NONE, has_aux);
     Callable pullback = {"pullback", call_pullback, arena_copy(b->arena, &t, sizeof t)};
     Object result = evaluate_trace(b, &t),
            function = object_function(arena_copy(b->arena, &pullback, sizeof pullback));

@@ -80,10 +80,6 @@ static _Noreturn void fail_missing_key(Tracer *t, const Dict *dict, Object key) 
     VEC(const char *) names = {0};
     FOR_EACH(other, dict->keys)
         if (other->kind == KIND_STRING) PUSH(t->arena, names, other->string);
-    size_t length = strlen(key.string);
-    FOR_EACH(name, names)
-        if (!strncmp(*name, key.string, length) && (*name)[length] == '.')
-            FAIL("the dict has no key %s; its keys are whole names, such as '%s'", text.at, *name);
     FAIL("the dict has no key %s%s", text.at, suggestion(key.string, names.at, names.count).at);
 }
 
@@ -100,12 +96,13 @@ static bool names_container(const char *name) {
 Object static_index(Tracer *t, Object x, Object index) {
     if (is_array(x) || x.kind == KIND_AT) return array_index(t->builder, x, index);
     if (x.kind == KIND_DTYPE) return annotation_of(t, x.dtype, index);
-    if (is_hint(x) || (x.kind == KIND_FUNCTION && names_container(x.function->name)))
-        return (Object){.kind = KIND_ELLIPSIS};
+    if (is_hint(x) || (x.kind == KIND_FUNCTION && names_container(x.function->name))) return HINT;
     if (x.kind == KIND_DICT) {
         const Object *found = dict_find(t->builder, x.dict, index);
-        if (!found) fail_missing_key(t, x.dict, index);
-        return *found;
+        if (found) return *found;
+        Object nested = index.kind == KIND_STRING ? METHOD(t, "_by_whole_name", x, index) : NONE;
+        if (is_none(nested)) fail_missing_key(t, x.dict, index);
+        return nested;
     }
     if (!is_sequence(x) && x.kind != KIND_STRING) FAIL("cannot index %s", object_text(x).at);
     const Items *items = static_walk(t, x);

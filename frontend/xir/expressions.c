@@ -33,8 +33,9 @@ static Object literal(const Syntax *node) {
 static Object format(Tracer *t, const Syntax *node) {
     Text text = {.arena = t->arena};
     FOR_LIST(piece, node->items) {
-        Object value = tracer_evaluate(t, piece);
+        Object value = tracer_evaluate(t, piece->value ?: piece);
         point_at(t, piece);
+        if (piece->value && *piece->text) value = METHOD(t, "_field", value, object_string(piece->text));
         static_print(t, &text, value, false);
     }
     return object_string(text.at ? text.at : "");
@@ -198,7 +199,7 @@ static Object attribute(Tracer *t, Syntax *node) {
     tracer_refuse_prefix(t, node);
     Object x = tracer_evaluate(t, node->target);
     point_at(t, node);
-    return (x.kind == KIND_MODULE ? module_attribute : helper_attribute)(t, x, node->text);
+    return x.kind == KIND_MODULE ? module_attribute(t, x, node) : helper_attribute(t, x, node->text);
 }
 
 static Object unary(Tracer *t, const Syntax *node) {
@@ -209,7 +210,7 @@ static Object unary(Tracer *t, const Syntax *node) {
 
 Object tracer_evaluate(Tracer *t, Syntax *node) {
     load_check_room(t->load);
-    t->work++;
+    t->work++, t->users_work += is_users(node);
     switch (node->kind) {
     case SYNTAX_LITERAL: return literal(node);
     case SYNTAX_NAME: return tracer_look_up(t, node);

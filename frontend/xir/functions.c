@@ -44,11 +44,8 @@ static void bind_keywords(Tracer *t, const Syntax *function, Arguments arguments
     }
 }
 
-static Object call_definition(UNUSED GraphBuilder *b, const Callable *self, Arguments arguments) {
-    const Definition *f = (const Definition *)self;
-    Tracer *t = f->tracer;
-    const char *caller = t->function;
-    Location site = t->load->at;
+/* Returns the variables to go back to. */
+static Variables *enter_call(Tracer *t, const Definition *f, Arguments arguments) {
     Variables *previous = tracer_enter(t, f->syntax->scope, f->outer);
     bind_positional(t, f->syntax, arguments);
     bind_keywords(t, f->syntax, arguments);
@@ -57,10 +54,18 @@ static Object call_definition(UNUSED GraphBuilder *b, const Callable *self, Argu
         Object *slot = &t->variables->slots[i];
         if (is_unbound(*slot)) *slot = f->defaults[i];
         if (is_unbound(*slot) && *parameter->text)
-            FAIL("%s needs its argument '%s'", self->name, parameter->text);
+            FAIL("%s needs its argument '%s'", f->callable.name, parameter->text);
         i++;
     }
+    return previous;
+}
 
+static Object call_definition(UNUSED GraphBuilder *b, const Callable *self, Arguments arguments) {
+    const Definition *f = (const Definition *)self;
+    Tracer *t = f->tracer;
+    const char *caller = t->function;
+    Location site = t->load->at;
+    Variables *previous = enter_call(t, f, arguments);
     if (!is_users(f->syntax)) {
         Object result = tracer_run_body(t, f->syntax);
         tracer_leave(t, previous);
@@ -91,6 +96,17 @@ Object tracer_define(Tracer *t, const Syntax *function) {
 const Definition *as_definition(Object x) {
     return x.kind == KIND_FUNCTION && x.function->call == call_definition ? (const Definition *)x.function
                                                                           : NULL;
+}
+
+Object tracer_bind(Tracer *t, Object function, Arguments arguments) {
+    const Definition *f = as_definition(function);
+    FOR_LIST(parameter, f ? f->syntax->items : NULL) if (parameter->op != TOKEN_NAME) f = NULL;
+    if (!f && arguments.keyword_count) FAIL("%s takes its arguments by position", object_text(function).at);
+    if (!f) return object_items(t->builder, KIND_TUPLE, arguments.at, arguments.count);
+    Variables *previous = enter_call(t, f, arguments);
+    Object bound = object_items(t->builder, KIND_TUPLE, t->variables->slots, list_length(f->syntax->items));
+    tracer_leave(t, previous);
+    return bound;
 }
 
 Object tracer_evaluate_beside(const Definition *f, Syntax *node) {

@@ -1,4 +1,4 @@
-/* The static helpers (range, zip and the like) and the methods of lists and dicts. */
+/* The static helpers (range, zip and the like) and the methods of lists and dicts that need C. */
 #include "frontend/xir/tracer.h"
 
 #include <limits.h>
@@ -103,6 +103,12 @@ static Object sequence(Tracer *t, const Given *given) {
     return copy_as(t, kind, given->count ? *static_walk(t, given->at[0]) : (Items){0});
 }
 
+static Object slice(Tracer *t, const Given *given) {
+    Object bounds[3] = {0};
+    memcpy(bounds + (given->count == 1), given->at, given->count * sizeof *bounds);
+    return object_items(t->builder, KIND_SLICE, bounds, 3);
+}
+
 static Object dictionary(Tracer *t, const Given *given) {
     Object result = dict_new(t->builder);
     if (given->count && given->at[0].kind == KIND_DICT) {
@@ -143,8 +149,23 @@ static Object to_int(Tracer *t, const Given *given) {
 
 static Object to_string(Tracer *t, const Given *given) {
     Text text = {.arena = t->arena};
-    static_print(t, &text, given->at[0], false);
+    if (given->count) static_print(t, &text, given->at[0], *given->name == 'r');
     return object_string(text.at ? text.at : "");
+}
+
+/* A float, with so many digits, as printf's f, e or g writes it. */
+static Object digits(Tracer *t, const Given *given) {
+    char how = *given->at[2].string;
+    return object_string(arena_printf(t->arena,
+                                      how == 'f'   ? "%.*f"
+                                      : how == 'e' ? "%.*e"
+                                                   : "%.*g",
+                                      (uint8_t)given->at[1].integer, to_float(t, given).real));
+}
+
+static Object write_text(Tracer *t, const Given *given) {
+    static_print(t, &t->printed, given->at[0], false);
+    return NONE;
 }
 
 static Object absolute(Tracer *t, const Given *given) {
@@ -205,6 +226,14 @@ static Object extend(Tracer *t, const Given *given) {
     return NONE;
 }
 
+static Object clear(UNUSED Tracer *t, const Given *given) {
+    if (given->at[0].kind == KIND_DICT)
+        *given->at[0].dict = (Dict){0};
+    else
+        *given->at[0].items = (Items){0};
+    return NONE;
+}
+
 static Object keys(Tracer *t, const Given *given) { return copy_as(t, KIND_LIST, given->at[0].dict->keys); }
 static Object values(Tracer *t, const Given *given) {
     return copy_as(t, KIND_LIST, given->at[0].dict->values);
@@ -239,12 +268,40 @@ static Object callable(UNUSED Tracer *t, const Given *given) {
     return object_bool(given->at[0].kind == KIND_FUNCTION || given->at[0].kind == KIND_DTYPE);
 }
 
+static Object bind_arguments(Tracer *t, const Given *given) {
+    Arguments rest = given->all;
+    rest.at++, rest.count--;
+    return tracer_bind(t, given->at[0], rest);
+}
+
+/* A function that has attributes. */
+typedef struct {
+    Callable callable;
+    Object function, attributes;
+} Attached;
+
+static Object call_attached(GraphBuilder *b, const Callable *self, Arguments arguments) {
+    return object_call(b, ((const Attached *)self)->function, arguments);
+}
+
+static Object attach(Tracer *t, const Given *given) {
+    Attached f = {{given->at[0].function->name, call_attached}, given->at[0], given->at[1]};
+    return object_function(arena_copy(t->arena, &f, sizeof f));
+}
+
 /* A named tuple of the keywords. */
 static Object record(Tracer *t, const Given *given) {
     int count = given->all.keyword_count;
     Object result = object_items(t->builder, KIND_TUPLE, given->all.at, count);
-    result.items->fields = arena_copy(t->arena, given->all.keywords, count * sizeof(char *));
+    if (count) result.items->fields = arena_copy(t->arena, given->all.keywords, count * sizeof(char *));
     return result;
+}
+
+static Object fields(Tracer *t, const Given *given) {
+    const Items *items = given->at[0].items;
+    Object names = static_new(t, KIND_TUPLE, items->fields ? items->count : 0);
+    for (int i = 0; i < names.items->count; i++) names.items->at[i] = object_string(items->fields[i]);
+    return names;
 }
 
 #define REAL(name) {#name, name}
@@ -275,9 +332,11 @@ static const Helper helpers[] = {
     {"tuple", KIND_NONE, 0, 1, "", sequence, NEVER},
     {"list", KIND_NONE, 0, 1, "", sequence, NEVER},
     {"dict", KIND_NONE, 0, 1, "*", dictionary, NEVER},
+    {"slice", KIND_NONE, 1, 3, "", slice, NEVER},
     {"int", KIND_NONE, 1, 1, "", to_int, NEVER},
     {"float", KIND_NONE, 1, 1, "", to_float, NEVER},
-    {"str", KIND_NONE, 1, 1, "", to_string, NEVER},
+    {"str", KIND_NONE, 0, 1, "", to_string, NEVER},
+    {"repr", KIND_NONE, 1, 1, "", to_string, NEVER},
     {"abs", KIND_NONE, 1, 1, "", absolute, FOR_AN_ARRAY},
     {"min", KIND_NONE, 1, INT_MAX, "key", extreme, FOR_AN_ARRAY},
     {"max", KIND_NONE, 1, INT_MAX, "key", extreme, FOR_AN_ARRAY},
@@ -289,6 +348,13 @@ static const Helper helpers[] = {
     {"callable", KIND_NONE, 1, 1, "", callable, NEVER},
     {"_record", KIND_NONE, 0, 0, "*", record, NEVER},
     {"_libm", KIND_NONE, 2, 2, "", libm, NEVER},
+    {"_fields", KIND_NONE, 1, 1, "", fields, NEVER},
+    {"_digits", KIND_NONE, 3, 3, "", digits, NEVER},
+    {"_write", KIND_NONE, 1, 1, "", write_text, NEVER},
+    {"_bind", KIND_NONE, 1, INT_MAX, "*", bind_arguments, NEVER},
+    {"_attach", KIND_NONE, 2, 2, "", attach, NEVER},
+    {"clear", KIND_LIST, 0, 0, "", clear, NEVER},
+    {"clear", KIND_DICT, 0, 0, "", clear, NEVER},
     {"append", KIND_LIST, 1, 1, "", append, NEVER},
     {"extend", KIND_LIST, 1, 1, "", extend, NEVER},
     {"keys", KIND_DICT, 0, 0, "", keys, NEVER},
@@ -354,9 +420,15 @@ bool helper_find(Tracer *t, const char *name, Object *found) { return find_bound
 const char *helper_name(int index) { return helpers[index].owner ? NULL : helpers[index].name; }
 
 Object helper_attribute(Tracer *t, Object x, const char *name) {
-    if (x.kind != KIND_LIST && x.kind != KIND_DICT) return object_attribute(t->builder, x, name);
-    Object method;
-    if (find_bound(t, x, name, &method)) return method;
-    FAIL("%s has no attribute '%s'; it has %s", object_text(x).at, name,
-         x.kind == KIND_LIST ? "append and extend" : "keys, values, items and get");
+    Object found;
+    if (x.kind == KIND_FUNCTION && !strcmp(name, "__name__")) return object_string(x.function->name);
+    if (x.kind == KIND_FUNCTION && x.function->call == call_attached) {
+        const Object *own =
+            dict_find(t->builder, ((const Attached *)x.function)->attributes.dict, object_string(name));
+        if (own) return *own;
+    }
+    if ((!is_none(x) && find_bound(t, x, name, &found)) || object_find_attribute(t->builder, x, name, &found))
+        return found;
+    found = METHOD(t, "_attribute", x, object_string(name));
+    return is_none(found) ? object_attribute(t->builder, x, name) : found;
 }

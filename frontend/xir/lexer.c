@@ -22,10 +22,6 @@ static const struct {
     {"try", "there are no exceptions"},
     {"except", "there are no exceptions"},
     {"finally", "there are no exceptions"},
-    {"raise", "use assert"},
-    {"global", "pass the value in and return the new one"},
-    {"nonlocal", "pass the value in and return the new one"},
-    {"del", "build a container without the item"},
     {"yield", "return a list"},
     {"async", "tracing is sequential"},
     {"await", "tracing is sequential"},
@@ -33,17 +29,14 @@ static const struct {
 
 const char *token_spelling(TokenKind kind) { return spellings[kind]; }
 
-Lexer lexer_new(Arena *arena, const char *text, size_t length, Location *blame) {
-    return (Lexer){.arena = arena,
-                   .blame = blame,
-                   .next = text,
-                   .end = text + length,
-                   .line_start = text,
-                   .line = 1,
-                   .digits.arena = arena};
+Lexer lexer_new(Arena *arena, const Source *source, Location *blame) {
+    const char *text = source->text;
+    return (Lexer){arena, blame, text, text + source->length, text, 1, source->file, .digits.arena = arena};
 }
 
-static Location here(const Lexer *l) { return (Location){l->line, (int)(l->next - l->line_start) + 1}; }
+static Location here(const Lexer *l) {
+    return (Location){l->line, (int)(l->next - l->line_start) + 1, l->file};
+}
 static bool at_end(const Lexer *l) { return l->next >= l->end; }
 static bool is_line_end(char c) { return c == '\n' || c == '\r'; }
 static bool is_name_part(char c) { return isalnum((unsigned char)c) || c == '_'; }

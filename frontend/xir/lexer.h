@@ -11,12 +11,13 @@
     X(LESS, "<") X(GREATER, ">") X(PLUS, "+") X(MINUS, "-") X(STAR, "*") X(SLASH, "/") X(PERCENT, "%")       \
     X(AT, "@") X(AMPERSAND, "&") X(BAR, "|") X(CARET, "^") X(TILDE, "~") X(ASSIGN, "=") X(DOT, ".")          \
     X(COMMA, ",") X(COLON, ":") X(SEMICOLON, ";") X(OPEN_ROUND, "(") X(CLOSE_ROUND, ")")                     \
-    X(OPEN_SQUARE, "[") X(CLOSE_SQUARE, "]") X(OPEN_CURLY, "{") X(CLOSE_CURLY, "}")
+    X(OPEN_SQUARE, "[") X(CLOSE_SQUARE, "]") X(OPEN_CURLY, "{") X(CLOSE_CURLY, "}") X(BANG, "!")
 #define KEYWORDS(X)                                                                                          \
     X(AND, "and") X(ASSERT, "assert") X(BREAK, "break") X(CONTINUE, "continue") X(DEF, "def")                \
     X(ELIF, "elif") X(ELSE, "else") X(FALSE, "False") X(FOR, "for") X(IF, "if") X(IN, "in") X(IS, "is")      \
     X(LAMBDA, "lambda") X(NONE, "None") X(NOT, "not") X(OR, "or") X(PASS, "pass") X(RETURN, "return")        \
-    X(TRUE, "True") X(WITH, "with") X(WHILE, "while") X(IMPORT, "import") X(FROM, "from") X(AS, "as")
+    X(TRUE, "True") X(WITH, "with") X(WHILE, "while") X(IMPORT, "import") X(FROM, "from") X(AS, "as")      \
+    X(RAISE, "raise") X(DEL, "del") X(GLOBAL, "global") X(NONLOCAL, "nonlocal")
 
 #define TOKEN_ENUM(id, spelling) TOKEN_##id,
 typedef enum {
@@ -44,6 +45,7 @@ typedef struct {
     Location *blame; /* set before any failure */
     const char *next, *end, *line_start;
     int line;
+    int file;             /* the source's, which a token has as the `scope` of its place */
     bool lone_expression; /* line ends and indentation mean nothing */
     bool mid_line;
     int dedents;
@@ -51,7 +53,7 @@ typedef struct {
     Text digits; /* of the latest number */
 } Lexer;
 
-Lexer lexer_new(Arena *arena, const char *text, size_t length, Location *blame);
+Lexer lexer_new(Arena *arena, const Source *source, Location *blame);
 Token lexer_next(Lexer *lexer);
 
 /* Appends a string's character or escape sequence at `c`, and returns what follows it. */

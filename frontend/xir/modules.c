@@ -1,5 +1,6 @@
 /* The modules that a program may import. Each is written in .xir, under frontend/modules/, and is run when it
- * is first wanted. Its `_builtin` lists the built-in names that are members too. */
+ * is first wanted. Its `_builtin` lists the built-in names that are members too. Any other is a user's file.
+ */
 #include "base/embed.h"
 #include "frontend/xir/tracer.h"
 
@@ -10,7 +11,11 @@
     X(builtins, "builtins") X(future, "__future__") X(functools, "functools") X(math, "math")                \
     X(numpy, "numpy") X(typing, "typing") X(jax, "jax") X(jnp, "jax.numpy") X(lax, "jax.lax")                \
     X(nn, "jax.nn") X(scipy, "jax.scipy") X(special, "jax.scipy.special") X(tree, "jax.tree")                \
-    X(tree_util, "jax.tree_util") X(linalg, "jax.numpy.linalg")
+    X(tree_util, "jax.tree_util") X(linalg, "jax.numpy.linalg") X(methods, "methods") X(debug, "jax.debug")  \
+    X(config, "jax.config") X(random, "jax.random") X(ops, "jax.ops") X(collections, "collections")          \
+    X(itertools, "itertools") X(operator, "operator") X(jax_typing, "jax.typing")                            \
+    X(initializers, "jax.nn.initializers") X(scipy_linalg, "jax.scipy.linalg") X(signal, "jax.scipy.signal") \
+    X(stats, "jax.scipy.stats") X(flatten_util, "jax.flatten_util")
 // clang-format on
 
 #define EMBED(id, name) EMBED_TEXT(id##_module, "frontend/modules/" name ".xir");
@@ -39,15 +44,36 @@ static bool find_module(const char *name, Object *found) {
     return known;
 }
 
-static const Variables *variables_of(Tracer *t, const char *module) {
-    Variables **known = (Variables **)map_slot(t->arena, &t->modules, module, strlen(module));
-    if (*known) return *known;
-    const Syntax *syntax = xir_parse_library(t->arena, sources[source_of(module)].text);
-    Variables *previous = tracer_enter(t, syntax->scope, NULL), *own = *known = t->variables;
+static Variables **module_slot(Tracer *t, const char *module) {
+    return (Variables **)map_slot(t->arena, &t->modules, module, strlen(module));
+}
+
+static const Variables *run_module(Tracer *t, const char *module, const Syntax *syntax) {
+    Variables *previous = tracer_enter(t, syntax->scope, NULL), *own = *module_slot(t, module) = t->variables;
     own->captured = true;
     tracer_run_body(t, syntax);
     tracer_leave(t, previous);
     return own;
+}
+
+static const Variables *variables_of(Tracer *t, const char *module) {
+    return *module_slot(t, module)
+               ?: run_module(t, module, xir_parse_library(t->arena, sources[source_of(module)].text));
+}
+
+/* A file beside the program. Its module goes by its path. */
+static bool import_file(Tracer *t, const char *name, Object *found) {
+    Load *load = t->load;
+    const char *path = load_path_beside(load, name, ".xir") ?: load_path_beside(load, name, ".py");
+    if (!path) return false;
+    *found = (Object){.kind = KIND_MODULE, .string = path};
+    if (*module_slot(t, path)) return true;
+    Location site = load->at;
+    const Source *source = load_import(load, path);
+    int scope = load_push_call(load, t->function);
+    run_module(t, path, xir_parse_module(load->scratch, source, &load->at));
+    load_pop_call(load, site, scope);
+    return true;
 }
 
 bool module_defines(Tracer *t, const char *module, const char *name, Object *found) {
@@ -73,12 +99,14 @@ static _Noreturn void refuse(const char *name, Phrase hint) {
 Object module_import(Tracer *t, const Syntax *import) {
     Object module;
     point_at(t, import);
-    if (!find_module(import->text, &module)) refuse(import->text, (Phrase){" to import"});
+    if (!find_module(import->text, &module) && !import_file(t, import->text, &module))
+        refuse(import->text, (Phrase){" to import, and no such file is beside the program"});
     t->imports_jax |= is_users(import) && !strncmp(import->text, "jax", 3);
     return module;
 }
 
-Object module_attribute(Tracer *t, Object module, const char *name) {
+Object module_attribute(Tracer *t, Object module, const Syntax *attribute) {
+    const char *name = attribute->text;
     if (!strcmp(module.string, "prim")) return primitive_function(t, name);
     Object found, listed;
     Phrase whole = phrase_printf("%s.%.100s", module.string, name);
@@ -88,11 +116,20 @@ Object module_attribute(Tracer *t, Object module, const char *name) {
                         module_defines(t, aliases[i][0], name, &found);
         return is_added ? found : object_attribute(t->builder, module, name);
     }
-    if (find_module(whole.at, &found) || (*name != '_' && module_defines(t, module.string, name, &found)))
+    bool is_file = source_of(module.string) < 0, is_private = *name == '_' && !is_file && is_users(attribute);
+    if (find_module(whole.at, &found) || (!is_private && module_defines(t, module.string, name, &found)))
         return found;
-    if (module_defines(t, module.string, "_builtin", &listed) && lists(listed.string, name) &&
+    if (!is_file && module_defines(t, module.string, "_builtin", &listed) && lists(listed.string, name) &&
         ((*listed.string != '*' && helper_find(t, name, &found)) || library_find(t->builder, name, &found)))
         return found;
     const Scope *scope = variables_of(t, module.string)->scope;
-    refuse(whole.at, suggestion(name, scope->names.at, scope->names.count));
+    Phrase hint = suggestion(name, scope->names.at, scope->names.count);
+    if (is_file) FAIL("%s defines no '%s'%s", module.string, name, hint.at);
+    refuse(whole.at, hint);
+}
+
+Object module_call_method(Tracer *t, const char *name, const Object *args, int count) {
+    Object function = NONE;
+    module_defines(t, "methods", name, &function);
+    return object_call(t->builder, function, (Arguments){args, count});
 }

@@ -11,8 +11,11 @@ static bool is_one_of(const char *name, const char *const *list) {
 Object *tracer_variable(Tracer *t, Syntax *name) {
     Variables *v = t->variables;
     if (!name->slot) {
-        for (; v && !name->slot; v = v->outer, name->hops++)
-            name->slot = (int)map_get(&v->scope->slots, name->text, strlen(name->text));
+        size_t length = strlen(name->text);
+        for (bool global = false; v && !name->slot; v = v->outer, name->hops++) {
+            global |= map_get(&v->scope->outer, name->text, length) == TOKEN_GLOBAL;
+            if (!global || !v->outer) name->slot = (int)map_get(&v->scope->slots, name->text, length);
+        }
         if (!name->slot) name->slot = -1;
         v = t->variables;
     }
@@ -48,8 +51,8 @@ static bool find_builtin(Tracer *t, const char *name, Object *found) {
         *found = *known;
         return true;
     }
-    if (!strcmp(name, "prim"))
-        *found = (Object){.kind = KIND_MODULE, .string = "prim"};
+    if (!strcmp(name, "prim") || !strcmp(name, "debug"))
+        *found = (Object){.kind = KIND_MODULE, .string = *name == 'p' ? "prim" : "jax.debug"};
     else if (!helper_find(t, name, found) && !library_find(b, name, found))
         return false;
     dict_set(b, t->builtins, object_string(name), *found);
@@ -58,7 +61,7 @@ static bool find_builtin(Tracer *t, const char *name, Object *found) {
 
 /* Composed functions need no import or prefix either. */
 static bool find_composed(Tracer *t, const char *name, Object *found) {
-    static const char *const modules[] = {"builtins", "jax.numpy", "jax.nn", "jax.scipy.special"};
+    static const char *const modules[] = {"builtins", "jax.numpy", "jax.nn", "jax.scipy.special", "jax"};
     for (int i = 0; i < COUNT_OF(modules); i++)
         if (module_defines(t, modules[i], name, found) && (found->kind == KIND_FUNCTION ? *name != '_' : !i))
             return true;
@@ -80,9 +83,8 @@ static bool find_outside(Tracer *t, const char *name, Object *found) {
 }
 
 static _Noreturn void fail_unknown(Tracer *t, const char *name) {
-    if (is_one_of(name, (const char *const[]){"print", "open", "input", NULL}))
+    if (is_one_of(name, (const char *const[]){"open", "input", NULL}))
         FAIL(".xir has no I/O, so no '%s': inputs are main's parameters, and outputs what it returns", name);
-    if (!strcmp(name, "jit")) FAIL("'jit' needs `from jax import jit`, but main is always compiled");
     refuse_with_advice(name);
     VEC(const char *) known = {0};
     for (const Variables *v = t->variables; v; v = v->outer)

@@ -186,11 +186,13 @@ static Object repeat(Tracer *t, Object x, Integer times) {
 static bool has_length(Object x) { return is_sequence(x) || x.kind == KIND_STRING; }
 
 Object static_binary(Tracer *t, TokenKind op, Object x, Object y) {
+    if (op == TOKEN_PERCENT && x.kind == KIND_STRING) return METHOD(t, "_percent", x, y);
     if (is_array(x) || is_array(y)) return array_operator(t->builder, array_operators[op], x, y);
     if (is_number(x) && is_number(y)) return arithmetic(op, x, y);
     if (op == TOKEN_PLUS && has_length(x) && x.kind == y.kind) return join(t, x, y);
     if (op == TOKEN_STAR && has_length(x) && is_whole(y)) return repeat(t, x, y.integer);
     if (op == TOKEN_STAR && has_length(y) && is_whole(x)) return repeat(t, y, x.integer);
+    if (op == TOKEN_BAR && (is_hint(x) || x.kind == KIND_FUNCTION)) return HINT; /* int | None */
     if (op != TOKEN_BAR || x.kind != KIND_DICT || y.kind != KIND_DICT) fail_operands(op, x, y);
     Object merged = dict_new(t->builder);
     static_merge(t, merged.dict, x);

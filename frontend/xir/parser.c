@@ -86,6 +86,7 @@ static Syntax *nested(Parser *p, Syntax *(*rule)(Parser *)) {
 
 /* Returns whether the name is new to the scope. */
 static bool declare(Parser *p, Scope *scope, const char *variable) {
+    if (map_get(&scope->outer, variable, strlen(variable))) return false;
     int64_t *slot = map_slot(p->arena, &scope->slots, variable, strlen(variable));
     if (*slot) return false;
     PUSH(p->arena, scope->names, variable);
@@ -284,18 +285,26 @@ static Syntax *text_literal(Parser *p, Text *text, Location at) {
     return node;
 }
 
-/* Parses the {field} of an f-string that opens at *c, and moves *c past it. */
-static Syntax *format_field(Parser *p, const Token *string, const char **c) {
+/* Parses the {field} of an f-string that opens at *c, and moves *c past it. `before` is the text that
+ * precedes it, to which {x=} adds. */
+static Syntax *format_field(Parser *p, const Token *string, const char **c, Text *before) {
     Parser inner = *p;
-    inner.lexer = lexer_new(p->arena, *c, string->end - *c, p->lexer.blame);
+    inner.lexer = lexer_new(p->arena, &(Source){"", *c, string->end - *c, p->lexer.file}, p->lexer.blame);
     inner.lexer.lone_expression = true;
     inner.lexer.line = string->at.line;
     inner.lexer.line_start = string->start - 1 - string->at.column;
     take(&inner);
     take(&inner);
-    Syntax *field = expression(&inner);
-    if (!sees(&inner, TOKEN_CLOSE_CURLY)) expected(&inner, "'}' (an f-string takes a plain {expression})");
-    *c = inner.token.end;
+    Syntax *field = make(&inner, SYNTAX_FIELD, inner.token.at);
+    field->value = expression(&inner);
+    bool is_named = sees(&inner, TOKEN_ASSIGN);
+    const char *how = inner.token.start + (is_named ? 1 + strspn(inner.token.end, " ") : 0),
+               *end = how + strcspn(how, "{}");
+    if (!strchr("!:}", *how) || end >= string->end || *end != '}')
+        expected(&inner, "'}', or a format with no field in it");
+    if (is_named) text_append(before, *c + 1, how - *c - 1);
+    field->text = is_named && how == end ? "!r" : arena_printf(p->arena, "%.*s", (int)(end - how), how);
+    *c = end + 1;
     p->size = inner.size;
     return field;
 }
@@ -314,8 +323,9 @@ static Syntax *strings(Parser *p) {
                 text_append(&text, c, 1);
                 c += 2;
             } else {
+                Syntax *field = format_field(p, &string, &c, &text);
                 APPEND(tail, text_literal(p, &text, at));
-                APPEND(tail, format_field(p, &string, &c));
+                APPEND(tail, field);
             }
         }
     }
@@ -433,7 +443,7 @@ static Syntax *function_head(Parser *p, Location at, const char *function_name, 
     node->text = function_name;
     node->scope = NEW(p->arena, Scope, 1);
     while (!sees(p, close)) {
-        APPEND(tail, parameter(p, node->scope, close != TOKEN_COLON));
+        if (!accept(p, TOKEN_SLASH)) APPEND(tail, parameter(p, node->scope, close != TOKEN_COLON));
         if (!accept(p, TOKEN_COMMA)) break;
     }
     expect(p, close);
@@ -527,9 +537,39 @@ static Syntax *import_statement(Parser *p) {
     return node;
 }
 
+static Syntax *outer_names(Parser *p) {
+    Syntax *node = make_from_token(p, SYNTAX_JUMP);
+    do {
+        const char *variable = name(p);
+        if (p->in_function && map_get(&p->scope->slots, variable, strlen(variable)))
+            REJECT(p, node->at, "'%s' is assigned before it is declared %s", variable,
+                   token_spelling(node->op));
+        if (p->in_function) *map_slot(p->arena, &p->scope->outer, variable, strlen(variable)) = node->op;
+    } while (accept(p, TOKEN_COMMA));
+    node->op = TOKEN_PASS;
+    return node;
+}
+
+/* `del x[k]` is x.pop(k). A name is only looked up: its value costs nothing. */
+static Syntax *del_statement(Parser *p) {
+    Syntax *node = make_from_token(p, SYNTAX_TUPLE), **tail = &node->items;
+    do {
+        Syntax *target = primary(p);
+        if (target->kind == SYNTAX_INDEX) {
+            Syntax *pop = make(p, SYNTAX_ATTRIBUTE, target->at);
+            pop->target = target->target, pop->text = "pop";
+            *target = (Syntax){SYNTAX_CALL, .at = target->at, .target = pop, .items = target->value};
+        }
+        APPEND(tail, target);
+    } while (accept(p, TOKEN_COMMA));
+    return node;
+}
+
 static Syntax *simple_statement(Parser *p) {
     TokenKind kind = p->token.kind;
     if (kind == TOKEN_IMPORT || kind == TOKEN_FROM) return import_statement(p);
+    if (kind == TOKEN_GLOBAL || kind == TOKEN_NONLOCAL) return outer_names(p);
+    if (kind == TOKEN_DEL) return del_statement(p);
     if (kind == TOKEN_RETURN && !p->in_function) REJECT(p, p->token.at, "'return' is outside a function");
     if ((kind == TOKEN_BREAK || kind == TOKEN_CONTINUE) && !p->in_loop)
         REJECT(p, p->token.at, "'%s' is outside a loop", token_spelling(kind));
@@ -538,10 +578,10 @@ static Syntax *simple_statement(Parser *p) {
         if (kind == TOKEN_RETURN && starts_expression(p)) node->value = expressions(p);
         return node;
     }
-    if (kind != TOKEN_ASSERT) return assignment_or_expression(p);
+    if (kind != TOKEN_ASSERT && kind != TOKEN_RAISE) return assignment_or_expression(p);
     Syntax *node = make_from_token(p, SYNTAX_ASSERT);
-    node->value = expression(p);
-    if (accept(p, TOKEN_COMMA)) node->otherwise = expression(p);
+    if (kind == TOKEN_ASSERT) node->value = expression(p);
+    if (kind == TOKEN_RAISE || accept(p, TOKEN_COMMA)) node->otherwise = expression(p);
     return node;
 }
 
@@ -638,24 +678,24 @@ static Syntax *block(Parser *p) {
     return statements(p, TOKEN_DEDENT);
 }
 
-static Syntax *parse_module(Arena *arena, const Source *source, Location *blame, bool in_library) {
-    Parser p = {arena, lexer_new(arena, source->text, source->length, blame), .in_library = in_library};
+static Syntax *parse_module(Parser p) {
     Syntax *module = make_from_token(&p, SYNTAX_FUNCTION);
-    module->scope = p.scope = NEW(arena, Scope, 1);
+    module->scope = p.scope = NEW(p.arena, Scope, 1);
     module->body = statements(&p, TOKEN_END);
     return module;
 }
 
 Syntax *xir_parse_module(Arena *arena, const Source *source, Location *blame) {
-    return parse_module(arena, source, blame, false);
+    return parse_module((Parser){arena, lexer_new(arena, source, blame)});
 }
 
 Syntax *xir_parse_library(Arena *arena, const char *text) {
-    return parse_module(arena, &(Source){"", text, strlen(text)}, &(Location){0}, true);
+    return parse_module((Parser){arena, lexer_new(arena, &(Source){"", text, strlen(text)}, &(Location){0}),
+                                 .in_library = true});
 }
 
 Syntax *xir_parse_arguments(Arena *arena, const char *text, Location *blame) {
-    Parser p = {.arena = arena, .lexer = lexer_new(arena, text, strlen(text), blame)};
+    Parser p = {.arena = arena, .lexer = lexer_new(arena, &(Source){"", text, strlen(text)}, blame)};
     p.lexer.lone_expression = true;
     Syntax *call = make_from_token(&p, SYNTAX_CALL);
     call->items = arguments(&p, TOKEN_END);

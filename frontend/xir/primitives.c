@@ -85,7 +85,8 @@ static bool is_policy(const char *name) {
 static void set_attribute(GraphBuilder *b, Op op, Attrs *attrs, Object *data, const char *name,
                           Object value) {
     int attr = attr_named(name);
-    if (attr < 0 || !op_takes_attr(op, attr)) FAIL("prim.%s takes no keyword '%s'", op_info[op].name, name);
+    if (attr < 0 || attr == ATTR_derivative || !op_takes_attr(op, attr))
+        FAIL("prim.%s takes no keyword '%s'", op_info[op].name, name);
     void *field = (char *)attrs + attr_info[attr].offset;
     switch (attr_info[attr].kind) {
     case HOLDS_DType: *(DType *)field = as_dtype(value, name); break;
@@ -133,9 +134,19 @@ static Object call_port(GraphBuilder *b, UNUSED const Callable *self, Arguments 
     return (Object){.kind = KIND_OPAQUE, .opaque = annotation};
 }
 
+static Object call_print(GraphBuilder *b, UNUSED const Callable *self, Arguments arguments) {
+    if (arguments.keyword_count != 1) FAIL("prim.print takes arrays, and then format=");
+    const char *format = as_text(arguments.at[arguments.count], "the format");
+    Ids operands = array_ids(b, (Items){(Object *)arguments.at, arguments.count});
+    struct CustomCall call = {PRINT_CALL, .config = format, .config_bytes = strlen(format) + 1};
+    graph_add(b->ir, OP_CUSTOM_CALL, operands.at, operands.count, &(Attrs){.custom = &call});
+    return NONE;
+}
+
 Object primitive_function(Tracer *t, const char *name) {
-    static const Callable port = {"prim.port", call_port, NULL};
+    static const Callable port = {"prim.port", call_port, NULL}, print = {"prim.print", call_print, NULL};
     if (!strcmp(name, "port")) return object_function(&port);
+    if (!strcmp(name, "print")) return object_function(&print);
     Op op = op_named(name);
     if (op == OP_NONE || op == OP_INPUT) {
         const char *names[OP_COUNT];

@@ -66,7 +66,9 @@ static void unpack(Tracer *t, Syntax *targets, Object value) {
 
 void tracer_assign(Tracer *t, Syntax *target, Object value) {
     if (target->kind == SYNTAX_NAME) {
-        *tracer_variable(t, target) = value;
+        Object *variable = tracer_variable(t, target);
+        if (!variable) FAIL("'%s' is declared global or nonlocal, but is not assigned there", target->text);
+        *variable = value;
     } else if (target->kind == SYNTAX_INDEX) {
         Object x = tracer_evaluate(t, target->target), index = tracer_evaluate(t, target->value);
         point_at(t, target);
@@ -208,12 +210,13 @@ static Exit run_with(Tracer *t, const Syntax *node) {
 }
 
 static void run_assert(Tracer *t, const Syntax *node) {
-    if (tracer_holds(t, node->value)) return;
+    if (node->value && tracer_holds(t, node->value)) return;
     Text text = {.arena = t->arena};
-    if (is_users(node)) text_printf(&text, "the assertion failed%s", node->otherwise ? ": " : "");
+    if (node->value && is_users(node))
+        text_printf(&text, "the assertion failed%s", node->otherwise ? ": " : "");
     if (node->otherwise) static_print(t, &text, tracer_evaluate(t, node->otherwise), false);
     point_at(t, node);
-    FAIL("%s", text.at);
+    FAIL("%s", text.at ?: "");
 }
 
 static Exit run_statement(Tracer *t, Syntax *node) {

@@ -8,6 +8,7 @@
 typedef struct {
     VEC(const char *) names;
     Map slots;               /* a name's position in `names`, plus one */
+    Map outer;               /* TOKEN_GLOBAL or TOKEN_NONLOCAL, for each name that is declared so */
     struct Variables *spare; /* the tracer's, for use again */
 } Scope;
 
@@ -16,6 +17,7 @@ typedef enum {
     SYNTAX_LITERAL,       /* op; integer, real or text */
     SYNTAX_NAME,          /* text */
     SYNTAX_FORMAT,        /* items: an f-string's pieces */
+    SYNTAX_FIELD,         /* value, and the text that says how to format it: !r:>8 */
     SYNTAX_TUPLE,         /* items */
     SYNTAX_LIST,          /* items */
     SYNTAX_DICT,          /* items: pairs, and spreads */
@@ -42,7 +44,7 @@ typedef enum {
     SYNTAX_FOR,           /* for target in value: body */
     SYNTAX_WHILE,         /* while value: body */
     SYNTAX_WITH,          /* with value: body */
-    SYNTAX_ASSERT,        /* assert value, otherwise */
+    SYNTAX_ASSERT,        /* assert value, otherwise; or with no value, raise otherwise */
     SYNTAX_JUMP,          /* op: return value, break, continue or pass */
 } SyntaxKind;
 

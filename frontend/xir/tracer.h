@@ -24,7 +24,11 @@ typedef struct {
     Dict *settings_used;
     Map modules;      /* the Variables of those that have been run */
     bool imports_jax; /* so `sum` and `round` are Python's */
-    int64_t work;     /* in sixteenths of a step */
+    bool nests;       /* whether a dict parameter is nested at the dots in its members' names */
+    bool could_nest;  /* whether that would make a difference */
+    Text printed;
+    int64_t users_work; /* how many of the user's expressions have been evaluated */
+    int64_t work;       /* in sixteenths of a step */
 } Tracer;
 
 /* A def or a lambda. */
@@ -50,6 +54,7 @@ static inline void point_at(Tracer *t, const Syntax *node) {
 }
 
 /* A type hint that says nothing to the tracer, such as jax.Array or list[int]. */
+#define HINT ((Object){.kind = KIND_ELLIPSIS})
 static inline bool is_hint(Object x) { return x.kind == KIND_ELLIPSIS; }
 
 /* ---- expressions.c ---- */
@@ -76,6 +81,9 @@ bool is_of_static_type(Object x, const char *type); /* as a hint means it: an in
 
 Object tracer_define(Tracer *t, const Syntax *function);
 const Definition *as_definition(Object x); /* or NULL */
+
+/* A call's arguments by position, with the defaults. Gives them as they are, if `function` is no def. */
+Object tracer_bind(Tracer *t, Object function, Arguments arguments);
 
 /* Evaluates `node` where `f` was defined. */
 Object tracer_evaluate_beside(const Definition *f, Syntax *node);
@@ -119,8 +127,18 @@ Object helper_attribute(Tracer *t, Object x, const char *name);
 /* ---- modules.c ---- */
 
 Object module_import(Tracer *t, const Syntax *import);
-Object module_attribute(Tracer *t, Object module, const char *name);
+Object module_attribute(Tracer *t, Object module, const Syntax *attribute);
 bool module_defines(Tracer *t, const char *module, const char *name, Object *found);
+
+/* Calls a function of frontend/modules/methods.xir. */
+Object module_call_method(Tracer *t, const char *name, const Object *args, int count);
+#define METHOD(t, name, ...) module_call_method(t, name, OBJECTS(__VA_ARGS__))
+
+/* ---- inputs.c ---- */
+
+/* Returns main's arguments by name, and sets how many of the graph's inputs are not members of a dict. */
+Dict *make_inputs(Tracer *t, const Definition *main, int *declared);
+void drop_unused_members(GraphBuilder *b, int declared);
 
 /* ---- primitives.c ---- */
 

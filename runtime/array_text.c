@@ -1,7 +1,9 @@
-/* An array's values as text, laid out as NumPy prints them, or as JSON. */
+/* An array's values as text, laid out as NumPy prints them, or as JSON; and debug.print. */
+#include "runtime/calls.h"
 #include "runtime/files/host.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -148,23 +150,59 @@ static void print_axis(Printer *p, int axis, int64_t offset) {
     text_printf(&p->text, "]");
 }
 
+static Text array_text(Arena *arena, Type type, const void *elements, bool json) {
+    Printer p = {{real_dtype(type.dtype), shape_size(&type.shape) ? type.shape : XJ_SHAPE(0)},
+                 dtype_parts(type.dtype),
+                 .elements = elements,
+                 .json = json,
+                 .text = {arena}};
+    p.strides = shape_strides(&p.type.shape);
+    for (int i = 0; i < p.strides.rank; i++) p.strides.dims[i] *= p.parts;
+    if (!json) choose_layout(&p);
+    print_axis(&p, 0, 0);
+    return p.text;
+}
+
 xj_status xj_array_format(const xj_array *array, xj_format format, char **text) {
     if (text) *text = NULL;
     xj_status status;
     TRY_IN_ARENA(status, arena) {
         REQUIRE_ARGUMENT(array), REQUIRE_ARGUMENT(text);
         if (format > XJ_FORMAT_JSON) fail(XJ_UNSUPPORTED, "an array can be formatted as text or JSON");
-        Printer p = {{real_dtype(xj_array_dtype(array)), xj_array_shape(array)},
-                     dtype_parts(xj_array_dtype(array)),
-                     .json = format == XJ_FORMAT_JSON,
-                     .text = {arena}};
-        if (xj_array_bytes(array) == 0) p.type.shape = XJ_SHAPE(0);
-        p.strides = shape_strides(&p.type.shape);
-        for (int i = 0; i < p.strides.rank; i++) p.strides.dims[i] *= p.parts;
-        p.elements = array_on_host(arena, array);
-        if (!p.json) choose_layout(&p);
-        print_axis(&p, 0, 0);
-        *text = text_export(&p.text);
+        Type type = {xj_array_dtype(array), xj_array_shape(array)};
+        Text all = array_text(arena, type, array_on_host(arena, array), format == XJ_FORMAT_JSON);
+        *text = text_export(&all);
+    }
+    return status;
+}
+
+/* `field` is what follows the opening brace. */
+static void print_field(Text *line, const char *field, Type type, const void *elements) {
+    char *end;
+    int width = (uint8_t)strtol(field, &end, 10),
+        digits = *end == '.' ? (uint8_t)strtol(end + 1, &end, 10) : 6;
+    if (*end == '}' || type.shape.rank || is_complex(type.dtype)) {
+        text_printf(line, "%*s", width, array_text(line->arena, type, elements, false).at);
+        return;
+    }
+    double x = bits_as_real(XJ_F64, bits_convert(bits_load(type.dtype, elements, 0), type.dtype, XJ_F64));
+    text_printf(line, *end == 'f' ? "%*.*f" : *end == 'e' ? "%*.*e" : "%*.*g", width, digits, x);
+}
+
+xj_status print_on_host(const Call *call, const void *const *operands) {
+    xj_status status;
+    TRY_IN_ARENA(status, arena) {
+        Text line = {arena};
+        int next = 0;
+        for (const char *c = call->attrs->custom->config; *c; c++) {
+            bool is_field = *c == '{' && c[1] != '{' && next < call->operand_count && strchr(c, '}');
+            if (is_field)
+                print_field(&line, c + 1, call->operands[next], operands[next]), next++;
+            else
+                text_append(&line, c, 1);
+            c = is_field ? strchr(c, '}') : c + (*c == '{' && c[1] == '{');
+        }
+        fprintf(stderr, "%s\n", line.at ?: "");
     }
     return status;
 }
