@@ -119,13 +119,14 @@ _Noreturn void fail_argument(Object x, const char *what, const char *wanted) {
 }
 
 int64_t as_int(Object x, const char *what) {
-    if (!is_whole(x)) fail_argument(x, what, "a static int");
+    if (!is_whole(x = static_if_known(x))) fail_argument(x, what, "a static int");
     if (x.integer <= INT64_MIN || x.integer > INT64_MAX) fail_argument(x, what, "within 64 bits");
     return (int64_t)x.integer;
 }
 
 double as_real(Object x, const char *what) {
-    if (!is_real_number(x)) fail_argument(x, what, is_number(x) ? "real" : "a static number");
+    if (!is_real_number(x = static_if_known(x)))
+        fail_argument(x, what, is_number(x) ? "real" : "a static number");
     return x.kind == KIND_FLOAT ? x.real : (double)x.integer;
 }
 
@@ -145,7 +146,7 @@ DType as_dtype(Object x, const char *what) {
 }
 
 Shape as_shape(Object x, const char *what) {
-    if (is_whole(x)) return XJ_SHAPE(as_int(x, what));
+    if (is_whole(x = static_if_known(x))) return XJ_SHAPE(as_int(x, what));
     if (!is_sequence(x)) fail_argument(x, what, "a static int or a tuple of them");
     Shape shape = {0};
     Phrase each = phrase_printf("each item of %s", what);

@@ -131,6 +131,9 @@ Phrase suggestion(const char *name, const char *const *candidates, int count);
 /* "`what` must be `wanted`, not `x`". */
 _Noreturn void fail_argument(Object x, const char *what, const char *wanted);
 
+/* For a scalar or a vector that is made of constants alone, its number or a list of them. Otherwise `x`. */
+Object static_if_known(Object x);
+
 /* Each fails for an object of another kind, naming it as `what`. */
 int64_t as_int(Object x, const char *what);
 double as_real(Object x, const char *what);

@@ -103,7 +103,7 @@ TEST(static_faults_name_what_disagrees) {
         {"return lgamma(x)", "write gammaln"},
         {"return jnp.cummax(x)", "'jnp' is not imported"},
         {"return cholesky(x)", "did you mean 'linalg.cholesky'"},
-        {"return x.at[0].mul(2)", "write multiply"},
+        {"return x.at[0].subtract(2)", "write add(-x)"},
         {"return grad(lambda a: (sum(a), a))(x)", "has_aux=True"},
         {"return (1, 2)[2]", "index 2 is out of range"},
         {"return 1 // 0", "by zero"},

@@ -15,7 +15,7 @@ static const char *const substitutes[][2] = {
     {" psum ", "all_reduce(x)"},
     {" pmean ", "all_reduce(x) / world_size()"},
     {" leaves ", "tree_leaves"},
-    {" at.mul ", "multiply"},
+    {" at.subtract ", "add(-x)"},
     {" cummax cummin ", "lax.cummax or lax.cummin, after `from jax import lax`"},
 };
 

@@ -349,6 +349,7 @@ const Function index_functions[] = {
     {"at.set", UPDATE, update, COMBINE_SET},
     {"at.add", UPDATE, update, COMBINE_SUM},
     {"at.multiply", UPDATE, update, COMBINE_PROD},
+    {"at.mul", UPDATE, update, COMBINE_PROD},
     {"at.min", UPDATE, update, COMBINE_MIN},
     {"at.max", UPDATE, update, COMBINE_MAX},
     {"take", "a: array, indices: array, axis: int=None, *, mode: str=None", take, 0},

@@ -134,7 +134,7 @@ static Object join(GraphBuilder *b, const Object *args, int stacks) {
 }
 
 static BODY(split) {
-    Object x = args[0], cuts = args[1];
+    Object x = args[0], cuts = static_if_known(args[1]);
     int axis = axis_in((int64_t)args[2].integer, array_rank(x));
     int64_t extent = array_shape(x)->dims[axis];
     int64_t count = is_sequence(cuts) ? cuts.items->count + 1 : as_int(cuts, "split's number of sections");

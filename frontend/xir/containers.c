@@ -51,7 +51,7 @@ Items *static_walk(Tracer *t, Object iterable) {
 /* ---- Indexing ---- */
 
 static int position(Object x, const Items *items, Object index) {
-    if (is_array(index))
+    if (is_array(index = static_if_known(index)))
         FAIL("%s needs a static index, not a traced %s; stack it into an array first", object_text(x).at,
              object_text(index).at);
     int64_t i = as_int(index, "the index");

@@ -23,8 +23,9 @@ static void bind_positional(Tracer *t, const Syntax *function, Arguments argumen
 static void bind_keywords(Tracer *t, const Syntax *function, Arguments arguments) {
     Object *slots = t->variables->slots;
     Dict *others = NULL;
-    int count = 0;
+    int count = 0, starred = 0;
     FOR_LIST(parameter, function->items) {
+        if (parameter->op == TOKEN_STAR) starred = count + 1;
         if (parameter->op == TOKEN_POWER) others = (slots[count] = dict_new(t->builder)).dict;
         count++;
     }
@@ -32,7 +33,7 @@ static void bind_keywords(Tracer *t, const Syntax *function, Arguments arguments
         const char *name = arguments.keywords[i];
         int64_t slot = map_get(&function->scope->slots, name, strlen(name));
         Object value = arguments.at[arguments.count + i];
-        if (slot && slot <= count) {
+        if (slot && slot != starred && slot <= count - (others != NULL)) {
             if (!is_unbound(slots[slot - 1])) FAIL("%s is given '%s' twice", function->text, name);
             slots[slot - 1] = value;
         } else if (others) {

@@ -32,7 +32,7 @@ typedef struct {
 } BoundHelper;
 
 static Integer static_int(Object x, const char *helper) {
-    if (is_array(x))
+    if (is_array(x = static_if_known(x)))
         FAIL("%s needs a static int, but this is a traced %s; use fori_loop, scan or while_loop", helper,
              object_text(x).at);
     return as_int(x, helper);
@@ -127,7 +127,7 @@ static Object dictionary(Tracer *t, const Given *given) {
 }
 
 static Object to_float(UNUSED Tracer *t, const Given *given) {
-    Object x = given->at[0];
+    Object x = static_if_known(given->at[0]);
     if (is_array(x))
         FAIL("%s needs a static number, but this is a traced %s; use astype, or keep it static with "
              "operators, as n ** 0.5",
@@ -140,7 +140,8 @@ static Object to_float(UNUSED Tracer *t, const Given *given) {
 }
 
 static Object to_int(Tracer *t, const Given *given) {
-    if (is_whole(given->at[0])) return object_int(given->at[0].integer);
+    Object x = static_if_known(given->at[0]);
+    if (is_whole(x)) return object_int(x.integer);
     double value = to_float(t, given).real;
     bool inexact = given->at[0].kind == KIND_STRING && (value != floor(value) || fabs(value) >= 0x1p53);
     if (!(fabs(value) < 0x1p127) || inexact) FAIL("cannot make an int of %s", object_text(given->at[0]).at);
@@ -268,6 +269,21 @@ static Object callable(UNUSED Tracer *t, const Given *given) {
     return object_bool(given->at[0].kind == KIND_FUNCTION || given->at[0].kind == KIND_DTYPE);
 }
 
+static Object known(UNUSED Tracer *t, const Given *given) { return static_if_known(given->at[0]); }
+
+/* x.name; or if there is none, the third argument. */
+static Object attribute(Tracer *t, const Given *given) {
+    Object x = given->at[0];
+    volatile Object found = given->at[given->count - 1];
+    if (given->at[1].kind != KIND_STRING) fail_argument(given->at[1], "an attribute's name", "a string");
+    Syntax name = {.text = given->at[1].string, .at.line = 1};
+    xj_status status;
+    TRY(status)
+        found = x.kind == KIND_MODULE ? module_attribute(t, x, &name) : helper_attribute(t, x, name.text);
+    if (status && (given->count < 3 || status != XJ_INVALID_PROGRAM)) fail_again(status);
+    return found;
+}
+
 static Object bind_arguments(Tracer *t, const Given *given) {
     Arguments rest = given->all;
     rest.at++, rest.count--;
@@ -348,6 +364,8 @@ static const Helper helpers[] = {
     {"callable", KIND_NONE, 1, 1, "", callable, NEVER},
     {"_record", KIND_NONE, 0, 0, "*", record, NEVER},
     {"_libm", KIND_NONE, 2, 2, "", libm, NEVER},
+    {"getattr", KIND_NONE, 2, 3, "", attribute, NEVER},
+    {"_known", KIND_NONE, 1, 1, "", known, NEVER},
     {"_fields", KIND_NONE, 1, 1, "", fields, NEVER},
     {"_digits", KIND_NONE, 3, 3, "", digits, NEVER},
     {"_write", KIND_NONE, 1, 1, "", write_text, NEVER},

@@ -15,7 +15,7 @@
     X(config, "jax.config") X(random, "jax.random") X(ops, "jax.ops") X(collections, "collections")          \
     X(itertools, "itertools") X(operator, "operator") X(jax_typing, "jax.typing")                            \
     X(initializers, "jax.nn.initializers") X(scipy_linalg, "jax.scipy.linalg") X(signal, "jax.scipy.signal") \
-    X(stats, "jax.scipy.stats") X(flatten_util, "jax.flatten_util")
+    X(stats, "jax.scipy.stats") X(flatten_util, "jax.flatten_util") X(image, "jax.image")
 // clang-format on
 
 #define EMBED(id, name) EMBED_TEXT(id##_module, "frontend/modules/" name ".xir");
@@ -27,8 +27,10 @@ static const struct {
 } sources[] = {MODULES(ROW)};
 
 /* These are the library's own, to which a source may add. */
-static const char *const aliases[][2] = {
-    {"jax.random", "random"}, {"jax.numpy.linalg", "linalg"}, {"jax.numpy.fft", "fft"}};
+static const char *const aliases[][2] = {{"jax.random", "random"},
+                                         {"jax.numpy.linalg", "linalg"},
+                                         {"jax.numpy.fft", "fft"},
+                                         {"numpy.linalg", "linalg"}};
 
 static int source_of(const char *module) {
     for (int i = 0; i < COUNT_OF(sources); i++)

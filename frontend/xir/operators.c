@@ -23,6 +23,7 @@ static _Noreturn void fail_operands(TokenKind op, Object x, Object y) {
 }
 
 bool static_truth(Object x) {
+    if (is_array(x) && !array_rank(x)) x = static_if_known(x);
     switch (x.kind) {
     case KIND_NONE: return false;
     case KIND_BOOL:
@@ -252,7 +253,7 @@ static bool equal(Tracer *t, Object x, Object y) {
     if (is_number(x) && is_number(y))
         return difference(x, y) == 0 && cimag(as_complex(x, "")) == cimag(as_complex(y, ""));
     if ((is_array(x) && (is_array(y) || is_number(y))) || (is_number(x) && is_array(y)))
-        return static_truth(is_array(x) ? x : y);
+        return static_truth(array_operator(t->builder, OPERATOR_EQ, x, y));
     if (y.kind == KIND_DTYPE && x.kind == KIND_STRING) return equal(t, y, x);
     if (x.kind == KIND_DTYPE && y.kind == KIND_STRING) return x.dtype == dtype_named(y.string);
     if (x.kind != y.kind) return false;

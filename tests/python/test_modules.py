@@ -165,6 +165,18 @@ CASES = [
     " itertools.accumulate([2, 3], operator.mul))], operator.itemgetter(1)([x, y]), operator.truediv(x, 2)",
     "next(iter([x, y])), next(iter([]), 3), round(2.675, 2), round(1250, -2), functools.cache(functools.lru_cache(2)(abs))(-2)",
     "collections.namedtuple('P', 'a, b')(x, b=y)._replace(a=i)._asdict()",
+    "jnp.array(1, ndmin=2), jnp.where(x > 0, size=4), x.at[0].mul(2), jnp.finfo(x).eps * x, jnp.ones(2, jnp.float_)",
+    *each("jnp", "vectorize", "lambda a, b: a * b)(x, y[0]", "jnp.matmul, signature='(m,n),(n)->(m)')(x, y",
+          "jnp.sum, excluded=[1], signature='(n)->()')(x, 0"),
+    "jnp.unique(i, size=9, return_inverse=True, return_counts=True), jnp.diff(x, prepend=0.0, append=y), jnp.cov(x, y, False)",
+    "jnp.histogram(x, 4, density=True), jnp.polyfit(x[0], y[0], 2), jnp.insert(x, 1, y[0], 0), jnp.insert(i, -1, i[:2])",
+    "jnp.partition(x, 2)[:, 2], jnp.argpartition(x, 2)[:, 2], sp.logsumexp(x, 1, abs(y)), nn.logsumexp(x, b=y > 0)",
+    "lax.map(jnp.cumsum, x, batch_size=3), lax.cond(i[0] > 0, lambda _: x, lambda _: y, operand=None)",
+    "lax.conv_with_general_padding(x[None], y[None], (1,), [(1, 1)], None, None), hasattr(x, 'T'), hasattr(1, 'T')",
+    "lax.conv_general_dilated(x[None], y[None], (1,), 'SAME', None, None, lax.conv_dimension_numbers((1, 4, 6), (1, 4, 6), None))",
+    *[f"jax.image.resize(x, (9, 4), '{method}')" for method in ("nearest", "bilinear", "cubic")],
+    "jnp.split(x, np.cumsum([1, 2]), 1), jnp.zeros(np.array([2, 3]).sum()), getattr(jnp, 'tanh')(x), np.arange(3).tolist()",
+    "[x if np.linalg.norm(np.ones(4)) > 1 else y, x * float(np.linspace(0, 1, 5)[1]), [x, y][np.array(1)]]",
 ]
 
 TEXTS = r"""
