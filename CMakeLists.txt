@@ -47,7 +47,7 @@ set(system_libraries ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS} m)
 
 add_library(xjit-objects OBJECT ${library_sources})
 set_source_files_properties(lab/page.c PROPERTIES OBJECT_DEPENDS ${PROJECT_SOURCE_DIR}/lab/page.html)
-file(GLOB modules frontend/modules/*.xir)
+file(GLOB_RECURSE modules frontend/modules/*.xir)
 set_source_files_properties(frontend/xir/modules.c PROPERTIES OBJECT_DEPENDS "${modules}")
 target_include_directories(xjit-objects PUBLIC . include)
 target_include_directories(xjit-objects SYSTEM PUBLIC ${llvm_include_dir} ${XXHASH_INCLUDE_DIR})

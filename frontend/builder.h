@@ -9,6 +9,7 @@ struct xj_graph {
     Arena *arena;
     Graph *ir;                 /* the innermost open graph: set its `at` and `policy` as tracing goes */
     struct OpenClosure *frame; /* NULL where no sub-graph is open */
+    struct Tracer *composer;   /* runs the built-in functions that are written in .xir */
     int order;                 /* how many derivatives are being traced */
     Items values;              /* what each xj_value stands for */
     Map known_scopes;

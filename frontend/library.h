@@ -30,10 +30,12 @@ typedef struct {
 #define UNUSED __attribute__((unused))
 
 /* Each ends with an empty row. */
-extern const Function make_functions[], elementwise_functions[], neural_functions[], reduce_functions[],
-    shape_functions[], index_functions[], contract_functions[], window_functions[], random_functions[],
-    linalg_functions[], complex_functions[], fft_functions[], transform_functions[], control_functions[],
-    scope_functions[], special_functions[], custom_functions[];
+extern const Function make_functions[], elementwise_functions[], shape_functions[], index_functions[],
+    contract_functions[], window_functions[], complex_functions[], transform_functions[], control_functions[],
+    scope_functions[], custom_functions[], hook_functions[];
+
+/* The rows of the functions in frontend/modules/builtin/, whose signatures are their defs' parameters. */
+const Function *composed_functions(void);
 
 /* A function, module, dtype or constant of the library, by its global name. */
 bool library_find(GraphBuilder *b, const char *name, Object *found);
@@ -46,6 +48,10 @@ bool library_has(const char *qualified_name);
 
 /* Binds the arguments to the signature, and runs the body. */
 Object function_call(GraphBuilder *b, const Function *function, Arguments arguments);
+
+/* Passes a body's `args` on to `callee`, as keywords. */
+Object function_call_by_names(GraphBuilder *b, const Function *function, const Object *args, Object callee);
+
 const Function *library_function(const char *name);
 const char *function_name(const Function *function); /* for messages: a method's has no prefix */
 
@@ -124,31 +130,18 @@ bool array_is_natural(Object x);
 int axis_in(int64_t axis, int rank);
 Shape axes_in(Object axes, int rank); /* None is all; in the order given; fails for a repeat */
 
-/* For a function that works along `axis`, or if that is None along the flattened array: gives both. */
-Object array_along(GraphBuilder *b, Object x, Object axis, int *found);
-
 /* ---- Arithmetic, with promotion and broadcasting ---- */
 
 /* An elementwise primitive. One that takes only floats makes them of integers. */
+Object array_apply(GraphBuilder *b, Op op, const Object *operands, int count);
 Object array_unary(GraphBuilder *b, Op op, Object x);
 Object array_binary(GraphBuilder *b, Op op, Object x, Object y);
 Object array_where(GraphBuilder *b, Object condition, Object x, Object y);
-Object array_fma(GraphBuilder *b, Object x, Object y, Object z);
-Object array_divide(GraphBuilder *b, Object x, Object y); /* Python's `/` */
-Object array_abs_squared(GraphBuilder *b, Object x);
 static inline Object array_add(GraphBuilder *b, Object x, Object y) { return array_binary(b, OP_ADD, x, y); }
-static inline Object array_sub(GraphBuilder *b, Object x, Object y) { return array_binary(b, OP_SUB, x, y); }
 static inline Object array_mul(GraphBuilder *b, Object x, Object y) { return array_binary(b, OP_MUL, x, y); }
 
 /* Over `axes`, in any order, and in x's own type. */
 Object array_reduce(GraphBuilder *b, Object x, Combine combine, Shape axes, bool keepdims);
-
-/* A power of two for each reduction of `x` over `axes`, which it keeps: ir_rescaling of the sum of |x|. */
-Object array_rescaling(GraphBuilder *b, Object x, Shape axes);
-
-/* `rare(args)` if any of `test` holds, and otherwise `usual(args)`. Only that one runs. */
-typedef Object (*Formula)(GraphBuilder *b, const Object *args);
-Object array_if_any(GraphBuilder *b, Object test, Formula rare, Formula usual, const Object *args);
 
 /* Element i along `axis` is x's element at indices[.., i, ..], which is clamped and never counted from the
  * end. The other axes of the two are equal. */

@@ -1,8 +1,6 @@
 /* The functions that make complex numbers and take them apart. Static numbers stay static. */
 #include "frontend/library.h"
 
-#include <math.h>
-
 static BODY(make_complex) {
     if (is_number(args[0]) && is_number(args[1]))
         return object_complex(
@@ -27,28 +25,11 @@ static BODY(conjugate) {
     return is_number(x) ? x : array_view(b, x, ir_conj(b->ir, array_id(b, x)));
 }
 
-static BODY(angle) {
-    Object radians = array_binary(b, OP_ATAN2, part_of(b, args, true), part_of(b, args, false));
-    return args[1].integer ? array_mul(b, radians, object_float(180 / M_PI)) : radians;
-}
-
-Object array_abs_squared(GraphBuilder *b, Object x) {
-    if (!is_complex(array_dtype(x))) return array_mul(b, x, x);
-    return array_add(b, array_abs_squared(b, part_of(b, &x, false)),
-                     array_abs_squared(b, part_of(b, &x, true)));
-}
-
-static BODY(vdot) {
-    return CALL(b, "dot", CALL(b, "array.ravel", CALL(b, "conj", args[0])), CALL(b, "array.ravel", args[1]));
-}
-
 const Function complex_functions[] = {
     {"complex", "real|x: array, imag|y: array=0", make_complex, 0},
     {"real", "val: array", part_of, false},
     {"imag", "val: array", part_of, true},
     {"conj", "x: array", conjugate, 0},
     {"conjugate", "x: array", conjugate, 0},
-    {"angle", "z: array, deg: bool=False", angle, 0},
-    {"vdot", "a: array, b: array", vdot, 0},
     {0},
 };

@@ -209,17 +209,6 @@ static BODY(fori_loop) {
 }
 
 /* `unroll` is JAX's hint to its compiler, and changes no result. */
-Object array_if_any(GraphBuilder *b, Object test, Formula rare, Formula usual, const Object *args) {
-    Id predicate = array_id(b, CALL(b, "any", test));
-    Closure branches[2];
-    for (int side = 0; side < 2; side++) {
-        builder_open(b);
-        graph_output(b->ir, NULL, array_id(b, (side ? usual : rare)(b, args)));
-        branches[side] = builder_close(b);
-    }
-    return array_of(b, ir_result(b->ir, builder_cond(b, predicate, branches[0], branches[1]), 0));
-}
-
 const Function control_functions[] = {
     {"cond", "pred: array, true_fun: function, false_fun: function, *operands", cond, 0},
     {"while_loop", "cond_fun: function, body_fun: function, init_val", while_loop, 0},

@@ -1,12 +1,10 @@
 /* Python's operators and the elementwise functions. */
 #include "frontend/library.h"
 
-#include <math.h>
-
 /* Beyond this, repeated products stray further from the true power than the primitive does. */
 enum { MAX_MULTIPLIED_POWER = 16 };
 
-static Object apply(GraphBuilder *b, Op op, const Object *operands, int count) {
+Object array_apply(GraphBuilder *b, Op op, const Object *operands, int count) {
     int takes = op_info[op].takes;
     Promoted result = !(takes & INTS) ? promote_inexact(operands, count) : promote(operands, count);
     if (result.dtype == XJ_BOOL && !(takes & BOOLS)) {
@@ -27,9 +25,8 @@ static Object apply(GraphBuilder *b, Op op, const Object *operands, int count) {
     return array_typed(b, graph_add(b->ir, op, args, count, NULL), result.weak);
 }
 
-Object array_unary(GraphBuilder *b, Op op, Object x) { return apply(b, op, &x, 1); }
-Object array_binary(GraphBuilder *b, Op op, Object x, Object y) { return apply(b, op, OBJECTS(x, y)); }
-Object array_fma(GraphBuilder *b, Object x, Object y, Object z) { return apply(b, OP_FMA, OBJECTS(x, y, z)); }
+Object array_unary(GraphBuilder *b, Op op, Object x) { return array_apply(b, op, &x, 1); }
+Object array_binary(GraphBuilder *b, Op op, Object x, Object y) { return array_apply(b, op, OBJECTS(x, y)); }
 
 Object array_where(GraphBuilder *b, Object condition, Object x, Object y) {
     Promoted result = promote(OBJECTS(x, y));
@@ -44,13 +41,9 @@ static Object in_type(GraphBuilder *b, Object x, Promoted type) {
     return array_typed(b, array_id_as(b, x, type.dtype), type.weak);
 }
 
-Object array_divide(GraphBuilder *b, Object x, Object y) {
+static Object array_divide(GraphBuilder *b, Object x, Object y) {
     return array_binary(b, OP_DIV, in_type(b, x, promote_inexact(OBJECTS(x, y))), y);
 }
-
-static Object is_negative(GraphBuilder *b, Object x) { return array_binary(b, OP_LT, x, object_int(0)); }
-
-/* ---- Division that rounds down ---- */
 
 static int64_t bound_within(const Graph *g, Id id, int depth) {
     const Node *node = node_at(g, id);
@@ -80,66 +73,6 @@ bool array_is_natural(Object x) {
     enum { DEPTH = 8 }; /* keeps the search to a few hundred nodes */
     if (!is_array(x)) return is_whole(x) && x.integer >= 0;
     return is_unsigned(array_dtype(x)) || bound_within(x.graph, x.id, DEPTH) >= 0;
-}
-
-/* A static divisor as the quotient's type holds it. */
-static Object wrapped_divisor(Object x, Object y) {
-    DType dtype = promote(OBJECTS(x, y)).dtype;
-    bool wraps = y.kind == KIND_INT && is_integer(dtype) && dtype_bytes(dtype) < 4;
-    return wraps ? object_int(bits_as_int(dtype, number_bits(y, dtype))) : y;
-}
-
-/* The truncated remainder; for integers, 0 where y is 0. */
-static Object truncated_remainder(GraphBuilder *b, Object x, Object y) {
-    if (!is_float(promote(OBJECTS(x, y)).dtype) && !(is_whole(y) && y.integer))
-        y = array_where(b, array_binary(b, OP_EQ, y, object_int(0)), object_bool(true), y);
-    return array_binary(b, OP_REM, x, y);
-}
-
-/* Where a truncated remainder lies on the other side of zero from the divisor. */
-static Object is_across(GraphBuilder *b, Object remainder, Object y) {
-    if (is_number(y) && as_real(y, "") > 0) return is_negative(b, remainder);
-    Object differs = array_binary(b, OP_NE, is_negative(b, remainder), is_negative(b, y));
-    return array_binary(b, OP_AND, differs, array_binary(b, OP_NE, remainder, object_int(0)));
-}
-
-static bool is_positive_divisor(Object y, DType dtype) {
-    return is_integer(dtype) && y.kind == KIND_INT && y.integer > 0 && y.integer <= integer_max(dtype);
-}
-
-static bool truncation_floors(Object x, Object y, DType dtype) {
-    return is_unsigned(dtype) ||
-           (is_positive_divisor(y, dtype) && array_dtype(x) == dtype && array_is_natural(x));
-}
-
-static bool is_power_of_two(Object y, DType dtype) {
-    return is_positive_divisor(y, dtype) && !(y.integer & (y.integer - 1));
-}
-
-static Object floor_remainder(GraphBuilder *b, Object x, Object y) {
-    DType dtype = promote(OBJECTS(x, y)).dtype;
-    if (truncation_floors(x, y, dtype)) return truncated_remainder(b, x, y);
-    if (is_power_of_two(y, dtype)) return array_binary(b, OP_AND, x, object_int(y.integer - 1));
-    Object remainder = truncated_remainder(b, x, y);
-    return array_where(b, is_across(b, remainder, y), array_add(b, remainder, y), remainder);
-}
-
-static Object floor_divide(GraphBuilder *b, Object x, Object y) {
-    DType dtype = promote(OBJECTS(x, y)).dtype;
-    if (truncation_floors(x, y, dtype)) return array_binary(b, OP_DIV, x, y);
-    if (is_power_of_two(y, dtype))
-        return array_binary(b, OP_SHR, x, object_int(__builtin_ctzll((uint64_t)y.integer)));
-    Object remainder = array_binary(b, OP_REM, x, y), across = is_across(b, remainder, y);
-    if (is_float(dtype)) {
-        Object by_zero = array_binary(b, OP_EQ, y, object_int(0));
-        x = array_where(b, by_zero, x, array_sub(b, x, remainder));
-    } else if (!is_positive_divisor(y, dtype)) { /* JAX takes 0 to have a sign of its own */
-        Object by_zero = array_binary(b, OP_EQ, y, object_int(0));
-        across = array_where(b, by_zero, array_binary(b, OP_NE, x, object_int(0)), across);
-    }
-    Object quotient = array_binary(b, OP_DIV, x, y);
-    quotient = array_where(b, across, array_sub(b, quotient, object_int(1)), quotient);
-    return is_float(dtype) ? array_unary(b, OP_ROUND, quotient) : quotient;
 }
 
 /* ---- Powers ---- */
@@ -193,8 +126,8 @@ Object array_operator(GraphBuilder *b, Operator which, Object x, Object y) {
         [OPERATOR_EQ] = OP_EQ,   [OPERATOR_NE] = OP_NE,   [OPERATOR_LT] = OP_LT,   [OPERATOR_LE] = OP_LE};
     switch (which) {
     case OPERATOR_DIV: return array_divide(b, x, y);
-    case OPERATOR_FLOOR_DIV: return floor_divide(b, x, wrapped_divisor(x, y));
-    case OPERATOR_MOD: return floor_remainder(b, x, wrapped_divisor(x, y));
+    case OPERATOR_FLOOR_DIV: return CALL(b, "floor_divide", x, y);
+    case OPERATOR_MOD: return CALL(b, "remainder", x, y);
     case OPERATOR_POW: return power(b, x, y);
     case OPERATOR_MATMUL: return CALL(b, "matmul", x, y);
     case OPERATOR_GT: return array_binary(b, OP_LT, y, x);
@@ -217,7 +150,6 @@ static Object binary(GraphBuilder *b, const Object *args, int op) {
 }
 static BODY(where) { return array_where(b, args[0], args[1], args[2]); }
 static BODY(square) { return multiplied_power(b, array_from(b, args[0], XJ_DTYPE_DEFAULT), 2); }
-static BODY(remainder_of) { return truncated_remainder(b, args[0], wrapped_divisor(args[0], args[1])); }
 
 static BODY(absolute) { return array_dtype(args[0]) == XJ_BOOL ? args[0] : array_unary(b, OP_ABS, args[0]); }
 
@@ -226,72 +158,15 @@ static Object rounding(GraphBuilder *b, const Object *args, int op) {
                                             : array_from(b, args[0], XJ_DTYPE_DEFAULT);
 }
 
-static BODY(round_to) {
-    Object x = args[0];
-    int64_t decimals = (int64_t)args[1].integer;
-    if (is_complex(array_dtype(x)))
-        return CALL(b, "complex", CALL(b, "round", CALL(b, "real", x), args[1]),
-                    CALL(b, "round", CALL(b, "imag", x), args[1]));
-    if (decimals < 0 && !is_float(array_dtype(x)))
-        FAIL("cannot round the integers %s to tens: convert them to floats", object_text(x).at);
-    if (!decimals || !is_float(array_dtype(x))) return rounding(b, args, OP_ROUND);
-    Object wide = array_unary(b, OP_STOP_GRADIENT, array_widen(b, x));
-    DType dtype = array_dtype(wide);
-    Object scale = object_float(fmax(pow(10, (double)decimals), bits_as_real(dtype, 1)));
-    Object scaled = array_mul(b, wide, scale),
-           rounded = array_divide(b, array_unary(b, OP_ROUND, scaled), scale);
-    return array_narrow(b, array_where(b, CALL(b, "isfinite", scaled), rounded, wide), x);
-}
-
 static BODY(clip) {
     Object x = array_from(b, args[0], XJ_DTYPE_DEFAULT), low = args[1], high = args[2];
     if (!is_none(low)) x = array_binary(b, OP_MAX, low, x);
     return is_none(high) ? x : array_binary(b, OP_MIN, high, x);
 }
 
-static BODY(is_nan) { return array_binary(b, OP_NE, args[0], args[0]); }
-
-/* Compares the magnitude with infinity. */
-static Object classify(GraphBuilder *b, const Object *args, int op) {
-    Object x = in_type(b, args[0], promote_inexact(args, 1));
-    if (array_dtype(x) == XJ_F8E4M3FN) x = array_widen(b, x);
-    if (is_complex(array_dtype(x)))
-        return array_binary(b, op == OP_EQ ? OP_OR : OP_AND, classify(b, (Object[]){CALL(b, "real", x)}, op),
-                            classify(b, (Object[]){CALL(b, "imag", x)}, op));
-    return array_binary(b, op, array_unary(b, OP_ABS, x), object_float(INFINITY));
-}
-
 static Object logical(GraphBuilder *b, const Object *args, int op) {
     Object x = array_astype(b, args[0], XJ_BOOL);
     return op == OP_NOT ? array_unary(b, op, x) : array_binary(b, op, x, array_astype(b, args[1], XJ_BOOL));
-}
-
-/* Between widths, a last axis holds the pieces of each wide element, lowest first. */
-static BODY(bitcast) {
-    Object x = array_from(b, args[0], XJ_DTYPE_DEFAULT);
-    DType from = array_dtype(x), to = args[1].dtype;
-    if (from == to) return array_astype(b, x, to);
-    if (from == XJ_BOOL || to == XJ_BOOL)
-        FAIL("cannot bitcast %s to %s: use astype", object_text(x).at, xj_dtype_name(to));
-    if (is_complex(from) || is_complex(to))
-        FAIL("cannot bitcast %s to %s: use real, imag or complex", object_text(x).at, xj_dtype_name(to));
-    if (dtype_bytes(from) == dtype_bytes(to)) return array_of(b, ir_bitcast(b->ir, x.id, to));
-
-    int narrow = MIN(dtype_bytes(from), dtype_bytes(to)),
-        pieces = MAX(dtype_bytes(from), dtype_bytes(to)) / narrow;
-    bool splits = dtype_bytes(to) == narrow;
-    int rank = array_rank(x);
-    if (!splits && (!rank || array_shape(x)->dims[rank - 1] != pieces))
-        FAIL("to bitcast %s to %s, its last axis must be %d", object_text(x).at, xj_dtype_name(to), pieces);
-    Object places =
-        array_of(b, ir_iota(b->ir, (Type){unsigned_like(splits ? from : to), XJ_SHAPE(pieces)}, 0));
-    Object shifts = array_mul(b, places, object_int((Integer)8 * narrow));
-    x = array_of(b, ir_bitcast(b->ir, x.id, unsigned_like(from)));
-    if (splits)
-        x = array_binary(b, OP_SHR, array_reshape(b, x, with_axis(array_shape(x), rank, 1)), shifts);
-    else
-        x = array_reduce(b, array_binary(b, OP_SHL, x, shifts), COMBINE_SUM, XJ_SHAPE(rank - 1), false);
-    return array_of(b, ir_bitcast(b->ir, array_id_as(b, x, unsigned_like(to)), to));
 }
 
 #define UNARY(name, body, variant) {name, "x: array", body, variant}
@@ -303,7 +178,6 @@ const Function elementwise_functions[] = {
     UNARY("floor", rounding, OP_FLOOR),
     UNARY("ceil", rounding, OP_CEIL),
     UNARY("trunc", rounding, OP_TRUNC),
-    {"round", "a: array, decimals: int=0", round_to, 0},
     UNARY("square", square, 0),
     UNARY("sqrt", unary, OP_SQRT),
     UNARY("rsqrt", unary, OP_RSQRT),
@@ -334,15 +208,10 @@ const Function elementwise_functions[] = {
     BINARY("power", binary_operator, OPERATOR_POW),
     BINARY("maximum", binary, OP_MAX),
     BINARY("minimum", binary, OP_MIN),
-    BINARY("fmod", remainder_of, 0),
     {"clip", "arr|a: array, min|a_min: array=None, max|a_max: array=None", clip, 0},
     {"where", "condition: array, x: array, y: array", where, 0},
-    UNARY("isnan", is_nan, 0),
-    UNARY("isinf", classify, OP_EQ),
-    UNARY("isfinite", classify, OP_LT),
     UNARY("logical_not", logical, OP_NOT),
     BINARY("logical_and", logical, OP_AND),
     BINARY("logical_or", logical, OP_OR),
-    {"bitcast", "operand: array, new_dtype: dtype", bitcast, 0},
     {0},
 };

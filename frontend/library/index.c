@@ -1,4 +1,4 @@
-/* Indexing: `x[...]`, `x.at[...]`, take and dynamic slices. */
+/* Indexing: `x[...]` and `x.at[...]`. */
 #include "frontend/library.h"
 
 #include <string.h>
@@ -254,91 +254,16 @@ static Object update(GraphBuilder *b, const Object *args, int combine) {
 
 static BODY(get) { return array_index(b, args[0].items->at[0], args[0].items->at[1]); }
 
-/* ---- Functions ---- */
+/* ---- For builtin/index.xir ---- */
 
-/* The index of a `take` whose mode is None (from the end, then clamped), "clip" or "wrap". */
-static Object index_in_mode(GraphBuilder *b, Object index, int64_t extent, Object mode) {
-    if (is_none(mode)) return index;
-    index = as_index(b, index, index_dtype(&XJ_SHAPE(extent), &index, 1));
-    if (!strcmp(mode.string, "clip")) return array_binary(b, OP_MAX, index, object_int(0));
-    if (!strcmp(mode.string, "wrap")) return array_operator(b, OPERATOR_MOD, index, object_int(extent));
-    fail_argument(mode, "the mode", "\"clip\" or \"wrap\"");
+static BODY(type_of_index) {
+    Shape shape = as_shape(args[0], "the shape");
+    return object_dtype(index_dtype(&shape, args[1].items->at, args[1].items->count));
 }
 
-static BODY(take) {
-    int axis;
-    Object x = array_along(b, args[0], args[2], &axis);
-    Object index = object_items(b, KIND_TUPLE, NULL, axis + 1);
-    for (int i = 0; i < axis; i++) index.items->at[i] = object_items(b, KIND_SLICE, NULL, 3);
-    index.items->at[axis] = index_in_mode(b, args[1], array_shape(x)->dims[axis], args[3]);
-    return array_index(b, x, index);
-}
-
-static BODY(take_along_axis) {
-    int axis;
-    Object x = array_along(b, args[0], args[2], &axis), index = args[1];
-    if (array_rank(index) != array_rank(x))
-        FAIL("the indices %s must have the rank of %s", object_text(index).at, object_text(x).at);
-    Shape source = *array_shape(x), places = *array_shape(index);
-    int64_t extent = source.dims[axis];
-    check_readable(&source, axis, &places);
-    source.dims[axis] = 1;
-    places = source = broadcast_shapes(&source, &places);
-    source.dims[axis] = extent;
-    DType dtype = index_dtype(&source, &index, 1);
-    Id indices = array_id_in(b, from_end(b, index_in_mode(b, index, extent, args[3]), extent, dtype),
-                             (Type){dtype, places});
-    return array_view(b, x,
-                      gather_along(b->ir, array_id_in(b, x, (Type){array_dtype(x), source}), indices, axis));
-}
-
-/* Sets the starts of a window of x, moved inside it, and returns how many leading axes need one. */
-static int window_starts(GraphBuilder *b, Object x, Object given, const Shape *sizes, Id *starts) {
-    const Shape *shape = array_shape(x);
-    int count = is_sequence(given)       ? given.items->count
-                : array_rank(given) == 1 ? (int)array_shape(given)->dims[0]
-                                         : -1;
-    if (count != shape->rank)
-        fail_argument(given, "the start",
-                      phrase_printf("an integer for each axis of %s", object_text(x).at).at);
-    bool fits = sizes->rank == shape->rank;
-    for (int axis = 0; fits && axis < count; axis++)
-        fits = sizes->dims[axis] >= 0 && sizes->dims[axis] <= shape->dims[axis];
-    if (!fits) FAIL("a window of the shape %s does not fit in %s", shape_text(sizes).at, object_text(x).at);
-
-    Object items[XJ_MAX_RANK] = {0};
-    for (int axis = 0; axis < count; axis++)
-        items[axis] = is_array(given) ? array_index(b, given, object_int(axis)) : given.items->at[axis];
-    DType dtype = index_dtype(shape, items, count);
-    int needed = 0;
-    for (int axis = 0; axis < count; axis++) {
-        if (array_rank(items[axis])) fail_argument(items[axis], "each start", "a scalar");
-        int64_t room = shape->dims[axis] - sizes->dims[axis];
-        Object start =
-            array_binary(b, OP_MAX, from_end(b, items[axis], shape->dims[axis], dtype), object_int(0));
-        starts[axis] =
-            array_id_as(b, room ? array_binary(b, OP_MIN, start, object_int(room)) : object_int(0), dtype);
-        if (room) needed = axis + 1;
-    }
-    return needed;
-}
-
-static BODY(dynamic_slice) {
-    Object x = args[0];
-    Shape sizes = as_shape(args[2], "the sizes");
-    Id starts[XJ_MAX_RANK];
-    int count = window_starts(b, x, args[1], &sizes, starts);
-    return count ? array_view(b, x, ir_gather(b->ir, array_id(b, x), starts, count, 0, sizes)) : x;
-}
-
-static BODY(dynamic_update_slice) {
-    Object x = args[0], values = args[1];
-    if (promote(args, 2).dtype != array_dtype(x))
-        FAIL("cannot write %s into %s: convert it with astype", object_text(values).at, object_text(x).at);
-    Id starts[XJ_MAX_RANK], updates = array_id_as(b, values, array_dtype(x));
-    int count = window_starts(b, x, args[2], array_shape(values), starts);
-    return array_of(b, count ? ir_scatter(b->ir, array_id(b, x), updates, starts, count, 0, COMBINE_SET)
-                             : updates);
+static BODY(index_of) {
+    return is_none(args[2]) ? as_index(b, args[0], args[1].dtype)
+                            : from_end(b, args[0], (int64_t)args[2].integer, args[1].dtype);
 }
 
 /* The two flags are promises to JAX's compiler, and change no result. */
@@ -352,9 +277,7 @@ const Function index_functions[] = {
     {"at.mul", UPDATE, update, COMBINE_PROD},
     {"at.min", UPDATE, update, COMBINE_MIN},
     {"at.max", UPDATE, update, COMBINE_MAX},
-    {"take", "a: array, indices: array, axis: int=None, *, mode: str=None", take, 0},
-    {"take_along_axis", "arr: array, indices: array, axis=-1, mode: str=None", take_along_axis, 0},
-    {"dynamic_slice", "operand: array, start_indices, slice_sizes: shape", dynamic_slice, 0},
-    {"dynamic_update_slice", "operand: array, update: array, start_indices", dynamic_update_slice, 0},
+    {"_index_type", "shape, *indices", type_of_index, 0},
+    {"_as_index", "index, dtype, extent=None", index_of, 0},
     {0},
 };

@@ -4,11 +4,14 @@
 #include <math.h>
 #include <string.h>
 
-static const Function *const tables[] = {
-    elementwise_functions, make_functions,     neural_functions, reduce_functions,  shape_functions,
-    index_functions,       contract_functions, window_functions, random_functions,  linalg_functions,
-    transform_functions,   control_functions,  scope_functions,  complex_functions, fft_functions,
-    special_functions,     custom_functions};
+/* Past the last, NULL. */
+static const Function *table(int index) {
+    static const Function *const tables[] = {elementwise_functions, hook_functions,      make_functions,
+                                             shape_functions,       index_functions,     contract_functions,
+                                             window_functions,      transform_functions, control_functions,
+                                             scope_functions,       complex_functions,   custom_functions};
+    return index < COUNT_OF(tables) ? tables[index] : index == COUNT_OF(tables) ? composed_functions() : NULL;
+}
 
 static const struct {
     const char *name;
@@ -32,8 +35,8 @@ static const char *const methods[] = {
 typedef VEC(const char *) Names;
 
 static const Function *find_function(const char *name) {
-    for (int t = 0; t < COUNT_OF(tables); t++)
-        for (const Function *f = tables[t]; f->name; f++)
+    for (int t = 0; table(t); t++)
+        for (const Function *f = table(t); f->name; f++)
             if (*f->name == *name && !strcmp(f->name, name)) return f;
     return NULL;
 }
@@ -42,9 +45,9 @@ static const Function *find_function(const char *name) {
 static Names names_under(GraphBuilder *b, const char *prefix) {
     Names names = {0};
     size_t length = strlen(prefix);
-    for (int t = 0; t < COUNT_OF(tables); t++)
-        for (const Function *f = tables[t]; f->name; f++)
-            if (!strncmp(f->name, prefix, length) && !strchr(f->name + length, '.'))
+    for (int t = 0; table(t); t++)
+        for (const Function *f = table(t); f->name; f++)
+            if (!strncmp(f->name, prefix, length) && *f->name != '_' && !strchr(f->name + length, '.'))
                 PUSH(b->arena, names, f->name + length);
     return names;
 }

@@ -141,12 +141,6 @@ int axis_in(int64_t axis, int rank) {
     return (int)(axis < 0 ? axis + rank : axis);
 }
 
-Object array_along(GraphBuilder *b, Object x, Object axis, int *found) {
-    if (is_none(axis)) x = array_reshape(b, x, XJ_SHAPE(shape_size(array_shape(x))));
-    *found = is_none(axis) ? 0 : axis_in(as_int(axis, "the axis"), array_rank(x));
-    return x;
-}
-
 Shape axes_in(Object axes, int rank) {
     if (is_none(axes)) return axes_between(0, rank);
     Shape given = as_shape(axes, "the axis"), found = {0};

@@ -68,11 +68,6 @@ static BODY(all_gather) {
 static BODY(rank) { return array_typed(b, graph_add(b->ir, OP_RANK, NULL, 0, NULL), true); }
 static BODY(world_size) { return object_int(builder_world_size(b)); }
 
-static BODY(x64) {
-    enable_x64(args[0].integer);
-    return NONE;
-}
-
 const Function scope_functions[] = {
     {"precision", "name: str", precision, 0},
     {"math", "name: str", math, 0},
@@ -85,6 +80,5 @@ const Function scope_functions[] = {
     {"all_gather", "x", all_gather, 0},
     {"rank", "", rank, 0},
     {"world_size", "", world_size, 0},
-    {"_enable_x64", "value: bool", x64, 0},
     {0},
 };

@@ -117,3 +117,11 @@ Object function_call(GraphBuilder *b, const Function *function, Arguments argume
     }
     return function->body(b, args, function->variant);
 }
+
+Object function_call_by_names(GraphBuilder *b, const Function *function, const Object *args, Object callee) {
+    Signature signature;
+    parse_signature(function->signature, &signature);
+    const char *names[MAX_PARAMETERS];
+    for (int i = 0; i < signature.count; i++) names[i] = signature.at[i].name;
+    return object_call(b, callee, (Arguments){args, 0, signature.count, names});
+}

@@ -7,7 +7,7 @@
 /* What xj_call's arguments may use of the caller's own stack. */
 enum { BORROWED_STACK_BYTES = 128 << 10 };
 
-static Tracer *tracer_new(Load *load) {
+Tracer *tracer_new(Load *load) {
     GraphBuilder *b = load->builder;
     Tracer *t = NEW(b->arena, Tracer, 1);
     *t = (Tracer){.load = load, .builder = b, .arena = b->arena, .printed.arena = b->arena};

@@ -12,7 +12,7 @@ typedef struct Variables {
     Object slots[];
 } Variables;
 
-typedef struct {
+typedef struct Tracer {
     Load *load;
     GraphBuilder *builder;
     Arena *arena;
@@ -56,6 +56,8 @@ static inline void point_at(Tracer *t, const Syntax *node) {
 /* A type hint that says nothing to the tracer, such as jax.Array or list[int]. */
 #define HINT ((Object){.kind = KIND_ELLIPSIS})
 static inline bool is_hint(Object x) { return x.kind == KIND_ELLIPSIS; }
+
+Tracer *tracer_new(Load *load);
 
 /* ---- expressions.c ---- */
 

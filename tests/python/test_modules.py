@@ -307,7 +307,7 @@ def test_every_public_function_has_a_case_and_is_in_the_manual():
     root = Path(__file__).parents[2]
     tested = set(re.findall(r"\w+", HEAD + " ".join(CASES) + Path(__file__).read_text()))
     listed = set(re.findall(r"\w+", (root / "docs/language.md").read_text().split("## Imports")[1]))
-    defined = {name for module in (root / "frontend/modules").glob("*.xir") if module.stem != "methods"
+    defined = {name for module in (root / "frontend/modules").glob("*.xir") if not module.stem.startswith("_")
                for name in re.findall(r"^def ([a-z]\w*)", module.read_text(), re.M)}
     assert len(defined) > 100 and not defined - (tested & listed)
 
