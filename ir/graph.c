@@ -11,11 +11,10 @@ static const Attrs no_attrs;
 
 /* ---- Shapes and attributes ---- */
 
-/* Attributes as bytes. The longest has three shapes; a shape alone begins with its rank, and attributes
- * with a negative number. */
+/* Attributes as bytes. A shape alone begins with its rank, and attributes with a negative number. */
 typedef struct {
     size_t length;
-    char at[4 * sizeof(Shape)];
+    char at[sizeof(int) + sizeof(Attrs) + sizeof(Digest)];
 } Key;
 
 /* Attributes as a graph keeps them. */

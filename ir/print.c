@@ -49,10 +49,9 @@ static bool is_free_name(const char *name) {
     static const char taken[] =
         " False None True and as assert async await break class continue def del elif else except finally for"
         " from global if import in is lambda nonlocal not or pass raise return try while with yield prim inf"
-        " nan bool i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 c64 c128 ";
-    char word[16];
-    snprintf(word, sizeof word, " %s ", name);
-    return name[0] > '9' && !name[strspn(name, letters)] && (strlen(name) > 8 || !strstr(taken, word)) &&
+        " nan ";
+    return name[0] > '9' && !name[strspn(name, letters)] &&
+           !strstr(taken, phrase_printf(" %.20s ", name).at) && !dtype_spelt(SPELT_XJIT, name) &&
            !is_numbered(name, "v") && !is_numbered(name, "graph");
 }
 

@@ -142,6 +142,26 @@ TEST(a_dump_keeps_odd_names_policies_and_every_bit) {
     for (int i = 0; i < COUNT_OF(names); i++) assert_string_equal(again->inputs.at[i].name, names[i]);
 }
 
+TEST(a_dump_reads_back_when_an_input_has_the_name_of_a_dtype) {
+    FOR_DTYPES(dtype) {
+        Graph *g = graph_new(test_arena());
+        Id x = graph_input(g, xj_dtype_name(dtype), (Type){.dtype = dtype == XJ_I32 ? XJ_F32 : XJ_I32});
+        graph_output(g, "y", ir_convert(g, x, dtype));
+        assert_string_equal(dump(builder_graph(load_xir(dump(g)))), dump(g));
+    }
+}
+
+TEST(the_longest_attributes_are_shared_like_any_others) {
+    Graph *g = graph_new(test_arena());
+    Id x = input(g, XJ_F32, shape_filled(XJ_MAX_RANK, 1)), args[] = {x, x};
+    Shape ones = shape_filled(XJ_MAX_RANK - 3, 1);
+    Attrs attrs = {XJ_F32, .shape = ones, .starts = ones, .steps = ones, .dilations = ones, .spacings = ones};
+    Id first = graph_add(g, OP_CONVOLUTION, args, 2, &attrs);
+    assert_int_equal(graph_add(g, OP_CONVOLUTION, args, 2, &attrs), first);
+    attrs.spacings.dims[ones.rank - 1] += INT64_C(1) << 32;
+    assert_int_not_equal(graph_add(g, OP_CONVOLUTION, args, 2, &attrs), first);
+}
+
 TEST(the_interpreter_may_write_its_outputs_over_its_inputs) {
     Graph *g = graph_new(test_arena());
     Id a = input(g, XJ_I32, XJ_SCALAR_SHAPE), b = input(g, XJ_I32, XJ_SCALAR_SHAPE);
