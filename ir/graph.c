@@ -59,14 +59,19 @@ static Custom copy_custom(Arena *arena, Custom custom) {
     return copy;
 }
 
+/* Whether the field tells nodes apart by its bytes; else it is a pointer. */
+static bool is_plain(AttrKind kind) {
+    return kind != HOLDS_Subgraph && kind != HOLDS_Data && kind != HOLDS_Custom && kind != HOLDS_Derivative;
+}
+
 static const Attrs *keep_attrs(Graph *g, Op op, const Attrs *attrs) {
-    if (!op_has_attrs(op)) return &no_attrs;
+    if (!op_info[op].attrs) return &no_attrs;
     size_t data_bytes = op == OP_CONSTANT ? type_bytes(attrs->dtype, &attrs->shape) : 0;
     Key key;
     key.length = 0;
     key_append(&key, &(int){-(int)op}, sizeof(int));
     for (Attr attr = 0; attr < ATTR_COUNT; attr++) {
-        if (!op_takes_attr(op, attr) || !attr_is_plain(attr)) continue;
+        if (!op_takes_attr(op, attr) || !is_plain(attr_info[attr].kind)) continue;
         if (attr_info[attr].kind == HOLDS_Shape)
             key_append_shape(&key, attr_field(attrs, attr));
         else
@@ -204,7 +209,7 @@ Id graph_add(Graph *g, Op op, const Id *args, int count, const Attrs *attrs) {
     check_operands(g, op, args, count);
     Node node = {.op = op, .args = args, .arg_count = count, .attrs = &no_attrs, .at = g->at};
     Attrs taken;
-    if (op_has_attrs(op)) {
+    if (op_info[op].attrs) {
         take_attrs(&taken, op, attrs);
         node.attrs = &taken;
     }

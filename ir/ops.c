@@ -4,58 +4,14 @@
 #include <math.h>
 #include <string.h>
 
-#define OP_ROW(id, name, arity, takes, class, cost) [OP_##id] = {name, arity, takes, CLASS_##class, cost},
+#define A(name) (1U << ATTR_##name)
+#define OP_ROW(id, name, arity, takes, class, ...) \
+    [OP_##id] = {name, arity, takes, CLASS_##class, __VA_ARGS__},
 const OpInfo op_info[OP_COUNT] = {[OP_NONE] = {.name = "none"}, OPS(OP_ROW)};
+#undef A
 
 #define ATTR_ROW(kind, name) {#name, HOLDS_##kind, offsetof(Attrs, name), sizeof(kind)},
 const AttrInfo attr_info[ATTR_COUNT] = {ATTRS(ATTR_ROW)};
-
-#define A(name) (1U << ATTR_##name)
-static const uint32_t attrs_taken[OP_COUNT] = {
-    [OP_INPUT] = A(dtype) | A(shape) | A(index),
-    [OP_CONSTANT] = A(dtype) | A(shape) | A(data),
-    [OP_IOTA] = A(dtype) | A(shape) | A(axis),
-    [OP_CONVERT] = A(dtype),
-    [OP_BITCAST] = A(dtype),
-    [OP_BROADCAST] = A(shape) | A(axes),
-    [OP_RESHAPE] = A(shape),
-    [OP_TRANSPOSE] = A(axes),
-    [OP_SLICE] = A(shape) | A(starts) | A(steps),
-    [OP_PAD] = A(shape) | A(starts) | A(steps),
-    [OP_CONCATENATE] = A(axis),
-    [OP_GATHER] = A(batch) | A(sizes),
-    [OP_SCATTER] = A(batch) | A(combine),
-    [OP_REDUCE] = A(combine) | A(axes),
-    [OP_CUMULATIVE] = A(combine) | A(axis) | A(reverse),
-    [OP_ARGSORT] = A(length) | A(reverse),
-    [OP_FFT] = A(axis) | A(reverse),
-    [OP_DOT] = A(dtype),
-    [OP_CONVOLUTION] = A(dtype) | A(shape) | A(starts) | A(steps) | A(dilations) | A(spacings),
-    [OP_SCORES] = A(dtype),
-    [OP_ATTENTION] = A(dtype),
-    [OP_STREAMED_DOT] = A(dtype),
-    [OP_SCAN] = A(carries) | A(scanned) | A(length) | A(reverse) | A(body),
-    [OP_WHILE] = A(carries) | A(test) | A(body),
-    [OP_COND] = A(body) | A(otherwise) | A(derivative),
-    [OP_TRIANGULAR_SOLVE] = A(lower) | A(unit_diagonal),
-    [OP_QR] = A(complete),
-    [OP_EIGH] = A(vectors),
-    [OP_SVD] = A(vectors) | A(complete),
-    [OP_EIG] = A(vectors) | A(complete),
-    [OP_TRSM] = A(lower) | A(unit_diagonal),
-    [OP_SYEVD] = A(vectors),
-    [OP_GESVD] = A(vectors) | A(complete),
-    [OP_GEEV] = A(vectors) | A(complete),
-    [OP_CUSTOM_CALL] = A(custom),
-    [OP_ALL_REDUCE] = A(combine),
-    [OP_ALL_GATHER] = A(length),
-    [OP_RESULT] = A(index),
-    [OP_REINTERPRET] = A(dtype) | A(shape),
-};
-#undef A
-
-bool op_takes_attr(Op op, Attr attr) { return attrs_taken[op] >> attr & 1; }
-bool op_has_attrs(Op op) { return attrs_taken[op] != 0; }
 
 bool is_print(const Attrs *attrs) {
     return attrs->custom && attrs->custom->config && !strcmp(attrs->custom->name, PRINT_CALL);

@@ -37,14 +37,15 @@ static inline int dtype_set(DType t) {
     return is_complex(t) ? COMPLEX : is_float(t) ? FLOATS : is_integer(t) ? INTS : BOOLS;
 }
 
-/* X(enum, name, arity (-1: any number), operand types, class, cost in simple instructions)
+/* X(enum, name, arity (-1: any number), operand types, class, cost in simple instructions, attributes)
  * Operands of an elementwise op have one shape and, but for select's first, one type. Complex numbers are
  * ordered by their real parts, and then by their imaginary ones. */
 // clang-format off
 #define OPS(X)                                                                                               \
-    X(INPUT,      "input",      0, ANY,     LEAF,  0) /* dtype, shape, index: the graph's parameter */       \
-    X(CONSTANT,   "constant",   0, ANY,     LEAF,  0) /* dtype, shape, data */                               \
-    X(IOTA,       "iota",       0, NUMBERS, LEAF,  0) /* dtype, shape, axis: the position along that axis */ \
+    X(INPUT,      "input",      0, ANY,     LEAF,  0, A(dtype) | A(shape) | A(index)) /* a parameter */      \
+    X(CONSTANT,   "constant",   0, ANY,     LEAF,  0, A(dtype) | A(shape) | A(data))                         \
+    /* The position along that axis */                                                                       \
+    X(IOTA,       "iota",       0, NUMBERS, LEAF,  0, A(dtype) | A(shape) | A(axis))                         \
     X(ON_GPU,     "on_gpu",     0, ANY,     LEAF,  0) /* a bool scalar, which compiling makes a constant */  \
     X(NEG,        "neg",        1, NUMBERS, EXACT, 1)                                                        \
     X(ABS,        "abs",        1, NUMBERS, EXACT, 1) /* of a complex number, a real one */                  \
@@ -74,8 +75,8 @@ static inline int dtype_set(DType t) {
     X(LE,         "le",         2, ANY,     EXACT, 1)                                                        \
     X(FMA,        "fma",        3, INEXACT, EXACT, 1)                                                        \
     X(SELECT,     "select",     3, ANY,     EXACT, 1) /* (bool, if true, if false) */                        \
-    X(CONVERT,    "convert",    1, ANY,     EXACT, 1) /* dtype */                                            \
-    X(BITCAST,    "bitcast",    1, REALS,   EXACT, 0) /* dtype, of the same width */                         \
+    X(CONVERT,    "convert",    1, ANY,     EXACT, 1, A(dtype))                                              \
+    X(BITCAST,    "bitcast",    1, REALS,   EXACT, 0, A(dtype)) /* of the same width */                      \
     X(COMPLEX,    "complex",    2, FLOATS,  EXACT, 0) /* of f32 or f64 parts */                              \
     X(REAL,       "real",       1, COMPLEX, EXACT, 0)                                                        \
     X(IMAG,       "imag",       1, COMPLEX, EXACT, 0)                                                        \
@@ -107,83 +108,90 @@ static inline int dtype_set(DType t) {
     X(ERF,        "erf",        1, FLOATS,  MATH,  35)                                                       \
     X(ERFC,       "erfc",       1, FLOATS,  MATH,  50)                                                       \
     X(ERFINV,     "erfinv",     1, FLOATS,  MATH,  45)                                                       \
-    /* shape, axes: operand axis i is result axis axes[i] (ascending), with the same extent */               \
-    X(BROADCAST,  "broadcast",  1, ANY,     VIEW,  0)                                                        \
-    X(RESHAPE,    "reshape",    1, ANY,     VIEW,  0) /* shape */                                            \
-    X(TRANSPOSE,  "transpose",  1, ANY,     VIEW,  0) /* axes: result axis i is operand axis axes[i] */      \
-    /* shape, starts, steps (negative to reverse): result[i] = x[starts + steps * i] */                      \
-    X(SLICE,      "slice",      1, ANY,     VIEW,  0)                                                        \
-    /* (x, scalar); shape, starts, steps (positive): result[starts + steps * i] = x[i], which must fit */    \
-    X(PAD,        "pad",        2, ANY,     VIEW,  1)                                                        \
-    X(CONCATENATE, "concatenate", -1, ANY,  VIEW,  1) /* axis */                                             \
+    /* Operand axis i is result axis axes[i] (ascending), with the same extent */                            \
+    X(BROADCAST,  "broadcast",  1, ANY,     VIEW,  0, A(shape) | A(axes))                                    \
+    X(RESHAPE,    "reshape",    1, ANY,     VIEW,  0, A(shape))                                              \
+    X(TRANSPOSE,  "transpose",  1, ANY,     VIEW,  0, A(axes)) /* result axis i is operand axis axes[i] */   \
+    /* result[i] = x[starts + steps * i]; a negative step reverses */                                        \
+    X(SLICE,      "slice",      1, ANY,     VIEW,  0, A(shape) | A(starts) | A(steps))                       \
+    /* (x, scalar): result[starts + steps * i] = x[i], which must fit; steps are positive */                 \
+    X(PAD,        "pad",        2, ANY,     VIEW,  1, A(shape) | A(starts) | A(steps))                       \
+    X(CONCATENATE, "concatenate", -1, ANY,  VIEW,  1, A(axis))                                               \
     /* (x[B.., D..], n >= 1 integer arrays [B.., I..]); batch: how many B; sizes W..: one for each D.        \
      * result[b.., i.., w..] = x[b.., start + w]. On the first n axes of D, start is index[b.., i..]         \
      * clamped to [0, D - W]; on the others it is 0, and W is D. */                                          \
-    X(GATHER,     "gather",    -1, ANY,     VIEW,  2)                                                        \
-    /* (x, updates[B.., I.., W..], indices as for gather); batch, combine. Applies the windows in the        \
+    X(GATHER,     "gather",    -1, ANY,     VIEW,  2, A(batch) | A(sizes))                                   \
+    /* (x, updates[B.., I.., W..], indices as for gather). Applies the windows in the                        \
      * order of I, and drops whole each one that does not lie inside x. */                                   \
-    X(SCATTER,    "scatter",   -1, ANY,     ORDERED, 1)                                                      \
-    /* combine, axes (ascending; one for argmin and argmax, which give i32) */                               \
-    X(REDUCE,     "reduce",     1, ANY,     REDUCE, 1)                                                       \
-    X(CUMULATIVE, "cumulative", 1, ANY,     ORDERED, 1) /* combine, axis, reverse: inclusive */              \
-    /* length, reverse: the i32 positions of the first `length` elements along the last axis, in stable      \
+    X(SCATTER,    "scatter",   -1, ANY,     ORDERED, 1, A(batch) | A(combine))                               \
+    /* The axes ascend. argmin and argmax take one, and give i32. */                                         \
+    X(REDUCE,     "reduce",     1, ANY,     REDUCE, 1, A(combine) | A(axes))                                 \
+    X(CUMULATIVE, "cumulative", 1, ANY,     ORDERED, 1, A(combine) | A(axis) | A(reverse)) /* inclusive */   \
+    /* The i32 positions of the first `length` elements along the last axis, in stable                       \
      * ascending order with NaN last (reverse: stable descending, NaN first) */                              \
-    X(ARGSORT,    "argsort",    1, ANY,     ORDERED, 1)                                                      \
-    /* axis, reverse: the discrete Fourier transform, or its inverse, which divides by the length */         \
-    X(FFT,        "fft",        1, COMPLEX, ORDERED, 1)                                                      \
+    X(ARGSORT,    "argsort",    1, ANY,     ORDERED, 1, A(length) | A(reverse))                              \
+    /* The discrete Fourier transform; in reverse its inverse, which divides by the length */                \
+    X(FFT,        "fft",        1, COMPLEX, ORDERED, 1, A(axis) | A(reverse))                                \
     /* (a[B.., M, K], b[B.., K, N]) of one type; dtype: that type or its accumulator's; for i8, i32 */       \
-    X(DOT,        "dot",        2, NUMBERS, DOT,   2)                                                        \
+    X(DOT,        "dot",        2, NUMBERS, DOT,   2, A(dtype))                                              \
     /* (x[G, N, C, D..], w[G, O, C, K..]); dtype as for dot; shape P.., and a start, a step, a dilation and  \
-     * a spacing for each. result[g, n, o, p..] sums x[g, n, c, d..] w[g, o, c, k..] wherever               \
-     * start + spacing d = step p + dilation k. It is a primitive only so that its derivatives are too. */  \
-    X(CONVOLUTION, "convolution", 2, NUMBERS, DOT, 2)                                                        \
-    /* (carries.., xs.., constants..); carries, scanned: how many of the first two; length, reverse;         \
+     * a spacing for each. result[g, n, o, p..] sums x[g, n, c, d..] w[g, o, c, k..] wherever                \
+     * start + spacing d = step p + dilation k. It is a primitive only so that its derivatives are too. */   \
+    X(CONVOLUTION, "convolution", 2, NUMBERS, DOT, 2,                                                        \
+      A(dtype) | A(shape) | A(starts) | A(steps) | A(dilations) | A(spacings))                               \
+    /* (carries.., xs.., constants..); carries, scanned: how many of the first two;                          \
      * body: (carries.., rows of xs.., constants..) -> (carries.., ys..). Gives (carries.., stacked ys..) */ \
-    X(SCAN,       "scan",      -1, ANY,     CONTROL, 0)                                                      \
-    /* (carries.., constants..); carries; test: (all operands) -> bool; body: (all operands) -> carries.. */ \
-    X(WHILE,      "while_loop", -1, ANY,    CONTROL, 0)                                                      \
+    X(SCAN,       "scan",      -1, ANY,     CONTROL, 0,                                                      \
+      A(carries) | A(scanned) | A(length) | A(reverse) | A(body))                                            \
+    /* (carries.., constants..); test: (all operands) -> bool; body: (all operands) -> carries.. */          \
+    X(WHILE,      "while_loop", -1, ANY,    CONTROL, 0, A(carries) | A(test) | A(body))                      \
     /* (bool scalar, operands..); body, otherwise: (operands..) -> results..; perhaps a derivative */        \
-    X(COND,       "cond",      -1, ANY,     CONTROL, 0)                                                      \
+    X(COND,       "cond",      -1, ANY,     CONTROL, 0, A(body) | A(otherwise) | A(derivative))              \
     /* Linear algebra is f32, f64, c64 or c128, and batched over equal leading axes. */                      \
     X(LU,         "lu",         1, INEXACT, LINALG, 0) /* any shape: (factors, i32 zero-based row swaps) */  \
     X(DET,        "det",        1, INEXACT, LINALG, 0)                                                       \
     X(SLOGDET,    "slogdet",    1, INEXACT, LINALG, 0) /* (sign, log) */                                     \
     X(SOLVE,      "solve",      2, INEXACT, LINALG, 0) /* (a[.., N, N], b[.., N, K]) */                      \
-    X(TRIANGULAR_SOLVE, "triangular_solve", 2, INEXACT, LINALG, 0) /* likewise; lower, unit_diagonal */      \
+    /* Likewise */                                                                                           \
+    X(TRIANGULAR_SOLVE, "triangular_solve", 2, INEXACT, LINALG, 0, A(lower) | A(unit_diagonal))              \
     X(CHOLESKY,   "cholesky",   1, INEXACT, LINALG, 0) /* reads and gives the lower triangle */              \
-    X(QR,         "qr",         1, INEXACT, LINALG, 0) /* complete: (q, r) */                                \
-    X(EIGH,       "eigh",       1, INEXACT, LINALG, 0) /* vectors: (w) or (w, v), of the lower triangle */   \
-    X(SVD,        "svd",        1, INEXACT, LINALG, 0) /* vectors, complete: (s) or (s, u, vt) */            \
-    /* vectors, complete: complex (w), (w, right eigenvectors) or (w, right, left) */                        \
-    X(EIG,        "eig",        1, INEXACT, LINALG, 0)                                                       \
+    X(QR,         "qr",         1, INEXACT, LINALG, 0, A(complete)) /* (q, r) */                             \
+    /* (w) or (w, v), of the lower triangle */                                                               \
+    X(EIGH,       "eigh",       1, INEXACT, LINALG, 0, A(vectors))                                           \
+    X(SVD,        "svd",        1, INEXACT, LINALG, 0, A(vectors) | A(complete)) /* (s) or (s, u, vt) */     \
+    /* Complex (w); with vectors, (w, right eigenvectors); if complete too, (w, right, left) */              \
+    X(EIG,        "eig",        1, INEXACT, LINALG, 0, A(vectors) | A(complete))                             \
     /* The diagonal of lu, negated where rows were swapped: its product is the determinant. */               \
     X(PIVOTS,     "pivots",     1, INEXACT, LINALG, 0)                                                       \
     /* Library routines, which lower_linalg makes. Matrices are finite, not empty, and held transposed.      \
      * Each gives its operands as LAPACK overwrites them, then what is listed, then an i32: 0 on success. */ \
     X(GETRF,      "getrf",      1, INEXACT, LINALG, 0) /* one-based swaps */                                 \
     X(GESV,       "gesv",       2, INEXACT, LINALG, 0) /* one-based swaps */                                 \
-    X(TRSM,       "trsm",       2, INEXACT, LINALG, 0) /* lower, unit_diagonal */                            \
+    X(TRSM,       "trsm",       2, INEXACT, LINALG, 0, A(lower) | A(unit_diagonal))                          \
     X(POTRF,      "potrf",      1, INEXACT, LINALG, 0)                                                       \
     X(GEQRF,      "geqrf",      1, INEXACT, LINALG, 0) /* the scales of the reflections */                   \
-    X(SYEVD,      "syevd",      1, INEXACT, LINALG, 0) /* vectors: w */                                      \
-    X(GESVD,      "gesvd",      1, INEXACT, LINALG, 0) /* vectors, complete: s or s, u, v; not wide */       \
+    X(SYEVD,      "syevd",      1, INEXACT, LINALG, 0, A(vectors)) /* w */                                   \
+    /* s or s, u, v; not wide */                                                                             \
+    X(GESVD,      "gesvd",      1, INEXACT, LINALG, 0, A(vectors) | A(complete))                             \
     X(GEQP3,      "geqp3",      2, NUMBERS, LINALG, 0) /* (a, i32 one-based columns); as geqrf */            \
-    /* vectors, complete: w, then the right and left vectors. For a real matrix, w is two rows of parts. */  \
-    X(GEEV,       "geev",       1, INEXACT, LINALG, 0)                                                       \
-    X(CUSTOM_CALL, "custom_call", -1, ANY,  CALL,  0) /* custom: its results */                              \
-    X(ALL_REDUCE, "all_reduce", -1, ANY,    CALL,  0) /* combine: a result for each operand */               \
-    X(ALL_GATHER, "all_gather", 1, ANY,     CALL,  0) /* length, the world's size: [length, ..] */           \
+    /* w, then the right and left vectors, as for eig. For a real matrix, w is two rows of parts. */         \
+    X(GEEV,       "geev",       1, INEXACT, LINALG, 0, A(vectors) | A(complete))                             \
+    X(CUSTOM_CALL, "custom_call", -1, ANY,  CALL,  0, A(custom))                                             \
+    X(ALL_REDUCE, "all_reduce", -1, ANY,    CALL,  0, A(combine)) /* a result for each operand */            \
+    /* [length, ..], for a world of that size */                                                             \
+    X(ALL_GATHER, "all_gather", 1, ANY,     CALL,  0, A(length))                                             \
     X(RANK,       "rank",       0, ANY,     CALL,  0) /* an i32 scalar */                                    \
-    X(RESULT,     "result",     1, ANY,     MARK,  0) /* index: one of the several results of its operand */ \
-    X(REINTERPRET, "reinterpret", 1, NUMBERS, MARK, 0) /* dtype, shape: the same bytes */                    \
+    X(RESULT,     "result",     1, ANY,     MARK,  0, A(index)) /* one of its operand's several results */   \
+    X(REINTERPRET, "reinterpret", 1, NUMBERS, MARK, 0, A(dtype) | A(shape)) /* the same bytes */             \
     X(BARRIER,    "barrier",    1, ANY,     MARK,  0)                                                        \
     X(STOP_GRADIENT, "stop_gradient", 1, ANY, MARK, 0)                                                       \
     /* The rest are the fuser's own, for attention. No program holds them. All have a dtype as for dot. */   \
-    X(SCORES,     "scores",     2, FLOATS,  DOT,   2) /* a dot that is computed anew wherever it is used */  \
+    /* A dot that is computed anew wherever it is used */                                                    \
+    X(SCORES,     "scores",     2, FLOATS,  DOT,   2, A(dtype))                                              \
     /* (x, v, factor): (softmax(x) * factor) @ v, then each row's greatest x, and its sum of exp(x - that) */ \
-    X(ATTENTION,  "attention",  3, FLOATS,  DOT,   2)                                                        \
+    X(ATTENTION,  "attention",  3, FLOATS,  DOT,   2, A(dtype))                                              \
     /* (x, v, bool scalar): x @ v, where x comes from scores. The bool says that every row saw a key. */     \
-    X(STREAMED_DOT, "streamed_dot", 3, ANY, DOT, 2)
+    X(STREAMED_DOT, "streamed_dot", 3, ANY, DOT, 2, A(dtype))
 
 /* X(kind, name): every attribute. An op leaves zero those that it does not take. */
 #define ATTRS(X)                                                                                             \
@@ -205,6 +213,7 @@ typedef struct {
     int arity, takes;
     OpClass class;
     int cost;
+    uint32_t attrs; /* a bit for each Attr that it takes */
 } OpInfo;
 
 extern const OpInfo op_info[OP_COUNT];
@@ -304,11 +313,7 @@ typedef struct {
 extern const AttrInfo attr_info[ATTR_COUNT];
 
 int attr_named(const char *name); /* an Attr, or -1 */
-bool op_takes_attr(Op op, Attr attr);
-bool op_has_attrs(Op op);
-
-/* Whether the field is a value, which tells nodes apart by its bytes; else it is a pointer. */
-static inline bool attr_is_plain(Attr attr) { return attr_info[attr].kind < HOLDS_Subgraph; }
+static inline bool op_takes_attr(Op op, Attr attr) { return op_info[op].attrs >> attr & 1; }
 
 static inline const void *attr_field(const Attrs *attrs, Attr attr) {
     return (const char *)attrs + attr_info[attr].offset;
