@@ -2,8 +2,6 @@
  * is a few words, and nodes compare by pointer. */
 #include "ir/graph.h"
 
-#include "ir/typing.h"
-
 #include <stdatomic.h>
 #include <string.h>
 
@@ -206,21 +204,16 @@ static bool changes_nothing(const Graph *g, const Node *node) {
 
 Id graph_add(Graph *g, Op op, const Id *args, int count, const Attrs *attrs) {
     static atomic_uint_least64_t call_sites;
-    check_operands(g, op, args, count);
+    REQUIRE(op > OP_NONE && op < OP_COUNT);
     Node node = {.op = op, .args = args, .arg_count = count, .attrs = &no_attrs, .at = g->at};
     Attrs taken;
     if (op_info[op].attrs) {
         take_attrs(&taken, op, attrs);
         node.attrs = &taken;
     }
-    if (is_elementwise(op)) {
-        node.dtype = elementwise_dtype(g, op, args, count, node.attrs);
-        node.shape = shape_of(g, args[0]);
-    } else {
-        Type type = node_type(g, op, args, count, node.attrs);
-        node.dtype = type.dtype;
-        node.shape = keep_shape(g, &type.shape);
-    }
+    Type type = node_type(g, op, args, count, node.attrs);
+    node.dtype = type.dtype;
+    node.shape = is_elementwise(op) ? shape_of(g, args[0]) : keep_shape(g, &type.shape);
     if (op == OP_SLICE || op == OP_PAD) tidy_grid(&taken, op == OP_SLICE ? node.shape : shape_of(g, args[0]));
     if (changes_nothing(g, &node)) return args[0];
 
@@ -306,15 +299,10 @@ void graph_verify(const Graph *g) {
         const Node *node = node_at(g, id);
         const Attrs *attrs = node->attrs;
         for (int i = 0; i < node->arg_count; i++) REQUIRE(node->args[i] < id);
-        check_operands(g, node->op, node->args, node->arg_count);
-        Type type = type_of(g, id);
         if (node->op == OP_INPUT)
             REQUIRE(attrs->index < g->inputs.count && g->inputs.at[attrs->index].id == id);
-        else if (is_elementwise(node->op))
-            REQUIRE(type.dtype == elementwise_dtype(g, node->op, node->args, node->arg_count, attrs) &&
-                    node->shape == shape_of(g, node->args[0]));
         else
-            REQUIRE(type_equal(type, node_type(g, node->op, node->args, node->arg_count, attrs)));
+            REQUIRE(type_equal(type_of(g, id), node_type(g, node->op, node->args, node->arg_count, attrs)));
         if (attrs->body) graph_verify(attrs->body);
         if (attrs->test) graph_verify(attrs->test);
         if (attrs->otherwise) graph_verify(attrs->otherwise);
@@ -334,13 +322,12 @@ static void append_node(Text *bytes, const Node *node) {
     if (attrs->body) append_digest(bytes, graph_digest(attrs->body));
     if (attrs->test) append_digest(bytes, graph_digest(attrs->test));
     if (attrs->otherwise) append_digest(bytes, graph_digest(attrs->otherwise));
-    if (!attrs->custom) return;
-    text_printf(bytes, "%zu %s", strlen(attrs->custom->name), attrs->custom->name);
-    if (attrs->custom->config)
-        append_digest(bytes, digest(attrs->custom->config, attrs->custom->config_bytes));
-    for (const Type *type = attrs->custom->results;
-         type < attrs->custom->results + attrs->custom->result_count; type++)
-        text_printf(bytes, "%s", type_text(type->dtype, &type->shape).at);
+    Custom custom = attrs->custom;
+    if (!custom) return;
+    text_printf(bytes, "%zu %s", strlen(custom->name), custom->name);
+    if (custom->config) append_digest(bytes, digest(custom->config, custom->config_bytes));
+    for (int i = 0; i < custom->result_count; i++)
+        text_printf(bytes, "%s", type_text(custom->results[i].dtype, &custom->results[i].shape).at);
 }
 
 static void append_port(Text *bytes, const Port *port) {

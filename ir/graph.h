@@ -93,10 +93,13 @@ void graph_output(Graph *g, const char *name, Id id);
  * are copied, all but the sub-graphs. */
 Id graph_add(Graph *g, Op op, const Id *args, int count, const Attrs *attrs);
 
+/* The type that such a node would have: zero if it has several results. Fails as graph_add does. */
+Type node_type(const Graph *g, Op op, const Id *args, int count, const Attrs *attrs);
+
 /* Fills in the policies that a node leaves open. Later nodes will not be shared with it. */
 void graph_inherit_policy(Graph *g, Id id, Policy policy);
 
-/* Control ops, custom_call, all_reduce, lu, slogdet, qr, eigh and svd are read through OP_RESULT. */
+/* Control ops, custom_call, all_reduce, attention and most factorisations are read through OP_RESULT. */
 bool has_several_results(Op op);
 int result_count(const Graph *g, Id id);            /* 1 for any other op */
 Type result_type(const Graph *g, Id id, int index); /* the node's own, for any other op */

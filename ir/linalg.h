@@ -13,8 +13,6 @@ enum { MAX_LINALG_RESULTS = 5 };
 
 /* ---- Rules ---- */
 
-bool linalg_has_several_results(Op op);
-
 /* Sets the types of the results and returns how many there are. Fails if the operands break the op's rule. */
 int linalg_result_types(Op op, const Type *operands, const Attrs *attrs, Type results[MAX_LINALG_RESULTS]);
 

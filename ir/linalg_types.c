@@ -1,11 +1,6 @@
 /* The type rules of linear algebra. */
 #include "ir/linalg.h"
 
-bool linalg_has_several_results(Op op) {
-    return op == OP_LU || op == OP_SLOGDET || op == OP_QR || op == OP_EIGH || op == OP_SVD || op == OP_EIG ||
-           is_routine(op);
-}
-
 Type matrix_type(Type like, int64_t rows, int64_t columns) {
     like.shape.dims[like.shape.rank - 2] = rows;
     like.shape.dims[like.shape.rank - 1] = columns;

@@ -1,7 +1,5 @@
 /* The type rules: what each primitive takes and gives. Every front end's input ends up here, so a rule
  * trusts nothing about its attributes. */
-#include "ir/typing.h"
-
 #include "ir/linalg.h"
 #include "ir/windows.h"
 
@@ -61,40 +59,40 @@ static bool starts_with(const Shape *shape, const Shape *prefix) {
     return shape_equal(&head, prefix);
 }
 
-void check_operands(const Graph *g, Op op, const Id *args, int count) {
-    REQUIRE(op > OP_NONE && op < OP_COUNT);
-    const NewNode *d = &(NewNode){g, op, args, count, NULL};
-    int arity = op_info[op].arity;
+static void check_operands(const NewNode *d) {
+    int arity = op_info[d->op].arity, count = d->count;
     NEED(d, arity < 0 || count == arity, "takes %d operand%s, not %d", arity, arity == 1 ? "" : "s", count);
     for (int i = 0; i < count; i++) {
-        REQUIRE(args[i] > 0 && args[i] < (Id)g->nodes.count);
-        const Node *arg = node_at(g, args[i]);
+        REQUIRE(d->args[i] > 0 && d->args[i] < (Id)d->g->nodes.count);
+        const Node *arg = node_at(d->g, d->args[i]);
         bool several = has_several_results(arg->op);
-        if (op == OP_RESULT) {
+        if (d->op == OP_RESULT) {
             NEED(d, several, "takes an op with several results, not %s", op_info[arg->op].name);
             continue;
         }
         NEED(d, !several, "takes arrays, but %s has several results: pick one with result",
              op_info[arg->op].name);
-        need_kind(d, op_info[op].takes, arg->dtype);
+        need_kind(d, op_info[d->op].takes, arg->dtype);
     }
 }
 
-DType elementwise_dtype(const Graph *g, Op op, const Id *args, int count, const Attrs *attrs) {
-    const NewNode *d = &(NewNode){g, op, args, count, attrs};
-    const Node *last = node_at(g, args[count - 1]);
-    for (int i = 0; i < count - 1; i++) {
-        NEED(d, shape_of(g, args[i]) == last->shape, "needs operands of one shape, not %s and %s",
-             operand_text(d, i).at, operand_text(d, count - 1).at);
-        if (op != OP_SELECT || i > 0) need_same_dtype(d, i, count - 1);
+/* Its shape is its operands'. */
+static DType elementwise_dtype(const NewNode *d) {
+    const Node *last = node_at(d->g, d->args[d->count - 1]);
+    DType asked = d->attrs->dtype;
+    for (int i = 0; i < d->count - 1; i++) {
+        NEED(d, shape_of(d->g, d->args[i]) == last->shape, "needs operands of one shape, not %s and %s",
+             operand_text(d, i).at, operand_text(d, d->count - 1).at);
+        if (d->op != OP_SELECT || i > 0) need_same_dtype(d, i, d->count - 1);
     }
-    switch (op) {
+    switch (d->op) {
     case OP_EQ:
     case OP_NE:
     case OP_LT:
     case OP_LE: return XJ_BOOL;
     case OP_SELECT:
-        NEED(d, dtype_of(g, args[0]) == XJ_BOOL, "needs a bool condition, not %s", operand_text(d, 0).at);
+        NEED(d, dtype_of(d->g, d->args[0]) == XJ_BOOL, "needs a bool condition, not %s",
+             operand_text(d, 0).at);
         return last->dtype;
     case OP_THREEFRY0:
     case OP_THREEFRY1:
@@ -106,13 +104,12 @@ DType elementwise_dtype(const Graph *g, Op op, const Id *args, int count, const 
     case OP_COMPLEX:
         NEED(d, dtype_bytes(last->dtype) >= 4, "takes f32 or f64, not %s", xj_dtype_name(last->dtype));
         return complex_dtype(last->dtype);
-    case OP_CONVERT: return checked_type(attrs->dtype, *last->shape).dtype;
+    case OP_CONVERT: return checked_type(asked, *last->shape).dtype;
     case OP_BITCAST:
-        need_kind(d, REALS, checked_type(attrs->dtype, *last->shape).dtype);
-        NEED(d, dtype_bytes(attrs->dtype) == dtype_bytes(last->dtype),
-             "needs types of one width, not %s and %s", xj_dtype_name(last->dtype),
-             xj_dtype_name(attrs->dtype));
-        return attrs->dtype;
+        need_kind(d, REALS, checked_type(asked, *last->shape).dtype);
+        NEED(d, dtype_bytes(asked) == dtype_bytes(last->dtype), "needs types of one width, not %s and %s",
+             xj_dtype_name(last->dtype), xj_dtype_name(asked));
+        return asked;
     default: return last->dtype;
     }
 }
@@ -125,23 +122,6 @@ static Type leaf_type(const NewNode *d) {
     if (d->op == OP_IOTA) need_axis(d, d->attrs->axis, type);
     if (d->op == OP_CONSTANT) NEED(d, d->attrs->data || !shape_size(&type.shape), "needs data");
     if (d->op == OP_INPUT) NEED(d, d->attrs->index == d->g->inputs.count, "must be a parameter");
-    return type;
-}
-
-static Type broadcast_type(const NewNode *d) {
-    Type x = operand(d, 0), type = checked_type(x.dtype, d->attrs->shape);
-    need_ascending(d, &d->attrs->axes, type);
-    Shape kept = shape_pick(&type.shape, &d->attrs->axes);
-    NEED(d, shape_equal(&kept, &x.shape), "cannot put %s on axes %s of %s", text_of(x).at,
-         tuple_text(&d->attrs->axes).at, text_of(type).at);
-    return type;
-}
-
-static Type reshape_type(const NewNode *d) {
-    Type x = operand(d, 0), type = checked_type(x.dtype, d->attrs->shape);
-    NEED(d, shape_size(&x.shape) == shape_size(&type.shape),
-         "cannot turn %s into %s: %" PRId64 " elements are not %" PRId64, text_of(x).at, text_of(type).at,
-         shape_size(&x.shape), shape_size(&type.shape));
     return type;
 }
 
@@ -175,17 +155,25 @@ static void need_grid(const NewNode *d, Type part, Type whole) {
          tuple_text(starts).at, tuple_text(steps).at);
 }
 
-static Type slice_type(const NewNode *d) {
+/* A broadcast, reshape, slice or pad, which is told its shape. */
+static Type shaped_view_type(const NewNode *d) {
     Type x = operand(d, 0), type = checked_type(x.dtype, d->attrs->shape);
-    need_grid(d, type, x);
-    return type;
-}
-
-static Type pad_type(const NewNode *d) {
-    Type x = operand(d, 0), type = checked_type(x.dtype, d->attrs->shape);
-    need_same_dtype(d, 0, 1);
-    NEED(d, operand(d, 1).shape.rank == 0, "fills with a scalar, not %s", operand_text(d, 1).at);
-    need_grid(d, x, type);
+    if (d->op == OP_BROADCAST) {
+        need_ascending(d, &d->attrs->axes, type);
+        Shape kept = shape_pick(&type.shape, &d->attrs->axes);
+        NEED(d, shape_equal(&kept, &x.shape), "cannot put %s on axes %s of %s", text_of(x).at,
+             tuple_text(&d->attrs->axes).at, text_of(type).at);
+    } else if (d->op == OP_RESHAPE) {
+        NEED(d, shape_size(&x.shape) == shape_size(&type.shape),
+             "cannot turn %s into %s: %" PRId64 " elements are not %" PRId64, text_of(x).at, text_of(type).at,
+             shape_size(&x.shape), shape_size(&type.shape));
+    } else if (d->op == OP_SLICE) {
+        need_grid(d, type, x);
+    } else {
+        need_same_dtype(d, 0, 1);
+        NEED(d, operand(d, 1).shape.rank == 0, "fills with a scalar, not %s", operand_text(d, 1).at);
+        need_grid(d, x, type);
+    }
     return type;
 }
 
@@ -243,7 +231,7 @@ static void need_combine(const NewNode *d, DType dtype) {
     bool allowed = combine > COMBINE_NONE && combine < COMBINE_COUNT;
     NEED(d, allowed, "needs a way to combine elements, such as \"sum\"");
     if (combine == COMBINE_SET) allowed = d->op == OP_SCATTER;
-    if (combine == COMBINE_ARGMIN || combine == COMBINE_ARGMAX) allowed = d->op == OP_REDUCE;
+    if (is_arg_reduce(combine)) allowed = d->op == OP_REDUCE;
     NEED(d, allowed, "cannot combine by \"%s\"", combine_name(combine));
     if (combine != COMBINE_SET) need_kind(d, op_info[combine_op(combine)].takes, dtype);
     if (d->op == OP_SCATTER) allowed = combine != COMBINE_MIN && combine != COMBINE_MAX;
@@ -276,7 +264,7 @@ static Type reduce_type(const NewNode *d) {
     const Shape *axes = &d->attrs->axes;
     need_combine(d, x.dtype);
     need_ascending(d, axes, x);
-    if (d->attrs->combine == COMBINE_ARGMIN || d->attrs->combine == COMBINE_ARGMAX) {
+    if (is_arg_reduce(d->attrs->combine)) {
         NEED(d, axes->rank == 1 && x.shape.dims[axes->dims[0]] > 0,
              "by %s needs one axis that is not empty, not axes %s of %s", combine_name(d->attrs->combine),
              tuple_text(axes).at, text_of(x).at);
@@ -284,13 +272,6 @@ static Type reduce_type(const NewNode *d) {
         x.dtype = XJ_I32;
     }
     return checked_type(x.dtype, without_axes(&x.shape, *axes));
-}
-
-static Type cumulative_type(const NewNode *d) {
-    Type x = operand(d, 0);
-    need_combine(d, x.dtype);
-    need_axis(d, d->attrs->axis, x);
-    return x;
 }
 
 static Type argsort_type(const NewNode *d) {
@@ -419,22 +400,33 @@ static int linalg_types(const Graph *g, Op op, const Id *args, const Attrs *attr
     return linalg_result_types(op, operands, attrs, results);
 }
 
+static Type linalg_type(const NewNode *d) {
+    Type results[MAX_LINALG_RESULTS];
+    linalg_types(d->g, d->op, d->args, d->attrs, results);
+    return has_several_results(d->op) ? (Type){0} : results[0];
+}
+
 Type node_type(const Graph *g, Op op, const Id *args, int count, const Attrs *attrs) {
     const NewNode *d = &(NewNode){g, op, args, count, attrs};
+    check_operands(d);
+    if (is_elementwise(op)) return (Type){elementwise_dtype(d), *shape_of(g, args[0])};
     switch (op) {
     case OP_INPUT:
     case OP_CONSTANT:
     case OP_IOTA: return leaf_type(d);
-    case OP_BROADCAST: return broadcast_type(d);
-    case OP_RESHAPE: return reshape_type(d);
+    case OP_BROADCAST:
+    case OP_RESHAPE:
+    case OP_SLICE:
+    case OP_PAD: return shaped_view_type(d);
     case OP_TRANSPOSE: return transpose_type(d);
-    case OP_SLICE: return slice_type(d);
-    case OP_PAD: return pad_type(d);
     case OP_CONCATENATE: return concatenate_type(d);
     case OP_GATHER: return gather_type(d);
     case OP_SCATTER: return scatter_type(d);
     case OP_REDUCE: return reduce_type(d);
-    case OP_CUMULATIVE: return cumulative_type(d);
+    case OP_CUMULATIVE:
+        need_combine(d, operand(d, 0).dtype);
+        need_axis(d, attrs->axis, operand(d, 0));
+        return operand(d, 0);
     case OP_ARGSORT: return argsort_type(d);
     case OP_FFT: need_axis(d, attrs->axis, operand(d, 0)); return operand(d, 0);
     case OP_DOT:
@@ -457,16 +449,14 @@ Type node_type(const Graph *g, Op op, const Id *args, int count, const Attrs *at
     case OP_COND: check_cond(d); return (Type){0};
     case OP_CUSTOM_CALL:
     case OP_ALL_REDUCE: check_call(d); return (Type){0};
-    default: {
-        Type results[MAX_LINALG_RESULTS];
-        linalg_types(g, op, args, attrs, results);
-        return has_several_results(op) ? (Type){0} : results[0];
-    }
+    default: return linalg_type(d);
     }
 }
 
 bool has_several_results(Op op) {
-    if (op_class(op) == CLASS_LINALG) return linalg_has_several_results(op);
+    if (op_class(op) == CLASS_LINALG)
+        return op == OP_LU || op == OP_SLOGDET || op == OP_QR || op == OP_EIGH || op == OP_SVD ||
+               op == OP_EIG || is_routine(op);
     return op_class(op) == CLASS_CONTROL || op == OP_CUSTOM_CALL || op == OP_ALL_REDUCE || op == OP_ATTENTION;
 }
 
