@@ -65,12 +65,8 @@ static Needs find_needs(Memo *memo, const Graph *g, const bool *outputs) {
 
 typedef struct {
     Arena *scratch;
-    Graph *to;
-    const Graph *from;
     Needs needs;
-    Id *made;
     int **result_index; /* for each divisible node, where each of its results has gone */
-    Ids args;
 } Pruner;
 
 static Graph *prune_ports(Arena *arena, const Graph *g, const bool *inputs, const bool *outputs);
@@ -81,65 +77,53 @@ static int count_marked(const bool *marks, int from, int to) {
     return count;
 }
 
-/* Puts the operands that a node needs in p->args, and numbers its results. */
-static void take_operands(Pruner *p, Id id) {
-    const Node *node = node_at(p->from, id);
-    const bool *operands = p->needs.operands[id];
-    p->args.count = 0;
-    if (operands) {
-        int count = result_count(p->from, id), next = 0;
-        p->result_index[id] = NEW(p->scratch, int, count);
-        for (int i = 0; i < count; i++)
-            if (p->needs.results[id][i]) p->result_index[id][i] = next++;
-    }
+/* Keeps only the needed operands and results. */
+static Id prune_divisible(Pruner *p, Graph *to, const Graph *from, Id id, const Id *args) {
+    const Node *node = node_at(from, id);
+    const bool *operands = p->needs.operands[id], *results = p->needs.results[id];
+    p->result_index[id] = NEW(p->scratch, int, result_count(from, id));
+    for (int i = 0, next = 0; i < result_count(from, id); i++)
+        if (results[i]) p->result_index[id][i] = next++;
+    Ids kept = {0};
     for (int i = 0; i < node->arg_count; i++)
-        if (!operands || operands[i]) PUSH(p->scratch, p->args, p->made[node->args[i]]);
-}
+        if (operands[i]) PUSH(p->scratch, kept, args[i]);
 
-static Id prune_control(Pruner *p, Id id) {
-    const Node *node = node_at(p->from, id);
-    const bool *inputs = p->needs.operands[id] + (node->op == OP_COND), *outputs = p->needs.results[id];
-    Arena *arena = p->to->arena;
+    const bool *inputs = operands + (node->op == OP_COND);
     Attrs attrs = *node->attrs;
     attrs.scanned = count_marked(inputs, attrs.carries, attrs.carries + attrs.scanned);
     attrs.carries = count_marked(inputs, 0, attrs.carries);
-    attrs.body = prune_ports(arena, attrs.body, inputs, outputs);
-    if (attrs.test) attrs.test = prune_ports(arena, attrs.test, inputs, NULL);
-    if (attrs.otherwise) attrs.otherwise = prune_ports(arena, attrs.otherwise, inputs, outputs);
-    return graph_add(p->to, node->op, p->args.at, p->args.count, &attrs);
+    if (attrs.body) attrs.body = prune_ports(to->arena, attrs.body, inputs, results);
+    if (attrs.test) attrs.test = prune_ports(to->arena, attrs.test, inputs, NULL);
+    if (attrs.otherwise) attrs.otherwise = prune_ports(to->arena, attrs.otherwise, inputs, results);
+    return graph_add(to, node->op, kept.at, kept.count, &attrs);
 }
 
-static Id prune_node(Pruner *p, Id id) {
-    const Node *node = node_at(p->from, id);
-    adopt_origin(p->to, node);
-    take_operands(p, id);
-    if (op_class(node->op) == CLASS_CONTROL) return prune_control(p, id);
+static Id prune_node(Graph *to, const Graph *from, Id id, const Id *args, void *context) {
+    Pruner *p = context;
+    const Node *node = node_at(from, id);
+    if (!p->needs.live[id]) return 0;
     if (node->op == OP_RESULT && p->result_index[node->args[0]])
-        return ir_result(p->to, p->args.at[0], p->result_index[node->args[0]][node->attrs->index]);
-    return graph_add(p->to, node->op, p->args.at, p->args.count, node->attrs);
+        return ir_result(to, args[0], p->result_index[node->args[0]][node->attrs->index]);
+    return is_divisible(node->op) ? prune_divisible(p, to, from, id, args) : copy_node(to, from, id, args);
 }
 
 /* Keeps the marked ports; NULL marks all. */
 static Graph *prune_ports(Arena *arena, const Graph *g, const bool *inputs, const bool *outputs) {
     Arena *scratch = arena_new(arena);
-    Pruner p = {.scratch = scratch,
-                .to = graph_new(arena),
-                .from = g,
-                .needs = find_needs(&(Memo){.arena = scratch}, g, outputs),
-                .made = NEW(scratch, Id, g->nodes.count),
-                .result_index = NEW(scratch, int *, g->nodes.count)};
+    Pruner p = {scratch, find_needs(&(Memo){.arena = scratch}, g, outputs),
+                NEW(scratch, int *, g->nodes.count)};
+    Graph *to = graph_new(arena);
+    Id *given = NEW(scratch, Id, g->inputs.count), *made = NEW(scratch, Id, g->outputs.count);
     for (int i = 0; i < g->inputs.count; i++) {
         Port port = g->inputs.at[i];
-        adopt_origin(p.to, node_at(g, port.id));
-        if (!inputs || inputs[i]) p.made[port.id] = graph_input(p.to, port.name, type_of(g, port.id));
+        adopt_origin(to, node_at(g, port.id));
+        if (!inputs || inputs[i]) given[i] = graph_input(to, port.name, type_of(g, port.id));
     }
-    FOR_NODES(id, g)
-        if (p.needs.live[id] && node_at(g, id)->op != OP_INPUT) p.made[id] = prune_node(&p, id);
+    replay(to, g, given, made, prune_node, &p);
     for (int i = 0; i < g->outputs.count; i++)
-        if (!outputs || outputs[i]) graph_output(p.to, g->outputs.at[i].name, p.made[g->outputs.at[i].id]);
-    p.to->policy = (Policy){0};
+        if (!outputs || outputs[i]) graph_output(to, g->outputs.at[i].name, made[i]);
     arena_free(scratch);
-    return p.to;
+    return to;
 }
 
 Graph *prune(Arena *arena, const Graph *g) { return prune_ports(arena, g, NULL, NULL); }

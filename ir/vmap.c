@@ -45,8 +45,8 @@ static Id batch_within(Batcher *b, Batched n, int operand_axis, int result_axis)
         n.args[i] = ir_reshape(g, ir_move_axis(g, n.args[i], 0, operand_axis), merged);
     }
     Id result = graph_add(g, n.node->op, n.args, 2, n.node->attrs);
-    return ir_move_axis(g, ir_reshape(g, result, with_axis(n.node->shape, result_axis, b->size)), result_axis,
-                        0);
+    result = ir_reshape(g, result, with_axis(n.node->shape, result_axis, b->size));
+    return ir_move_axis(g, result, result_axis, 0);
 }
 
 /* A pad whose fill differs across the batch. */
@@ -122,22 +122,15 @@ static Id *apply_batched(Batcher *b, Graph *g, Subgraph f, const Id *inputs, con
     return outputs;
 }
 
-/* A graph with the inputs of `f`, the mapped ones batched. */
-static Graph *open_batched(Batcher *b, Subgraph f, const bool *mapped, Id **inputs) {
+/* With a `test`, those of the batch that fail it keep their carries. */
+static Graph *batched_graph(Batcher *b, Subgraph f, const bool *mapped, const bool *marked, Subgraph test) {
     Graph *sub = graph_new_inside(b->g);
-    *inputs = NEW(b->scratch, Id, f->inputs.count);
+    Id *inputs = NEW(b->scratch, Id, f->inputs.count);
     for (int i = 0; i < f->inputs.count; i++) {
         Type type = type_of(f, f->inputs.at[i].id);
         if (mapped[i]) type.shape = behind(b->size, type.shape);
-        (*inputs)[i] = graph_input(sub, NULL, type);
+        inputs[i] = graph_input(sub, NULL, type);
     }
-    return sub;
-}
-
-/* With a `test`, those of the batch that fail it keep their carries. */
-static Graph *batched_graph(Batcher *b, Subgraph f, const bool *mapped, const bool *marked, Subgraph test) {
-    Id *inputs;
-    Graph *sub = open_batched(b, f, mapped, &inputs);
     Id *outputs = apply_batched(b, sub, f, inputs, mapped, marked);
     Id going = test ? apply_batched(b, sub, test, inputs, mapped, NULL)[0] : 0;
     for (int i = 0; i < f->outputs.count; i++)
@@ -147,11 +140,10 @@ static Graph *batched_graph(Batcher *b, Subgraph f, const bool *mapped, const bo
 
 /* Goes on while any of the batch does. */
 static Graph *batched_test(Batcher *b, Subgraph test, const bool *mapped, bool *differs) {
-    Id *inputs;
-    Graph *sub = open_batched(b, test, mapped, &inputs);
-    Id going = apply_batched(b, sub, test, inputs, mapped, &(bool){false})[0];
-    *differs = shape_of(sub, going)->rank > 0;
-    graph_output(sub, NULL, *differs ? ir_reduce(sub, going, COMBINE_OR, XJ_SHAPE(0)) : going);
+    Graph *sub = batched_graph(b, test, mapped, &(bool){false}, NULL);
+    Id *going = &sub->outputs.at[0].id;
+    *differs = shape_of(sub, *going)->rank > 0;
+    if (*differs) *going = ir_reduce(sub, *going, COMBINE_OR, XJ_SHAPE(0));
     return sub;
 }
 
