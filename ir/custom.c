@@ -28,9 +28,8 @@ Id *custom_results(Graph *g, const Node *call, const Id *args, const bool *activ
     for (int i = 1 + d->varied; i < call->arg_count; i++)
         if (active[i])
             fail(XJ_INVALID_PROGRAM,
-                 "a function with a custom derivative closes over a %s that is being differentiated: pass "
-                 "that "
-                 "as an argument, or through stop_gradient",
+                 "a function with a custom derivative closes over a %s that is being differentiated: "
+                 "pass that as an argument, or through stop_gradient",
                  type_text(dtype_of(g, args[i]), shape_of(g, args[i])).at);
     replay(g, body, args + 1, results, NULL, NULL);
     return results;
@@ -54,9 +53,8 @@ void custom_jvp(Graph *g, const Node *call, const Id *args, const Id *results, c
                 Id *result_tangents) {
     Derivative d = call->attrs->derivative;
     if (d->reverse)
-        fail(XJ_INVALID_PROGRAM,
-             "a custom_vjp function has no forward derivative: use grad, vjp or jacrev, or "
-             "define it with custom_jvp");
+        fail(XJ_INVALID_PROGRAM, "a custom_vjp function has no forward derivative: use grad, vjp or jacrev, "
+                                 "or define it with custom_jvp");
     replay(g, d->rule, rule_inputs(g, call, args, results, tangents + 1), result_tangents, NULL, NULL);
 }
 

@@ -5,8 +5,7 @@
 
 typedef struct {
     bool *nodes; /* for a node with several results, whether any operand does */
-    /* For each such node. A loop's carry is marked, as both, if it comes to depend on them at any iteration.
-     */
+    /* For each such node. A loop's carry is marked, as both, if it depends on them at any iteration. */
     bool **operands, **results;
 } Dependence;
 

@@ -21,15 +21,11 @@ static Id scatter_like(Graph *g, const Node *scatter, Id x, Id updates, Combine 
                       combine);
 }
 
-static Shape window_sizes(const Graph *g, const Node *scatter) {
-    const Shape *updates = shape_of(g, scatter->args[1]);
-    return shape_range(updates, shape_of(g, scatter->args[2])->rank, updates->rank);
-}
-
 /* The windows of `x` that a scatter node writes; those that it drops hold anything. */
 static Id gather_like(Graph *g, const Node *scatter, Id x) {
-    return ir_gather(g, x, scatter->args + 2, scatter->arg_count - 2, scatter->attrs->batch,
-                     window_sizes(g, scatter));
+    const Shape *updates = shape_of(g, scatter->args[1]);
+    Shape sizes = shape_range(updates, shape_of(g, scatter->args[2])->rank, updates->rank);
+    return ir_gather(g, x, scatter->args + 2, scatter->arg_count - 2, scatter->attrs->batch, sizes);
 }
 
 static Id all_reduce_sum(Graph *g, Id x) {
@@ -103,8 +99,7 @@ static Id scatter_product_jvp(Graph *g, Id id, const Id *tangents) {
                        ir_op(g, OP_MUL, product, scatter_like(g, node, zeros, changes, COMBINE_SUM)));
 }
 
-/* The jvp of a product or cumulative node, through its expansion, whose derivatives are right at zeros too.
- */
+/* The jvp of a product or cumulative node, through its expansion, which is right at zeros too. */
 static Id expansion_jvp(Graph *g, const Node *node, Id tangent) {
     Arena *scratch = arena_new(g->arena);
     Graph *f = graph_new(scratch);
@@ -173,17 +168,13 @@ static Id pad_transpose(Graph *g, const Node *node, int operand, Id change) {
     return ir_reduce(g, only_where(g, filled, change), COMBINE_SUM, axes_between(0, part->rank));
 }
 
-/* Moves each window inside `x`, as a gather does. */
-static void clamp_indices(Graph *g, const Shape *x, int batch, Shape sizes, const Id *indices, int count,
-                          Id *clamped) {
-    for (int i = 0; i < count; i++)
-        clamped[i] = ir_clamp_index(g, indices[i], x->dims[batch + i] - sizes.dims[i]);
-}
-
+/* Each window is moved inside x, as the gather did. */
 static Id gather_transpose(Graph *g, const Node *node, Id change) {
     Id x = node->args[0], indices[XJ_MAX_RANK];
     int count = node->arg_count - 1, batch = node->attrs->batch;
-    clamp_indices(g, shape_of(g, x), batch, node->attrs->sizes, node->args + 1, count, indices);
+    for (int i = 0; i < count; i++)
+        indices[i] = ir_clamp_index(g, node->args[1 + i],
+                                    shape_of(g, x)->dims[batch + i] - node->attrs->sizes.dims[i]);
     return ir_scatter(g, ir_full_like(g, x, 0), change, indices, count, batch, COMBINE_SUM);
 }
 
@@ -199,11 +190,12 @@ static Id surviving_updates(Graph *g, const Node *node) {
         Id writers = scatter_like(g, node, ir_full(g, (Type){dtype, *node->shape}, -1), numbers, COMBINE_SET);
         return ir_op(g, OP_EQ, gather_like(g, node, writers), numbers);
     }
-    Id clamped[XJ_MAX_RANK], inside = ir_full(g, (Type){XJ_BOOL, *index}, 1);
-    clamp_indices(g, node->shape, node->attrs->batch, window_sizes(g, node), node->args + 2,
-                  node->arg_count - 2, clamped);
-    for (int i = 2; i < node->arg_count; i++)
-        inside = ir_op(g, OP_AND, inside, ir_op(g, OP_EQ, node->args[i], clamped[i - 2]));
+    Id inside = ir_full(g, (Type){XJ_BOOL, *index}, 1);
+    for (int i = 0; i < node->arg_count - 2; i++) {
+        Id start = node->args[2 + i];
+        int64_t last = node->shape->dims[node->attrs->batch + i] - updates->dims[index->rank + i];
+        inside = ir_op(g, OP_AND, inside, ir_op(g, OP_EQ, start, ir_clamp_index(g, start, last)));
+    }
     return ir_broadcast(g, inside, *updates, leading);
 }
 

@@ -42,7 +42,7 @@ static Activation *frame_for(Interpreter *in, const Graph *g) {
     if (*slot) return *slot;
     Activation *frame = *slot = NEW(in->arena, Activation, 1);
     const bool *live = graph_live(in->arena, g);
-    int most_operands = 0;
+    int max_operands = 0;
     frame->g = g;
     frame->last_use = NEW(in->arena, Id, g->nodes.count);
     frame->first_array = NEW(in->arena, int, g->nodes.count + 1);
@@ -52,11 +52,11 @@ static Activation *frame_for(Interpreter *in, const Graph *g) {
         if (!live[id]) continue;
         frame->last_use[id] = id;
         for (int i = 0; i < node->arg_count; i++) frame->last_use[node->args[i]] = id;
-        most_operands = MAX(most_operands, node->arg_count);
+        max_operands = MAX(max_operands, node->arg_count);
     }
     FOR_EACH(output, g->outputs) frame->last_use[output->id] = g->nodes.count;
     frame->arrays = NEW(in->arena, void *, frame->first_array[g->nodes.count]);
-    frame->operands = NEW(in->arena, const void *, most_operands);
+    frame->operands = NEW(in->arena, const void *, max_operands);
     arena_defer(in->arena, release_frame, frame);
     return frame;
 }
@@ -106,12 +106,6 @@ static void run_call(Interpreter *in, const Activation *frame, Id id, void *cons
     arena_free(scratch);
 }
 
-static void *allocate(int64_t bytes) {
-    void *array = heap_alloc_aligned(MAX(bytes, 1));
-    if (!array) fail_again(XJ_OUT_OF_MEMORY);
-    return array;
-}
-
 static void run_node(Interpreter *in, Activation *frame, Id id) {
     const Graph *g = frame->g;
     const Node *node = node_at(g, id);
@@ -119,7 +113,10 @@ static void run_node(Interpreter *in, Activation *frame, Id id) {
     for (int i = 0; i < node->arg_count; i++)
         frame->operands[i] = frame->arrays[frame->first_array[node->args[i]] +
                                            (node->op == OP_RESULT ? node->attrs->index : 0)];
-    for (int i = 0; i < result_count(g, id); i++) results[i] = allocate(bytes_of(result_type(g, id, i)));
+    for (int i = 0; i < result_count(g, id); i++) {
+        results[i] = heap_alloc_aligned(MAX(bytes_of(result_type(g, id, i)), 1));
+        if (!results[i]) fail_again(XJ_OUT_OF_MEMORY);
+    }
     switch (op_class(node->op)) {
     case CLASS_MARK: copy_bytes(results[0], frame->operands[0], bytes_of(type_of(g, id))); break;
     case CLASS_LINALG:
@@ -156,7 +153,7 @@ static void write_outputs(Interpreter *in, Activation *frame, void *const *outpu
         copy_bytes(outputs[i], frame->arrays[frame->first_array[id]], bytes_of(type_of(g, id)));
     }
     FOR_EACH(output, g->outputs) release_node(frame, output->id);
-    if (scratch) arena_free(scratch);
+    arena_free(scratch);
 }
 
 static void run_graph(Interpreter *in, const Graph *g, const void *const *inputs, void *const *outputs) {

@@ -18,20 +18,14 @@ Id reduce_last_axes(Graph *g, Id x, Combine combine, int count) {
     return ir_reduce(g, x, combine, axes_between(rank - count, rank));
 }
 
-static Id region_mask(Graph *g, MatrixPart region, Shape shape) {
-    Id row = ir_iota(g, (Type){XJ_I32, shape}, shape.rank - 2);
-    Id column = ir_iota(g, (Type){XJ_I32, shape}, shape.rank - 1);
-    switch (region) {
-    case DIAGONAL: return ir_op(g, OP_EQ, row, column);
-    case LOWER: return ir_op(g, OP_LE, column, row);
-    case STRICTLY_LOWER: return ir_op(g, OP_LT, column, row);
-    case UPPER: return ir_op(g, OP_LE, row, column);
-    default: return ir_op(g, OP_LT, row, column);
-    }
-}
-
 Id matrix_select(Graph *g, MatrixPart region, Id inside, Id outside) {
-    return ir_op(g, OP_SELECT, region_mask(g, region, *shape_of(g, inside)), inside, outside);
+    Type positions = {XJ_I32, *shape_of(g, inside)};
+    Id row = ir_iota(g, positions, positions.shape.rank - 2);
+    Id column = ir_iota(g, positions, positions.shape.rank - 1);
+    Op test = region == DIAGONAL ? OP_EQ : region == LOWER || region == UPPER ? OP_LE : OP_LT;
+    bool below = region == LOWER || region == STRICTLY_LOWER;
+    return ir_op(g, OP_SELECT, below ? ir_op(g, test, column, row) : ir_op(g, test, row, column), inside,
+                 outside);
 }
 
 Id matrix_keep(Graph *g, MatrixPart region, Id x) {

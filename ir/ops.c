@@ -18,8 +18,8 @@ bool is_print(const Attrs *attrs) {
 }
 
 Op op_named(const char *name) {
-    for (Op op = OP_NONE + 1; op < OP_SCORES; op++)
-        if (strcmp(op_info[op].name, name) == 0) return op;
+    for (Op op = OP_NONE + 1; op < OP_COUNT; op++)
+        if (strcmp(op_info[op].name, name) == 0 && op != OP_SCORES && !streams_scores(op)) return op;
     return OP_NONE;
 }
 

@@ -218,7 +218,7 @@ typedef struct {
 
 extern const OpInfo op_info[OP_COUNT];
 
-Op op_named(const char *name); /* OP_NONE if there is none */
+Op op_named(const char *name); /* OP_NONE if there is none that a program may hold */
 
 static inline OpClass op_class(Op op) { return op_info[op].class; }
 static inline bool is_elementwise(Op op) { return op_class(op) == CLASS_EXACT || op_class(op) == CLASS_MATH; }

@@ -36,7 +36,8 @@ static Id atan_change(Graph *g, Id y, Id t) {
 /* t y / (a^2 + b^2), where y is a or b but for its sign; 0 at infinity. */
 static Id over_squares(Graph *g, Id t, Id y, Id a, Id b) {
     Id scale = ir_rescaling(g, ADD(OF(ABS, a), OF(ABS, b)));
-    a = MUL(a, scale), b = MUL(b, scale);
+    a = MUL(a, scale);
+    b = MUL(b, scale);
     Id squares = ADD(MUL(a, a), MUL(b, b));
     Id numerator = only_where(g, OF(NE, squares, NUMBER(INFINITY)), MUL(y, scale));
     return MUL(t, MUL(DIV(numerator, squares), scale));

@@ -18,6 +18,13 @@ typedef struct {
 
 static const Node *operand(const Work *w, int i) { return node_at(w->g, w->node->args[i]); }
 
+static Bits load(const Work *w, int i, int64_t offset) {
+    return bits_load(operand(w, i)->dtype, w->operands[i], offset);
+}
+static void store(const Work *w, int64_t offset, Bits bits) {
+    bits_store(w->node->dtype, w->result, offset, bits);
+}
+
 static void *temporary(Work *w, int64_t count, size_t size) {
     if (!w->scratch) w->scratch = arena_new(w->arena);
     return arena_alloc(w->scratch, count, size);
@@ -66,13 +73,11 @@ static Cursor line_cursor(const Shape *whole, Shape axes) {
 
 static void run_elementwise(const Work *w) {
     const Node *node = w->node;
-    DType dtypes[4];
-    for (int k = 0; k < node->arg_count; k++) dtypes[k] = operand(w, k)->dtype;
+    DType last = operand(w, node->arg_count - 1)->dtype;
     for (int64_t i = 0, count = shape_size(node->shape); i < count; i++) {
         Bits args[4];
-        for (int k = 0; k < node->arg_count; k++) args[k] = bits_load(dtypes[k], w->operands[k], i);
-        bits_store(node->dtype, w->result, i,
-                   evaluate(node->op, dtypes[node->arg_count - 1], node->dtype, args));
+        for (int k = 0; k < node->arg_count; k++) args[k] = load(w, k, i);
+        store(w, i, evaluate(node->op, last, node->dtype, args));
     }
 }
 
@@ -88,24 +93,19 @@ static void run_iota(const Work *w) {
     int axis = node->attrs->axis;
     Cursor c = broadcast_cursor(&XJ_SHAPE(node->shape->dims[axis]), node->shape, &XJ_SHAPE(axis));
     for (int64_t i = 0, count = shape_size(node->shape); i < count; i++)
-        bits_store(node->dtype, w->result, i, bits_of_int(node->dtype, next_offset(&c)));
+        store(w, i, bits_of_int(node->dtype, next_offset(&c)));
 }
 
 static void read_view(const Work *w, Cursor from) {
-    DType dtype = w->node->dtype;
     for (int64_t i = 0, count = shape_size(w->node->shape); i < count; i++)
-        bits_store(dtype, w->result, i, bits_load(dtype, w->operands[0], next_offset(&from)));
+        store(w, i, load(w, 0, next_offset(&from)));
 }
 
 static void run_pad(const Work *w) {
-    const Node *node = w->node;
-    const Shape *part = operand(w, 0)->shape;
-    Bits fill = bits_load(node->dtype, w->operands[1], 0);
-    for (int64_t i = 0, count = shape_size(node->shape); i < count; i++)
-        bits_store(node->dtype, w->result, i, fill);
-    Cursor to = grid_cursor(node->shape, part, node->attrs);
-    for (int64_t i = 0, count = shape_size(part); i < count; i++)
-        bits_store(node->dtype, w->result, next_offset(&to), bits_load(node->dtype, w->operands[0], i));
+    const Shape *whole = w->node->shape, *part = operand(w, 0)->shape;
+    for (int64_t i = 0, count = shape_size(whole); i < count; i++) store(w, i, load(w, 1, 0));
+    Cursor to = grid_cursor(whole, part, w->node->attrs);
+    for (int64_t i = 0, count = shape_size(part); i < count; i++) store(w, next_offset(&to), load(w, 0, i));
 }
 
 static void run_concatenate(const Work *w) {
@@ -146,7 +146,7 @@ static int64_t window_start(const Work *w, const Windows *windows, int64_t windo
     *moved = false;
     for (int k = windows->first_index, axis = 0; k < w->node->arg_count; k++, axis++) {
         DType dtype = operand(w, k)->dtype;
-        int64_t start = bits_as_int(dtype, bits_load(dtype, w->operands[k], window));
+        int64_t start = bits_as_int(dtype, load(w, k, window));
         int64_t last = x->dims[w->node->attrs->batch + axis] - windows->cursor.shape.dims[axis];
         if (start < 0 && is_unsigned(dtype)) start = INT64_MAX;
         *moved |= start < 0 || start > last;
@@ -156,14 +156,12 @@ static int64_t window_start(const Work *w, const Windows *windows, int64_t windo
 }
 
 static void run_gather(const Work *w) {
-    DType dtype = w->node->dtype;
     Windows windows = windows_of(w, 1, w->node->shape);
     for (int64_t window = 0; window < windows.count; window++) {
         bool moved;
         int64_t start = window_start(w, &windows, window, &moved);
         for (int64_t i = window * windows.size; i < (window + 1) * windows.size; i++)
-            bits_store(dtype, w->result, i,
-                       bits_load(dtype, w->operands[0], start + next_offset(&windows.cursor)));
+            store(w, i, load(w, 0, start + next_offset(&windows.cursor)));
     }
 }
 
@@ -171,7 +169,7 @@ static DType wide_dtype(DType dtype) { return is_float(dtype) ? XJ_F64 : dtype; 
 
 static Bits load_wide(const Work *w, int64_t offset) {
     DType dtype = operand(w, 0)->dtype;
-    return bits_convert(bits_load(dtype, w->operands[0], offset), dtype, wide_dtype(dtype));
+    return bits_convert(load(w, 0, offset), dtype, wide_dtype(dtype));
 }
 
 /* Floats are summed or multiplied in long double, and rounded once. */
@@ -183,14 +181,13 @@ static void run_scatter(Work *w) {
     bool rounds = is_float(dtype) && (op == OP_ADD || op == OP_MUL) && windows.per_batch > 1;
     long double *wide = temporary(w, rounds ? shape_size(w->node->shape) : 0, sizeof *wide);
     for (int64_t i = 0; rounds && i < shape_size(w->node->shape); i++)
-        wide[i] = bits_as_real(XJ_F64, load_wide(w, i));
+        wide[i] = bits_as_real(dtype, load(w, 0, i));
     for (int64_t window = 0; window < windows.count; window++) {
         bool outside;
         int64_t start = window_start(w, &windows, window, &outside);
         for (int64_t i = window * windows.size; !outside && i < (window + 1) * windows.size; i++) {
             int64_t at = start + next_offset(&windows.cursor);
-            Bits pair[2] = {bits_load(dtype, w->result, at), bits_load(dtype, w->operands[1], i)},
-                 result = pair[1];
+            Bits pair[2] = {bits_load(dtype, w->result, at), load(w, 1, i)}, result = pair[1];
             if (rounds) {
                 double update = bits_as_real(dtype, pair[1]);
                 wide[at] = op == OP_ADD ? wide[at] + update : wide[at] * update;
@@ -198,7 +195,7 @@ static void run_scatter(Work *w) {
             } else if (op) {
                 result = evaluate(op, dtype, dtype, pair);
             }
-            bits_store(dtype, w->result, at, result);
+            store(w, at, result);
         }
     }
 }
@@ -210,10 +207,8 @@ static double sum_pairwise(const Work *w, Cursor *from, int64_t count) {
         double first_half = sum_pairwise(w, from, count / 2);
         return first_half + sum_pairwise(w, from, count - count / 2);
     }
-    DType dtype = w->node->dtype;
     double sum = 0;
-    for (int64_t i = 0; i < count; i++)
-        sum += bits_as_real(dtype, bits_load(dtype, w->operands[0], next_offset(from)));
+    for (int64_t i = 0; i < count; i++) sum += bits_as_real(w->node->dtype, load(w, 0, next_offset(from)));
     return sum;
 }
 
@@ -235,7 +230,7 @@ static Bits best_position(const Work *w, Cursor *from, int64_t count) {
 static Bits reduce_line(const Work *w, Cursor *from, int64_t count) {
     Combine combine = w->node->attrs->combine;
     DType dtype = w->node->dtype, wide = wide_dtype(dtype);
-    if (combine == COMBINE_ARGMIN || combine == COMBINE_ARGMAX) return best_position(w, from, count);
+    if (is_arg_reduce(combine)) return best_position(w, from, count);
     if (combine == COMBINE_SUM && is_float(dtype)) return bits_of_real(dtype, sum_pairwise(w, from, count));
     Bits total = combine_identity(combine, wide);
     for (int64_t i = 0; i < count; i++)
@@ -247,7 +242,7 @@ static void run_reduce(const Work *w) {
     const Shape *x = operand(w, 0)->shape;
     Cursor from = line_cursor(x, w->node->attrs->axes);
     for (int64_t i = 0, count = shape_size(w->node->shape); i < count; i++)
-        bits_store(w->node->dtype, w->result, i, reduce_line(w, &from, shape_size(x) / count));
+        store(w, i, reduce_line(w, &from, shape_size(x) / count));
 }
 
 static void run_cumulative(const Work *w) {
@@ -265,7 +260,7 @@ static void run_cumulative(const Work *w) {
         int64_t at = next_offset(&c);
         Bits x = load_wide(w, at);
         total = i % length ? evaluate(combine_op(node->attrs->combine), wide, wide, (Bits[]){total, x}) : x;
-        bits_store(node->dtype, w->result, at, bits_convert(total, wide, node->dtype));
+        store(w, at, bits_convert(total, wide, node->dtype));
     }
 }
 
@@ -359,16 +354,14 @@ static void run_dot(Work *w) {
     Number *b = temporary(w, depth * n, sizeof *b), *sums = temporary(w, n, sizeof *sums);
     for (int64_t row = 0; row < shape_size(shape) / n; row++) {
         for (int64_t i = 0; row % m == 0 && i < depth * n; i++)
-            b[i].bits = bits_convert(bits_load(dtype, w->operands[1], row / m * depth * n + i), dtype, wide);
+            b[i].bits = bits_convert(load(w, 1, row / m * depth * n + i), dtype, wide);
         memset(sums, 0, n * sizeof *sums);
-        for (int64_t k = 0; k < depth; k++)
-            add_scaled_row(sums,
-                           (Number){.bits = bits_convert(bits_load(dtype, w->operands[0], row * depth + k),
-                                                         dtype, wide)},
-                           b + k * n, n, is_float(dtype));
+        for (int64_t k = 0; k < depth; k++) {
+            Number a = {.bits = bits_convert(load(w, 0, row * depth + k), dtype, wide)};
+            add_scaled_row(sums, a, b + k * n, n, is_float(dtype));
+        }
         for (int64_t j = 0; j < n; j++)
-            bits_store(w->node->dtype, w->result, row * n + j,
-                       bits_convert(sums[j].bits, wide, w->node->dtype));
+            store(w, row * n + j, bits_convert(sums[j].bits, wide, w->node->dtype));
     }
 }
 
@@ -398,5 +391,5 @@ static void run(Work *w) {
 void interpret_node(Arena *arena, const Graph *g, Id id, const void *const *operands, void *result) {
     Work work = {g, node_at(g, id), operands, result, arena, NULL};
     if (shape_size(work.node->shape)) run(&work);
-    if (work.scratch) arena_free(work.scratch);
+    arena_free(work.scratch);
 }

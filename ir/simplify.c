@@ -30,10 +30,6 @@ static Id repeated_scalar(const Graph *g, Id x) {
     return shape_of(g, x)->rank == 0 ? x : 0;
 }
 
-static Id repeat(Graph *g, Id scalar, const Shape *shape) {
-    return ir_broadcast(g, scalar, *shape, XJ_SCALAR_SHAPE);
-}
-
 /* ---- Folding ---- */
 
 /* A constant whose elements are all alike becomes a broadcast scalar. */
@@ -143,7 +139,7 @@ static Id hoist_over_broadcasts(Simplifier *s, const Node *node) {
     REQUIRE(widest);
     for (int i = 0; i < node->arg_count; i++)
         if (shape_of(s->g, narrow[i])->rank == 0)
-            narrow[i] = repeat(s->g, narrow[i], shape_of(s->g, widest->args[0]));
+            narrow[i] = ir_broadcast_to(s->g, narrow[i], *shape_of(s->g, widest->args[0]));
     return add_view(s, OP_BROADCAST, add(s, node->op, narrow, node->arg_count, node->attrs), *widest->attrs);
 }
 
@@ -213,9 +209,9 @@ static Id simplify_view(Simplifier *s, const Node *node) {
     Graph *g = s->g;
     const Node *x = node_at(g, node->args[0]);
     if (node->op == OP_CONCATENATE) return simplify_concatenate(s, node);
-    if (node->op == OP_PAD) return shape_size(x->shape) ? 0 : repeat(g, node->args[1], node->shape);
+    if (node->op == OP_PAD) return shape_size(x->shape) ? 0 : ir_broadcast_to(g, node->args[1], *node->shape);
     Id scalar = repeated_scalar(g, node->args[0]);
-    if (scalar) return repeat(g, scalar, node->shape);
+    if (scalar) return ir_broadcast_to(g, scalar, *node->shape);
     Attrs attrs = {.shape = *node->shape};
     switch (node->op) {
     case OP_RESHAPE: return x->op == OP_RESHAPE ? add_view(s, OP_RESHAPE, x->args[0], attrs) : 0;

@@ -218,16 +218,10 @@ static Bits saturate(DType dtype, double value) {
 }
 
 Bits bits_of_real(DType dtype, double value) {
-    switch (real_dtype(dtype)) {
-    case XJ_F64: return (Double){.real = value}.bits;
-    case XJ_F32: return (Single){.real = (float)value}.bits;
-    case XJ_F16:
-    case XJ_F8E4M3FN:
-    case XJ_F8E5M2:
-    case XJ_BF16: return narrow_of_real(dtype, value);
-    case XJ_BOOL: return value != 0;
-    default: return saturate(dtype, value);
-    }
+    if (real_dtype(dtype) == XJ_F64) return (Double){.real = value}.bits;
+    if (real_dtype(dtype) == XJ_F32) return (Single){.real = (float)value}.bits;
+    if (is_narrow(dtype)) return narrow_of_real(dtype, value);
+    return dtype == XJ_BOOL ? value != 0 : saturate(dtype, value);
 }
 
 /* Rounding to odd on the way keeps a second rounding, to a narrower type, from changing the answer. */
@@ -244,15 +238,10 @@ Bits bits_of_int(DType dtype, int64_t value) {
 }
 
 double bits_as_real(DType dtype, Bits bits) {
-    switch (real_dtype(dtype)) {
-    case XJ_F64: return (Double){.bits = bits}.real;
-    case XJ_F32: return (Single){.bits = (uint32_t)bits}.real;
-    case XJ_F16:
-    case XJ_F8E4M3FN:
-    case XJ_F8E5M2:
-    case XJ_BF16: return narrow_as_real(dtype, bits);
-    default: return is_signed(dtype) ? (double)bits_as_int(dtype, bits) : (double)bits;
-    }
+    if (real_dtype(dtype) == XJ_F64) return (Double){.bits = bits}.real;
+    if (real_dtype(dtype) == XJ_F32) return (Single){.bits = (uint32_t)bits}.real;
+    if (is_narrow(dtype)) return narrow_as_real(dtype, bits);
+    return is_signed(dtype) ? (double)bits_as_int(dtype, bits) : (double)bits;
 }
 
 int64_t bits_as_int(DType dtype, Bits bits) {

@@ -38,8 +38,7 @@ static Graph *backward_branch(const Control *c, Subgraph branch) {
     return sub;
 }
 
-/* Once a checkpoint is inlined, only barriers keep its second computation from being shared with its first.
- */
+/* Once a checkpoint is inlined, only barriers keep its second computation apart from its first. */
 static void cond_vjp(const Control *c, Id *cotangents) {
     const Node *node = c->node;
     Ids args = {0};
@@ -145,9 +144,11 @@ static Backward go_forward(Graph *g, const Graph *f, const Id *inputs, const boo
     Arena *scratch = arena_new(g->arena);
     int count = f->nodes.count;
     Backward b = {scratch, g, f, find_dependence(scratch, f, wanted, THROUGH_DERIVATIVES)};
-    b.made = NEW(scratch, Id, count), b.cotangents = NEW(scratch, Id, count);
+    b.made = NEW(scratch, Id, count);
+    b.cotangents = NEW(scratch, Id, count);
     b.result_cotangents = NEW(scratch, Id *, count);
-    b.args = NEW(scratch, Id *, count), b.results = NEW(scratch, Id *, count);
+    b.args = NEW(scratch, Id *, count);
+    b.results = NEW(scratch, Id *, count);
     replay(g, f, inputs, outputs ?: NEW(scratch, Id, f->outputs.count), remember_node, &b);
     return b;
 }
@@ -180,13 +181,13 @@ static void backward_node(Backward *b, Id id) {
         for (int i = 0; i < node->arg_count; i++) wanted[i] = b->active.nodes[node->args[i]];
     }
     adopt_origin(b->g, node);
-    Node control = *node;
-    control.args = node_at(b->g, b->made[id])->args;
+    Node moved = *node;
+    moved.args = node_at(b->g, b->made[id])->args;
+    Control control = {b->scratch, b->g, &moved, wanted, given};
     if (b->results[id])
         custom_vjp(b->g, node, b->args[id], b->results[id], given, found);
     else if (op_class(node->op) == CLASS_CONTROL)
-        (node->op == OP_SCAN ? scan_vjp : cond_vjp)(&(Control){b->scratch, b->g, &control, wanted, given},
-                                                    found);
+        (node->op == OP_SCAN ? scan_vjp : cond_vjp)(&control, found);
     else
         node_vjp(b->g, b->made[id], given, wanted, found);
     for (int i = 0; i < node->arg_count; i++) add_cotangent(b, node->args[i], found[i]);
