@@ -44,8 +44,7 @@ static inline int dtype_set(DType t) {
 #define OPS(X)                                                                                               \
     X(INPUT,      "input",      0, ANY,     LEAF,  0, A(dtype) | A(shape) | A(index)) /* a parameter */      \
     X(CONSTANT,   "constant",   0, ANY,     LEAF,  0, A(dtype) | A(shape) | A(data))                         \
-    /* The position along that axis */                                                                       \
-    X(IOTA,       "iota",       0, NUMBERS, LEAF,  0, A(dtype) | A(shape) | A(axis))                         \
+    X(IOTA,       "iota",       0, NUMBERS, LEAF,  0, A(dtype) | A(shape) | A(axis)) /* 0, 1, .. on it */    \
     X(ON_GPU,     "on_gpu",     0, ANY,     LEAF,  0) /* a bool scalar, which compiling makes a constant */  \
     X(NEG,        "neg",        1, NUMBERS, EXACT, 1)                                                        \
     X(ABS,        "abs",        1, NUMBERS, EXACT, 1) /* of a complex number, a real one */                  \
@@ -151,13 +150,11 @@ static inline int dtype_set(DType t) {
     X(LU,         "lu",         1, INEXACT, LINALG, 0) /* any shape: (factors, i32 zero-based row swaps) */  \
     X(DET,        "det",        1, INEXACT, LINALG, 0)                                                       \
     X(SLOGDET,    "slogdet",    1, INEXACT, LINALG, 0) /* (sign, log) */                                     \
-    X(SOLVE,      "solve",      2, INEXACT, LINALG, 0) /* (a[.., N, N], b[.., N, K]) */                      \
-    /* Likewise */                                                                                           \
+    X(SOLVE,      "solve",      2, INEXACT, LINALG, 0) /* (a[.., N, N], b[.., N, K]), as is the next */      \
     X(TRIANGULAR_SOLVE, "triangular_solve", 2, INEXACT, LINALG, 0, A(lower) | A(unit_diagonal))              \
     X(CHOLESKY,   "cholesky",   1, INEXACT, LINALG, 0) /* reads and gives the lower triangle */              \
     X(QR,         "qr",         1, INEXACT, LINALG, 0, A(complete)) /* (q, r) */                             \
-    /* (w) or (w, v), of the lower triangle */                                                               \
-    X(EIGH,       "eigh",       1, INEXACT, LINALG, 0, A(vectors))                                           \
+    X(EIGH,       "eigh",       1, INEXACT, LINALG, 0, A(vectors)) /* of the lower triangle: w or (w, v) */  \
     X(SVD,        "svd",        1, INEXACT, LINALG, 0, A(vectors) | A(complete)) /* (s) or (s, u, vt) */     \
     /* Complex (w); with vectors, (w, right eigenvectors); if complete too, (w, right, left) */              \
     X(EIG,        "eig",        1, INEXACT, LINALG, 0, A(vectors) | A(complete))                             \
@@ -171,7 +168,7 @@ static inline int dtype_set(DType t) {
     X(POTRF,      "potrf",      1, INEXACT, LINALG, 0)                                                       \
     X(GEQRF,      "geqrf",      1, INEXACT, LINALG, 0) /* the scales of the reflections */                   \
     X(SYEVD,      "syevd",      1, INEXACT, LINALG, 0, A(vectors)) /* w */                                   \
-    /* s or s, u, v; not wide */                                                                             \
+    /* Of a matrix that is not wide: s, or s, u and v */                                                     \
     X(GESVD,      "gesvd",      1, INEXACT, LINALG, 0, A(vectors) | A(complete))                             \
     X(GEQP3,      "geqp3",      2, NUMBERS, LINALG, 0) /* (a, i32 one-based columns); as geqrf */            \
     /* w, then the right and left vectors, as for eig. For a real matrix, w is two rows of parts. */         \
