@@ -19,6 +19,8 @@ bool word_is(Word word, const char *names) {
     return false;
 }
 
+bool name_is(const char *name, const char *names) { return word_is((Word){name, (int)strlen(name)}, names); }
+
 bool has_keyword(const Operation *op, const char *names) {
     FOR_EACH(word, op->words)
         if (!word->value && word_is(*word, names)) return true;
@@ -83,13 +85,13 @@ int64_t attribute_int(const Operation *op, const char *names, int64_t absent) {
     return find_word(op, names) ? read_number(&(const char *){attribute_text(op, names)}) : absent;
 }
 
-int read_numbers(const char **text, int64_t *numbers, int most) {
+int read_numbers(const char **text, int64_t *numbers, int max_count) {
     const char *c = *text + strcspn(*text, "[<");
     int count = 0, depth = 0;
     do {
         if (!*c) FAIL("expected a list of numbers in an attribute");
         if (starts_number(c)) {
-            if (count == most)
+            if (count == max_count)
                 fail(XJ_LIMIT_EXCEEDED, "a list is longer than the limit on rank, %d, allows", XJ_MAX_RANK);
             numbers[count++] = read_number(&c);
         } else if (isalpha((unsigned char)*c)) { /* the type in array<i64: 1, 2> */
@@ -112,12 +114,11 @@ Shape attribute_list(const Operation *op, const char *names) {
 
 /* One number stands for all of them, as in dense<0>. */
 static void read_each(const Operation *op, const char *names, int count, int64_t absent, int64_t *numbers) {
-    int found = 1;
+    const Word *word = find_word(op, names);
     numbers[0] = absent;
-    if (find_word(op, names))
-        found = read_numbers(&(const char *){attribute_text(op, names)}, numbers, 2 * XJ_MAX_RANK);
+    int found = word ? read_numbers(&(const char *){attribute_text(op, names)}, numbers, 2 * XJ_MAX_RANK) : 1;
     if (found != 1 && found != count)
-        FAIL("%s needs %d numbers in %.*s, not %d", op->name, count, (int)strcspn(names, "|"), names, found);
+        FAIL("%s needs %d numbers in %.*s, not %d", op->name, count, word->length, word->start, found);
     for (int i = found; i < count; i++) numbers[i] = numbers[0];
 }
 
@@ -129,10 +130,15 @@ Shape attribute_each(const Operation *op, const char *names, int count, int64_t 
     return list;
 }
 
-void attribute_padding(const Operation *op, int count, Window *window) {
-    int64_t numbers[2 * XJ_MAX_RANK];
-    read_each(op, "padding|pad", 2 * count, 0, numbers);
-    for (int i = 0; i < 2 * count; i++) shape_push(i % 2 ? &window->high : &window->low, numbers[i]);
+Window attribute_window(const Operation *op, int rank) {
+    Window window = {.sizes = attribute_each(op, "window_dimensions", rank, 1),
+                     .strides = attribute_each(op, "window_strides|stride", rank, 1),
+                     .base_dilations = attribute_each(op, "base_dilations|lhs_dilation|lhs_dilate", rank, 1),
+                     .dilations = attribute_each(op, "window_dilations|rhs_dilation|rhs_dilate", rank, 1)};
+    int64_t padding[2 * XJ_MAX_RANK];
+    read_each(op, "padding|pad", 2 * rank, 0, padding);
+    for (int i = 0; i < 2 * rank; i++) shape_push(i % 2 ? &window.high : &window.low, padding[i]);
+    return window;
 }
 
 Shape checked_axes(Shape axes, int rank) {
@@ -154,8 +160,8 @@ static Bits read_element(const char **text, DType dtype) {
     if (is_float(dtype) && !hex) return bits_of_real(dtype, strtod(start, (char **)text));
     errno = 0;
     uint64_t magnitude = strtoull(start + (*start == '-'), (char **)text, hex ? 16 : 10);
-    uint64_t most = *start == '-' ? UINT64_C(1) << (width - 1) : UINT64_MAX >> (64 - width);
-    if (errno || magnitude > most || **text == '.')
+    uint64_t largest = *start == '-' ? UINT64_C(1) << (width - 1) : UINT64_MAX >> (64 - width);
+    if (errno || magnitude > largest || **text == '.')
         FAIL("%s cannot hold a number in this constant", xj_dtype_name(dtype));
     return (*start == '-' ? -magnitude : magnitude) & UINT64_MAX >> (64 - width);
 }

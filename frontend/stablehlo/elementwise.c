@@ -4,13 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static Id primitive(Site *s) {
-    Op op = s->row->variant;
-    if (dtype_of(s->g, s->in[0]) == XJ_BOOL && (op == OP_ADD || op == OP_MUL))
-        op = op == OP_ADD ? OP_OR : OP_AND;
-    return graph_add(s->g, op, s->in, s->in_count, NULL);
-}
-
 /* An operand that may be a scalar, spread to the result's shape. */
 static Id spread(Site *s, int operand) { return ir_broadcast_to(s->g, s->in[operand], site_result(s).shape); }
 
@@ -21,8 +14,10 @@ static Id clamp(Site *s) {
 }
 
 static Id convert(Site *s) { return ir_convert(s->g, s->in[0], site_result(s).dtype); }
-
 static Id square(Site *s) { return ir_op(s->g, OP_MUL, s->in[0], s->in[0]); }
+static Id real_part(Site *s) { return ir_real(s->g, s->in[0]); }
+static Id imaginary_part(Site *s) { return ir_imag(s->g, s->in[0]); }
+static Id conjugate(Site *s) { return ir_conj(s->g, s->in[0]); }
 
 static Id shift_right(Site *s) {
     bool arithmetic = s->row->variant;
@@ -48,9 +43,8 @@ static Id compare(Site *s) {
         bool swapped;
     } directions[] = {{"EQ", OP_EQ, false}, {"NE", OP_NE, false}, {"LT", OP_LT, false},
                       {"LE", OP_LE, false}, {"GT", OP_LT, true},  {"GE", OP_LE, true}};
-    Id x[2] = {s->in[0], s->in[1]};
-    for (int i = 0; i < 2; i++)
-        if (has_keyword(s->op, "TOTALORDER")) x[i] = total_order_key(s->g, x[i]);
+    Id *x = s->in;
+    for (int i = 0; i < 2 && has_keyword(s->op, "TOTALORDER"); i++) x[i] = total_order_key(s->g, x[i]);
     for (int i = 0; i < COUNT_OF(directions); i++)
         if (has_keyword(s->op, directions[i].name))
             return ir_op(s->g, directions[i].op, x[directions[i].swapped], x[!directions[i].swapped]);
@@ -95,10 +89,6 @@ static const char next_after_recipe[] = "bits = bitcast(x, u)\n"
                                         "moved = where(x == 0, sign(y) * bitcast(array(1, u), r), moved)\n"
                                         "result = where(isnan(x) | isnan(y), nan, where(x == y, y, moved))";
 
-/* Rounds to even, then overflows to infinity and flushes to zero. */
-static const char reduce_precision_recipe[] =
-    "from jax import lax\nresult = lax.reduce_precision(x, exponent, mantissa)";
-
 static Id follow_recipe(Site *s, const char *recipe, int64_t exponent, int64_t mantissa) {
     GraphBuilder *b = s->b;
     DType dtype = dtype_of(s->g, s->in[0]);
@@ -115,12 +105,18 @@ static Id follow_recipe(Site *s, const char *recipe, int64_t exponent, int64_t m
 
 static Id composed(Site *s) { return follow_recipe(s, s->row->recipe, 0, 0); }
 
-static Id power(Site *s) {
-    return is_inexact(dtype_of(s->g, s->in[0])) ? graph_add(s->g, OP_POW, s->in, s->in_count, NULL)
-                                                : follow_recipe(s, integer_power_recipe, 0, 0);
+/* An integer power and a complex arctangent have no primitive, but a recipe. */
+static Id primitive(Site *s) {
+    Op op = s->row->variant;
+    DType dtype = dtype_of(s->g, s->in[0]);
+    if (dtype == XJ_BOOL && (op == OP_ADD || op == OP_MUL)) op = op == OP_ADD ? OP_OR : OP_AND;
+    if (op == OP_POW ? !is_inexact(dtype) : op == OP_ATAN2 && is_complex(dtype)) return composed(s);
+    return graph_add(s->g, op, s->in, s->in_count, NULL);
 }
 
+/* Rounds to even, then overflows to infinity and flushes to zero. */
 static Id reduce_precision(Site *s) {
+    static const char recipe[] = "from jax import lax\nresult = lax.reduce_precision(x, exponent, mantissa)";
     int64_t exponent = attribute_int(s->op, "exponent_bits", 0);
     int64_t mantissa = attribute_int(s->op, "mantissa_bits", -1);
     if (find_word(s->op, "format") && *attribute_text(s->op, "format") == 'e') {
@@ -129,7 +125,7 @@ static Id reduce_precision(Site *s) {
         if (*rest == 'm') mantissa = strtol(rest + 1, NULL, 10);
     }
     if (exponent < 1 || mantissa < 0) FAIL("reduce_precision needs a format, such as e5m10");
-    return follow_recipe(s, reduce_precision_recipe, exponent, mantissa);
+    return follow_recipe(s, recipe, exponent, mantissa);
 }
 
 // clang-format off
@@ -138,20 +134,24 @@ static Id reduce_precision(Site *s) {
 const Translation stablehlo_elementwise[] = {
     BINARY("add", ADD), BINARY("subtract", SUB), BINARY("multiply", MUL), BINARY("divide", DIV),
     BINARY("remainder", REM), BINARY("maximum", MAX), BINARY("minimum", MIN), BINARY("and", AND),
-    BINARY("or", OR), BINARY("xor", XOR), BINARY("shift_left", SHL),
+    BINARY("or", OR), BINARY("xor", XOR), BINARY("shift_left", SHL), BINARY("complex", COMPLEX),
     UNARY("negate", NEG), UNARY("abs", ABS), UNARY("sign", SIGN), UNARY("not", NOT), UNARY("floor", FLOOR),
     UNARY("ceil", CEIL), UNARY("round_nearest_even", ROUND), UNARY("sqrt", SQRT), UNARY("rsqrt", RSQRT),
     UNARY("cbrt", CBRT), UNARY("exponential", EXP), UNARY("exponential_minus_one", EXPM1), UNARY("log", LOG),
-    UNARY("log_plus_one", LOG1P), UNARY("sine", SIN), UNARY("cosine", COS), UNARY("tan", TAN),
-    UNARY("tanh", TANH), UNARY("chlo.tan", TAN), UNARY("chlo.asin", ASIN), UNARY("chlo.acos", ACOS),
-    UNARY("chlo.atan", ATAN), UNARY("chlo.sinh", SINH), UNARY("chlo.cosh", COSH), UNARY("chlo.asinh", ASINH),
-    UNARY("chlo.acosh", ACOSH), UNARY("chlo.atanh", ATANH), UNARY("chlo.erf", ERF), UNARY("chlo.erfc", ERFC),
+    UNARY("log_plus_one", LOG1P), UNARY("sine", SIN), UNARY("cosine", COS), UNARY("tan|chlo.tan", TAN),
+    UNARY("tanh", TANH), UNARY("chlo.asin", ASIN), UNARY("chlo.acos", ACOS), UNARY("chlo.atan", ATAN),
+    UNARY("chlo.sinh", SINH), UNARY("chlo.cosh", COSH), UNARY("chlo.erf", ERF), UNARY("chlo.erfc", ERFC),
+    UNARY("chlo.asinh", ASINH), UNARY("chlo.acosh", ACOSH), UNARY("chlo.atanh", ATANH),
     UNARY("chlo.erf_inv", ERFINV),
     {"select", 3, choose, 0},
     {"clamp", 3, clamp, 0},
     {"compare", 2, compare, 0},
     {"convert", 1, convert, 0},
-    {"power", 2, power, 0},
+    {"real", 1, real_part, 0},
+    {"imag", 1, imaginary_part, 0},
+    {"chlo.conj", 1, conjugate, 0},
+    {"power", 2, primitive, OP_POW, integer_power_recipe},
+    {"atan2", 2, primitive, OP_ATAN2, "result = -1j * log((y + 1j * x) / sqrt(y * y + x * x))"},
     {"chlo.square", 1, square, 0},
     {"shift_right_arithmetic", 2, shift_right, true},
     {"shift_right_logical", 2, shift_right, false},

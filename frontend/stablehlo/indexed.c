@@ -93,15 +93,14 @@ static Id by_iteration(Graph *g, Id x, int batch, const Shape *places) {
 /* For a body that is none of the IR's ways of combining: a loop that reads, applies and sets each window. */
 static Id scatter_by_scan(Site *s, const Indexing *l, const Graph *body, Id x, Id updates) {
     Graph *g = s->g, *step = graph_new_inside(g);
-    Id outer[XJ_MAX_RANK + 2] = {x}, inner[XJ_MAX_RANK + 2] = {graph_input(step, NULL, type_of(g, x))},
-                           joined;
+    Id outer[XJ_MAX_RANK + 2] = {x}, inner[XJ_MAX_RANK + 2] = {graph_input(step, NULL, type_of(g, x))};
     int count = l->index_count + 2;
     for (int i = 1; i < count; i++) {
         outer[i] =
             by_iteration(g, i == 1 ? updates : l->indices[i - 2], l->batch, shape_of(g, l->indices[0]));
         inner[i] = graph_input(step, NULL, row_of(type_of(g, outer[i])));
     }
-    Id old = ir_gather(step, inner[0], inner + 2, l->index_count, l->batch, l->sizes);
+    Id old = ir_gather(step, inner[0], inner + 2, l->index_count, l->batch, l->sizes), joined;
     apply_to_elements(step, body, (Id[]){old, inner[1]}, &joined);
     graph_output(step, NULL,
                  ir_scatter(step, inner[0], joined, inner + 2, l->index_count, l->batch, COMBINE_SET));

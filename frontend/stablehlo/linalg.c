@@ -1,11 +1,11 @@
-/* Translates products, convolutions, and the factorisations that JAX calls in LAPACK and cuSOLVER. */
+/* Translates linear maps, and the factorisations that JAX calls in LAPACK and cuSOLVER. */
 #include "ir/linalg.h"
 #include "frontend/stablehlo/reader.h"
 
 #include <ctype.h>
 #include <string.h>
 
-/* ---- Products ---- */
+/* ---- Products, convolutions and Fourier transforms ---- */
 
 /* Anything that asks for more than DEFAULT, and names no arithmetic that we have, gets full precision. */
 static xj_precision read_precision(const Site *s) {
@@ -59,7 +59,7 @@ static void spread_over_groups(Site *s, const DotAxes *axes, int ragged) {
     Id ends = broadcast_along(g, ir_cumulative(g, sizes, COMBINE_SUM, last, false), shape, along);
     Id starts = ir_op(g, OP_SUB, ends, broadcast_along(g, sizes, shape, along));
     Id inside = ir_op(g, OP_AND, ir_op(g, OP_LE, starts, place), ir_op(g, OP_LT, place, ends));
-    Id x = ir_broadcast(g, s->in[0], shape, axes_between(0, own.rank));
+    Id x = spread_over(g, s->in[0], inside);
     s->in[0] = ir_op(g, OP_SELECT, inside, x, ir_full_like(g, x, 0));
 }
 
@@ -119,15 +119,29 @@ static Id convolution(Site *s) {
     Shape reversal = attribute_each(op, "reverse|window_reversal", spatial, 0);
     for (int i = 0; i < spatial; i++)
         if (reversal.dims[i]) kernel = ir_flip(g, kernel, XJ_SHAPE(2 + i));
-    Window window = {.strides = attribute_each(op, "stride|window_strides", spatial, 1),
-                     .base_dilations = attribute_each(op, "lhs_dilate|lhs_dilation", spatial, 1),
-                     .dilations = attribute_each(op, "rhs_dilate|rhs_dilation", spatial, 1)};
-    attribute_padding(op, spatial, &window);
+    Window window = attribute_window(op, spatial);
     Policy outer = builder_enter_policy(s->b, (Policy){.precision = read_precision(s)});
     Id y = conv_general(g, x, kernel, window, attribute_int(op, "feature_group_count", 1),
                         attribute_int(op, "batch_group_count", 1), dtype);
     g->policy = outer;
     return ir_convert(g, ir_transpose(g, y, axes_inverse(result_order)), site_result(s).dtype);
+}
+
+/* Over the last axes, one for each length. */
+static Id fourier(Site *s) {
+    Graph *g = s->g;
+    const char *type = attribute_text(s->op, "type|fft_type");
+    if (*type == '#') type += strcspn(type, "FIR"); /* #stablehlo<fft_type RFFT> */
+    bool inverse = *type == 'I', reals = type[inverse] == 'R';
+    if (strncmp(type + inverse + reals, "FFT", 3) != 0) FAIL("fft's type must be FFT, IFFT, RFFT or IRFFT");
+    Shape lengths = attribute_list(s->op, "length|fft_length");
+    int rank = site_rank(s, 0);
+    Id x = s->in[0];
+    if (!lengths.rank || lengths.rank > rank) FAIL("fft needs from 1 to %d lengths", rank);
+    if (!shape_size(shape_of(g, x))) return ir_full(g, site_result(s), 0);
+    if (reals && !inverse) x = real_fft(g, ir_convert(g, x, accumulator_dtype(dtype_of(g, x))), rank - 1);
+    for (int axis = rank - lengths.rank; axis < rank - reals; axis++) x = ir_fft(g, x, axis, inverse);
+    return reals && inverse ? inverse_real_fft(g, x, rank - 1, lengths.dims[lengths.rank - 1]) : x;
 }
 
 /* ---- Factorisations. Ours give NaN where they fail, so every status that JAX checks is 0. ---- */
@@ -157,12 +171,11 @@ static Id finish(Site *s, Id first) {
 static Id triangular_solve(Site *s) {
     Graph *g = s->g;
     bool on_right = !attribute_int(s->op, "left_side", 0) && !has_letter(s, "side", 'L');
-    bool transposed = has_keyword(s->op, "TRANSPOSE|ADJOINT") || has_letter(s, "trans_x", 'T') ||
-                      has_letter(s, "trans_x", 'C');
+    bool adjoint = has_keyword(s->op, "ADJOINT") || has_letter(s, "trans_x", 'C');
+    bool transposed = adjoint || has_keyword(s->op, "TRANSPOSE") || has_letter(s, "trans_x", 'T');
     bool unit_diagonal = attribute_int(s->op, "unit_diagonal", 0) || has_letter(s, "diag", 'U');
     bool swap = transposed != on_right;
-    Id a = has_keyword(s->op, "ADJOINT") || has_letter(s, "trans_x", 'C') ? ir_conj(g, matrix(s, 0))
-                                                                          : matrix(s, 0);
+    Id a = adjoint ? ir_conj(g, matrix(s, 0)) : matrix(s, 0);
     Id x = matrix_solve_triangular(g, swapped_if(g, swap, a), swapped_if(g, on_right, matrix(s, 1)),
                                    is_lower(s) != swap, unit_diagonal);
     return finish(s, swapped_if(g, on_right, x));
@@ -170,8 +183,8 @@ static Id triangular_solve(Site *s) {
 
 static Id cholesky(Site *s) {
     bool upper = !is_lower(s);
-    return finish(s,
-                  swapped_if(s->g, upper, ir_op(s->g, OP_CHOLESKY, swapped_if(s->g, upper, matrix(s, 0)))));
+    Id factor = ir_op(s->g, OP_CHOLESKY, swapped_if(s->g, upper, matrix(s, 0)));
+    return finish(s, swapped_if(s->g, upper, factor));
 }
 
 static Id lu(Site *s) {
@@ -233,8 +246,10 @@ static Id eig(Site *s) {
     Id a = matrix(s, 0), node = graph_add(g, OP_EIG, &a, 1, &(Attrs){.vectors = vectors, .complete = left});
     int at = s->out_count - 4;
     Id values = s->out[at] = ir_result(g, node, 0);
-    if (at && !is_complex(s->op->types.at[at].dtype))
-        s->out[0] = ir_real(g, values), s->out[at] = ir_imag(g, values);
+    if (at && !is_complex(s->op->types.at[at].dtype)) {
+        s->out[0] = ir_real(g, values);
+        s->out[at] = ir_imag(g, values);
+    }
     for (int i = 1; i < result_count(g, node); i++) {
         Id v = ir_result(g, node, i), height = spread_as_rows(g, ir_imag(g, values), v);
         if (!is_complex(s->op->types.at[at + 3 - i].dtype))
@@ -278,29 +293,19 @@ const Translation stablehlo_linalg[] = {
     {"dot", 2, dot, PLAIN_DOT},
     {"chlo.ragged_dot", 3, dot, RAGGED_DOT},
     {"convolution", 2, convolution, 0},
-    {"triangular_solve", 2, triangular_solve, 0},
-    {"cholesky", 1, cholesky, 0},
-    {"@trsm", 2, triangular_solve, 0},
-    {"@potrf", 1, cholesky, 0},
+    {"fft", 1, fourier, 0},
+    {"triangular_solve|@trsm", 2, triangular_solve, 0},
+    {"cholesky|@potrf", 1, cholesky, 0},
     {"@getrf", 1, lu, 0},
     {"@cu_lu_pivots_to_permutation", 1, permutation, 0},
     {"@geqrf", 1, reflections, OP_GEQRF},
-    {"@geqp3", 2, reflections, OP_GEQP3},
-    {"@cuhybrid_geqp3", 2, reflections, OP_GEQP3},
-    {"@orgqr", 2, reflections_product, 0},
-    {"@ungqr", 2, reflections_product, 0},
-    {"@ormqr", 3, apply_reflections, 0},
-    {"@unmqr", 3, apply_reflections, 0},
-    {"@gtsv", 4, tridiagonal_solve, 0},
-    {"@cusparse_gtsv2", 4, tridiagonal_solve, 0},
-    {"@geev", 1, eig, 0},
-    {"@cuhybrid_eig_real", 1, eig, 0},
-    {"@cuhybrid_eig_comp", 1, eig, 0},
-    {"@syevd", 1, eigh, 0},
-    {"@heevd", 1, eigh, 0},
-    {"@gesdd", 1, svd, false},
-    {"@gesvd", 1, svd, false},
-    {"@gesvdj", 1, svd, true},
-    {"@gesvdp", 1, svd, true},
+    {"@geqp3|@cuhybrid_geqp3", 2, reflections, OP_GEQP3},
+    {"@orgqr|@ungqr", 2, reflections_product, 0},
+    {"@ormqr|@unmqr", 3, apply_reflections, 0},
+    {"@gtsv|@cusparse_gtsv2", 4, tridiagonal_solve, 0},
+    {"@geev|@cuhybrid_eig_real|@cuhybrid_eig_comp", 1, eig, 0},
+    {"@syevd|@heevd", 1, eigh, 0},
+    {"@gesdd|@gesvd", 1, svd, false},
+    {"@gesvdj|@gesvdp", 1, svd, true},
     {0},
 };

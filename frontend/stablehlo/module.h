@@ -57,10 +57,16 @@ typedef struct {
 
 Module stablehlo_parse(Load *load);
 
+/* Counts a level of nesting, which the caller undoes. */
+static inline void nest(int *depth) {
+    if ((*depth)++ == MAX_NESTING)
+        fail(XJ_LIMIT_EXCEEDED, "nesting is deeper than the limit of %d", MAX_NESTING);
+}
+
 /* ---- Locations ---- */
 
-Provenance origin_in_text(const Load *load, const Module *module,
-                          const char *location); /* at its "(", or NULL */
+/* `location` is at its "(", or NULL. */
+Provenance origin_in_text(const Load *load, const Module *module, const char *location);
 
 /* Enters the scopes that an operation was traced in. */
 void enter_origin(GraphBuilder *b, const Provenance *origin);
@@ -71,6 +77,7 @@ void list_origins(Load *load, Provenance *origins, int count);
 /* ---- Attributes. `names` lists an attribute's spellings, as in "dims|broadcast_dimensions". ---- */
 
 bool word_is(Word word, const char *names);
+bool name_is(const char *name, const char *names);
 bool has_keyword(const Operation *op, const char *names); /* a word that is given no value, such as LT */
 
 const Word *find_word(const Operation *op, const char *names);                    /* or NULL */
@@ -82,13 +89,13 @@ const char *attribute_name(Arena *arena, const Operation *op, const char *names)
 void attribute_bytes(Word entry, Text *bytes);
 
 /* Reads the numbers of the list at `*text`, nested or not, and moves past it. Returns how many. */
-int read_numbers(const char **text, int64_t *numbers, int most);
+int read_numbers(const char **text, int64_t *numbers, int max_count);
 
 Shape attribute_list(const Operation *op, const char *names); /* empty if there is none */
 
 /* Has `count` entries: each is `absent` if there is no such attribute. */
 Shape attribute_each(const Operation *op, const char *names, int count, int64_t absent);
-void attribute_padding(const Operation *op, int count, Window *window);
+Window attribute_window(const Operation *op, int rank); /* of a pool or a convolution */
 
 /* Fails unless they are distinct axes below `rank`. */
 Shape checked_axes(Shape axes, int rank);

@@ -45,7 +45,7 @@ static Closure read_platform(Run run, const Func *main, const Id *arguments, int
     inputs[0] = ir_full(b->ir, main->body.types.at[0], index);
     for (int i = 1; i < count; i++)
         inputs[i] = array_id(b, (Object){.kind = KIND_ARRAY, .graph = outer, .id = arguments[i]});
-    run_routine(run, main, inputs, count, results, result_count);
+    run_routine(run, main, inputs, count, results);
     for (int i = 0; i < result_count; i++) graph_output(b->ir, NULL, results[i]);
     return builder_close(b);
 }
@@ -69,8 +69,7 @@ static void try_platform(Run run, const Func *main, const Id *arguments, int ind
     load->depth = 0;
 }
 
-void run_for_each_device(Run run, const Func *main, const Id *arguments, UNUSED int count, Id *results,
-                         int result_count) {
+void run_for_each_device(Run run, const Func *main, const Id *arguments, Id *results) {
     enum { MAX_PLATFORMS = 8 }; /* JAX has four of its own */
     Reading readings[MAX_PLATFORMS] = {0}, *cpu = NULL, *gpu = NULL, *first = NULL;
     int platforms = 1;
@@ -91,7 +90,7 @@ void run_for_each_device(Run run, const Func *main, const Id *arguments, UNUSED 
     load_point(run.load, main->at);
     if (cpu && gpu && cpu != gpu) {
         Id node = builder_cond(b, graph_add(b->ir, OP_ON_GPU, NULL, 0, NULL), gpu->closure, cpu->closure);
-        for (int i = 0; i < result_count; i++) results[i] = ir_result(b->ir, node, i);
+        for (int i = 0; i < main->body.returned.count; i++) results[i] = ir_result(b->ir, node, i);
         return;
     }
     run.platform = &(Platform){0}; /* if none can be read, the first says why */

@@ -30,10 +30,7 @@ static Func *routine_named(const Module *module, const char *name) {
     return &module->routines.at[place - 1];
 }
 
-void run_routine(Run run, const Func *routine, const Id *arguments, int count, Id *results,
-                 int result_count) {
-    if (routine->body.returned.count != result_count)
-        FAIL("@%s returns %d values, not %d", routine->name, routine->body.returned.count, result_count);
+void run_routine(Run run, const Func *routine, const Id *arguments, int count, Id *results) {
     Location site = run.load->at;
     int outer_scope = load_push_call(run.load, run.routine ? run.routine->name : NULL);
     run.scope = run.load->builder->ir->at.scope;
@@ -41,19 +38,60 @@ void run_routine(Run run, const Func *routine, const Id *arguments, int count, I
     run.routine = routine;
     run.values = NEW(run.arena, Object, routine->value_count);
     run_block(&run, &routine->body, arguments, count);
-    for (int i = 0; i < result_count; i++) results[i] = value_id(&run, routine->body.returned.at[i]);
+    for (int i = 0; i < routine->body.returned.count; i++)
+        results[i] = value_id(&run, routine->body.returned.at[i]);
     arena_free(run.arena);
     load_pop_call(run.load, site, outer_scope);
 }
 
 static Id call_named(Site *s, const char *name) {
     Func *routine = routine_named(s->run->module, name);
+    if (routine->body.returned.count != s->out_count)
+        FAIL("@%s returns %d values, not %d", routine->name, routine->body.returned.count, s->out_count);
     if (calls_threefry(s, routine)) return translate_threefry(s);
-    run_routine(*s->run, routine, s->in, s->in_count, s->out, s->out_count);
+    run_routine(*s->run, routine, s->in, s->in_count, s->out);
     return s->out[0];
 }
 
 static Id call(Site *s) { return call_named(s, s->op->symbol ? s->op->symbol : ""); }
+
+static const xj_binding *find_binding(const Site *s, const char *target) {
+    const xj_load_options *options = &s->run->load->options;
+    for (int i = 0; i < options->binding_count; i++)
+        if (!strcmp(options->bindings[i].name, target)) return &options->bindings[i];
+    return NULL;
+}
+
+/* JAX writes an empty string beside a dictionary. */
+static Text read_config(const Site *s) {
+    Text config = {.arena = s->arena};
+    FOR_EACH(word, s->op->words)
+        if (!config.length && word->depth == 1 && word->end &&
+            word_is(*word, "backend_config|mhlo.backend_config"))
+            attribute_bytes(*word, &config);
+    text_append(&config, "", 1);
+    return config;
+}
+
+static Id call_host(Site *s, const char *target) {
+    const xj_binding *binding = find_binding(s, target);
+    Platform solvers = {0};
+    platform_note_call(&solvers, target);
+    /* A solver is no callback; and of an export's platforms, one that can run is wanted. */
+    if (!binding && (solvers.cpu || solvers.gpu || (s->run->platform && !strstr(target, "_python_"))))
+        fail(XJ_UNSUPPORTED, "the custom call @%s is not supported", target);
+    Text config = read_config(s);
+    struct CustomCall call = {target,
+                              .user = binding ? binding->user : NULL,
+                              .result_count = s->out_count,
+                              .results = s->op->types.at,
+                              .config = config.at,
+                              .config_bytes = config.length,
+                              .bound = binding ? binding->function : NULL};
+    Id node = graph_add(s->g, OP_CUSTOM_CALL, s->in, s->in_count, &(Attrs){.custom = &call});
+    for (int i = 0; i < s->out_count; i++) s->out[i] = ir_result(s->g, node, i);
+    return s->out[0];
+}
 
 /* ---- Regions ---- */
 
@@ -62,16 +100,10 @@ static const Region *site_region(const Site *s, int index) {
     return &s->op->regions.at[index];
 }
 
-static Id *add_inputs(Site *s, const Region *block) {
-    Id *inputs = NEW(s->arena, Id, block->types.count);
-    for (int i = 0; i < block->types.count; i++) inputs[i] = graph_input(s->b->ir, NULL, block->types.at[i]);
-    return inputs;
-}
-
-static Closure close_region(Site *s, const Region *block) {
-    FOR_EACH(value, block->returned) graph_output(s->b->ir, NULL, value_id(s->run, *value));
+static Closure close_region(const Site *s, const Run *run, Values returned) {
+    FOR_EACH(value, returned) graph_output(s->b->ir, NULL, value_id(run, *value));
     Closure closure = builder_close(s->b);
-    load_point(s->run->load, s->op->at);
+    load_point(run->load, s->op->at);
     return closure;
 }
 
@@ -85,18 +117,18 @@ Graph *site_scalar_body(Site *s, int region, int inputs, int outputs) {
     if (block->types.count != inputs || block->returned.count != outputs)
         FAIL("the body of %s must take %d scalars and return %d", s->op->name, inputs, outputs);
     builder_open(s->b);
-    run_block(&run, block, add_inputs(s, block), inputs);
-    Closure closure = close_region(&(Site){.run = &run, .op = s->op, .b = s->b}, block);
+    Id *parameters = NEW(s->arena, Id, inputs);
+    for (int i = 0; i < inputs; i++) parameters[i] = graph_input(s->b->ir, NULL, block->types.at[i]);
+    run_block(&run, block, parameters, inputs);
+    Closure closure = close_region(s, &run, block->returned);
     if (closure.captured.count)
         fail(XJ_UNSUPPORTED, "the body of %s may use only its parameters and constants", s->op->name);
     return closure.graph;
 }
 
-static Id read_results(Site *s, Id node) {
-    if (result_count(s->g, node) != s->out_count)
+static void expect_returned(const Site *s, int count) {
+    if (count != s->out_count)
         FAIL("the regions of %s must return its %d results", s->op->name, s->out_count);
-    for (int i = 0; i < s->out_count; i++) s->out[i] = ir_result(s->g, node, i);
-    return s->out[0];
 }
 
 /* Chooses among the regions [from, to) by halving. An index that is out of range takes the last. */
@@ -114,7 +146,7 @@ static Id choose(Site *s, Object index, int from, int to) {
             branches[side] = builder_close(b);
         } else {
             run_block(s->run, site_region(s, first), NULL, 0);
-            branches[side] = close_region(s, site_region(s, first));
+            branches[side] = close_region(s, s->run, site_region(s, first)->returned);
         }
     }
     Id position = array_id(b, index);
@@ -127,8 +159,7 @@ static Id take_branch(Site *s, Bits index) {
     int count = s->op->regions.count;
     const Region *block = site_region(s, (int)MIN(index, (Bits)MAX(count, 1) - 1));
     s->run->platform->count = MAX(s->run->platform->count, count);
-    if (block->returned.count != s->out_count)
-        FAIL("the regions of %s must return its %d results", s->op->name, s->out_count);
+    expect_returned(s, block->returned.count);
     run_block(s->run, block, NULL, 0);
     for (int i = 0; i < s->out_count; i++) s->out[i] = value_id(s->run, block->returned.at[i]);
     return s->out[0];
@@ -139,8 +170,10 @@ static Id branch(Site *s) {
     Bits known;
     if (s->run->platform && !is_if && ir_is_splat(s->g, s->in[0], &known)) return take_branch(s, known);
     Id index = is_if ? ir_op(s->g, OP_NOT, s->in[0]) : s->in[0];
-    return read_results(
-        s, choose(s, array_of(s->b, ir_convert(s->g, index, XJ_U32)), 0, MAX(s->op->regions.count, 1)));
+    Id node = choose(s, array_of(s->b, ir_convert(s->g, index, XJ_U32)), 0, MAX(s->op->regions.count, 1));
+    expect_returned(s, result_count(s->g, node));
+    for (int i = 0; i < s->out_count; i++) s->out[i] = ir_result(s->g, node, i);
+    return s->out[0];
 }
 
 /* ---- Loops ---- */
@@ -158,10 +191,10 @@ static Closure loop_region(Site *s, int region) {
     for (int i = 0; i < s->in_count; i++)
         if (!is_carried(body, i)) arguments[i] = value_id(s->run, s->op->operands.at[i]);
     run_block(s->run, block, arguments, s->in_count);
-    Region results = {0};
+    Values results = {0};
     for (int i = 0; i < block->returned.count; i++)
-        if (region == 0 || is_carried(body, i)) PUSH(s->arena, results.returned, block->returned.at[i]);
-    return close_region(s, &results);
+        if (region == 0 || is_carried(body, i)) PUSH(s->arena, results, block->returned.at[i]);
+    return close_region(s, s->run, results);
 }
 
 static bool is_int_constant(const Graph *g, Id x, int64_t *value) {
@@ -209,7 +242,7 @@ static Id loop(Site *s) {
     return s->out[0];
 }
 
-/* ---- Finding the translation ---- */
+/* ---- Operations that compute nothing ---- */
 
 static Id pass_on(Site *s) {
     Op mark = s->row->variant;
@@ -218,12 +251,30 @@ static Id pass_on(Site *s) {
     return s->out[0];
 }
 
-/* A token, which orders nothing, since effects keep the order written; a buffer yet to be filled; or a hint.
- */
+/* A token, which orders nothing, as effects keep the order written; a buffer yet to be filled; or a hint. */
 static Id blank(Site *s) {
     for (int i = 0; i < s->out_count; i++) s->out[i] = ir_full(s->g, s->op->types.at[i], 0);
     return s->out[0];
 }
+
+enum { EXCHANGE, PERMUTE, POSITION };
+
+/* In a module for one device, whose only partner is itself. */
+static Id collective(Site *s) {
+    const Word *groups = find_word(s->op, "replica_groups|source_target_pairs");
+    const char *members = groups && groups->value ? groups->value : "";
+    size_t length = strcspn(members, ">");
+    if (s->run->module->has_several_devices || strcspn(members, "123456789") < length)
+        fail(XJ_UNSUPPORTED, "%s over several devices is not supported: lower the program for one",
+             s->op->name);
+    site_expect(s, s->row->variant == POSITION ? 0 : s->out_count, MAX(s->out_count, 1));
+    if (s->row->variant == POSITION || (s->row->variant == PERMUTE && !memchr(members, '0', length)))
+        return blank(s);
+    for (int i = 0; i < s->out_count; i++) s->out[i] = ir_convert(s->g, s->in[i], s->op->types.at[i].dtype);
+    return s->out[0];
+}
+
+/* ---- Finding the translation ---- */
 
 static Id composite(Site *s);
 static Id custom_call(Site *s);
@@ -236,32 +287,28 @@ static const Translation control[] = {
     {"case", 1, branch, false},
     {"if", 1, branch, true},
     {"optimization_barrier", 0, pass_on, OP_BARRIER},
-    {"tuple", 0, pass_on, OP_NONE},
-    {"get_tuple_element", 0, pass_on, OP_NONE},
-    {"create_token", 0, blank, 0},
-    {"after_all", 0, blank, 0},
-    {"@AllocateBuffer", 0, blank, 0},
-    {"@dce_sink", 0, blank, 0},
-    {"@control_dep", 0, blank, 0},
-    {"sdy.sharding_group", 0, blank, 0},
-    {"sdy.sharding_constraint", 1, pass_on, OP_NONE},
-    {"@Sharding", 1, pass_on, OP_NONE},
-    {"@LayoutConstraint", 1, pass_on, OP_NONE},
-    {"@annotate_device_placement", 1, pass_on, OP_NONE},
-    {"@xla.sdy.FuncResultSharding", 1, pass_on, OP_NONE},
+    {"tuple|get_tuple_element", 0, pass_on, OP_NONE},
+    {"sdy.sharding_constraint|@Sharding|@xla.sdy.FuncResultSharding", 1, pass_on, OP_NONE},
+    {"@LayoutConstraint|@annotate_device_placement", 1, pass_on, OP_NONE},
+    {"create_token|after_all|@AllocateBuffer|@dce_sink|@control_dep|sdy.sharding_group", 0, blank, 0},
+    {"all_reduce|all_gather|all_to_all|reduce_scatter|collective_broadcast", 1, collective, EXCHANGE},
+    {"collective_permute", 1, collective, PERMUTE},
+    {"partition_id|replica_id", 0, collective, POSITION},
     {"@cu_threefry2x32", 4, translate_threefry, 0},
     {"rng_bit_generator", 1, translate_random_bits, 0},
     {0},
 };
 
-static const Translation *find_translation(const char *name) {
+static const Translation *find_translation(const Run *run, const char *name) {
     const Translation *const tables[] = {stablehlo_elementwise, stablehlo_shapes,     control,
                                          stablehlo_indexed,     stablehlo_reductions, stablehlo_sorts,
-                                         stablehlo_linalg,      stablehlo_complex,    stablehlo_collectives};
-    for (int i = 0; i < COUNT_OF(tables); i++)
-        for (const Translation *row = tables[i]; row->name; row++)
-            if (*row->name == *name && !strcmp(row->name, name)) return row;
-    return NULL;
+                                         stablehlo_linalg};
+    const Translation **found =
+        (const Translation **)map_slot(run->load->scratch, run->rows, name, strlen(name));
+    for (int i = 0; !*found && i < COUNT_OF(tables); i++)
+        for (const Translation *row = tables[i]; row->names; row++)
+            if (name_is(name, row->names)) *found = row;
+    return *found;
 }
 
 static Id translate(Site *s, const Translation *row) {
@@ -283,10 +330,8 @@ static const char *target_of(const Site *s, const char *attribute) {
 /* jax.export wraps CHLO operations as composites, in which some lose their regions or dimension numbers. */
 static Id composite(Site *s) {
     const char *name = target_of(s, find_word(s->op, "name") ? "name" : "decomposition");
-    const Translation *row = strncmp(name, "chlo.", 5) != 0 ||
-                                     word_is((Word){name, (int)strlen(name)}, "chlo.scan|chlo.ragged_dot")
-                                 ? NULL
-                                 : find_translation(name);
+    bool is_intact = !strncmp(name, "chlo.", 5) && !name_is(name, "chlo.scan|chlo.ragged_dot");
+    const Translation *row = is_intact ? find_translation(s->run, name) : NULL;
     return row ? translate(s, row) : call_named(s, attribute_name(s->arena, s->op, "decomposition"));
 }
 
@@ -299,7 +344,7 @@ static Id custom_call(Site *s) {
     for (int i = 0; suffix && i < COUNT_OF(libraries); i++)
         if (!strncmp(target, libraries[i], strlen(libraries[i]))) routine = target + strlen(libraries[i]);
     int length = (int)(suffix && suffix >= routine ? (size_t)(suffix - routine) : strlen(routine));
-    const Translation *row = find_translation(arena_printf(s->arena, "@%.*s", length, routine));
+    const Translation *row = find_translation(s->run, arena_printf(s->arena, "@%.*s", length, routine));
     return row && !find_binding(s, target) ? translate(s, row) : call_host(s, target);
 }
 
@@ -313,7 +358,7 @@ static void run_operation(const Run *run, const Operation *op) {
     if (++*run->steps > MAX_TRACE_STEPS)
         fail(XJ_LIMIT_EXCEEDED, "with its calls inlined, the program passes the limit of %d trace steps",
              MAX_TRACE_STEPS);
-    const Translation *row = *op->name == '@' ? NULL : find_translation(op->name);
+    const Translation *row = *op->name == '@' ? NULL : find_translation(run, op->name);
     if (!row)
         fail(XJ_UNSUPPORTED, "the operation %s%s is not supported", strchr(op->name, '.') ? "" : "stablehlo.",
              op->name);
@@ -356,14 +401,16 @@ void stablehlo_read(Load *load) {
     for (int i = first; i < count; i++) {
         names[i] = arena_printf(load->scratch, "arg%d", i - first);
         inputs[i] = load_input(load, names[i], main->body.types.at[i], load_take_offer(load, names[i])).id;
-        const char *label = i < main->body.locations.count
-                                ? origin_in_text(load, &module, main->body.locations.at[i]).stack
-                                : NULL;
+        const char *location = i < main->body.locations.count ? main->body.locations.at[i] : NULL;
+        const char *label = origin_in_text(load, &module, location).stack;
         PUSH(b->arena, b->traced.labels, label ? arena_printf(b->arena, "%s", label) : NULL);
     }
     load_check_offers(load, names + first, count - first);
-    Run run = {.load = load, .module = &module, .steps = &(int){0}};
-    (first ? run_for_each_device : run_routine)(run, main, inputs, count, outputs, result_count);
+    Run run = {.load = load, .module = &module, .steps = &(int){0}, .rows = &(Map){0}};
+    if (main->takes_platform)
+        run_for_each_device(run, main, inputs, outputs);
+    else
+        run_routine(run, main, inputs, count, outputs);
     for (int i = 0; i < result_count; i++)
         builder_output(b, phrase_printf("out%d", i).at, array_of(b, outputs[i]));
 }

@@ -17,15 +17,16 @@ typedef struct {
     Arena *arena;
     Object *values;
     int *steps;         /* taken so far, by all runs */
+    Map *rows;          /* the translation of each name that they have met */
     Platform *platform; /* NULL unless the module is an export for several */
     int scope;          /* of its call */
 } Run;
 
-void run_routine(Run run, const Func *routine, const Id *arguments, int count, Id *results, int result_count);
+/* `results` has room for all that it returns. */
+void run_routine(Run run, const Func *routine, const Id *arguments, int count, Id *results);
 
 /* Likewise for the main routine of an export for several platforms. It supplies the first argument. */
-void run_for_each_device(Run run, const Func *main, const Id *arguments, int count, Id *results,
-                         int result_count);
+void run_for_each_device(Run run, const Func *main, const Id *arguments, Id *results);
 void platform_note_call(Platform *platform, const char *target); /* of a custom call */
 
 /* An operation in hand. */
@@ -42,7 +43,7 @@ typedef struct {
 
 /* Returns the first result, and sets any others in `out`. `variant` lets one function serve several rows. */
 typedef struct Translation {
-    const char *name;
+    const char *names; /* as for word_is */
     int least_operands;
     Id (*translate)(Site *s);
     int variant;
@@ -51,8 +52,7 @@ typedef struct Translation {
 
 /* Each ends with an empty row. A custom call's row is named by its target, as "@getrf". */
 extern const Translation stablehlo_elementwise[], stablehlo_shapes[], stablehlo_indexed[],
-    stablehlo_reductions[], stablehlo_sorts[], stablehlo_linalg[], stablehlo_complex[],
-    stablehlo_collectives[];
+    stablehlo_reductions[], stablehlo_sorts[], stablehlo_linalg[];
 
 static inline Type site_result(const Site *s) { return s->op->types.at[0]; }
 static inline int site_rank(const Site *s, int operand) { return shape_of(s->g, s->in[operand])->rank; }
@@ -81,10 +81,6 @@ Id total_order_key(Graph *g, Id x);
 bool calls_threefry(const Site *s, Func *routine);
 Id translate_threefry(Site *s);
 Id translate_random_bits(Site *s);
-
-/* A custom call that the client has bound, or that xjit does not know. */
-const xj_binding *find_binding(const Site *s, const char *target); /* or NULL */
-Id call_host(Site *s, const char *target);
 
 /* Whether the node is `op` of x and y, in either order. */
 bool node_joins(const Node *node, Op op, Id x, Id y);

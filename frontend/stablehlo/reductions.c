@@ -2,6 +2,7 @@
  * that; any other reducer is applied to whole arrays, in a tree. */
 #include "frontend/stablehlo/reader.h"
 #include "ir/interpret.h"
+#include "ir/linalg.h"
 #include "ir/transform.h"
 
 /* ---- Bodies ---- */
@@ -61,17 +62,6 @@ static bool finds_extreme(Graph *body, Combine combine) {
 
 /* ---- Reductions ---- */
 
-/* Sets `x` to body(init, x). */
-static void join_initial(Site *s, const Graph *body, const Id *init, Id *x) {
-    int n = body->outputs.count;
-    Id *pair = NEW(s->arena, Id, 2 * n);
-    for (int i = 0; i < n; i++) {
-        pair[i] = ir_broadcast_to(s->g, init[i], *shape_of(s->g, x[i]));
-        pair[n + i] = x[i];
-    }
-    apply_to_elements(s->g, body, pair, x);
-}
-
 /* Halves the last axis of each `x` by joining neighbours, which keeps their order. */
 static void join_neighbours(Site *s, const Graph *body, Id *x) {
     Graph *g = s->g;
@@ -80,23 +70,28 @@ static void join_neighbours(Site *s, const Graph *body, Id *x) {
     Id *halves = NEW(s->arena, Id, 3 * n), *joined = halves + n + n;
     for (int i = 0; i < 2 * n; i++) halves[i] = ir_slice_every(g, x[i % n], last, i / n, length / 2, 2);
     apply_to_elements(g, body, halves, joined);
-    for (int i = 0; i < n; i++)
-        x[i] = length % 2 ? ir_concatenate(g, (Id[]){joined[i], ir_slice_axis(g, x[i], last, length - 1, 1)},
-                                           2, last)
-                          : joined[i];
+    for (int i = 0; i < n; i++) {
+        Id pieces[] = {joined[i], length % 2 ? ir_slice_axis(g, x[i], last, length - 1, 1) : 0};
+        x[i] = ir_concatenate(g, pieces, pieces[1] ? 2 : 1, last);
+    }
 }
 
+/* The initial values are joined last, on the left. */
 static void reduce_in_tree(Site *s, const Graph *body, const Id *init, Shape axes, Id *x) {
     Graph *g = s->g;
-    int n = body->outputs.count, rank = shape_of(g, x[0])->rank;
-    for (int i = 0; i < n; i++) x[i] = ir_transpose(g, x[i], shape_join(axes_other_than(&axes, rank), axes));
-    Shape kept = shape_range(shape_of(g, x[0]), 0, rank - axes.rank);
-    Shape reduced = shape_range(shape_of(g, x[0]), kept.rank, rank);
-    int64_t length = shape_size(&reduced);
-    for (int i = 0; i < n; i++) x[i] = ir_reshape(g, x[i], shape_join(kept, XJ_SHAPE(length)));
+    int n = body->outputs.count;
+    const Shape *shape = shape_of(g, x[0]);
+    Shape order = shape_join(axes_other_than(&axes, shape->rank), axes), kept = without_axes(shape, axes);
+    int64_t length = shape_size_along(shape, &axes);
+    for (int i = 0; i < n; i++)
+        x[i] = ir_reshape(g, ir_transpose(g, x[i], order), shape_join(kept, XJ_SHAPE(length)));
     while (shape_of(g, x[0])->dims[kept.rank] > 1) join_neighbours(s, body, x);
-    for (int i = 0; i < n; i++) x[i] = length ? ir_reshape(g, x[i], kept) : ir_broadcast_to(g, init[i], kept);
-    if (length) join_initial(s, body, init, x);
+    Id *pair = NEW(s->arena, Id, 2 * n);
+    for (int i = 0; i < n; i++) {
+        if (length) pair[n + i] = ir_reshape(g, x[i], kept);
+        x[i] = pair[i] = ir_broadcast_to(g, init[i], kept);
+    }
+    if (length) apply_to_elements(g, body, pair, x);
 }
 
 /* Replaces each `x` by its reduction. */
@@ -132,31 +127,20 @@ static Id reduce(Site *s) {
     Graph *g = s->g, *body = start_reduction(s);
     Shape axes = site_axes(s, "dimensions", site_rank(s, 0));
     const Node *positions = node_at(g, s->in[1]);
-    Bits first;
-    if (s->out_count == 2 && axes.rank == 1 && shape_size(positions->shape) && positions->op == OP_IOTA &&
-        positions->attrs->axis == axes.dims[0] && ir_is_splat(g, s->in[3], &first) && !first)
-        for (Combine combine = 0; combine < COMBINE_COUNT; combine++) {
-            if (!is_arg_reduce(combine) || !is_identity(g, s->in[2], combine) ||
-                !finds_extreme(body, combine))
-                continue;
-            s->out[1] = ir_convert(g, ir_reduce(g, s->in[0], combine, axes), positions->dtype);
-            return ir_reduce(g, s->in[0], combine == COMBINE_ARGMIN ? COMBINE_MIN : COMBINE_MAX, axes);
-        }
+    bool has_positions = s->out_count == 2 && axes.rank == 1 && shape_size(positions->shape) &&
+                         positions->op == OP_IOTA && positions->attrs->axis == axes.dims[0] &&
+                         is_identity(g, s->in[3], COMBINE_SUM);
+    for (int least = 0; has_positions && least < 2; least++) {
+        Combine combine = least ? COMBINE_ARGMIN : COMBINE_ARGMAX;
+        if (!is_identity(g, s->in[2], combine) || !finds_extreme(body, combine)) continue;
+        s->out[1] = ir_convert(g, ir_reduce(g, s->in[0], combine, axes), positions->dtype);
+        return ir_reduce(g, s->in[0], least ? COMBINE_MIN : COMBINE_MAX, axes);
+    }
     reduce_by(s, body, s->in + s->out_count, axes, s->out);
     return s->out[0];
 }
 
 /* ---- Windows ---- */
-
-static Window read_window(const Site *s) {
-    int rank = site_rank(s, 0);
-    Window window = {.sizes = attribute_each(s->op, "window_dimensions", rank, 1),
-                     .strides = attribute_each(s->op, "window_strides", rank, 1),
-                     .base_dilations = attribute_each(s->op, "base_dilations", rank, 1),
-                     .dilations = attribute_each(s->op, "window_dilations", rank, 1)};
-    attribute_padding(s->op, rank, &window);
-    return window;
-}
 
 /* JAX writes cumsum and its like as a window as long as one axis, padded at one end. Returns it, or -1. */
 static int cumulative_axis(const Window *w, const Shape *shape) {
@@ -244,8 +228,8 @@ static Id windows_of(Graph *g, const Graph *body, Id x, Id init, Window w) {
 
 static Id reduce_window(Site *s) {
     Graph *g = s->g, *body = start_reduction(s);
-    Window window = read_window(s);
     int n = s->out_count, rank = site_rank(s, 0);
+    Window window = attribute_window(s->op, rank);
     int axis = n == 1 ? cumulative_axis(&window, shape_of(g, s->in[0])) : -1;
     if (axis >= 0) return cumulative_window(s, body, axis, window.high.dims[axis]);
     for (int i = 0; i < n; i++) s->out[i] = windows_of(g, body, s->in[i], s->in[n + i], window);
@@ -297,9 +281,9 @@ static void reduce_in_chain(Graph *g, const Graph *body, int first, Id x[2]) {
             Id flat = ir_reshape(g, x[i], shape_join(kept, XJ_SHAPE(shape_size(&taps))));
             in[tap ? 2 + i : i] = ir_reshape(g, ir_slice_axis(g, flat, first, tap, 1), kept);
         }
-        if (tap) apply_to_elements(g, body, (Id[]){in[0], in[1], in[2], in[3]}, in);
+        if (tap) apply_to_elements(g, body, in, in);
     }
-    x[0] = in[0], x[1] = in[1];
+    for (int i = 0; i < 2; i++) x[i] = in[i];
 }
 
 /* A pool's gradient. Each window notes the position that it selects, and each position then gathers from the
@@ -308,8 +292,8 @@ static Id select_and_scatter(Site *s) {
     enum { MAX_CHAIN = 25 };
     Graph *g = s->g;
     Type type = type_of(g, s->in[0]);
-    Window window = read_window(s);
     int rank = type.shape.rank;
+    Window window = attribute_window(s->op, rank);
     Combine combine = body_combine(site_scalar_body(s, 1, 2, 1), 0);
     if (!combine || combine == COMBINE_SET)
         fail(XJ_UNSUPPORTED, "select_and_scatter must add, multiply, or take a minimum or maximum");
@@ -330,10 +314,9 @@ static Id select_and_scatter(Site *s) {
 
     Id selected = covering_windows(g, ir_op(g, OP_BARRIER, x[1]), init[1], &window, &type.shape);
     Id nothing = ir_scalar(g, type.dtype, combine_identity(combine, type.dtype));
-    const Shape *all = shape_of(g, selected);
-    Id updates = ir_op(
-        g, OP_SELECT, ir_op(g, OP_EQ, selected, ir_broadcast(g, positions, *all, axes_between(0, rank))),
-        covering_windows(g, s->in[1], nothing, &window, &type.shape), ir_broadcast_to(g, nothing, *all));
+    Id here = ir_op(g, OP_EQ, selected, spread_over(g, positions, selected));
+    Id offered = covering_windows(g, s->in[1], nothing, &window, &type.shape);
+    Id updates = ir_op(g, OP_SELECT, here, offered, spread_over(g, nothing, selected));
     return ir_op(g, combine_op(combine), result, ir_reduce(g, updates, combine, taps));
 }
 

@@ -73,9 +73,7 @@ static Id pad(Site *s) {
 }
 
 const Translation stablehlo_shapes[] = {
-    {"constant", 0, plain, CONSTANT},
-    {"chlo.constant", 0, plain, CONSTANT},
-    {"arith.constant", 0, plain, CONSTANT},
+    {"constant|chlo.constant|arith.constant", 0, plain, CONSTANT},
     {"iota", 0, plain, IOTA},
     {"reshape", 1, plain, RESHAPE},
     {"transpose", 1, plain, TRANSPOSE},

@@ -136,11 +136,15 @@ static Id unflipped(Graph *g, Id x, int axis) {
     return operand && ir_flip(g, operand, XJ_SHAPE(axis)) == x ? operand : 0;
 }
 
-/* Sorts the first `out_count` operands along `axis`, keeping as many as the result's type has. JAX's argsort
- * sorts an iota beside the keys; to descend, it reverses both before and after. */
-static Id sort_along(Site *s, int axis) {
+/* Sorts the first `out_count` operands, keeping as many as the result's type has: the exact top k is a fair
+ * answer to an approximate one. JAX's argsort sorts an iota beside the keys; to descend, it reverses both
+ * before and after. */
+static Id sort(Site *s) {
     Graph *g = s->g;
+    bool approximate_top = s->row->variant;
     int n = s->out_count, last = site_rank(s, 0) - 1;
+    site_expect(s, approximate_top ? 2 * n : n, n);
+    int axis = axis_in(attribute_int(s->op, "dimension|reduction_dim", -1), last + 1);
     Graph *comparator = site_scalar_body(s, 0, 2 * n, 1);
     if (site_result(s).shape.rank != last + 1) FAIL("a sort keeps its operands' rank");
     int64_t kept = site_result(s).shape.dims[axis];
@@ -168,13 +172,6 @@ static Id sort_along(Site *s, int axis) {
     return s->out[0];
 }
 
-/* The exact top k is a fair answer to an approximate one. */
-static Id sort(Site *s) {
-    bool approximate_top = s->row->variant;
-    site_expect(s, s->out_count * (approximate_top ? 2 : 1), s->out_count);
-    return sort_along(s, axis_in(attribute_int(s->op, "dimension|reduction_dim", -1), site_rank(s, 0)));
-}
-
 static Id top_k(Site *s) {
     site_expect(s, 1, 2);
     Shape result = site_result(s).shape;
@@ -188,7 +185,6 @@ static Id top_k(Site *s) {
 const Translation stablehlo_sorts[] = {
     {"sort", 1, sort, false},
     {"@ApproxTopK", 2, sort, true},
-    {"chlo.top_k", 1, top_k, 0},
-    {"@mhlo.topk", 1, top_k, 0},
+    {"chlo.top_k|@mhlo.topk", 1, top_k, 0},
     {0},
 };

@@ -115,7 +115,7 @@ bool calls_threefry(const Site *s, Func *routine) {
     Id inputs[WORDS], results[2];
     builder_open(s->b);
     for (int i = 0; i < WORDS; i++) inputs[i] = graph_input(s->b->ir, NULL, type_of(s->g, s->in[i]));
-    run_routine(*s->run, routine, inputs, WORDS, results, 2);
+    run_routine(*s->run, routine, inputs, WORDS, results);
     for (int i = 0; i < 2; i++) graph_output(s->b->ir, NULL, results[i]);
     Arena *scratch = arena_new(s->arena);
     if (computes_threefry(scratch, builder_close(s->b).graph)) routine->identity = THREEFRY;
