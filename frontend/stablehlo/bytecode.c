@@ -174,8 +174,7 @@ static Cursor open_export(Load *load, Cursor whole) {
     return follow(root_field(whole, MODULE), 1);
 }
 
-/* An export has no mark. It begins with the offset of its table, which comes just after that of its fields.
- */
+/* An export has no mark. It begins with the offset of its table, just after that of its fields. */
 bool is_bytecode(const char *start, size_t length) {
     uint32_t table;
     uint16_t back;

@@ -2,7 +2,7 @@
  * in the generic form, an operation to a line, which is then read as any other. */
 #pragma once
 
-#include "frontend/load.h"
+#include "frontend/stablehlo/module.h"
 
 /* Bytes yet to be read. Every `take` fails if they run out. */
 typedef struct {
@@ -59,9 +59,6 @@ typedef struct {
 } Printer;
 
 void put(Printer *p, const char *text);
-
-/* Counts a level of nesting. Undo it with p->depth--. */
-void printer_descend(Printer *p);
 
 void print_type(Printer *p, Encoded type);
 void print_attribute(Printer *p, Encoded attribute);

@@ -1,6 +1,5 @@
 /* Prints VHLO's types and attributes as StableHLO's. */
 #include "frontend/stablehlo/bytecode.h"
-#include "frontend/stablehlo/module.h"
 
 #include <string.h>
 
@@ -10,11 +9,6 @@ void put(Printer *p, const char *text) {
         fail(XJ_LIMIT_EXCEEDED,
              "as text, this bytecode passes the limit of %s: pass large arrays as arguments",
              bytes_text((int64_t)p->limit).at);
-}
-
-void printer_descend(Printer *p) {
-    if (p->depth++ == MAX_NESTING)
-        fail(XJ_LIMIT_EXCEEDED, "nesting is deeper than the limit of %d", MAX_NESTING);
 }
 
 /* ---- Types ---- */
@@ -50,7 +44,7 @@ static bool is_simple(Encoded type) {
 void print_type(Printer *p, Encoded type) {
     Cursor *c = &type.fields;
     if (is_simple(type)) return put(p, simple_types[type.code].name);
-    printer_descend(p);
+    nest(&p->depth);
     if (is(type, BOUNDED_TENSOR)) take_varint(c);
     int count = 1;
     if (is(type, TENSOR) || is(type, BOUNDED_TENSOR)) {
@@ -145,8 +139,10 @@ static void print_hex(Printer *p, Cursor data) {
     static const char hex[] = "0123456789ABCDEF";
     for (put(p, "\"0x"); bytes_left(data);) {
         char digits[1025], *next = digits;
-        for (; bytes_left(data) && next < digits + sizeof digits - 1; data.at++)
-            *next++ = hex[*data.at >> 4], *next++ = hex[*data.at & 15];
+        for (; bytes_left(data) && next < digits + sizeof digits - 1; data.at++) {
+            *next++ = hex[*data.at >> 4];
+            *next++ = hex[*data.at & 15];
+        }
         *next = '\0';
         put(p, digits);
     }
@@ -167,14 +163,12 @@ static void print_dense(Printer *p, Encoded a) {
 }
 
 static void print_members(Printer *p, Cursor c, bool named) {
-    printer_descend(p);
+    nest(&p->depth);
     put(p, named ? "{" : "[");
     for (int count = take_count(&c); count--; put(p, count ? ", " : "")) {
-        const char *key = named ? bytecode_string(p->b, take_attribute(p->b, &c), true) : NULL;
-        if (key)
-            text_printf(
-                &p->text,
-                *key && !key[strspn(key, "abcdefghijklmnopqrstuvwxyz_.")] ? "%s = " : "\"%s\" = ", key);
+        const char *key = named ? bytecode_string(p->b, take_attribute(p->b, &c), true) : "";
+        bool is_bare = *key && !key[strspn(key, "abcdefghijklmnopqrstuvwxyz_.")];
+        if (named) text_printf(&p->text, is_bare ? "%s = " : "\"%s\" = ", key);
         print_attribute(p, take_attribute(p->b, &c));
     }
     put(p, named ? "}" : "]");
@@ -272,8 +266,7 @@ static const char *const property_names[][2] = {
 
 static const char *names_of(const Printer *p, const char *operation) {
     for (int i = 0; i < COUNT_OF(property_names); i++)
-        if (word_is((Word){operation, (int)strlen(operation)}, property_names[i][0]))
-            return property_names[i][1];
+        if (name_is(operation, property_names[i][0])) return property_names[i][1];
     fail(XJ_UNSUPPORTED, "the operation %s, of %.40s, is not supported", operation, p->b->producer);
 }
 

@@ -1,6 +1,5 @@
 /* Prints the operations of bytecode, and their regions. */
 #include "frontend/stablehlo/bytecode.h"
-#include "frontend/stablehlo/module.h"
 
 #include <string.h>
 
@@ -82,7 +81,7 @@ static void print_regions(Listing *l, Cursor *c, const Scope *outer) {
         Arena *arena = arena_new(p->b->arena);
         scope.values = NEW(arena, struct Value, scope.count);
         put(p, "{");
-        printer_descend(p);
+        nest(&p->depth);
         if (blocks) print_block(l, c, &scope);
         p->depth--;
         start_line(l, (Provenance){0});
@@ -145,8 +144,10 @@ static void print_operation(Listing *l, Cursor *c, Scope *scope) {
     if (!strcmp(name, "vhlo.func_v1") && l->load->options.donate)
         report_donations(b, properties, &l->load->options);
     if (has & HAS_REGIONS) print_regions(l, c, scope);
-    if (has & HAS_ATTRIBUTES && !strncmp(name, "vhlo.custom_call", 16))
-        put(p, " "), print_attribute(p, attributes);
+    if (has & HAS_ATTRIBUTES && !strncmp(name, "vhlo.custom_call", 16)) {
+        put(p, " ");
+        print_attribute(p, attributes);
+    }
     put(p, " : (");
     print_values(p, operands, false, true);
     put(p, ") -> (");
@@ -168,8 +169,7 @@ static void print_block(Listing *l, Cursor *c, Scope *scope) {
             const char *label =
                 has_location ? origin_in_bytecode(l->load, b, take_attribute(b, c)).stack : NULL;
             if (label)
-                put(&l->p,
-                    phrase_printf(" loc(\"%.*s\")", (int)MIN(strcspn(label, "\"\\\r\n"), 200), label).at);
+                text_printf(&l->p.text, " loc(\"%.*s\")", (int)MIN(strcspn(label, "\"\\\r\n"), 200), label);
         }
         if (take_fixed(c, 1)) skip_use_orders(c, total);
         put(&l->p, "):");

@@ -1,6 +1,5 @@
 /* Finds, in a module's locations, the names and lines of the program that was traced to make it. */
 #include "frontend/stablehlo/bytecode.h"
-#include "frontend/stablehlo/module.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -32,7 +31,9 @@ static void note_frame(Walk *w, const char *file, uint64_t line, uint64_t column
     }
     o->frames[o->frame_count++] = arena_printf(load->scratch, o->file ? "%s:%d" : "%s:%d:%d", basename(file),
                                                (int)line, (int)column + 1);
-    if (!o->file) o->file = file, o->at = (Location){(int)line, (int)column + 1};
+    if (o->file) return;
+    o->file = file;
+    o->at = (Location){(int)line, (int)column + 1};
 }
 
 static void walk_bytecode(Walk *w, const Bytecode *b, Encoded e) {
@@ -61,10 +62,8 @@ static void walk_text(Walk *w, const Module *module, const char *at) {
     for (int depth = 0; at && *at && ++w->parts < MAX_PARTS;) {
         size_t length = strcspn(at + 1, *at == '"' ? "\"\n" : "\"#()\n, ]");
         const char *next = at + 1 + length;
-        if (*at == '#')
-            walk_text(
-                w, module,
-                (const char *)map_get(&module->aliases, at + 1, length)); // NOLINT(performance-no-int-to-ptr)
+        // NOLINTNEXTLINE(performance-no-int-to-ptr)
+        if (*at == '#') walk_text(w, module, (const char *)map_get(&module->aliases, at + 1, length));
         if (*at == '"' && *next++ != '"') return;
         if (*at == '"') {
             const char *string = arena_printf(w->load->scratch, "%.*s", (int)MIN(length, MAX_NAME), at + 1);

@@ -25,8 +25,7 @@ typedef struct {
     int line, last_line; /* of `next`, and of what came before it */
     int nesting, size;
     Module module;
-    Map names; /* the latest of each name: one more than its place in `named`, and above that, how many
-                  results */
+    Map names; /* of each name's latest: how many results << 32 | one more than its place in `named` */
     LeavesList named;
     int value_count;
     bool in_function;
@@ -51,7 +50,10 @@ static void advance(Parser *p, size_t count) {
         if (p->next[0] == '/' && p->next[1] == '/') p->next += strcspn(p->next, "\r\n");
         if (!isspace((unsigned char)*p->next)) return;
         char blank = *p->next++;
-        if (blank == '\n' || (blank == '\r' && *p->next != '\n')) p->line++, p->line_start = p->next;
+        if (blank == '\n' || (blank == '\r' && *p->next != '\n')) {
+            p->line++;
+            p->line_start = p->next;
+        }
     }
 }
 
@@ -87,9 +89,7 @@ static size_t token_length(Parser *p) {
 }
 
 static int bracket_step(char c) {
-    return c == '(' || c == '[' || c == '{' || c == '<'   ? 1
-           : c == ')' || c == ']' || c == '}' || c == '>' ? -1
-                                                          : 0;
+    return (c == '(' || c == '[' || c == '{' || c == '<') - (c == ')' || c == ']' || c == '}' || c == '>');
 }
 
 /* Passes a token; and if that opens a bracket, all that it holds. */
@@ -101,7 +101,7 @@ static void skip(Parser *p) {
     } while (depth > 0);
 }
 
-/* Returns its text, or NULL if there is none. */
+/* location: [loc(...)]. Returns its text, or NULL if there is none. */
 static const char *location(Parser *p) {
     const char *text = accept(p, "loc") ? p->next : NULL;
     if (text) skip(p);
@@ -129,21 +129,17 @@ static int64_t integer(Parser *p) {
 /* ---- Types and values ---- */
 
 static _Noreturn void refuse_type(Parser *p) {
-    static const char *const reasons[][2] = {
-        {"!quant", "quantised types are"},
-        {"?", "dynamic shapes are"},
-        {"*", "dynamic shapes are"},
-    };
     p->load->at = here(p);
-    for (int i = 0; i < COUNT_OF(reasons); i++)
-        if (!strncmp(p->next, reasons[i][0], strlen(reasons[i][0])))
-            fail(XJ_UNSUPPORTED, "%s not supported", reasons[i][1]);
+    if (!strncmp(p->next, "!quant", strlen("!quant")))
+        fail(XJ_UNSUPPORTED, "quantised types are not supported");
+    if (sees(p, "?") || sees(p, "*")) fail(XJ_UNSUPPORTED, "dynamic shapes are not supported");
     size_t length = sees(p, "!") ? 1 + word_length(p->next + 1) : word_length(p->next);
     if (!length) expected(p, "a type");
     fail(XJ_UNSUPPORTED, "the type %.*s is not supported: values must be tensors of xjit's element types",
          (int)MIN(length, 40), p->next);
 }
 
+/* tensor_type: tensor<(extent x)* element> */
 static Type tensor_type(Parser *p) {
     if (!accept(p, "tensor<")) refuse_type(p);
     p->load->at = here(p);
@@ -162,16 +158,12 @@ static Type tensor_type(Parser *p) {
     return type;
 }
 
-static void nest(Parser *p) {
-    if (p->nesting++ == MAX_NESTING)
-        fail(XJ_LIMIT_EXCEEDED, "nesting is deeper than the limit of %d", MAX_NESTING);
-}
-
-/* Adds a type's leaves to `types`, and those of a tuple's elements to `elements`. */
+/* any_type: tensor_type | !stablehlo.token | tuple<any_type, ...>
+ * Adds a type's leaves to `types`, and those of a tuple's elements to `elements`. */
 static Leaves any_type(Parser *p, Types *types, LeavesList *elements) {
     int first = types->count;
     if (accept(p, "tuple<")) {
-        for (nest(p); !accept(p, ">"); accept(p, ",")) {
+        for (nest(&p->nesting); !accept(p, ">"); accept(p, ",")) {
             Leaves element = any_type(p, types, NULL);
             if (elements) PUSH(p->arena, *elements, element);
         }
@@ -202,6 +194,7 @@ static void define_parameter(Parser *p, Word word, Leaves type, Region *block) {
     define(p, word, &type, 1);
 }
 
+/* use: %name[#result] */
 static void use(Parser *p, Operation *op) {
     p->load->at = here(p);
     Word word = value_name(p);
@@ -247,15 +240,15 @@ static void pick_element(Operation *op, LeavesList elements) {
     op->operands.count = elements.at[index].count;
 }
 
-/* Every form of a signature ends with the types of the results. Returns their leaves. */
+/* signature: any_type | (any_type, ...), one or more, between commas or arrows
+ * Every form of a signature ends with the types of the results. Returns their leaves. */
 static const Leaves *signature(Parser *p, Operation *op, int results) {
     LeavesList all = {0}, elements = {0};
     do {
         bool listed = accept(p, "(");
-        for (bool more = !listed || !accept(p, ")"); more;
-             more = listed && (accept(p, ","), !accept(p, ")"))) {
-            Leaves type = any_type(p, &op->types, all.count ? NULL : &elements);
-            PUSH(p->arena, all, type);
+        for (; !listed || !accept(p, ")"); accept(p, ",")) {
+            PUSH(p->arena, all, any_type(p, &op->types, all.count ? NULL : &elements));
+            if (!listed) break;
         }
     } while (accept(p, ",") || accept(p, "->"));
     if (all.count < results) expected(p, "a type for each result");
@@ -365,12 +358,12 @@ static void unzip(Parser *p, void *items, int count, size_t size) {
 /* Drops the dialects stablehlo and func. Others have syntax of their own, so they are refused before that is
  * misread; but for a declaration beside the functions, which nothing can use. */
 static const char *operation_name(const Parser *p, const char *name) {
-    Word dialect = {name, (int)strcspn(name, ".")}, whole = {name, (int)strlen(name)};
+    Word dialect = {name, (int)strcspn(name, ".")};
     if (!name[dialect.length]) return name;
     if (word_is(dialect, "stablehlo|func")) return name + dialect.length + 1;
     bool computes = p->in_function || strstr(name, ".func");
     if (computes && !word_is(dialect, "chlo") &&
-        !word_is(whole, "arith.constant|sdy.sharding_constraint|sdy.sharding_group"))
+        !name_is(name, "arith.constant|sdy.sharding_constraint|sdy.sharding_group"))
         fail(XJ_UNSUPPORTED, "the dialect %.*s, of %.80s, is not supported: lower the module to StableHLO",
              MIN(dialect.length, 40), name, name);
     return name;
@@ -398,6 +391,7 @@ static Region applied_body(Parser *p, const Operation *reduce) {
     return body;
 }
 
+/* short_reducer: [reducer parameters+ region] */
 static void short_reducer(Parser *p, Operation *op) {
     unzip(p, op->operands.at, op->operands.count, sizeof(int));
     if (!accept(p, "reducer")) {
@@ -411,6 +405,7 @@ static void short_reducer(Parser *p, Operation *op) {
     PUSH(p->arena, op->regions, region(p, body));
 }
 
+/* short_loop: [attributes {...}] cond region do region */
 static void short_loop(Parser *p, Operation *op, Names names, const Leaves *types) {
     Region loop = {0};
     for (int i = 0; i < names.count; i++) define_parameter(p, names.at[i], types[i], &loop);
@@ -432,6 +427,7 @@ static void skip_to_body(Parser *p, Operation *op) {
     }
 }
 
+/* function: head : signature | ... @name parameters ... region */
 static void function(Parser *p, Operation *op, bool generic) {
     Func routine = {.at = op->at};
     if (p->in_function) fail(XJ_INVALID_PROGRAM, "a function cannot be inside another: is a '}' missing?");
@@ -458,7 +454,7 @@ static void function(Parser *p, Operation *op, bool generic) {
     *map_slot(p->arena, &p->module.places, routine.name, strlen(routine.name)) = p->module.routines.count;
 }
 
-/* Returns the leaves of its results. */
+/* computation: head [: signature] [short_loop | short_reducer]. Returns the leaves of its results. */
 static const Leaves *computation(Parser *p, Operation *op, bool generic, int results) {
     Names loop = {0};
     bool is_short_loop = !generic && !strcmp(op->name, "while");
@@ -477,6 +473,7 @@ static void count_against_limit(Parser *p, int64_t count) {
     p->size += (int)count;
 }
 
+/* operation: [%name[:count], ... =] name (function | ... region | computation) location */
 static Operation *operation(Parser *p) {
     typedef struct {
         Word name;
@@ -518,8 +515,9 @@ static Operation *operation(Parser *p) {
     return op;
 }
 
+/* region: { [^name [parameters] :] operation* } */
 static Region region(Parser *p, Region block) {
-    nest(p);
+    nest(&p->nesting);
     expect(p, "{");
     if (accept(p, "^")) {
         name(p);
