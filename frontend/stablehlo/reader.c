@@ -267,9 +267,10 @@ static Id collective(Site *s) {
     if (s->run->module->has_several_devices || strcspn(members, "123456789") < length)
         fail(XJ_UNSUPPORTED, "%s over several devices is not supported: lower the program for one",
              s->op->name);
-    site_expect(s, s->row->variant == POSITION ? 0 : s->out_count, MAX(s->out_count, 1));
-    if (s->row->variant == POSITION || (s->row->variant == PERMUTE && !memchr(members, '0', length)))
-        return blank(s);
+    if (!s->out_count) FAIL("%s needs a result", s->op->name);
+    if (s->row->variant == POSITION) return blank(s);
+    site_expect(s, s->out_count, s->out_count);
+    if (s->row->variant == PERMUTE && !memchr(members, '0', length)) return blank(s); /* nothing is sent */
     for (int i = 0; i < s->out_count; i++) s->out[i] = ir_convert(s->g, s->in[i], s->op->types.at[i].dtype);
     return s->out[0];
 }
