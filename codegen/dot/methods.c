@@ -2,7 +2,6 @@
 #include "codegen/dot/methods.h"
 
 #include "codegen/dot/cpu/cpu.h"
-#include "codegen/dot/gpu/fma.h"
 #include "codegen/dot/gpu/tensor.h"
 
 enum {

@@ -47,9 +47,8 @@ Val attention_weights(const Attention *a, Scope *keys) {
 }
 
 Val attention_times_factor(const Attention *a, Scope *keys, Val x) {
-    if (value_at(a->kernel, a->factor)->kind == VALUE_CONSTANT &&
-        bits_as_real(x.type, value_at(a->kernel, a->factor)->number) == 1)
-        return x;
+    const Value *factor = value_at(a->kernel, a->factor);
+    if (factor->kind == VALUE_CONSTANT && bits_as_real(x.type, factor->number) == 1) return x;
     return v_mul(x, scope_value(keys, a->factor));
 }
 

@@ -1,5 +1,4 @@
-/* Finds the keys that a mask of positions hides from a tile of rows, by interval arithmetic on the weights.
- */
+/* Finds the keys that a mask of positions hides from some rows, by interval arithmetic on the weights. */
 #include "codegen/dot/common/attention.h"
 
 #include <math.h>
@@ -36,11 +35,9 @@ static Range choice(Range test, Range yes, Range no) {
 static Range range_of_op(const Value *v, Range x, Range y, Range z) {
     bool apart = x.high < y.low || y.high < x.low, equal = x.low == x.high && is_exactly(y, x.low);
     switch (v->op) {
-    case OP_CONVERT: {
+    case OP_CONVERT:
         if (v->dtype == XJ_BOOL) return truth(x.low > 0 || x.high < 0, is_exactly(x, 0));
-        if (!is_float(v->dtype)) return x.low == trunc(x.low) && x.high == trunc(x.high) ? x : ANYTHING;
-        return x;
-    }
+        return is_float(v->dtype) || (x.low == trunc(x.low) && x.high == trunc(x.high)) ? x : ANYTHING;
     case OP_ROUND_TF32: return is_exactly(x, 0) ? x : ANYTHING;
     case OP_NEG: return product(x, exactly(-1));
     case OP_ABS: return (Range){fmax(0, fmax(x.low, -x.high)), fmax(-x.low, x.high)};

@@ -23,16 +23,12 @@ Val wide_enough(Val index, const Dot *dot, int64_t count) {
     return huge ? v_convert(index, XJ_I64) : index;
 }
 
-static int64_t part_size(const Tiling *t) {
-    return tile_count(t->dot, t->rows, t->columns) * t->rows * t->columns;
-}
-
 Tiling tiling_new(Planner *p, const Dot *dot, int64_t rows, int64_t columns, int64_t step, int64_t parts) {
     Tiling t = {.dot = dot, .rows = rows, .columns = columns};
     t.depth = round_up(MIN(ceil_div(dot->k, MAX(parts, 1)), MAX_PART), step);
     t.parts = ceil_div(dot->k, t.depth);
     if (t.parts == 1) return t;
-    t.partials = plan_temporary(p, t.parts * part_size(&t) * dtype_bytes(dot->accumulator));
+    t.partials = plan_temporary(p, tiling_tasks(&t) * rows * columns * dtype_bytes(dot->accumulator));
     if (planner_target(p)->gpu && t.parts * MIN(rows, dot->m) * MIN(columns, dot->n) <= MAX_ADDED_IN_BLOCK)
         t.counters = plan_counters(p, tile_count(dot, rows, columns));
     return t;
@@ -80,6 +76,7 @@ void tiling_write(Builder *b, const Tiling *t, const Task *task, Val row, Val co
                        aligned_lanes(sums.type, sums.lanes), NO_VAL);
 }
 
+/* The lanes are aligned_lanes. */
 static void add_parts_at(Builder *b, const Tiling *t, Place at, int lanes) {
     const Dot *dot = t->dot;
     at.inside = dot->n % lanes == 0;
@@ -89,8 +86,7 @@ static void add_parts_at(Builder *b, const Tiling *t, Place at, int lanes) {
         Val sum = NO_VAL;
         for (int i = 0; i < at_once; i++) {
             Val part = v_add(first, i);
-            Val x = v_load_masked(partial_at(b, t, v_min(part, t->parts - 1), at, ACCESS_READ), lanes,
-                                  aligned_lanes(dot->accumulator, lanes), NO_VAL);
+            Val x = v_load(partial_at(b, t, v_min(part, t->parts - 1), at, ACCESS_READ), lanes);
             sum = i ? v_select(v_lt(part, t->parts), v_add(sum, x), sum) : x;
         }
         var_set(total, v_add(var_get(total), sum));

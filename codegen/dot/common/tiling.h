@@ -17,7 +17,7 @@ typedef struct {
     Val batch, row, column, part, k_begin, k_end;
 } Task;
 
-static inline int64_t outer_extent(const Dot *dot, Side side) { return side == LHS ? dot->m : dot->n; }
+static inline Val corner_of(const Task *task, Side side) { return side == LHS ? task->row : task->column; }
 
 /* The least power of two that covers `extent`, within [least, most]. */
 int fitting_size(int64_t extent, int least, int most);

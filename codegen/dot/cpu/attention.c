@@ -25,8 +25,6 @@ typedef struct {
     Val greatest, total; /* for each row */
 } Stream;
 
-static Val row_at(Rows rows, Val row) { return v_at(rows.at, v_mul(row, rows.stride)); }
-
 static Val rounded(const Dot *values, Val x) {
     if (values->precision == XJ_PRECISION_TF32 && values->operand == XJ_F32)
         return emit_elementwise(OP_ROUND_TF32, &x, x.type, XJ_MATH_STRICT);
@@ -45,19 +43,18 @@ static void weigh_row(const Stream *s, Val i, Val row, Val first_key, Val keys) 
     Val weights = row_at(s->sums[0], i), before = v_load(v_at(s->greatest, row), 1), sums[MAX_SCORES];
     Var most = var_new(v_splat(before, lanes)), total = var_new(v_splat(v_real(b, type, 0), lanes));
     FOR_RANGE(b, key, 0, keys, lanes) {
-        for (int j = 0; j < a->count; j++)
-            sums[j] = v_load_masked(v_at(row_at(s->sums[j], i), key), lanes, 1, NO_VAL);
+        for (int j = 0; j < a->count; j++) sums[j] = v_load(v_at(row_at(s->sums[j], i), key), lanes);
         Val x = attention_weights(a, attention_keys(a, line, v_add(first_key, key), sums, inside));
-        v_store_masked(v_at(weights, key), a->totals ? x : rounded(&a->values, x), 1, NO_VAL);
+        v_store(v_at(weights, key), a->totals ? x : rounded(&a->values, x));
         var_set(most, v_max(x, var_get(most)));
     }
     if (!a->totals) return;
     Val greatest = fold_vector(OP_MAX, var_get(most)), scale = attention_power(before, greatest);
     FOR_RANGE(b, key, 0, keys, lanes) {
-        sums[0] = sums[1] = attention_power(v_load_masked(v_at(weights, key), lanes, 1, NO_VAL), greatest);
+        sums[0] = sums[1] = attention_power(v_load(v_at(weights, key), lanes), greatest);
         Val x =
             attention_times_factor(a, attention_keys(a, line, v_add(first_key, key), sums, inside), sums[0]);
-        v_store_masked(v_at(weights, key), rounded(&a->values, x), 1, NO_VAL);
+        v_store(v_at(weights, key), rounded(&a->values, x));
         var_set(total, v_add(var_get(total), sums[0]));
     }
     v_store(v_at(s->greatest, row), greatest);
@@ -66,8 +63,7 @@ static void weigh_row(const Stream *s, Val i, Val row, Val first_key, Val keys) 
     Val damping = attention_damping(now);
     v_store(v_at(s->total, row), now);
     FOR_RANGE(b, key, 0, keys, lanes)
-        v_store_masked(v_at(weights, key),
-                       v_mul(v_load_masked(v_at(weights, key), lanes, 1, NO_VAL), damping), 1, NO_VAL);
+        v_store(v_at(weights, key), v_mul(v_load(v_at(weights, key), lanes), damping));
     IF(b, v_ne(earlier, 0.0)) {
         scale = v_mul(scale, v_div(damping, attention_damping(earlier)));
         FOR_RANGE(b, column, 0, s->output.stride, s->second.lanes) {
@@ -109,11 +105,11 @@ static void stream_keys(const Stream *s, Val rows, Val may_skip) {
             visible_range(b, a, s->band_ranges, v_div(v_add(s->first_row, row), s->band), may_skip, own);
             second.depth = v_min(v_sub(own[1], key), keys);
             second.rows = v_min(v_sub(rows, row), strip_rows);
-            second.sums = (Rows){row_at(s->output, row), s->output.stride};
+            second.sums = rows_from(s->output, row);
             IF(b, v_gt(second.depth, 0)) {
                 for (int j = 0; j < a->count; j++) {
                     first[j].rows = second.rows, first[j].columns = second.depth;
-                    first[j].lhs = (Rows){row_at(queries[j], row), queries[j].stride};
+                    first[j].lhs = rows_from(queries[j], row);
                     multiply_strip(b, &s->first[j], &first[j]);
                 }
                 FOR_RANGE(b, i, 0, second.rows, 1) weigh_row(s, i, v_add(row, i), key, second.depth);
@@ -129,9 +125,9 @@ static void emit_task(Stream *s) {
     DType type = s->second.type;
     int lanes = s->second.lanes;
     Val rows = v_min(v_sub(a->values.m, s->first_row), s->rows);
+    int64_t stride = padded_stride(s->keys);
     for (int j = 0; j < a->count; j++)
-        s->sums[j] =
-            (Rows){v_scratch(b, type, s->second.rows * padded_stride(s->keys), 64), padded_stride(s->keys)};
+        s->sums[j] = (Rows){v_scratch(b, type, s->second.rows * stride, 64), stride};
     s->output.stride = round_up(a->values.n, s->second.columns);
     s->output.at = v_scratch(b, type, s->rows * s->output.stride, 64);
     s->greatest = v_scratch(b, type, s->rows, 64);
@@ -155,7 +151,8 @@ static void emit_task(Stream *s) {
         if (a->totals)
             attention_store_row(a, at.batch, at.row, v_load(v_at(s->greatest, row), 1), total, NO_VAL);
         FOR_RANGE(b, column, 0, a->values.n, lanes) {
-            Val sums = v_load(v_at(row_at(s->output, row), at.column = column), lanes);
+            at.column = column;
+            Val sums = v_load(v_at(row_at(s->output, row), column), lanes);
             dot_write(b, &a->values, at, a->totals ? v_div(sums, damped) : sums);
         }
     }

@@ -4,6 +4,8 @@
 #include "codegen/dot/common/attention.h"
 #include "codegen/dot/common/tiling.h"
 
+enum { MAX_MICRO_LANES = 16 };
+
 typedef enum {
     UNFUSED, /* a product and a sum */
     FUSED,
@@ -29,6 +31,8 @@ static inline int word_shift(const Microkernel *micro) {
     return micro->arithmetic < PAIRS_APART ? 0 : micro->arithmetic == IN_AMX && micro->type == XJ_I32 ? 2 : 1;
 }
 
+static inline Val v_ceil_div(Val n, int64_t d) { return v_div(v_add(n, d - 1), d); }
+
 static inline Val fold_vector(Op op, Val x) {
     while (x.lanes > 1) x = v_binary(op, v_lanes(x, 0, x.lanes / 2), v_lanes(x, x.lanes / 2, x.lanes / 2));
     return x;
@@ -39,6 +43,9 @@ typedef struct {
     Val at;
     int64_t stride;
 } Rows;
+
+static inline Val row_at(Rows rows, Val row) { return v_at(rows.at, v_mul(row, rows.stride)); }
+static inline Rows rows_from(Rows rows, Val row) { return (Rows){row_at(rows, row), rows.stride}; }
 
 /* Panels of `width` columns, one after another. Each holds `height` rows with no gaps. */
 typedef struct {
@@ -57,8 +64,7 @@ static inline int64_t even_piece(int64_t extent, int64_t most, int64_t multiple)
 /* Enough tasks to balance threads of uneven speed. Tiles may follow this, since they change no bits. */
 static inline int wanted_tasks(const Target *target) { return MAX(4 * target->multiprocessors, 8); }
 
-/* A stride for rows this long: an odd number of cache lines, so that a strip's rows fall in
- * different sets. */
+/* A stride for rows this long: an odd number of cache lines, so a strip's rows fall in different sets. */
 static inline int64_t padded_stride(int64_t length) { return round_up(length, 32) + 16; }
 
 /* What a tile's rows must be a multiple of. */

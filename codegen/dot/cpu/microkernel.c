@@ -2,15 +2,15 @@
 #include "codegen/dot/cpu/cpu.h"
 #include "codegen/llvm/x86.h"
 
-enum { WIDEST = 16, MAX_ROWS = 12, MAX_VECTORS = 4 };
+enum { MAX_ROWS = 12, MAX_VECTORS = 4 };
 
 Microkernel microkernel_for(const Target *target, const Dot *dot) {
     Microkernel micro = {.type = dot->accumulator};
-    int widest = MIN(target->vector_bytes / dtype_bytes(micro.type), WIDEST);
+    int widest = MIN(target->vector_bytes / dtype_bytes(micro.type), MAX_MICRO_LANES);
     micro.lanes = fitting_size(dot->n, MIN(widest, 4), widest);
 
     /* Twelve sums fit beside the operands in 16 registers, and 24 in AVX-512's 32. */
-    int most_vectors = target->vector_bytes == 64 ? MAX_VECTORS : 2;
+    int most_vectors = target->level >= 4 ? MAX_VECTORS : 2;
     int64_t needed = ceil_div(dot->n, micro.lanes);
     int vectors = (int)ceil_div(needed, ceil_div(needed, most_vectors));
     micro.columns = vectors * micro.lanes;
@@ -29,7 +29,7 @@ Microkernel microkernel_of_words(const Target *target, const Dot *dot) {
                                               dot->precision != XJ_PRECISION_IEEE;
     if (!serves) return micro;
     if (target->amx && is_large)
-        return (Microkernel){micro.type, WIDEST, 2 * AMX_SIDE, 2 * AMX_SIDE, AMX_SIDE, IN_AMX};
+        return (Microkernel){micro.type, MAX_MICRO_LANES, 2 * AMX_SIDE, 2 * AMX_SIDE, AMX_SIDE, IN_AMX};
     return (Microkernel){micro.type, micro.lanes, micro.rows, micro.columns, 2, PAIRS};
 }
 
@@ -113,16 +113,14 @@ void multiply_strip(Builder *b, const Microkernel *micro, const Strip *strip) {
     FOR_RANGE(b, column, 0, strip->columns, micro->columns) {
         if (micro->arithmetic == IN_AMX) {
             multiply_in_amx(b, strip, column);
-            continue;
-        }
-        if (!strip->last_rows) {
+        } else if (!strip->last_rows) {
             multiply_panel(b, micro, strip, micro->rows, column);
-            continue;
-        }
-        IF(b, v_eq(strip->rows, micro->rows)) {
-            multiply_panel(b, micro, strip, micro->rows, column);
-            if_else(b);
-            multiply_panel(b, micro, strip, strip->last_rows, column);
+        } else {
+            IF(b, v_eq(strip->rows, micro->rows)) {
+                multiply_panel(b, micro, strip, micro->rows, column);
+                if_else(b);
+                multiply_panel(b, micro, strip, strip->last_rows, column);
+            }
         }
     }
 }

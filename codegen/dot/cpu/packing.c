@@ -1,7 +1,7 @@
 /* Packing a CPU product's operands into rows and panels. */
 #include "codegen/dot/cpu/cpu.h"
 
-enum { WIDEST = 16, PREFETCHED_ROWS = 8 };
+enum { PREFETCHED_ROWS = 8 };
 
 /* A height of 0 stands for a single panel. */
 static Val panel_at(Panels panels, Val row, Val column) {
@@ -52,7 +52,7 @@ static void pack_rows(Builder *b, const Dot *dot, Side side, Place corner, Val r
             for (int i = 0; dot->sides[side].strided && i < (side == RHS ? 1 << word_shift(micro) : 1); i++)
                 v_prefetch(v_at(operand_at(b, dot, side, ahead), i * dot->sides[side].k_stride));
             Val x = read_vector(b, dot, side, place_in(side, corner, row, column), lanes, word_shift(micro));
-            v_store_masked(panel_at(to, row, column), x, 1, NO_VAL);
+            v_store(panel_at(to, row, column), x);
         }
     }
 }
@@ -68,10 +68,10 @@ static void pack_columns(Builder *b, const Dot *dot, Side side, Place corner, Va
                 v_store(v_at(staged, v_mul(i, lanes)),
                         read_vector(b, dot, side, place_in(side, corner, row, v_add(column, i)), lanes,
                                     word_shift(micro)));
-            Val square[WIDEST], home = panel_at(to, row, column);
+            Val square[MAX_MICRO_LANES], home = panel_at(to, row, column);
             for (int i = 0; i < lanes; i++) square[i] = v_load(v_at(staged, i * lanes), lanes);
             v_transpose(square);
-            for (int i = 0; i < lanes; i++) v_store_masked(v_at(home, i * to.width), square[i], 1, NO_VAL);
+            for (int i = 0; i < lanes; i++) v_store(v_at(home, i * to.width), square[i]);
         }
     }
 }
@@ -103,17 +103,16 @@ void pack_rhs(Builder *b, const Dot *dot, const Microkernel *micro, Place corner
               Panels to) {
     corner.inside = dot->n % to.width == 0 &&
                     (!(dot->sides[RHS].along_k || word_shift(micro)) || has_whole_vectors_of_k(dot, micro));
-    (dot->sides[RHS].along_k ? pack_columns : pack_rows)(
-        b, dot, RHS, corner, depth, v_mul(v_div(v_add(columns, to.width - 1), to.width), to.width), to,
-        micro);
+    Val padded = v_mul(v_ceil_div(columns, to.width), to.width);
+    (dot->sides[RHS].along_k ? pack_columns : pack_rows)(b, dot, RHS, corner, depth, padded, to, micro);
 }
 
 /* The least exponent, with its bias, in rows of packed pairs; zeros do not count. */
 static Val least_exponent(Builder *b, Val at, Val rows, int64_t stride, Val length) {
-    Var least = var_new(v_splat(v_int(b, XJ_U16, INT16_MAX - 1), 2 * WIDEST));
+    Var least = var_new(v_splat(v_int(b, XJ_U16, INT16_MAX - 1), 2 * MAX_MICRO_LANES));
     FOR_RANGE(b, row, 0, rows, 1) {
-        FOR_RANGE(b, i, 0, length, WIDEST) {
-            Val pairs = v_bitcast(v_load(v_at(at, v_add(v_mul(row, stride), i)), WIDEST), XJ_U16);
+        FOR_RANGE(b, i, 0, length, MAX_MICRO_LANES) {
+            Val pairs = v_bitcast(v_load(v_at(at, v_add(v_mul(row, stride), i)), MAX_MICRO_LANES), XJ_U16);
             var_set(least, v_min(v_sub(v_and(pairs, INT16_MAX), 1), var_get(least)));
         }
     }
@@ -123,8 +122,8 @@ static Val least_exponent(Builder *b, Val at, Val rows, int64_t stride, Val leng
 /* Every sum is a multiple of the product of the two least last places. */
 Val has_tiny_pairs(Builder *b, Rows lhs, Val rows, Panels rhs, Val columns, Val depth) {
     Val left = least_exponent(b, lhs.at, rows, lhs.stride, depth);
-    Val right = least_exponent(b, rhs.at, v_div(v_add(columns, rhs.width - 1), rhs.width),
-                               rhs.height * rhs.width, v_mul(depth, rhs.width));
+    Val right = least_exponent(b, rhs.at, v_ceil_div(columns, rhs.width), rhs.height * rhs.width,
+                               v_mul(depth, rhs.width));
     return v_or(v_eq(v_min(left, right), 0),
                 v_le(v_add(left, right), exponent_bias(XJ_BF16) + 2 * fraction_bits(XJ_BF16)));
 }

@@ -20,18 +20,11 @@ enum {
     MAX_EPILOGUE_LANES = 32,
 };
 
-typedef enum {
-    LHS_IN_PLACE,       /* its rows are contiguous already */
-    LHS_PACKED_IN_TASK, /* few tiles share its rows */
-    LHS_PACKED_BEFORE
-} LhsSource;
-
 typedef struct {
     Tiling tiling;
     Microkernel micro;
-    int64_t depth; /* of a block of k */
-    LhsSource source;
-    DotOperand lhs; /* where its rows lie, unless they are packed in the task */
+    int64_t depth;       /* of a block of k */
+    BufferId packed_lhs; /* if not 0, an earlier kernel has packed the left side here */
 } CpuProduct;
 
 static bool has_plain_rows(const Dot *dot, Side side) {
@@ -43,20 +36,15 @@ bool cpu_prefers_transpose(const Dot *dot) {
     return dot->m <= FEW_ROWS && dot->n > 4 * FEW_ROWS && has_plain_rows(dot, RHS);
 }
 
-typedef struct {
-    int64_t rows, columns;
-} TileSize;
-
 /* Starts from the largest tile whose panels leave room in L2, and halves it until there are enough tasks.
- * Fewer rows mean more packing, which costs about four times as much as the rereading that fewer
- * columns do. */
-static TileSize choose_tile(const Target *target, const Dot *dot, const CpuProduct *g, int tasks) {
-    int64_t panels_bytes = target->vector_bytes == 64 ? 256 << 10 : 128 << 10;
+ * Fewer rows mean more packing, which costs about four times as much as fewer columns do in rereading. */
+static Tiling choose_tile(const Target *target, const Dot *dot, const CpuProduct *g, int tasks) {
+    int64_t panels_bytes = target->level >= 4 ? 256 << 10 : 128 << 10;
     int64_t row_step = row_multiple(dot, &g->micro), column_step = g->micro.columns;
     int64_t most_columns = MIN(panels_bytes / dtype_bytes(dot->accumulator) / g->depth, MAX_COLUMNS)
                            << !!word_shift(&g->micro);
-    TileSize t = {even_piece(dot->m, MAX_ROWS >> !!word_shift(&g->micro), row_step),
-                  even_piece(dot->n, most_columns, column_step)};
+    Tiling t = {dot, even_piece(dot->m, MAX_ROWS >> !!word_shift(&g->micro), row_step),
+                even_piece(dot->n, most_columns, column_step)};
     while (tile_count(dot, t.rows, t.columns) < tasks && t.rows * t.columns * dot->k / 2 >= MIN_TASK) {
         if (t.columns > column_step && 4 * t.columns >= t.rows)
             t.columns = round_up(ceil_div(t.columns, 2), column_step);
@@ -70,27 +58,26 @@ static TileSize choose_tile(const Target *target, const Dot *dot, const CpuProdu
 
 static CpuProduct choose_product(Planner *p, const Dot *dot) {
     const Target *target = planner_target(p);
-    CpuProduct g = {.micro = microkernel_of_words(target, dot), .lhs = dot->sides[LHS]};
+    CpuProduct g = {.micro = microkernel_of_words(target, dot)};
     g.depth = even_piece(dot->k, MAX_DEPTH, 16 << word_shift(&g.micro));
-    TileSize fine = choose_tile(target, dot, &g, SPLITTING_TASKS);
+    Tiling fine = choose_tile(target, dot, &g, SPLITTING_TASKS);
     int64_t parts = MIN(SPLITTING_TASKS / tile_count(dot, fine.rows, fine.columns), dot->k / MIN_PART);
     /* A tile of pairs decides for itself how to multiply, so those tiles must not follow the threads. */
-    TileSize tile = word_shift(&g.micro)
-                        ? fine
-                        : choose_tile(target, dot, &g, (int)ceil_div(wanted_tasks(target), MAX(parts, 1)));
+    Tiling tile = word_shift(&g.micro)
+                      ? fine
+                      : choose_tile(target, dot, &g, (int)ceil_div(wanted_tasks(target), MAX(parts, 1)));
     g.tiling = tiling_new(p, dot, tile.rows, tile.columns, g.depth, parts);
-    if (has_plain_rows(dot, LHS))
-        g.source = LHS_IN_PLACE;
-    else
-        g.source =
-            dot->n <= 2 * tile.columns || word_shift(&g.micro) ? LHS_PACKED_IN_TASK : LHS_PACKED_BEFORE;
     return g;
 }
 
-static DotOperand plan_packed_lhs(Planner *p, const Dot *dot, const Microkernel *micro) {
-    int64_t batch = dot->sides[LHS].batched ? dot->batch : 1, stride = padded_stride(dot->k);
-    int64_t bands = ceil_div(dot->m, PACKED_ROWS), matrix = bands * PACKED_ROWS * stride;
-    BufferId buffer = plan_temporary(p, batch * matrix * dtype_bytes(dot->accumulator));
+static int64_t packed_matrix_size(const Dot *dot) {
+    return round_up(dot->m, PACKED_ROWS) * padded_stride(dot->k);
+}
+
+static BufferId plan_packed_lhs(Planner *p, const Dot *dot, const Microkernel *micro) {
+    int64_t batch = side_batches(dot, LHS), bands = ceil_div(dot->m, PACKED_ROWS),
+            stride = padded_stride(dot->k);
+    BufferId buffer = plan_temporary(p, batch * packed_matrix_size(dot) * dtype_bytes(dot->accumulator));
 
     Builder *b = plan_begin_kernel(p);
     FOR_TASKS(b, task) {
@@ -105,21 +92,23 @@ static DotOperand plan_packed_lhs(Planner *p, const Dot *dot, const Microkernel 
                              .method = "copies the left side into contiguous rows",
                              .tasks = batch * bands,
                              .work = batch * dot->m * dot->k * (4 + dot->sides[LHS].cost)});
-    return (DotOperand){.buffer = buffer, .batch_stride = batch > 1 ? matrix : 0, .outer_stride = stride};
+    return buffer;
 }
 
 /* The task's rows of the left side, from column `k` on. */
 static Rows lhs_rows(Builder *b, const CpuProduct *g, const Task *task, Val rows, Val k, Val depth) {
     const Dot *dot = g->tiling.dot;
-    if (g->source != LHS_PACKED_IN_TASK) {
-        Val matrix = v_at(v_buffer(b, g->lhs.buffer, dot->accumulator, ACCESS_READ),
-                          g->source == LHS_IN_PLACE ? dot_matrix(b, dot, LHS, task->batch)
-                                                    : v_mul(task->batch, g->lhs.batch_stride));
-        return (Rows){v_at(matrix, v_add(v_mul(task->row, g->lhs.outer_stride), k)), g->lhs.outer_stride};
+    Place corner = {task->batch, task->row, k};
+    if (has_plain_rows(dot, LHS))
+        return (Rows){operand_at(b, dot, LHS, corner), dot->sides[LHS].outer_stride};
+    if (g->packed_lhs) {
+        Val matrix = v_at(v_buffer(b, g->packed_lhs, dot->accumulator, ACCESS_READ),
+                          v_mul(task->batch, side_batches(dot, LHS) > 1 ? packed_matrix_size(dot) : 0));
+        return (Rows){v_at(matrix, v_add(v_mul(task->row, padded_stride(dot->k)), k)), padded_stride(dot->k)};
     }
     int64_t stride = padded_stride(g->depth >> word_shift(&g->micro));
     Rows packed = {v_scratch(b, dot->accumulator, g->tiling.rows * stride, 64), stride};
-    pack_lhs(b, dot, &g->micro, (Place){task->batch, task->row, .column = k}, rows, depth, packed);
+    pack_lhs(b, dot, &g->micro, corner, rows, depth, packed);
     return packed;
 }
 
@@ -137,8 +126,7 @@ static void write_strip(Builder *b, const CpuProduct *g, const Task *task, Val f
     int lanes = epilogue_lanes(g);
     FOR_RANGE(b, row, 0, strip->rows, 1) {
         FOR_RANGE(b, column, 0, strip->columns, lanes) {
-            Val sums = v_load_masked(v_at(strip->sums.at, v_add(v_mul(row, strip->sums.stride), column)),
-                                     lanes, 1, NO_VAL);
+            Val sums = v_load(v_at(strip->sums.at, v_add(v_mul(row, strip->sums.stride), column)), lanes);
             tiling_write(b, &g->tiling, task, v_add(first_row, row), column, sums);
         }
     }
@@ -150,9 +138,8 @@ static bool is_worth_prefetching(const CpuProduct *g) {
            dot->batch * dot->k * dot->n >= MIN_PREFETCHED;
 }
 
-/* Where a strip starts to prefetch the block that is packed next: this task's, or the first of the following
- * task. A strip fetches one line in each iteration of the microkernel, and so strips take turns at the lines.
- */
+/* Where a strip starts to prefetch the block that is packed next: this task's, or the next task's first. A
+ * strip fetches one line in each iteration of the microkernel, and so strips take turns at the lines. */
 static Place next_block(const CpuProduct *g, const Task *task, Val k, Val strip) {
     const Dot *dot = g->tiling.dot;
     Val next = v_add(k, g->depth), is_last = v_ge(next, task->k_end);
@@ -172,8 +159,8 @@ static void multiply_pairs(Builder *b, const Microkernel *micro, const Strip *st
         if_else(b);
         FOR_RANGE(b, row, 0, strip->rows, apart.rows) {
             Strip some = *strip;
-            some.lhs.at = v_at(some.lhs.at, v_mul(row, some.lhs.stride));
-            some.sums.at = v_at(some.sums.at, v_mul(row, some.sums.stride));
+            some.lhs = rows_from(some.lhs, row);
+            some.sums = rows_from(some.sums, row);
             multiply_strip(b, &apart, &some);
         }
     }
@@ -195,9 +182,7 @@ static void emit_tile(Builder *b, const CpuProduct *g, const Task *task) {
 
     FOR_RANGE(b, k, task->k_begin, task->k_end, g->depth) {
         strip.depth = v_min(v_sub(task->k_end, k), g->depth);
-        if (shift)
-            strip.depth = v_mul(v_div(v_add(strip.depth, (micro->lanes << shift) - 1), micro->lanes << shift),
-                                micro->lanes);
+        if (shift) strip.depth = v_mul(v_ceil_div(strip.depth, micro->lanes << shift), micro->lanes);
         strip.adds = several_blocks ? v_ne(k, task->k_begin) : NO_VAL;
         Place corner = {task->batch, task->column, .column = v_shr(k, shift)};
         pack_rhs(b, dot, micro, corner, strip.depth, strip.columns, strip.rhs);
@@ -207,7 +192,7 @@ static void emit_tile(Builder *b, const CpuProduct *g, const Task *task) {
 
         FOR_RANGE(b, row, 0, rows, micro->rows) {
             strip.rows = v_min(v_sub(rows, row), micro->rows);
-            strip.lhs = (Rows){v_at(lhs.at, v_mul(row, lhs.stride)), lhs.stride};
+            strip.lhs = rows_from(lhs, row);
             strip.sums = (Rows){several_blocks ? v_at(sums, v_mul(row, t->columns)) : sums, t->columns};
             if (strip.prefetched)
                 strip.ahead = operand_at(b, dot, RHS, next_block(g, task, k, v_div(row, micro->rows)));
@@ -222,7 +207,9 @@ static void emit_tile(Builder *b, const CpuProduct *g, const Task *task) {
 
 void plan_cpu_product(Planner *p, const Dot *dot) {
     CpuProduct g = choose_product(p, dot);
-    if (g.source == LHS_PACKED_BEFORE) g.lhs = plan_packed_lhs(p, dot, &g.micro);
+    /* Where few tiles share the left side's rows, each packs its own. */
+    if (!has_plain_rows(dot, LHS) && !word_shift(&g.micro) && dot->n > 2 * g.tiling.columns)
+        g.packed_lhs = plan_packed_lhs(p, dot, &g.micro);
 
     Builder *b = plan_begin_kernel(p);
     bool in_amx = g.micro.arithmetic == IN_AMX;

@@ -5,7 +5,6 @@
 #include <math.h>
 
 #include "codegen/dot/gpu/tensor.h"
-#include "codegen/llvm/gpu.h"
 #include "codegen/math/elementwise.h"
 
 enum {
@@ -67,8 +66,12 @@ static void multiply_keys(const Stream *s, Sums **sums) {
     for (int i = 0; i < s->a->count; i++) tensor_wait(sums[i], 0);
 }
 
-/* Turns one of this thread's rows into pieces of weights. A softmax also rescales what the row has gathered.
- */
+static void scale_output_row(const Stream *s, int row, Val scale) {
+    for (int i = 0; i < s->output->count; i++)
+        if (i / 2 % 2 == row) var_set(s->output->at[i], v_mul(var_get(s->output->at[i]), scale));
+}
+
+/* Turns one of this thread's rows into pieces of weights. A softmax also rescales what it has gathered. */
 static void weigh_row(const Stream *s, Sums **sums, Val key, int row, Fragments *weights) {
     const Attention *a = s->a;
     int pairs = s->layout.keys / 8;
@@ -101,8 +104,7 @@ static void weigh_row(const Stream *s, Sums **sums, Val key, int row, Fragments 
     Val scale = attention_power(before, greatest);
     var_set(s->total[row], v_fma(var_get(s->total[row]), scale, v_add(v_lane(total, 0), v_lane(total, 1))));
     var_set(s->greatest[row], greatest);
-    for (int i = 0; i < s->output->count; i++)
-        if (i / 2 % 2 == row) var_set(s->output->at[i], v_mul(var_get(s->output->at[i]), scale));
+    scale_output_row(s, row, scale);
 }
 
 static void multiply_values(const Stream *s, const Fragments *weights) {
@@ -122,8 +124,7 @@ static void take_turn(Builder *b, Val key) {
     FOR_RANGE(b, once, 0, v_select(v_eq(key, -1), 2, 1), 1) gpu_barrier(b);
 }
 
-/* Halves take turns by keeping a barrier apart: one multiplies values, and then keys, while the other weighs.
- */
+/* Halves take turns by keeping a barrier apart: one multiplies values, then keys, while the other weighs. */
 static void stream_keys(Stream *s, Val begin, Val end) {
     Builder *b = s->b;
     int keys = s->layout.keys, ahead = s->layout.stages - 1;
@@ -214,9 +215,8 @@ static void write_output(const Stream *s) {
                     (a->totals && s->values.pieces.type != XJ_F16);
     Val doubts = may_fail ? v_or(var_get(s->doubts), sums_not_finite(s->output)) : NO_VAL;
     for (int row = 0; a->totals && row < 2; row++) {
-        Val total = gpu_fold(OP_ADD, var_get(s->total[row]), THREADS_PER_ROW), reciprocal = v_div(1.0, total);
-        for (int i = 0; i < s->output->count; i++)
-            if (i / 2 % 2 == row) var_set(s->output->at[i], v_mul(var_get(s->output->at[i]), reciprocal));
+        Val total = gpu_fold(OP_ADD, var_get(s->total[row]), THREADS_PER_ROW);
+        scale_output_row(s, row, v_div(1.0, total));
         Val own = v_add(s->first_row, sums_row(s->output, 2 * row));
         attention_store_row(a, s->batch, own, var_get(s->greatest[row]), total,
                             v_and(v_eq(sums_column(s->output, 0), 0), v_lt(own, a->values.m)));
@@ -301,7 +301,8 @@ static bool choose_operands(const Target *target, Stream *s) {
     }
     /* tf32 is not transposed; and a thread's sums are pairs, where its tf32 fragments would be single. */
     Pieces pieces = pieces_for(target, a->values.operand, a->values.precision);
-    s->values = (Operand){&a->values, RHS, pieces, pieces.type == XJ_F32, pieces.type == XJ_F32 ? 2 : 0};
+    s->values =
+        (Operand){&a->values, RHS, pieces, pieces.type == PIECE_TF32, pieces.type == PIECE_TF32 ? 2 : 0};
     return pieces.count && pieces.count != 2 && !is_f8(pieces.type);
 }
 
@@ -320,7 +321,8 @@ static bool fit(const Target *target, const Stream *s, AttentionConfig *l) {
         int each = 4 * instructions(s->left[i]), wanted = each * s->left[i].pieces.count,
             line = line_bytes(a->scores[i].k, s->left[i].pieces);
         l->in_registers[i] = each <= MAX_FRAGMENTS && wanted <= registers;
-        *(l->in_registers[i] ? &registers : &room) -= l->in_registers[i] ? wanted : l->rows * line;
+        registers -= l->in_registers[i] ? wanted : 0;
+        room -= l->in_registers[i] ? 0 : l->rows * line;
         stage += l->keys * line;
     }
     int least = l->stages;

@@ -1,8 +1,7 @@
 /* A matrix product on a GPU's ordinary multiply-adds. A block reads both operands through their prologues
  * into shared memory, one step of k ahead of the one that it multiplies. A small tile leaves threads over:
  * those form slices, which share out each step and are added at the end. */
-#include "codegen/dot/gpu/fma.h"
-#include "codegen/llvm/gpu.h"
+#include "codegen/dot/gpu/tensor.h"
 
 enum {
     QUAD = 4, /* elements that move together; a thread sums one or four squares of this side */
@@ -89,11 +88,9 @@ static int list_fetches(const FmaEmitter *c, Fetch *fetches) {
 }
 
 static void fetch(const FmaEmitter *c, const Fetch *f, Val k) {
-    const Tiling *t = c->tiling;
-    const Dot *dot = t->dot;
-    Val first = f->side == LHS ? c->task->row : c->task->column;
-    bool whole_tiles = outer_extent(dot, f->side) % (f->side == LHS ? t->rows : t->columns) == 0;
-    Place at = {c->task->batch, v_add(first, f->outer), v_add(k, f->k),
+    const Dot *dot = c->tiling->dot;
+    bool whole_tiles = outer_extent(dot, f->side) % c->layout.size[f->side] == 0;
+    Place at = {c->task->batch, v_add(corner_of(c->task, f->side), f->outer), v_add(k, f->k),
                 whole_tiles && dot->k % c->layout.depth == 0 && !val_exists(f->wanted)};
     var_set(f->value, dot_read(c->b, dot, f->side, at, dot->sides[f->side].along_k, QUAD));
 }
@@ -213,7 +210,7 @@ static FmaConfig choose_layout(const Target *target, const Dot *dot) {
 void plan_fma_product(Planner *p, const Dot *dot) {
     const Target *target = planner_target(p);
     FmaConfig layout = choose_layout(target, dot);
-    int rows = layout.size[LHS], columns = layout.size[RHS];
+    int rows = layout.size[LHS], columns = layout.size[RHS], threads = thread_count(&layout);
     int64_t parts = MIN(4 * target->multiprocessors / tile_count(dot, rows, columns), most_parts(dot));
     Tiling tiling = tiling_new(p, dot, rows, columns, layout.depth, parts);
 
@@ -222,11 +219,10 @@ void plan_fma_product(Planner *p, const Dot *dot) {
         Task task = tiling_task(b, &tiling, index);
         Val shared = v_scratch(b, dot->accumulator, shared_size(&layout), 64);
         emit_block((FmaEmitter){b, &tiling, &task, layout, .shared = shared});
-        tiling_end_task(b, &tiling, &task, thread_count(&layout));
+        tiling_end_task(b, &tiling, &task, threads);
     }
     const char *method = arena_printf(planner_arena(p), "%s multiply-adds in %dx%d tiles",
                                       xj_dtype_name(dot->accumulator), rows, columns);
-    int threads = thread_count(&layout);
     tiling_end(p, b, &tiling,
                (Launch){.method = method, .threads = threads, .resident_blocks = 2 * THREADS / threads});
 }

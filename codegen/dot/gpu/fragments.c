@@ -1,7 +1,6 @@
 /* A product's left side in registers. Each thread reads its own elements, rounds them and splits them, so the
  * operand may be any expression, a convolution's patches too, and is never packed. */
 #include "codegen/dot/gpu/tensor.h"
-#include "codegen/llvm/gpu.h"
 
 void fragments_set(Fragments *f, Pieces pieces, int row, int first, Val x) {
     Val parts[MAX_PIECES];

@@ -1,6 +1,5 @@
 /* Finding operands where tensor cores can copy them from, or else packing them. */
 #include "codegen/dot/gpu/pieces.h"
-#include "codegen/llvm/gpu.h"
 
 enum { PACK_THREADS = 256, MAX_OPERANDS = 8, LINE_BYTES = 128, SECTOR_BYTES = 32 };
 
@@ -13,7 +12,7 @@ Operand operand_as_it_lies(const Dot *dot, Side side, Pieces pieces) {
 static Packed outline(Operand x) {
     int64_t outer = outer_extent(x.dot, x.side), depth = x.run ? round_up(x.dot->k, 4 * x.run) : x.dot->k;
     return (Packed){.pieces = x.pieces,
-                    .batches = x.dot->sides[x.side].batched ? x.dot->batch : 1,
+                    .batches = side_batches(x.dot, x.side),
                     .lines = x.along_k ? outer : depth,
                     .length = x.along_k ? depth : outer};
 }
@@ -39,10 +38,8 @@ bool operand_is_in_place(const Target *target, Operand x) {
         (x.along_k ? operand->k_stride : operand->outer_stride) != 1)
         return false;
     if (operand->rounded && !tensor_is_asynchronous(target, x.pieces.type)) return false;
-    return packed.line_stride > 0 && packed.batches <= INT32_MAX &&
-           (packed.offset | packed.batch_stride | packed.line_stride | packed.length) %
-                   chunk_lanes(x.pieces.type) ==
-               0;
+    int64_t lengths = packed.offset | packed.batch_stride | packed.line_stride | packed.length;
+    return packed.line_stride > 0 && packed.batches <= INT32_MAX && lengths % chunk_lanes(x.pieces.type) == 0;
 }
 
 static bool is_invariant(const Planner *p, const Kernel *k) {
@@ -71,10 +68,6 @@ static const Packed *recall(const Planner *p, Operand x, const Kernel *k) {
 bool operand_is_free(const Planner *p, Operand x) {
     const Kernel *k = dot_operand(x.dot, x.side, x.along_k);
     return operand_is_in_place(planner_target(p), x) || is_invariant(p, k) || recall(p, x, k);
-}
-
-static int64_t chunk_count(const Packed *packed) {
-    return packed->batches * packed->lines * packed->length / chunk_lanes(packed->pieces.type);
 }
 
 /* The k that goes to a position. The hardware gives each of four threads a register's worth in turn. */
@@ -134,7 +127,8 @@ static void launch_packing(Planner *p, const Operand *operands, const Packed *pa
     int64_t tasks = 0;
     FOR_TASKS(b, task) {
         for (int i = 0; i < count; i++) {
-            int64_t chunks = chunk_count(&packed[i]), first = tasks;
+            int64_t elements = packed[i].batches * packed[i].lines * packed[i].length;
+            int64_t chunks = elements / chunk_lanes(packed[i].pieces.type), first = tasks;
             tasks += ceil_div(chunks, PACK_THREADS);
             IF(b, v_and(v_ge(task, first), v_lt(task, tasks))) {
                 Val block = wide_enough(v_sub(task, first), operands[i].dot, chunks);

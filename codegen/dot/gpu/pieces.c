@@ -3,13 +3,11 @@
 
 #include <math.h>
 
-#include "codegen/llvm/gpu.h"
 #include "codegen/math/elementwise.h"
 
 enum {
     SCALE_BITS = 16, /* from the least bit of an f32 to that of a bf16 */
-    /* Only data-centre cards have this much, and only their tensor cores outrun f32 at six products
-     * for one. */
+    /* Only data-centre cards have this much, and only their tensor cores outrun f32 at six for one. */
     LARGE_SHARED_BYTES = 160 << 10,
 };
 
@@ -22,8 +20,8 @@ Pieces pieces_for(const Target *target, DType operand, xj_precision precision) {
     if (precision == XJ_PRECISION_IEEE) return none;
     if (is_half(operand)) return (Pieces){operand, 1};
     switch (precision) {
-    case XJ_PRECISION_TF32: return (Pieces){XJ_F32, 1};
-    case XJ_PRECISION_TF32X3: return (Pieces){XJ_F32, 2};
+    case XJ_PRECISION_TF32: return (Pieces){PIECE_TF32, 1};
+    case XJ_PRECISION_TF32X3: return (Pieces){PIECE_TF32, 2};
     case XJ_PRECISION_F16X3: return (Pieces){XJ_F16, 2};
     case XJ_PRECISION_BF16X3: return (Pieces){XJ_BF16, 2};
     case XJ_PRECISION_BF16X6: return (Pieces){XJ_BF16, 3};
@@ -32,19 +30,12 @@ Pieces pieces_for(const Target *target, DType operand, xj_precision precision) {
 }
 
 const char *pieces_name(Arena *arena, Pieces pieces) {
-    const char *type = pieces.type == XJ_F32 ? "tf32" : xj_dtype_name(pieces.type);
+    const char *type = pieces.type == PIECE_TF32 ? "tf32" : xj_dtype_name(pieces.type);
     return pieces.count == 1 ? type : arena_printf(arena, "%sx%d", type, pieces_products(pieces));
 }
 
 double pieces_passes(Pieces pieces) {
     return pieces_products(pieces) * (pieces.type == XJ_F64 ? 16 : dtype_bytes(pieces.type) / 2.0);
-}
-
-void pieces_of_product(Pieces pieces, Val pair, Val *left, Val *right) {
-    enum { LEFTS = 0x210100, RIGHTS = 0x012010 }; /* a digit for each product; the largest is the last */
-    Val shift = v_mul(v_sub(pieces_products(pieces) - 1, pair), 4);
-    *left = v_and(v_shr(LEFTS, shift), 3);
-    *right = v_and(v_shr(RIGHTS, shift), 3);
 }
 
 /* The builder would convert one lane at a time, in twice the instructions. */

@@ -2,12 +2,16 @@
 #pragma once
 
 #include "codegen/dot/common/tiling.h"
+#include "codegen/llvm/gpu.h"
 
 enum { MAX_PIECES = 3 };
 
+/* A tf32 has no type of its own: it is an f32 whose low bits tensor cores ignore. */
+#define PIECE_TF32 XJ_F32
+
 typedef struct {
-    DType type; /* XJ_F32 stands for tf32 */
-    int count;  /* 0 where tensor cores cannot do what the policy says, or would be slower */
+    DType type;
+    int count; /* 0 where tensor cores cannot do what the policy says, or would be slower */
 } Pieces;
 
 Pieces pieces_for(const Target *target, DType operand, xj_precision precision);
@@ -19,10 +23,8 @@ static inline bool tensor_is_asynchronous(const Target *target, DType type) {
     return target->sm_90a && type != XJ_F64;
 }
 
-/* How many pairs of pieces are worth multiplying, and which pieces each has. The smallest come first: tensor
- * cores truncate as they add, which does least harm while the sum is small. */
+/* How many pairs of pieces are worth multiplying. */
 static inline int pieces_products(Pieces pieces) { return pieces.count * (pieces.count + 1) / 2; }
-void pieces_of_product(Pieces pieces, Val pair, Val *left, Val *right);
 
 /* How many of a piece fit a register, and how much of k an instruction multiplies. */
 static inline int register_lanes(DType type) { return MAX(4 / dtype_bytes(type), 1); }
@@ -69,8 +71,7 @@ typedef struct {
 Operand operand_as_it_lies(const Dot *dot, Side side, Pieces pieces);
 
 bool operand_is_in_place(const Target *target, Operand x); /* it needs no packing */
-bool operand_is_free(const Planner *p,
-                     Operand x); /* nor that, or it was packed already, or is before a loop */
+bool operand_is_free(const Planner *p, Operand x);         /* or it is packed already, or before a loop */
 
 /* Finds each operand's packed pieces where they lie already, and adds one kernel that packs the others. An
  * element that several pieces cannot hold makes every sum that needed it inf or NaN, so that it can be done

@@ -2,7 +2,6 @@
  * ahead of the one that it multiplies, and on into its next task. An operand that could not be copied as it
  * lies is read into registers instead, if it is the larger one; the other is then packed. */
 #include "codegen/dot/gpu/tensor.h"
-#include "codegen/llvm/gpu.h"
 
 #include <math.h>
 
@@ -37,7 +36,6 @@ typedef struct {
 
 static int thread_count(const TensorConfig *l) { return l->rows / 16 * WARP; }
 static bool is_transposed(const TensorConfig *l) { return l->operands[0].side == RHS; }
-static Val corner_of(const Task *task, Side side) { return side == LHS ? task->row : task->column; }
 
 static bool flushes(const TensorConfig *l) {
     return must_flush(l->operands->pieces, l->operands->dot->k / l->parts);
@@ -130,8 +128,8 @@ static Sums *multiply_all(TensorProduct *g, int ahead) {
     for (int group = 0; group < f.groups; group++) prefetch_group(&f, group, g->task.k_begin, true);
 
     FOR_RANGE(b, k, g->task.k_begin, g->task.k_end, l->depth) {
-        bool copies_late =
-            g->ring.bulk && x.pieces.count == 1 && ahead > 1; /* so that the products start sooner */
+        /* So that the products start sooner. */
+        bool copies_late = g->ring.bulk && x.pieces.count == 1 && ahead > 1;
         if (g->ring.bulk) gpu_barrier(b);
         if (g->ring.bulk && !copies_late) copy_next(g);
         ring_take(&g->ring, ahead - 1);
@@ -161,8 +159,7 @@ static void write_sums(const void *product, Val row, Val column, Val sums) {
     tiling_write(g->b, &g->tiling, &g->task, transposed ? column : row, transposed ? row : column, sums);
 }
 
-/* By ordinary multiply-adds, until all are NaN. Each thread reads one row for the warp, and its own column.
- */
+/* By ordinary multiply-adds, until all are NaN. A thread reads one row for the warp, and its own column. */
 static void redo_patch(const void *product, const Patch *patch) {
     enum { DEPTH = 4 };
     const TensorProduct *g = product;
@@ -268,8 +265,8 @@ static double estimated_time(const Target *target, const TensorConfig *l) {
 static double packing_time(const Planner *p, const TensorConfig *l) {
     double bytes = 0;
     for (const Operand *x = l->operands + l->in_registers; x < l->operands + 2; x++) {
-        double elements = (double)(x->dot->sides[x->side].batched ? x->dot->batch : 1) *
-                          (double)outer_extent(x->dot, x->side) * (double)x->dot->k;
+        double elements =
+            (double)side_batches(x->dot, x->side) * (double)outer_extent(x->dot, x->side) * (double)x->dot->k;
         if (!operand_is_free(p, *x))
             bytes +=
                 elements * (dtype_bytes(x->dot->operand) + x->pieces.count * dtype_bytes(x->pieces.type));
@@ -289,9 +286,8 @@ static void consider(const Planner *p, TensorConfig l, TensorConfig *best) {
         for (l.columns = 256; l.columns >= least_columns; l.columns /= 2)
             for (int filling = 0; filling <= MAX_RESIDENT; filling++) {
                 l.parts = 1;
-                l.parts = MAX(
-                    MIN(filling * target->multiprocessors / task_count(&l), l.operands->dot->k / MIN_PART),
-                    1);
+                int64_t wanted = filling * target->multiprocessors / task_count(&l);
+                l.parts = MAX(MIN(wanted, l.operands->dot->k / MIN_PART), 1);
                 if (!fit(target, &l)) continue;
                 l.time = packing + estimated_time(target, &l);
                 if (!best->rows || l.time < best->time) *best = l;
@@ -303,7 +299,7 @@ static TensorConfig choose_layout(const Planner *p, const Dot *dot, Pieces piece
     Operand sides[] = {operand_as_it_lies(dot, LHS, pieces), operand_as_it_lies(dot, RHS, pieces)};
     TensorConfig best = {0};
     consider(p, (TensorConfig){{sides[LHS], sides[RHS]}}, &best);
-    for (Side side = LHS; side <= RHS && (is_half(pieces.type) || pieces.type == XJ_F32); side++) {
+    for (Side side = LHS; side <= RHS && (is_half(pieces.type) || pieces.type == PIECE_TF32); side++) {
         Operand x = {dot, side, pieces, dot->sides[side].along_k}, y = sides[!side];
         if (operand_is_free(p, sides[side]) ||
             (outer_extent(dot, side) < outer_extent(dot, !side) && !operand_is_free(p, y)))

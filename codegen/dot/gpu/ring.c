@@ -1,8 +1,6 @@
 /* The PTX for asynchronous copies. tests/support/tensor_cores.c models each instruction. */
 #include "codegen/dot/gpu/ring.h"
 
-#include "codegen/llvm/gpu.h"
-
 enum { LINE_CHUNKS = TILE_LINE_BYTES / CHUNK };
 
 Val chunk_at(Tile tile, Val eights, Val line, Val chunk) {
@@ -76,13 +74,13 @@ static void copy_in_bulk(const Ring *r, Tile tile, const Packed *from, Val batch
     }
 }
 
-int ring_add(Ring *r, Tile tile, Packed source) {
+void ring_add(Ring *r, Tile tile, Packed source) {
     REQUIRE(r->count < MAX_STAGED);
     r->tiles[r->count] = tile;
     r->sources[r->count] = source;
     r->offsets[r->count] = r->stage_bytes;
     r->stage_bytes += source.pieces.count * tile_bytes(tile);
-    return r->count++;
+    r->count++;
 }
 
 void ring_open(Ring *r) {

@@ -44,8 +44,8 @@ typedef struct {
     Var filled, taken; /* how many stages so far */
 } Ring;
 
-/* Returns its number. The tile has no place yet. */
-int ring_add(Ring *ring, Tile tile, Packed source);
+/* The tile has no place yet. */
+void ring_add(Ring *ring, Tile tile, Packed source);
 void ring_open(Ring *ring); /* once they are all added */
 
 /* Starts to fill the next stage, if that is `wanted`, from a corner (batch, outer, k) for each tile. Elements
@@ -56,8 +56,7 @@ void ring_fill(const Ring *ring, const Place *corners, Val wanted);
  * Unless the ring is `bulk`, that takes a barrier. */
 void ring_take(Ring *ring, int pending);
 
-/* The shared memory of each of `resident` blocks on a multiprocessor, less a little for barriers and flags.
- */
+/* The shared memory of each of `resident` blocks on a multiprocessor, less some for barriers and flags. */
 static inline int shared_room(const Target *target, int resident) {
     return (target->shared_bytes + TILE_ALIGNMENT) / resident - 2 * TILE_ALIGNMENT;
 }

@@ -1,6 +1,5 @@
 /* Where a tensor core's sums lie among a warp's registers, and how they leave. */
 #include "codegen/dot/gpu/tensor.h"
-#include "codegen/llvm/gpu.h"
 
 enum {
     PATCH = PATCH_ROWS * PATCH_COLUMNS,
@@ -12,9 +11,9 @@ enum {
 Sums *sums_like(const Sums *other, int columns) {
     Builder *b = other->row.builder;
     Sums *sums = NEW(builder_arena(b), Sums, 1);
-    *sums =
-        (Sums){other->type,      other->row, other->column, other->bands, columns, other->bands * columns / 2,
-               other->pairs_rows};
+    *sums = *other;
+    sums->columns = columns;
+    sums->count = sums->bands * columns / 2;
     for (int i = 0; i < sums->count; i++) sums->at[i] = var_new(v_int(b, sums->type, 0));
     return sums;
 }

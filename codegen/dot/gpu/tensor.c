@@ -1,11 +1,10 @@
 /* The PTX for tensor cores. tests/support/tensor_cores.c models each instruction. */
 #include "codegen/dot/gpu/tensor.h"
-#include "codegen/llvm/gpu.h"
 
 enum { STEP_BYTES = 32, MAX_ARGUMENTS = MAX_SUMS + 32 };
 
 static const char *ptx_type(DType type) {
-    return type == XJ_F32        ? "tf32"
+    return type == PIECE_TF32    ? "tf32"
            : type == XJ_I8       ? "s8"
            : type == XJ_F8E4M3FN ? "e4m3"
            : type == XJ_F8E5M2   ? "e5m2"
@@ -74,10 +73,10 @@ static void add_descriptor(Instruction *in, const char *name, Tile tile, int ste
                 panel_bytes(tile) / CHUNK << 16, name, 8 * TILE_LINE_BYTES / CHUNK + (1 << 30));
 }
 
-static void emit_wgmma(Builder *b, Sums *sums, Tile lhs, const Val *registers, Tile rhs, int step, bool opens,
+static void emit_wgmma(Sums *sums, Tile lhs, const Val *registers, Tile rhs, int step, bool opens,
                        bool closes) {
     int bytes = dtype_bytes(rhs.type);
-    Instruction in = instruction_new(b, sums->at, sums->count);
+    Instruction in = instruction_new(sums->row.builder, sums->at, sums->count);
     int facts[] = {rhs.type, sums->columns, !!registers, lhs.along_k, rhs.along_k, panel_bytes(rhs)};
     for (int i = 0; i < COUNT_OF(facts); i++) add_fact(&in, facts[i]);
 
@@ -89,21 +88,12 @@ static void emit_wgmma(Builder *b, Sums *sums, Tile lhs, const Val *registers, T
     print_list(&in, 0, sums->count);
     text_printf(&in.text, registers ? ", " : ", a");
     if (registers) print_list(&in, in.sum_count + in.arg_count, 4);
-    for (int i = 0; registers && i < 4; i++) add_argument(&in, "r", registers[4 * step + i]);
+    for (int i = 0; registers && i < 4; i++) add_argument(&in, "r", registers[i]);
     text_printf(&in.text, rhs.type == XJ_I8 ? ", b, 1" : ", b, 1, 1, 1");
     if (bytes == 2 && !registers) text_printf(&in.text, ", %d", !lhs.along_k);
     if (bytes == 2) text_printf(&in.text, ", %d", !rhs.along_k);
     text_printf(&in.text, "; %s }", closes ? "wgmma.commit_group.sync.aligned;" : "");
     instruction_emit(&in, "wgmma");
-}
-
-static void multiply_by_warp_groups(Builder *b, Sums *sums, Tile lhs, const Val *registers, Tile rhs,
-                                    int first, int end) {
-    if (!registers)
-        lhs.at =
-            v_at(lhs.at, v_mul(v_shr(sums->row, 6), lhs.along_k ? 64 * TILE_LINE_BYTES : panel_bytes(lhs)));
-    for (int step = first; step < end; step++)
-        emit_wgmma(b, sums, lhs, registers, rhs, step, step == first, step == end - 1);
 }
 
 /* The sums pass through the wait, so that nothing reads them sooner. */
@@ -157,30 +147,38 @@ static void emit_mma(Builder *b, Var *sums, DType type, const Val *lhs, Val rhs_
     instruction_emit(&in, "mma");
 }
 
-static void multiply_by_warps(Builder *b, Sums *sums, Tile lhs, const Val *registers, Tile rhs, int first,
-                              int end) {
-    for (int step = first; step < end; step++) {
-        Val left[2][4], right[4];
-        for (int band = 0; band < sums->bands && !registers; band++)
-            load_fragment(b, lhs, v_add(sums->row, 16 * band), step, left[band]);
-        for (int column = 0; column < sums->columns; column += 8) {
-            int half = column / 8 % 2;
-            if (!half) load_fragment(b, rhs, v_add(sums->column, column), step, right);
-            for (int band = 0; band < sums->bands; band++)
-                emit_mma(b, &sums->at[(band * sums->columns + column) / 2], rhs.type,
-                         registers ? &registers[4 * (size_t)step] : left[band], right[half], right[half + 2]);
-        }
+static void multiply_by_warps(Sums *sums, Tile lhs, const Val *registers, Tile rhs, int step) {
+    Builder *b = sums->row.builder;
+    Val left[2][4], right[4];
+    for (int band = 0; band < sums->bands && !registers; band++)
+        load_fragment(b, lhs, v_add(sums->row, 16 * band), step, left[band]);
+    for (int column = 0; column < sums->columns; column += 8) {
+        int half = column / 8 % 2;
+        if (!half) load_fragment(b, rhs, v_add(sums->column, column), step, right);
+        for (int band = 0; band < sums->bands; band++)
+            emit_mma(b, &sums->at[(band * sums->columns + column) / 2], rhs.type, registers ?: left[band],
+                     right[half], right[half + 2]);
     }
 }
 
 void tensor_multiply(Sums *sums, Tile lhs, const Val *registers, Tile rhs, int first, int count) {
-    Builder *b = sums->row.builder;
-    (tensor_is_asynchronous(builder_target(b), rhs.type) ? multiply_by_warp_groups : multiply_by_warps)(
-        b, sums, lhs, registers, rhs, first, first + count);
+    bool asynchronous = tensor_is_asynchronous(builder_target(sums->row.builder), rhs.type);
+    if (asynchronous && !registers) /* on to the 64 rows of this group of warps */
+        lhs.at =
+            v_at(lhs.at, v_mul(v_shr(sums->row, 6), lhs.along_k ? 64 * TILE_LINE_BYTES : panel_bytes(lhs)));
+    for (int step = first; step < first + count; step++) {
+        const Val *own = registers ? &registers[4 * (size_t)step] : NULL;
+        if (asynchronous)
+            emit_wgmma(sums, lhs, own, rhs, step, step == first, step == first + count - 1);
+        else
+            multiply_by_warps(sums, lhs, own, rhs, step);
+    }
 }
 
-/* Registers cannot be indexed, so their products go by the left side's pieces. */
+/* The smallest products come first: tensor cores truncate as they add, which does least harm while the sum is
+ * small. Registers cannot be indexed, so their products go by the left side's pieces. */
 void tensor_multiply_pieces(Sums *sums, Pieces pieces, Tile lhs, const Fragments *f, Tile rhs, int count) {
+    enum { LEFTS = 0x210100, RIGHTS = 0x012010 }; /* a digit for each product; the largest is the last */
     Builder *b = sums->row.builder;
     for (int left = pieces.count - 1; f && left >= 0; left--) {
         int last = pieces.count - 1 - left;
@@ -189,8 +187,8 @@ void tensor_multiply_pieces(Sums *sums, Pieces pieces, Tile lhs, const Fragments
     }
     if (f) return;
     FOR_RANGE(b, pair, 0, pieces_products(pieces), 1) {
-        Val left, right;
-        pieces_of_product(pieces, pair, &left, &right);
+        Val shift = v_mul(v_sub(pieces_products(pieces) - 1, pair), 4);
+        Val left = v_and(v_shr(LEFTS, shift), 3), right = v_and(v_shr(RIGHTS, shift), 3);
         tensor_multiply(sums, tile_of_piece(lhs, left), NULL, tile_of_piece(rhs, right), 0, count);
     }
 }

@@ -104,10 +104,11 @@ void tensor_multiply_pieces(Sums *sums, Pieces pieces, Tile lhs, const Fragments
 /* Waits until at most `pending` calls of tensor_multiply are unfinished. */
 void tensor_wait(Sums *sums, int pending);
 
-/* ---- product.c, attention.c ---- */
+/* ---- product.c, fma.c, attention.c ---- */
 
 /* Adds the product's kernels and returns true, unless ordinary multiply-adds would serve it better. */
 bool plan_tensor_product(Planner *p, const Dot *dot);
+void plan_fma_product(Planner *p, const Dot *dot);
 
 bool gpu_attention_streams(const Target *target, const Attention *a);
 void plan_gpu_attention(Planner *p, const Attention *a);
