@@ -160,7 +160,7 @@ static void store_lanes(const Group *g, BufferId buffer, Val at, Val x) {
 static void swap_finished_columns(const Group *g) {
     const Elimination *e = g->e;
     int parts = dtype_parts(e->dtype), length = e->n * parts;
-    int piece = (int)MIN(g->lanes, power_of_two_at_least(length + 1) / 2);
+    int piece = (int)MIN(g->lanes, power_of_two_at_most(length));
     Val result = v_buffer(g->b, e->result, g->cells.type, ACCESS_UPDATE);
     FOR_RANGE(g->b, k, 1, e->n - 1, 1)
         FOR_RANGE(g->b, lane, 0, v_min(v_sub(e->batch, g->first), g->lanes), 1) {
@@ -200,7 +200,7 @@ static void store_results(const Group *g, Val poison) {
 Launch emit_elimination_cpu(Builder *b, const Elimination *e) {
     DType part = real_dtype(e->dtype);
     int widest = builder_target(b)->vector_bytes / dtype_bytes(part);
-    Group g = {.b = b, .e = e, .lanes = (int)MIN(widest, power_of_two_at_least(e->batch + 1) / 2)};
+    Group g = {.b = b, .e = e, .lanes = (int)MIN(widest, power_of_two_at_most(e->batch))};
     g.width = g.lanes * dtype_parts(e->dtype);
     g.cells = v_scratch(b, part, (int64_t)(e->n + 1) * (e->n | 1) * g.width, 64);
     Bits *numbers = NEW(builder_arena(b), Bits, e->n);

@@ -15,7 +15,6 @@ typedef struct {
     int team;       /* threads for each matrix: a power of two */
     Val index;      /* of this thread in its team, and of its row in the matrix as given */
     Val leader;     /* the team's first thread, in the warp */
-    Val active;     /* whether it has a row. The others take part in shuffles only */
     Val matrix_row; /* the matrix's first row, in the batch */
     Val finished;   /* in shared memory, the columns that were shifted out */
     Var cells[WARP], place, poison;
@@ -109,7 +108,7 @@ Launch emit_elimination_gpu(Builder *b, const Elimination *e) {
         Val matrix = v_add(v_mul(v_convert(task, XJ_I64), teams), v_shr(thread, __builtin_ctz(r.team)));
         r.index = v_and(thread, r.team - 1);
         r.leader = v_and(thread, WARP - r.team);
-        r.active = v_and(v_lt(matrix, e->batch), v_lt(r.index, e->n));
+        Val has_row = v_and(v_lt(matrix, e->batch), v_lt(r.index, e->n));
         r.matrix_row = v_mul(v_min(matrix, e->batch - 1), e->n);
         if (e->op != OP_PIVOTS)
             r.finished = number_at(
@@ -121,7 +120,7 @@ Launch emit_elimination_gpu(Builder *b, const Elimination *e) {
         load_row(&r);
         for (int from = 0; from < e->n; from += STEPS_PER_LOOP)
             FOR_RANGE(b, k, from, MIN(from + STEPS_PER_LOOP, e->n), 1) eliminate_column(&r, k, e->n - from);
-        IF(b, r.active) store_results(&r);
+        IF(b, has_row) store_results(&r); /* the others took part in shuffles only */
     }
     return (Launch){.method = "a row in each thread", .tasks = ceil_div(e->batch, teams), .threads = THREADS};
 }

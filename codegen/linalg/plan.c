@@ -11,18 +11,22 @@ enum {
     MAX_QR_ELEMENTS = 1 << 21,
 };
 
+int64_t matrix_count(const Shape *matrices) {
+    Shape batch = batch_shape(matrices);
+    return shape_size(&batch);
+}
+
 bool is_generated(const Target *target, Op op, Type type) {
     const Shape *a = &type.shape;
-    Shape batch = batch_shape(a);
     if (target && target->gpu && op == OP_GEQRF)
         return row_count(a) * column_count(a) <=
-               MIN(MAX_QR_ELEMENTS, shape_size(&batch) * QR_ELEMENTS_PER_MATRIX);
+               MIN(MAX_QR_ELEMENTS, matrix_count(a) * QR_ELEMENTS_PER_MATRIX);
     bool has_kernel =
         op == OP_LU || op == OP_PIVOTS || op == OP_CHOLESKY || op == OP_SOLVE || op == OP_TRIANGULAR_SOLVE;
     if (!target || !has_kernel || row_count(a) != column_count(a)) return false;
     if (target->gpu && row_count(a) * WORKERS_PER_BLOCK * dtype_bytes(type.dtype) > target->shared_bytes)
         return false;
-    bool in_lanes = !target->gpu && shape_size(&batch) >= MIN_BATCH_IN_LANES;
+    bool in_lanes = !target->gpu && matrix_count(a) >= MIN_BATCH_IN_LANES;
     return row_count(a) <= (in_lanes ? MAX_SIZE_IN_LANES : MAX_GENERATED_SIZE);
 }
 
@@ -45,54 +49,26 @@ static void plan_elimination(Planner *p, const Elimination *e) {
     plan_end_kernel(p, b, launch);
 }
 
-static void plan_householder(Planner *p, const Stored *stored, Type a, int64_t batch) {
-    Householder h = {
-        a.dtype,           batch, (int)column_count(&a.shape), (int)row_count(&a.shape), stored->results[0],
-        stored->results[1]};
-    plan_copy(p, h.matrices, stored->operands[0]);
-    plan_zero(p, stored->results[2]);
-    Builder *b = plan_begin_kernel(p);
-    Launch launch = emit_householder(b, &h);
-    launch.skeleton = "qr";
-    launch.work = launch.flops = 2 * shape_size(&a.shape) * MIN(h.rows, h.columns);
-    plan_end_kernel(p, b, launch);
-}
-
 void plan_linalg(Planner *p, const Stored *stored) {
     const Node *node = node_at(stored->graph, stored->id);
     Type a = type_of(stored->graph, node->args[0]);
+    Elimination e = {node->op, a.dtype, matrix_count(&a.shape), (int)row_count(&a.shape),
+                     stored->operands[0]};
     if (!is_generated(planner_target(p), node->op, a)) {
         plan_call(p, stored);
-        return;
-    }
-    Shape batch = batch_shape(&a.shape);
-    if (node->op == OP_GEQRF) {
-        plan_householder(p, stored, a, shape_size(&batch));
-        return;
-    }
-    Elimination e = {
-        node->op,           a.dtype, shape_size(&batch), (int)row_count(&a.shape), stored->operands[0],
-        stored->results[0], 0};
-    if (node->arg_count == 1) {
+    } else if (node->op == OP_GEQRF) {
+        plan_householder(p, stored);
+    } else if (node->op == OP_TRIANGULAR_SOLVE) {
+        plan_substitution(p, stored, e.matrices, 0);
+    } else if (node->op == OP_SOLVE) {
+        e.op = OP_LU;
+        e.result = plan_temporary(p, type_bytes(a.dtype, &a.shape));
+        e.swaps = plan_temporary(p, e.batch * e.n * dtype_bytes(XJ_I32));
+        plan_elimination(p, &e);
+        plan_substitution(p, stored, e.result, e.swaps);
+    } else {
+        e.result = stored->results[0];
         if (node->op == OP_LU) e.swaps = stored->results[1];
         plan_elimination(p, &e);
-        return;
     }
-    Substitution s = {.dtype = a.dtype,
-                      .batch = e.batch,
-                      .columns = column_count(node->shape),
-                      .n = e.n,
-                      .packed = node->op == OP_SOLVE,
-                      .lower = node->attrs->lower,
-                      .unit_diagonal = node->attrs->unit_diagonal,
-                      .matrices = e.matrices,
-                      .sides = stored->operands[1],
-                      .result = stored->results[0]};
-    if (s.packed) {
-        e.op = OP_LU;
-        e.result = s.matrices = plan_temporary(p, type_bytes(a.dtype, &a.shape));
-        e.swaps = s.swaps = plan_temporary(p, e.batch * e.n * dtype_bytes(XJ_I32));
-        plan_elimination(p, &e);
-    }
-    plan_substitution(p, &s);
 }

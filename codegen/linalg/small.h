@@ -11,6 +11,8 @@ bool is_generated(const Target *target, Op op, Type a);
 /* Adds a node of CLASS_LINALG, some result of which is not empty. */
 void plan_linalg(Planner *p, const Stored *node);
 
+int64_t matrix_count(const Shape *matrices);
+
 /* Gaussian elimination of a batch. */
 typedef struct {
     Op op; /* OP_LU, OP_PIVOTS or OP_CHOLESKY */
@@ -23,27 +25,11 @@ typedef struct {
 Launch emit_elimination_cpu(Builder *b, const Elimination *e);
 Launch emit_elimination_gpu(Builder *b, const Elimination *e);
 
-/* Forward and back substitution of a batch, for `columns` right-hand sides each. */
-typedef struct {
-    DType dtype;
-    int64_t batch, columns;
-    int n;
-    bool packed;               /* the matrices are OP_LU's factors, and come with its swaps */
-    bool lower, unit_diagonal; /* otherwise */
-    BufferId matrices, swaps, sides, result;
-} Substitution;
+/* Forward and back substitution, for the right-hand sides of a solve. If there are `swaps`, the matrices are
+ * OP_LU's factors. */
+void plan_substitution(Planner *p, const Stored *node, BufferId matrices, BufferId swaps);
 
-void plan_substitution(Planner *p, const Substitution *s);
-
-/* The QR factorisation of a batch of column-major matrices, packed as LAPACK's. */
-typedef struct {
-    DType dtype;
-    int64_t batch;
-    int rows, columns;
-    BufferId matrices, scales;
-} Householder;
-
-Launch emit_householder(Builder *b, const Householder *h);
+void plan_householder(Planner *p, const Stored *node); /* OP_GEQRF, on a GPU */
 
 /* What a column is divided by. Its size is also a Cholesky factor's diagonal. */
 Divisor pivot_divisor(const Elimination *e, Val pivot);

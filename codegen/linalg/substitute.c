@@ -3,10 +3,14 @@
 #include "codegen/linalg/small.h"
 #include "codegen/llvm/gpu.h"
 #include "codegen/plan/workers.h"
+#include "ir/linalg.h"
 
 typedef struct {
     Builder *b;
-    const Substitution *s;
+    DType dtype;
+    int n;
+    int64_t columns; /* right-hand sides for each matrix */
+    BufferId matrices, swaps;
     int lanes, width; /* `width` counts the lanes' parts */
     int stride;       /* from one unknown to the next */
     Val unknowns, matrix;
@@ -16,7 +20,7 @@ typedef struct {
 static Val unknown(const Solver *v, Val i) { return v_at(v->unknowns, v_mul(i, v->stride)); }
 
 static void apply_swaps(const Solver *v, Val swaps) {
-    FOR_RANGE(v->b, i, 0, v->s->n, 1) {
+    FOR_RANGE(v->b, i, 0, v->n, 1) {
         Val other = unknown(v, v_load(v_at(swaps, i), 1)), x = v_load(other, v->width);
         v_store(other, v_load(unknown(v, i), v->width));
         v_store(unknown(v, i), x);
@@ -24,15 +28,15 @@ static void apply_swaps(const Solver *v, Val swaps) {
 }
 
 static void substitute(const Solver *v, bool lower, bool unit_diagonal) {
-    DType t = v->s->dtype;
-    int n = v->s->n;
+    DType t = v->dtype;
+    int n = v->n;
     FOR_RANGE(v->b, step, 0, n, 1) {
         Val i = lower ? step : v_sub(n - 1, step), row = number_at(t, v->matrix, v_mul(i, n));
         Var rest = var_new(v_load(unknown(v, i), v->width));
         FOR_RANGE(v->b, earlier, 0, step, 1) {
             Val j = lower ? earlier : v_sub(n - 1, earlier), factor = number_load(t, row, j);
             var_set(rest, number_minus_product(t, var_get(rest), factor, v_load(unknown(v, j), v->width)));
-            if (!v->s->packed) note_if_not_finite(v->poison, sum_of_parts(t, v_sub(factor, factor)));
+            if (!v->swaps) note_if_not_finite(v->poison, sum_of_parts(t, v_sub(factor, factor)));
         }
         if (!unit_diagonal) {
             Divisor diagonal = divisor_of(t, number_load(t, row, i));
@@ -44,55 +48,56 @@ static void substitute(const Solver *v, bool lower, bool unit_diagonal) {
 }
 
 /* Solves for the columns of one matrix's right-hand sides from `column` on, one for each lane. */
-static void solve_columns(Solver *v, Val matrix, Val column) {
-    const Substitution *s = v->s;
-    DType t = s->dtype, part = real_dtype(t);
+static void solve_columns(Solver *v, const Stored *stored, Val matrix, Val column) {
+    const Attrs *attrs = node_at(stored->graph, stored->id)->attrs;
+    DType t = v->dtype, part = real_dtype(t);
     int parts = dtype_parts(t);
-    Val first_row = v_mul(matrix, s->n), start = v_add(v_mul(first_row, s->columns), column);
-    Val sides = number_at(t, v_buffer(v->b, s->sides, part, ACCESS_READ), start);
-    Val result = number_at(t, v_buffer(v->b, s->result, part, ACCESS_WRITE), start);
+    Val first_row = v_mul(matrix, v->n), start = v_add(v_mul(first_row, v->columns), column);
+    Val sides = number_at(t, v_buffer(v->b, stored->operands[1], part, ACCESS_READ), start);
+    Val result = number_at(t, v_buffer(v->b, stored->results[0], part, ACCESS_WRITE), start);
     Val mask = NO_VAL;
-    if (s->columns % v->lanes)
+    if (v->columns % v->lanes)
         mask = v_lt(v_steps(v->b, XJ_I32, v->width, 1),
-                    v_convert(v_mul(v_sub(s->columns, column), parts), XJ_I32));
-    v->matrix = number_at(t, v_buffer(v->b, s->matrices, part, ACCESS_READ), v_mul(first_row, s->n));
+                    v_convert(v_mul(v_sub(v->columns, column), parts), XJ_I32));
+    v->matrix = number_at(t, v_buffer(v->b, v->matrices, part, ACCESS_READ), v_mul(first_row, v->n));
     v->poison = var_new(v_real(v->b, part, 0));
 
-    FOR_RANGE(v->b, i, 0, s->n, 1) {
-        Val x = v_load_masked(number_at(t, sides, v_mul(v_convert(i, XJ_I64), s->columns)), v->width, parts,
+    FOR_RANGE(v->b, i, 0, v->n, 1) {
+        Val x = v_load_masked(number_at(t, sides, v_mul(v_convert(i, XJ_I64), v->columns)), v->width, parts,
                               mask);
         v_store(unknown(v, i), is_complex(t) ? split_parts(x) : x);
     }
-    if (s->packed) {
-        apply_swaps(v, v_at(v_buffer(v->b, s->swaps, XJ_I32, ACCESS_READ), first_row));
+    if (v->swaps) {
+        apply_swaps(v, v_at(v_buffer(v->b, v->swaps, XJ_I32, ACCESS_READ), first_row));
         substitute(v, true, true);
     }
-    substitute(v, s->lower, s->unit_diagonal);
-    FOR_RANGE(v->b, i, 0, s->n, 1) {
+    substitute(v, attrs->lower, attrs->unit_diagonal);
+    FOR_RANGE(v->b, i, 0, v->n, 1) {
         Val x = unless_poisoned(t, var_get(v->poison), v_load(unknown(v, i), v->width));
-        v_store_masked(number_at(t, result, v_mul(v_convert(i, XJ_I64), s->columns)),
+        v_store_masked(number_at(t, result, v_mul(v_convert(i, XJ_I64), v->columns)),
                        is_complex(t) ? interleave_parts(x) : x, parts, mask);
     }
 }
 
-void plan_substitution(Planner *p, const Substitution *s) {
+void plan_substitution(Planner *p, const Stored *stored, BufferId matrices, BufferId swaps) {
     enum { CPU_REGISTERS = 2 }; /* hide the fma's latency */
     const Target *target = planner_target(p);
-    int widest = target->gpu ? 1 : CPU_REGISTERS * target->vector_bytes / dtype_bytes(s->dtype);
-    Solver v = {.s = s, .lanes = (int)power_of_two_at_least(MIN(widest, s->columns))};
-    v.width = v.lanes * dtype_parts(s->dtype);
+    const Node *node = node_at(stored->graph, stored->id);
+    Solver v = {NULL, node->dtype, (int)row_count(node->shape), column_count(node->shape), matrices, swaps};
+    int widest = target->gpu ? 1 : CPU_REGISTERS * target->vector_bytes / dtype_bytes(v.dtype);
+    v.lanes = (int)power_of_two_at_least(MIN(widest, v.columns));
+    v.width = v.lanes * dtype_parts(v.dtype);
     v.stride = v.width * (target->gpu ? WORKERS_PER_BLOCK : 1);
-    int64_t per_matrix = ceil_div(s->columns, v.lanes);
+    int64_t per_matrix = ceil_div(v.columns, v.lanes);
 
-    Workers w = workers_begin(p, s->batch * per_matrix);
+    Workers w = workers_begin(p, matrix_count(node->shape) * per_matrix);
     v.b = w.b;
-    v.unknowns = v_scratch(v.b, real_dtype(s->dtype), (int64_t)s->n * v.stride, 128);
-    if (target->gpu) v.unknowns = number_at(s->dtype, v.unknowns, gpu_thread(v.b));
+    v.unknowns = v_scratch(v.b, real_dtype(v.dtype), (int64_t)v.n * v.stride, 128);
+    if (target->gpu) v.unknowns = number_at(v.dtype, v.unknowns, gpu_thread(v.b));
     Val matrix = w.index, column = v_mul(take_coordinate(&matrix, per_matrix), v.lanes);
-    solve_columns(&v, matrix, column);
+    solve_columns(&v, stored, matrix, column);
 
-    int64_t flops =
-        s->batch * s->columns * s->n * s->n * (s->packed ? 2 : 1) * (is_complex(s->dtype) ? 4 : 1);
+    int64_t flops = shape_size(node->shape) * v.n * (swaps ? 2 : 1) * (is_complex(v.dtype) ? 4 : 1);
     const char *method = target->gpu ? "a right-hand side in each thread" : "a right-hand side in each lane";
     workers_end(p, w, (Launch){"substitute", method, .work = 4 * flops, .flops = flops});
 }
