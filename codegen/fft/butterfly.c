@@ -1,5 +1,4 @@
 /* Short transforms as straight-line code. */
-#include "codegen/fft/fft.h"
 #include "codegen/fft/pass.h"
 #include "codegen/linalg/numbers.h"
 #include "ir/build.h"

@@ -25,8 +25,8 @@ static void move_rows(const Pass *f, const Line *line, bool loads) {
 Launch emit_pass_cpu(Pass *f) {
     int64_t across = f->inner > 1 ? f->inner : f->rest > 1 ? f->rest : f->outer;
     int64_t most = writes_rows(f) ? MIN(across, 2 * f->length) : across;
-    f->lanes = (int)MIN(builder_target(f->b)->vector_bytes / dtype_bytes(f->dtype),
-                        power_of_two_at_least(most + 1) / 2);
+    f->lanes =
+        (int)MIN(builder_target(f->b)->vector_bytes / dtype_bytes(f->dtype), power_of_two_at_most(most));
     f->first_gap = (int)(f->length / f->radices.dims[0]);
     int64_t groups = ceil_div(across, f->lanes);
     Val cells = v_scratch(f->b, f->dtype, 2 * f->length * f->lanes, 64);

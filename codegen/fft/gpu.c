@@ -9,12 +9,11 @@ int64_t gpu_tile_bytes(const Target *target) {
     return target->shared_bytes >= 96 << 10 ? 64 << 10 : 32 << 10;
 }
 
-/* A short line's block takes several; and one that works across lines takes whole sectors, or whole cache
- * lines. */
+/* A block takes several short lines; one that works across lines takes whole sectors, or cache lines. */
 static int lines_per_block(const Pass *f, int element_bytes) {
     int64_t wanted = MAX(TILE_ELEMENTS / f->length, reads_rows(f) ? 1 : BANK_BYTES / element_bytes);
     int64_t most = MIN(gpu_tile_bytes(builder_target(f->b)) / element_bytes / f->length, line_count(f));
-    return (int)power_of_two_at_least(MIN(MIN(wanted, most), MAX_THREADS) + 1) / 2;
+    return (int)power_of_two_at_most(MIN(MIN(wanted, most), MAX_THREADS));
 }
 
 Launch emit_pass_gpu(Pass *f) {

@@ -1,11 +1,9 @@
 /* The stages of a pass, for either kind of machine. An inverse is the same code with the parts swapped. */
 #include "codegen/fft/pass.h"
-#include "codegen/fft/fft.h"
 #include "codegen/linalg/numbers.h"
 #include "ir/build.h"
 
-/* A table of twiddle factors between passes has up to this many columns; a longer one is the product of two.
- */
+/* A table of twiddles between passes has up to this many columns; a longer one is the product of two. */
 enum { MAX_WHOLE_TURNS = 128 };
 
 Line line_at(const Pass *f, Val number, Val cells) {
@@ -103,8 +101,7 @@ static void write_frequency(const Pass *f, const Line *line, Val frequency, Val 
                        interleave_parts(parts), 2, NO_VAL);
 }
 
-/* Neighbouring threads of a GPU differ in the leading digit, and so in bank; a CPU walks through its cells.
- */
+/* A GPU's neighbouring threads differ in the leading digit, and so in bank; a CPU walks through its cells. */
 void emit_butterfly(const Pass *f, const Line *line, int stage, Val number) {
     int radix = (int)f->radices.dims[stage];
     int64_t span = span_of(f, stage), gap = gap_of(f, stage), done = f->length / span / radix;

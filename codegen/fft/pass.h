@@ -9,7 +9,7 @@
  * it. */
 #pragma once
 
-#include "codegen/plan/planner.h"
+#include "codegen/fft/fft.h"
 
 typedef struct {
     Val re, im;

@@ -1,5 +1,4 @@
 /* Cuts a transform into passes, and each pass into stages. */
-#include "codegen/fft/fft.h"
 #include "codegen/fft/pass.h"
 #include "ir/build.h"
 
@@ -32,7 +31,7 @@ static int64_t pass_length(const Target *target, const Pass *f, int64_t n) {
 
 static void plan_pass(Pass f) {
     const Target *target = planner_target(f.planner);
-    int most = target->gpu || target->vector_bytes == 64 ? 16 : 8; /* what the registers hold */
+    int most = target->gpu || target->level >= 4 ? 16 : 8; /* what the registers hold */
     for (int64_t left = f.length; left > 1; left /= f.radices.dims[f.radices.rank - 1])
         shape_push(&f.radices, first_factor(left, most));
     f.b = plan_begin_kernel(f.planner);

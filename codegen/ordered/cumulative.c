@@ -91,7 +91,7 @@ Val accumulate_along(const Cumulative *c, Val x, int team, Val *total) {
     x = accumulate_lanes(c, x);
     *total = v_lane(x, c->reverse ? 0 : x.lanes - 1);
     if (team == 1) return x;
-    Val thread = v_and(gpu_thread(x.builder), WARP - 1);
+    Val thread = gpu_lane(x.builder);
     for (int distance = 1; distance < WARP; distance *= 2)
         *total = cumulative_join(c, from_earlier_thread(c, *total, thread, distance), *total);
     x = cumulative_join(c, from_earlier_thread(c, *total, thread, 1), x);
@@ -164,16 +164,12 @@ void plan_cumulative_of(Planner *p, const Attrs *attrs, DType dtype, const Shape
 
 void plan_cumulative(Planner *p, const Attrs *attrs, Kernel *k) {
     Store store = k->stores.at[0];
-    Cumulative c = {k,
-                    store.value,
-                    store,
-                    attrs->combine,
-                    attrs->reverse,
-                    accumulator_dtype(value_at(k, store.value)->dtype),
-                    k->extents[CUMULATIVE_OUTER],
-                    k->extents[CUMULATIVE_LENGTH],
-                    k->extents[CUMULATIVE_INNER]};
-    c.store.value = value_number(k, value_at(k, store.value)->dtype, index_affine(k, store.index, 1, -1));
+    DType dtype = value_at(k, store.value)->dtype;
+    Cumulative c = {k, store.value, store, attrs->combine, attrs->reverse, accumulator_dtype(dtype)};
+    c.outer = k->extents[CUMULATIVE_OUTER];
+    c.length = k->extents[CUMULATIVE_LENGTH];
+    c.inner = k->extents[CUMULATIVE_INNER];
+    c.store.value = value_number(k, dtype, index_affine(k, store.index, 1, -1));
     if (planner_target(p)->gpu && c.inner == 1 && c.length > MAX_WARP_ROW) {
         plan_single_pass(p, &c);
         return;

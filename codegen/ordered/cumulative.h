@@ -22,8 +22,7 @@ Val cumulative_identity(Builder *b, const Cumulative *c);
 Val cumulative_load(const Cumulative *c, Scope *s);
 void cumulative_store(const Cumulative *c, Scope *s, Val x);
 
-/* Accumulates the lanes of a vector, or of each of a team's threads in turn, and gives the total of them all.
- */
+/* Accumulates the lanes of a vector, or of each of a team's threads in turn, and gives their total. */
 Val accumulate_along(const Cumulative *c, Val x, int team, Val *total);
 
 /* Long rows on a GPU. */

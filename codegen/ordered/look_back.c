@@ -1,7 +1,6 @@
 /* A cumulative op along long rows on a GPU, in a single pass. Each block accumulates a tile in registers,
  * publishes the tile's total, and waits for those of earlier tiles, as in Merrill and Garland's decoupled
- * look-back. Tiles are dealt out
- * as blocks start, so an earlier one is always running.
+ * look-back. Tiles are dealt out as blocks start, so an earlier one is always running.
  *
  * Their look-back adds whatever happens to be ready, so a sum's bits change from run to run. Here the totals
  * form a fixed tree with a warp's width: the last tile of each group publishes the group's total too, and a
@@ -38,8 +37,7 @@ static Val await(const Cumulative *c, Val slot) {
     return v_bitcast(v_convert(bits, bits_dtype(c)), c->dtype);
 }
 
-/* For the first warp: the total of the row's tiles before this one. `slots` has each level's totals in turn.
- */
+/* For the first warp: the total of the row's earlier tiles. `slots` has each level's totals in turn. */
 static Val look_back(const Cumulative *c, Val slots, Val tile, int64_t tiles, Val own) {
     Builder *b = tile.builder;
     Val thread = gpu_thread(b), before = cumulative_identity(b, c), completes = v_int(b, XJ_BOOL, true);
@@ -63,7 +61,7 @@ static Val look_back(const Cumulative *c, Val slots, Val tile, int64_t tiles, Va
 static Val before_warp(const Cumulative *c, Val slots, Val tile, int64_t tiles, Val warp, Val own) {
     Builder *b = tile.builder;
     Val totals = v_scratch(b, c->dtype, WARPS + 1, 0), before = cumulative_identity(b, c), all = before;
-    IF(b, v_eq(v_and(gpu_thread(b), WARP - 1), 0)) v_store(v_at(totals, warp), own);
+    IF(b, v_eq(gpu_lane(b), 0)) v_store(v_at(totals, warp), own);
     gpu_barrier(b);
     for (int i = 0; i < WARPS; i++) {
         all = cumulative_join(c, all, v_load(v_at(totals, i), 1));
@@ -104,8 +102,7 @@ void plan_single_pass(Planner *p, const Cumulative *c) {
     Val x[MAX_VECTORS], running = cumulative_identity(b, c), total;
     for (int i = 0; i < vectors; i++) {
         Val done = v_fma(v_fma(v_convert(tile, line->wide), WARPS, warp), vectors, i);
-        Val position = v_fma(c->reverse ? v_sub(steps - 1, done) : done, step,
-                             v_mul(v_and(gpu_thread(b), WARP - 1), lanes));
+        Val position = v_fma(c->reverse ? v_sub(steps - 1, done) : done, step, v_mul(gpu_lane(b), lanes));
         scopes[i] = scope_at(line, CUMULATIVE_LENGTH, position, lanes,
                              steps * step > c->length ? EDGE_MAYBE : EDGE_NEVER);
         scope_preload(scopes[i], c->operand);

@@ -15,8 +15,7 @@ bool is_window_update(const Graph *g, Id id);
 bool scatter_sorts(const Target *target, const Graph *g, Id id);
 
 /* These two compute their operands themselves. The kernel's stores hold the values: the updates and then the
- * index, or the operand. `x` is the array that is updated, and `index` is read only by a scatter that sorts.
- */
+ * index, or the operand. `x` is the array that is updated; only a scatter that sorts reads `index`. */
 void plan_scatter(Planner *p, const Graph *g, Id id, const Kernel *k, BufferId x, BufferId index);
 void plan_cumulative(Planner *p, const Attrs *attrs, Kernel *k);
 
@@ -30,8 +29,7 @@ typedef struct {
     DType dtype;
     int64_t rows, length, keep;
     bool reverse;
-    int64_t
-        limit; /* if not 0, the elements are indices: all those outside [0, limit) are equal, and come last */
+    int64_t limit; /* if not 0, the elements are indices: all outside [0, limit) are equal, and come last */
 } Sort;
 
 void plan_sort(Planner *p, const Sort *sort);

@@ -36,8 +36,7 @@ static void begin_pass(Planner *p, RadixPass *r) {
 
 /* The place in the tile of a thread's item. A warp's items are consecutive. */
 static Val item_place(const RadixPass *r, int item) {
-    Val thread = gpu_thread(r->b);
-    return v_add(v_fma(v_and(thread, -WARP), r->items, v_and(thread, WARP - 1)), item * WARP);
+    return v_add(v_fma(v_and(gpu_thread(r->b), -WARP), r->items, gpu_lane(r->b)), item * WARP);
 }
 
 /* Past the row's end, its last element stands in. */
@@ -84,8 +83,7 @@ static Val rank_in_warp(const RadixPass *r, Val digit, Val counts) {
         Val set = v_ne(v_and(digit, 1 << bit), 0), votes = gpu_ballot(set);
         peers = v_and(peers, v_select(set, votes, v_not(votes)));
     }
-    Val lane = v_bitcast(v_and(gpu_thread(b), WARP - 1), XJ_U32),
-        earlier = count_bits(v_and(peers, v_sub(v_shl(1, lane), 1)));
+    Val lane = v_bitcast(gpu_lane(b), XJ_U32), earlier = count_bits(v_and(peers, v_sub(v_shl(1, lane), 1)));
     Val counter = v_at(counts, digit), before = v_load(counter, 1);
     gpu_sync_warp(b);
     v_store_masked(counter, v_add(before, count_bits(peers)), 1, v_eq(earlier, 0));
@@ -96,8 +94,7 @@ static Val rank_in_warp(const RadixPass *r, Val digit, Val counts) {
 /* The sum of `x` over the block's earlier threads. */
 static Val sum_before(Val x) {
     Builder *b = x.builder;
-    Val thread = gpu_thread(b), lane = v_and(thread, WARP - 1), totals = v_scratch(b, XJ_I32, WARPS, 0),
-        sum = x;
+    Val thread = gpu_thread(b), lane = gpu_lane(b), totals = v_scratch(b, XJ_I32, WARPS, 0), sum = x;
     for (int distance = 1; distance < WARP; distance *= 2)
         sum = v_add(
             sum, v_select(v_ge(lane, distance), gpu_shuffle(sum, v_and(v_sub(lane, distance), WARP - 1)), 0));

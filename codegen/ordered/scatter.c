@@ -2,7 +2,7 @@
  * where the order of many updates matters and they must run in parallel, as in a GPU's sum of floats. */
 #include "codegen/ordered/scatter.h"
 
-#include "codegen/llvm/gpu.h"
+#include "codegen/math/elementwise.h"
 
 enum {
     FEW_UPDATES = 16,         /* which a GPU thread does in less time than a sort's launches take */
@@ -90,14 +90,15 @@ Val scatter_offset(const Scatter *s, Columns at, Val row) {
     return v_fma(v_fma(line, s->rows, v_convert(row, XJ_I64)), s->columns, at.column);
 }
 
-static Val column_mask(const Scatter *s, Columns at) {
-    if (s->columns % at.lanes == 0) return NO_VAL;
-    return v_lt(v_steps(at.column.builder, XJ_I32, at.lanes, 1),
-                v_convert(v_min(v_sub(s->columns, at.column), at.lanes), XJ_I32));
+Val scatter_target(const Scatter *s, Columns at, Val row) {
+    return v_at(v_buffer(row.builder, s->result, s->dtype, ACCESS_UPDATE), scatter_offset(s, at, row));
 }
 
 Val load_columns(const Scatter *s, Columns at, Val pointer) {
-    return v_load_masked(pointer, at.lanes, at.lanes, column_mask(s, at));
+    if (s->columns % at.lanes == 0) return v_load(pointer, at.lanes);
+    Val left = v_convert(v_min(v_sub(s->columns, at.column), at.lanes), XJ_I32);
+    return v_load_masked(pointer, at.lanes, at.lanes,
+                         v_lt(v_steps(pointer.builder, XJ_I32, at.lanes, 1), left));
 }
 
 /* Only a CPU has a part of a vector, and before AVX-512 its masked store is slower than a few plain ones. */
@@ -136,7 +137,7 @@ static void plan_in_order(Planner *p, const Scatter *s) {
     FOR_RANGE(w.b, i, 0, s->count, 1) {
         Val row = scatter_rows(s, at.batch, i, 1);
         IF(w.b, v_lt(row, s->rows)) {
-            Val to = v_at(v_buffer(w.b, s->result, s->dtype, ACCESS_UPDATE), scatter_offset(s, at, row));
+            Val to = scatter_target(s, at, row);
             v_store(to, scatter_join(s, v_load(to, lanes), scatter_update(s, at, i)));
         }
     }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "codegen/kernel/scope.h"
-#include "codegen/math/elementwise.h"
+#include "codegen/llvm/gpu.h"
 #include "codegen/ordered/ordered.h"
 #include "codegen/plan/workers.h"
 
@@ -23,10 +23,6 @@ static inline bool scatter_rounds(const Scatter *s) {
     return is_float(s->dtype) && (s->combine == COMBINE_SUM || s->combine == COMBINE_PROD);
 }
 
-static inline int64_t table_size(const Scatter *s) {
-    return s->outer * s->rows * s->columns;
-} /* of a batch */
-
 /* Where an update's vector is. */
 typedef struct {
     Val batch, outer, column;
@@ -44,8 +40,9 @@ Val scatter_update(const Scatter *s, Columns at, Val i);
 /* The rows of `lanes` updates, unsigned; `rows` or more for one that is dropped, or is past the last. */
 Val scatter_rows(const Scatter *s, Val batch, Val i, int lanes);
 
-/* The offset of a vector in the result. The last vector of a row may be a part of one. */
+/* Where a vector lies in the result: its offset, and its address. The last of a row may be a part of one. */
 Val scatter_offset(const Scatter *s, Columns at, Val row);
+Val scatter_target(const Scatter *s, Columns at, Val row);
 Val load_columns(const Scatter *s, Columns at, Val pointer);
 void store_columns(const Scatter *s, Columns at, Val pointer, Val x);
 

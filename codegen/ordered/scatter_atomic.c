@@ -1,5 +1,4 @@
 /* Scatters on a GPU whose result is the same in any order: those of integers, and min and max. */
-#include "codegen/llvm/gpu.h"
 #include "codegen/ordered/scatter.h"
 
 #include <math.h>
@@ -44,7 +43,7 @@ static void join_atomically(const Scatter *s, Val to, Val x) {
 /* A histogram: each block fills a table of its own in shared memory, and then joins that into the result. */
 static void plan_shared_tables(Planner *p, const Scatter *s, int64_t blocks) {
     Builder *b = plan_begin_kernel(p);
-    int64_t size = table_size(s);
+    int64_t size = s->outer * s->rows * s->columns;
     int lanes = (int)common_divisor(s->count, 4);
     Val table = v_scratch(b, s->dtype, size, 0), identity = scatter_identity(b, s, s->dtype),
         zero = v_int(b, XJ_I32, 0);
@@ -85,7 +84,8 @@ void plan_atomic_scatter(Planner *p, const Scatter *s) {
     int64_t blocks =
         MIN(s->count / MAX(MIN_UPDATES * s->rows, 4 * BLOCK),
             ceil_div(BLOCKS_PER_MULTIPROCESSOR * planner_target(p)->multiprocessors, s->batches));
-    if (blocks && table_size(s) * dtype_bytes(s->dtype) <= MAX_TABLE_BYTES && s->outer * s->columns <= 4) {
+    int64_t row_size = s->outer * s->columns;
+    if (blocks && s->rows * row_size * dtype_bytes(s->dtype) <= MAX_TABLE_BYTES && row_size <= 4) {
         plan_shared_tables(p, s, blocks);
         return;
     }
@@ -93,8 +93,6 @@ void plan_atomic_scatter(Planner *p, const Scatter *s) {
     Columns at;
     Val i = take_columns(s, w.index, 1, s->count, &at), row = scatter_rows(s, at.batch, i, 1),
         x = scatter_update(s, at, i);
-    IF(w.b, v_lt(row, s->rows))
-        join_atomically(
-            s, v_at(v_buffer(w.b, s->result, s->dtype, ACCESS_UPDATE), scatter_offset(s, at, row)), x);
+    IF(w.b, v_lt(row, s->rows)) join_atomically(s, scatter_target(s, at, row), x);
     workers_end(p, w, scatter_launch(s, "in place, with atomics"));
 }

@@ -1,7 +1,6 @@
 /* Scatters on a CPU, in order and without sorting. Tasks share the work in one of two ways. If the result is
  * small, each takes a part of the updates into a table of its own, and a second kernel joins the tables.
- * Otherwise each takes a range of the rows: it reads every index, and applies the updates that are its own.
- */
+ * Otherwise each takes a range of the rows: it reads every index, and applies only its own updates. */
 #include "codegen/loops/loops.h"
 #include "codegen/ordered/scatter.h"
 
@@ -17,8 +16,7 @@ typedef struct {
     const Scatter *s;
     int lanes;
     int64_t parts, ranges; /* of the updates and of the rows; at most one is over 1 */
-    bool
-        counting; /* whether a row is added to a total in f64 after every so many updates, and starts again */
+    bool counting; /* whether a row joins a total in f64 after every so many updates, and starts again */
 
     Columns at; /* the task's batch and outer */
     Val table;  /* the task's first row */
@@ -124,7 +122,7 @@ static void plan_tasks(Planner *p, RowTask t, BufferId tables) {
     t.at.outer = take_coordinate(&t.at.batch, s->outer);
     t.table = tables
                   ? v_at(v_buffer(b, tables, table_dtype(s), ACCESS_UPDATE), v_mul(w.index, table_stride(s)))
-                  : v_at(v_buffer(b, s->result, s->dtype, ACCESS_UPDATE), scatter_offset(s, t.at, first_row));
+                  : scatter_target(s, t.at, first_row);
     if (tables) fill(t.table, table_stride(s), scatter_identity(b, s, table_dtype(s)));
     if (t.counting) begin_counting(&t);
     IF(b, v_lt(first_row, s->rows)) {

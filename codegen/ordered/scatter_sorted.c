@@ -184,7 +184,7 @@ void plan_sorted_scatter(Planner *p, const Scatter *s) {
                          entry(runs->ends, runs->segments, at.batch, v_max(v_sub(segment, 1), 0)), 0);
     IF(w.b, v_lt(first, end)) {
         Val row = runs->by_row ? segment : row_of_place(s, runs, at.batch, first);
-        Val to = v_at(v_buffer(w.b, s->result, s->dtype, ACCESS_UPDATE), scatter_offset(s, at, row));
+        Val to = scatter_target(s, at, row);
         store_columns(s, at, to, fold_run(&f, at, load_columns(s, at, to), first, end));
     }
     workers_end(p, w, scatter_launch(s, "in place, a worker for each row's sorted updates"));

@@ -4,7 +4,7 @@
 #include <math.h>
 
 enum { GPU_MERGE_SPAN = 8, CPU_MERGE_SPAN = 8192 }; /* elements that one worker writes */
-
+enum { GPU_TILE = 2048, CPU_TILE = 1 << 16 /* with its copy, about the size of a second-level cache */ };
 enum { MAX_MERGED = 1 << 15, MAX_TOP_K = 1024 }; /* past both, a GPU sorts by radix */
 
 /* The zeros are equal, and NaN comes last. */
@@ -145,14 +145,18 @@ static Runs new_runs(Planner *p, const Sort *sort, int64_t stride, bool last) {
 }
 
 void plan_sort(Planner *p, const Sort *sort) {
-    if (planner_target(p)->gpu && sort->length > MAX_MERGED && sort->keep > MAX_TOP_K) {
+    bool gpu = planner_target(p)->gpu;
+    if (gpu && sort->length > MAX_MERGED && sort->keep > MAX_TOP_K) {
         plan_radix_sort(p, sort);
         return;
     }
-    Tiles tiles = choose_tiles(planner_target(p), sort);
+    Tiles tiles = {.count = ceil_div(sort->length, gpu ? GPU_TILE : CPU_TILE)};
+    tiles.length = ceil_div(sort->length, tiles.count);
+    if (gpu) tiles.length = power_of_two_at_least(tiles.length);
+    tiles.keep = MIN(tiles.length, sort->keep);
     int64_t stride = tiles.count * tiles.keep;
     Runs runs = new_runs(p, sort, stride, tiles.count == 1);
-    plan_sorted_tiles(p, sort, tiles, &runs);
+    (gpu ? plan_gpu_tiles : plan_cpu_tiles)(p, sort, tiles, &runs);
     for (int64_t length = tiles.keep; !runs.last; length *= 2) {
         Runs merged = new_runs(p, sort, stride, 2 * length >= stride);
         plan_merge(p, sort, &runs, &merged, length);

@@ -34,7 +34,7 @@ Ranked read_ranked(const Sort *sort, Val row, Val first, int lanes);
 void write_ranked(const Runs *runs, Val row, Val place, Ranked x);
 void write_run_length(const Runs *runs, Val length, Val only);
 
-Tiles choose_tiles(const Target *target, const Sort *sort);
-void plan_sorted_tiles(Planner *p, const Sort *sort, Tiles tiles, const Runs *runs);
+void plan_cpu_tiles(Planner *p, const Sort *sort, Tiles tiles, const Runs *runs);
+void plan_gpu_tiles(Planner *p, const Sort *sort, Tiles tiles, const Runs *runs);
 
 void plan_radix_sort(Planner *p, const Sort *sort);

@@ -2,11 +2,9 @@
 #include "codegen/ordered/sort.h"
 
 enum {
-    CPU_TILE = 1 << 16, /* with its copy, about the size of a second-level cache */
-    MAX_INSERTED = 64,  /* elements kept, for insertion to beat radix */
+    MAX_INSERTED = 64, /* elements kept, for insertion to beat radix */
     DIGIT_BITS = 8,
     DIGITS = 1 << DIGIT_BITS,
-    GPU_TILE = 2048,
     MIN_GPU_SLOTS = 512, /* short rows share a block */
     GPU_THREADS = 256,
     FEW_BLOCKS = 128, /* then each has a thread for every pair, to end sooner */
@@ -25,13 +23,6 @@ static Ranked get_slot(Ranked slots, Val i) {
 static void set_slot(Ranked slots, Val i, Ranked x) {
     v_store(v_at(slots.key, i), x.key);
     v_store(v_at(slots.position, i), x.position);
-}
-
-Tiles choose_tiles(const Target *target, const Sort *sort) {
-    int64_t count = ceil_div(sort->length, target->gpu ? GPU_TILE : CPU_TILE),
-            length = ceil_div(sort->length, count);
-    if (target->gpu) length = power_of_two_at_least(length);
-    return (Tiles){length, count, MIN(length, sort->keep)};
 }
 
 /* ---- CPUs. Both methods return the slot where the sorted elements start. ---- */
@@ -109,7 +100,7 @@ static Val radix_sort(const Sort *sort, Tiles tiles, Ranked slots, Val row, Val 
     return var_get(half);
 }
 
-static void plan_cpu_tiles(Planner *p, const Sort *sort, Tiles tiles, const Runs *runs) {
+void plan_cpu_tiles(Planner *p, const Sort *sort, Tiles tiles, const Runs *runs) {
     Workers w = workers_begin(p, sort->rows * tiles.count);
     bool inserts = tiles.keep <= MAX_INSERTED;
     Val row = w.index, tile = take_coordinate(&row, tiles.count);
@@ -162,7 +153,7 @@ static void bitonic_sort(Ranked slots, int slot_bits, int tile_bits, int kept, i
     }
 }
 
-static void plan_gpu_tiles(Planner *p, const Sort *sort, Tiles tiles, const Runs *runs) {
+void plan_gpu_tiles(Planner *p, const Sort *sort, Tiles tiles, const Runs *runs) {
     int64_t count = MAX(tiles.length, MIN_GPU_SLOTS), together = count / tiles.length;
     int64_t blocks = ceil_div(sort->rows * tiles.count, together);
     int threads = blocks <= FEW_BLOCKS ? (int)count / 2 : GPU_THREADS;
@@ -187,8 +178,4 @@ static void plan_gpu_tiles(Planner *p, const Sort *sort, Tiles tiles, const Runs
         write_run_length(runs, VAL(tiles.keep), v_eq(v_or(block, gpu_thread(b)), 0));
     }
     plan_end_kernel(p, b, (Launch){"sort", "by a bitonic network in shared memory", blocks, threads});
-}
-
-void plan_sorted_tiles(Planner *p, const Sort *sort, Tiles tiles, const Runs *runs) {
-    (planner_target(p)->gpu ? plan_gpu_tiles : plan_cpu_tiles)(p, sort, tiles, runs);
 }
