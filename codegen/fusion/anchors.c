@@ -1,6 +1,7 @@
 /* Anchors: the reductions, or the one dot, that give a kernel its loops. */
 #include "codegen/dot/methods.h"
 #include "codegen/fusion/draft.h"
+#include "ir/linalg.h"
 
 /* A row that is passed over more than once cannot be split among workers. So it must be short enough for one
  * of them, and there must be rows enough for all; or else so little work that it does not matter. */
@@ -12,31 +13,24 @@ enum {
     MIN_GPU_ROWS = 64,
 };
 
-typedef struct {
-    int64_t extents[DOT_AXES];
-    Shape batch;
-} DotShape;
-
-static DotShape dot_shape(const Graph *g, Id id) {
-    const Shape *result = shape_of(g, id), *left = shape_of(g, node_at(g, id)->args[0]);
-    int rank = result->rank;
-    Shape batch = shape_range(result, 0, rank - 2);
-    return (DotShape){
-        {shape_size(&batch), result->dims[rank - 2], result->dims[rank - 1], left->dims[rank - 1]}, batch};
+Shape reduced_shape(const Graph *g, Id id) {
+    const Node *n = node_at(g, id);
+    const Shape *operand = shape_of(g, n->args[0]);
+    return n->op == OP_REDUCE ? shape_pick(operand, &n->attrs->axes) : XJ_SHAPE(column_count(operand));
 }
 
-int64_t reduction_length(const Graph *g, Id id) {
-    const Node *n = node_at(g, id);
-    if (n->op != OP_REDUCE) return dot_shape(g, id).extents[DOT_K];
-    return shape_size(shape_of(g, n->args[0])) / MAX(shape_size(n->shape), 1);
+int64_t reduction_length(const Graph *g, Id id) { return shape_size((Shape[]){reduced_shape(g, id)}); }
+
+/* One for each of the DOT_AXES. */
+static Shape dot_extents(const Graph *g, Id id) {
+    const Shape *result = shape_of(g, id), batch = batch_shape(result);
+    return XJ_SHAPE(shape_size(&batch), row_count(result), column_count(result), reduction_length(g, id));
 }
 
 bool is_tiled_dot(const Fuser *f, Id id) {
-    const Node *n = node_at(f->graph, id);
-    if (n->op != OP_DOT) return false;
-    DotShape dot = dot_shape(f->graph, id);
-    const int64_t *e = dot.extents;
-    return e[DOT_K] > 0 && shape_size(n->shape) > 0 && !dot_is_thin(f->target, e[DOT_M], e[DOT_N], e[DOT_K]);
+    if (node_at(f->graph, id)->op != OP_DOT) return false;
+    Shape e = dot_extents(f->graph, id);
+    return shape_find(&e, 0) < 0 && !dot_is_thin(f->target, e.dims[DOT_M], e.dims[DOT_N], e.dims[DOT_K]);
 }
 
 bool is_reduction(const Fuser *f, Id id) {
@@ -46,7 +40,7 @@ bool is_reduction(const Fuser *f, Id id) {
 
 static bool runs_along_last_axis(const Graph *g, Id id) {
     const Node *n = node_at(g, id);
-    if (n->op == OP_DOT) return n->shape->dims[n->shape->rank - 1] == 1;
+    if (n->op == OP_DOT) return column_count(n->shape) == 1;
     const Shape *operand = shape_of(g, n->args[0]);
     int last = operand->rank - 1;
     while (last > 0 && operand->dims[last] == 1) last--;
@@ -70,17 +64,16 @@ bool rows_allow(const Fuser *f, const Request *r, Id reduction) {
     const Draft *d = r->draft;
     const Kernel *k = d->kernel;
     AxisSet rows = request_axes(r);
-    int64_t length = reduction_length(f->graph, reduction), row_count = kernel_size(k, rows);
+    int64_t length = reduction_length(f->graph, reduction), row_total = kernel_size(k, rows);
     bool along_last_axis = runs_along_last_axis(f->graph, reduction);
-    /* The generator of a dot or an ordered op has no place for another loop, and a single element needs none.
-     */
+    /* The generator of a dot or an ordered op has no place for another loop, and one element needs none. */
     if (d->dot_axes || d->only_maps || length < 2) return false;
     /* With more rows than the reduction has results, some result would be computed twice. */
-    if (row_count > shape_size(shape_of(f->graph, reduction))) return false;
+    if (row_total > shape_size(shape_of(f->graph, reduction))) return false;
     /* A nest has one set of rows, outside all its loops: reductions follow each other, and never nest. */
     if (d->has_rows ? rows != k->rows : (rows & ~d->outer) != 0) return false;
     /* Lanes run one way for the whole kernel, so one of the two operands would be read across its lines. */
-    if (d->has_rows && along_last_axis != d->along_last_axis && row_count * length > LITTLE_WORK)
+    if (d->has_rows && along_last_axis != d->along_last_axis && row_total * length > LITTLE_WORK)
         return false;
     /* Reductions of one length share a loop; a nest has room for only a few. */
     bool shares_loop = loop_of_length(d, length) != 0;
@@ -90,7 +83,7 @@ bool rows_allow(const Fuser *f, const Request *r, Id reduction) {
     /* Otherwise a later pass waits for this one, and one worker must take the whole row. */
     int64_t longest = MAX(length, kernel_size(k, d->outer & ~rows));
     for (int i = 0; i < d->loop_count; i++) longest = MAX(longest, kernel_size(k, d->loops[i]));
-    return row_suits_one_worker(f, row_count, longest, along_last_axis);
+    return row_suits_one_worker(f, row_total, longest, along_last_axis);
 }
 
 void rows_claim(const Fuser *f, const Request *r, Id reduction) {
@@ -110,9 +103,9 @@ AxisSet rows_loop(Draft *d, const Shape *shape) {
     return d->loops[d->loop_count++] = loop;
 }
 
-static void dot_coordinates(const Request *r, const DotShape *dot, Index *place) {
+static void dot_coordinates(const Request *r, const Shape *result, Index *place) {
     Coordinates at = coordinates_of(r);
-    place[DOT_BATCH] = index_flatten(r->draft->kernel, at.at, &dot->batch);
+    place[DOT_BATCH] = index_flatten(r->draft->kernel, at.at, (Shape[]){batch_shape(result)});
     place[DOT_M] = at.at[at.rank - 2];
     place[DOT_N] = at.at[at.rank - 1];
 }
@@ -121,37 +114,32 @@ bool dot_allows(const Fuser *f, const Request *r, Id id) {
     const Draft *d = r->draft;
     /* A generator has loops for one product, and none for reductions beside it. */
     if (d->dot_axes || d->has_rows || d->only_maps) return false;
-    /* It hands each sum to the epilogue once, so the kernel must want each once: no broadcast, and no slice.
-     */
+    /* It hands each sum to the epilogue once, so the kernel must want each once: no broadcast or slice. */
     if (request_axes(r) != d->outer) return false;
     if (kernel_size(d->kernel, d->outer) != shape_size(shape_of(f->graph, id))) return false;
-    DotShape dot = dot_shape(f->graph, id);
+    Shape extents = dot_extents(f->graph, id);
     Index place[DOT_K];
-    dot_coordinates(r, &dot, place);
+    dot_coordinates(r, shape_of(f->graph, id), place);
     /* draft_finish solves for the kernel's axes in terms of batch, m and n: they must be its digits,
      * unflipped. */
     for (int i = 0; i < DOT_K; i++)
-        if (!index_enumerates(d->kernel, place[i], dot.extents[i]) || value_at(d->kernel, place[i])->number)
+        if (!index_enumerates(d->kernel, place[i], extents.dims[i]) || value_at(d->kernel, place[i])->number)
             return false;
     return true;
 }
 
 void dot_claim(const Fuser *f, const Request *r, Id id) {
     Draft *d = r->draft;
-    DotShape dot = dot_shape(f->graph, id);
-    dot_coordinates(r, &dot, d->dot_coordinates);
+    dot_coordinates(r, shape_of(f->graph, id), d->dot_coordinates);
     d->dot_axes = d->kernel->axis_count;
-    for (int i = 0; i < DOT_AXES; i++) kernel_add_axis(d->kernel, dot.extents[i]);
+    for (int i = 0; i < DOT_AXES; i++) kernel_add_axis(d->kernel, dot_extents(f->graph, id).dims[i]);
 }
 
 Kernel *draft_finish(const Draft *d, Arena *arena) {
     const Kernel *from = d->kernel;
+    if (!d->dot_axes) return kernel_with_buffers(arena, from, NULL);
     Kernel *k = kernel_new(arena);
     Copier c = copier_new(from, k);
-    if (!d->dot_axes) {
-        copier_keep_axes(&c);
-        return copy_kernel(&c);
-    }
     for (int i = 0; i < DOT_AXES; i++)
         c.axes[d->dot_axes + i] = index_axis(k, kernel_add_axis(k, from->extents[d->dot_axes + i]));
     for (int i = 0; i < DOT_K; i++)

@@ -1,6 +1,7 @@
 /* Attention, found by its meaning. A region is all that is computed pointwise from one or two products: the
  * scores, and their cotangent. It streams if it holds a softmax, and only products and certain sums leave it.
- * Its arrays then never exist: each product that leaves computes them again, a tile at a time. */
+ * Its arrays then never exist: as in FlashAttention, each product that leaves computes them again by tiles.
+ */
 #pragma once
 
 #include "ir/digits.h"
@@ -49,14 +50,17 @@ typedef struct {
 } Region;
 
 typedef struct {
-    const Graph *graph;
-    Region **regions; /* by node: the one that it is in */
+    Arena *arena;
+    const Graph *g;
+    const Target *target;
+    Id *roots;        /* by node: a forest, with a tree for each region, streaming or not; 0 outside them */
+    Region **regions; /* by node: the one that it is in, if that streams */
     Region **leaves;  /* by node: the one that it is an exit of */
     Digits **digits;  /* by node, in a region */
 } Attentions;
 
-/* `regions` is NULL if there are none. */
-Attentions find_attention(Arena *arena, const Graph *g, const Target *target);
+/* NULL if no region streams. */
+const Attentions *find_attention(Arena *arena, const Graph *g, const Target *target);
 
 /* The operands of a dot in a region: that with the queries, and that with the keys. */
 bool dot_sides(const Attentions *a, const Region *r, Id dot, Placed sides[2]);

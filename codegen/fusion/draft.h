@@ -50,7 +50,6 @@ typedef struct {
 
     /* Known from its users. */
     bool updated; /* in place, by a scatter or a control node in a loop */
-    int uses;
     Request *requests;
     int request_count;
     bool needed;         /* it must be stored, or if it is a node of its own, run */
@@ -64,10 +63,11 @@ typedef struct {
     const Target *target;
     xj_fusion level;
     bool in_loop;
-    Facts *facts; /* by node */
-    Map requests; /* by priority and value */
+    Facts *facts;    /* by node */
+    const int *uses; /* by node */
+    Map requests;    /* by priority and value */
     VEC(Draft *) drafts;
-    Fusion fusion;
+    VEC(Cut) cuts; /* the last first */
 } Fuser;
 
 static inline Coordinates coordinates_of(const Request *r) {
@@ -77,12 +77,12 @@ static inline Coordinates coordinates_of(const Request *r) {
     return c;
 }
 
-static inline Id under_reshapes(const Graph *g, Id id) {
-    while (node_at(g, id)->op == OP_RESHAPE) id = node_at(g, id)->args[0];
-    return id;
-}
-
 static inline AxisSet request_axes(const Request *r) { return axes_of(r->draft->kernel, r->value); }
+
+/* How many of a node's operands, from the first, it would like to update in place. */
+static inline int updated_operands(const Node *n) {
+    return n->op == OP_SCATTER ? 1 : n->op == OP_COND ? n->arg_count : n->attrs->carries;
+}
 
 /* ---- expand.c: nodes as values ---- */
 
@@ -104,6 +104,7 @@ void answer_inline(Fuser *f, const Request *r, Id id);
 /* A reduce, or a dot too thin for tiles. */
 bool is_reduction(const Fuser *f, Id id);
 bool is_tiled_dot(const Fuser *f, Id id);
+Shape reduced_shape(const Graph *g, Id id); /* the extents that a reduce or a product folds */
 int64_t reduction_length(const Graph *g, Id id);
 
 /* Whether the kernel can compute `reduction` once in each row, with the axes of `r` as its rows. */

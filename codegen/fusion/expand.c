@@ -1,9 +1,7 @@
 /* What each fusible primitive is, as values of a kernel. Views only rewrite coordinates. Under a pad or a
  * concatenate these may lie outside the operand: its value there is never chosen, and no op traps. */
 #include "codegen/fusion/draft.h"
-#include "ir/build.h"
-
-#include <stdlib.h>
+#include "ir/linalg.h"
 
 /* How far an integer array is followed, in the hope that it is only index arithmetic. */
 enum { AFFINE_DEPTH = 8 };
@@ -118,6 +116,10 @@ static bool is_clamped(const Graph *g, Id index, int64_t last) {
            ir_is_splat(g, lower->args[1], &least) && !least;
 }
 
+static Ref both(Kernel *k, Ref a, Ref b) {
+    return value_op(k, OP_AND, XJ_BOOL, XJ_MATH_DEFAULT, (Ref[]){a, b});
+}
+
 /* Where a window of a gather or a scatter starts, once moved inside the array. If it may have to move,
  * `inside` (unless NULL) is joined with whether it stays. */
 static Index window_start(Fuser *f, const Request *r, Id index, const Coordinates *which, int64_t last,
@@ -129,9 +131,8 @@ static Index window_start(Fuser *f, const Request *r, Id index, const Coordinate
     Ref given = request(f, r, index, which);
     start = index_clamp(k, given, last);
     if (inside && !is_clamped(f->graph, index, last)) {
-        Ref stays = value_op(k, OP_EQ, XJ_BOOL, XJ_MATH_DEFAULT,
-                             (Ref[]){given, value_number(k, dtype_of(f->graph, index), start)});
-        *inside = value_op(k, OP_AND, XJ_BOOL, XJ_MATH_DEFAULT, (Ref[]){*inside, stays});
+        Ref moved = value_number(k, dtype_of(f->graph, index), start);
+        *inside = both(k, *inside, value_op(k, OP_EQ, XJ_BOOL, XJ_MATH_DEFAULT, (Ref[]){given, moved}));
     }
     return start;
 }
@@ -153,11 +154,6 @@ static Coordinates through_window(Fuser *f, const Request *r, const Node *n, con
                       from.at[batch + i]);
     }
     return from;
-}
-
-static Ref expand_gather(Fuser *f, const Request *r, const Node *n, const Coordinates *at) {
-    Coordinates from = through_window(f, r, n, n->shape, at, NULL);
-    return request(f, r, n->args[0], &from);
 }
 
 /* `old` joined with `update`, or `old` where a window is dropped. */
@@ -196,10 +192,8 @@ static Ref expand_pad(Fuser *f, const Request *r, const Node *n, const Coordinat
         if (operand->dims[i] == n->shape->dims[i]) continue;
         int64_t step = n->attrs->steps.dims[i];
         Index offset = index_affine(k, at->at[i], 1, -n->attrs->starts.dims[i]);
-        Ref tests[] = {value_within(k, offset, (operand->dims[i] - 1) * step + 1),
-                       value_within(k, index_mod(k, offset, step), 1)};
-        for (int t = 0; t < COUNT_OF(tests); t++)
-            inside = value_op(k, OP_AND, XJ_BOOL, XJ_MATH_DEFAULT, (Ref[]){inside, tests[t]});
+        inside = both(k, inside, value_within(k, offset, (operand->dims[i] - 1) * step + 1));
+        inside = both(k, inside, value_within(k, index_mod(k, offset, step), 1));
         from.at[i] = index_div(k, offset, step);
     }
     return is_always(k, inside, false) ? filler
@@ -220,14 +214,6 @@ static Ref expand_pieces(Fuser *f, const Request *r, const Id *pieces, int count
     at.at[axis] = index_affine(k, at.at[axis], 1, -lengths[0]);
     Ref second = expand_pieces(f, r, pieces + half, count - half, axis, at);
     return first ? value_choice(k, in_first, first, second) : second;
-}
-
-static Shape reduced_shape(const Graph *g, Id id) {
-    const Node *n = node_at(g, id);
-    if (n->op == OP_DOT) return XJ_SHAPE(reduction_length(g, id));
-    Shape shape = n->attrs->axes;
-    for (int i = 0; i < shape.rank; i++) shape.dims[i] = shape_of(g, n->args[0])->dims[shape.dims[i]];
-    return shape;
 }
 
 /* The type in which a reduction combines its elements. */
@@ -298,32 +284,29 @@ Ref value_dot(Kernel *k, const Node *product, int axis, const Ref *terms) {
                                  .args = terms});
 }
 
-static Ref expand_scores(Fuser *f, const Request *r, Id id, const Coordinates *at) {
-    Kernel *k = r->draft->kernel;
-    int axis = kernel_add_axis(k, reduction_length(f->graph, id));
-    Request inside = *r;
-    inside.context |= axis_bit(axis);
+/* The product's element at `at`, summed along `axis`, in the loops of `context`. */
+static Ref sum_along(Fuser *f, Request r, Id id, const Coordinates *at, int axis, AxisSet context) {
+    Kernel *k = r.draft->kernel;
+    r.context = context;
     Ref terms[2];
-    for (int side = 0; side < 2; side++)
-        terms[side] = request_term(f, &inside, id, at, side, index_axis(k, axis));
+    for (int side = 0; side < 2; side++) terms[side] = request_term(f, &r, id, at, side, index_axis(k, axis));
     return value_dot(k, node_at(f->graph, id), axis, terms);
+}
+
+static Ref expand_scores(Fuser *f, const Request *r, Id id, const Coordinates *at) {
+    int axis = kernel_add_axis(r->draft->kernel, reduction_length(f->graph, id));
+    return sum_along(f, *r, id, at, axis, r->context | axis_bit(axis));
 }
 
 static Ref expand_dot(Fuser *f, const Request *r, Id id) {
     Kernel *k = r->draft->kernel;
-    const Node *n = node_at(f->graph, id);
     dot_claim(f, r, id);
     int first = r->draft->dot_axes;
-    Shape batch = shape_range(n->shape, 0, n->shape->rank - 2);
+    Shape batch = batch_shape(shape_of(f->graph, id));
     Coordinates at = index_unflatten(k, index_axis(k, first + DOT_BATCH), &batch);
     at.at[at.rank++] = index_axis(k, first + DOT_M);
     at.at[at.rank++] = index_axis(k, first + DOT_N);
-    Request inside = *r;
-    inside.context = (axis_bit(DOT_AXES) - 1) << first;
-    Ref terms[2];
-    for (int side = 0; side < 2; side++)
-        terms[side] = request_term(f, &inside, id, &at, side, index_axis(k, first + DOT_K));
-    return value_dot(k, n, first + DOT_K, terms);
+    return sum_along(f, *r, id, &at, first + DOT_K, (axis_bit(DOT_AXES) - 1) << first);
 }
 
 static Ref expand(Fuser *f, const Request *r, Id id) {
@@ -331,9 +314,9 @@ static Ref expand(Fuser *f, const Request *r, Id id) {
     const Node *n = node_at(f->graph, id);
     Coordinates at = coordinates_of(r);
     switch (n->op) {
-    case OP_CONSTANT: return value_constant(k, n->dtype, bits_load(n->dtype, n->attrs->data, 0));
     case OP_IOTA: return value_number(k, n->dtype, at.at[n->attrs->axis]);
-    case OP_GATHER: return expand_gather(f, r, n, &at);
+    case OP_GATHER:
+        return request(f, r, n->args[0], (Coordinates[]){through_window(f, r, n, n->shape, &at, NULL)});
     case OP_PAD: return expand_pad(f, r, n, &at);
     case OP_CONCATENATE: return expand_pieces(f, r, n->args, n->arg_count, n->attrs->axis, at);
     case OP_SCORES: return value_convert(k, expand_scores(f, r, id, &at), n->dtype);

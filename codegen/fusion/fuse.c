@@ -17,9 +17,8 @@ enum {
     MAX_WEIGHT = 1200, /* LLVM's time grows faster than a kernel's size */
     MAX_PENDING = 160,
     MAX_SIBLING_SEARCH = 8, /* kernels */
-    MIN_FUSED_ROW =
-        32, /* bytes: a scatter takes narrower rows a part of a vector or of a cache line at a time */
-    MAX_INDEX_COST = 64, /* divisions, each counted as often as it is used */
+    MIN_FUSED_ROW = 32,     /* bytes: a scatter takes narrower rows in parts of vectors or cache lines */
+    MAX_INDEX_COST = 64,    /* divisions, each counted as often as it is used */
 };
 
 typedef struct {
@@ -43,6 +42,11 @@ static const CutRule
 
 static int64_t size_of(const Fuser *f, Id id) { return shape_size(shape_of(f->graph, id)); }
 
+static Id under_reshapes(const Graph *g, Id id) {
+    while (node_at(g, id)->op == OP_RESHAPE) id = node_at(g, id)->args[0];
+    return id;
+}
+
 /* A product's rounding counts as one: it is free where the product reads its operand. */
 static bool is_plain_view(Op op) {
     return op == OP_BROADCAST || op == OP_RESHAPE || op == OP_TRANSPOSE || op == OP_SLICE ||
@@ -53,7 +57,7 @@ static bool is_plain_view(Op op) {
 static bool is_sorted_values(const Fuser *f, Id id) {
     const Node *n = node_at(f->graph, id), *order = n->op == OP_GATHER ? node_at(f->graph, n->args[1]) : n;
     return n->op == OP_GATHER && order->op == OP_ARGSORT && order->args[0] == n->args[0] &&
-           f->facts[n->args[1]].uses == 1 && n->attrs->batch == order->shape->rank - 1 &&
+           f->uses[n->args[1]] == 1 && n->attrs->batch == order->shape->rank - 1 &&
            n->attrs->sizes.dims[0] == 1;
 }
 
@@ -109,8 +113,9 @@ static bool is_of_positions(const Fuser *f, Id id) {
 }
 
 static void note_array(const Fuser *f, Facts *facts, Id array) {
-    for (int i = 0; i < MAX_ARRAYS && size_of(f, array) >= LARGE_ARRAY && facts->arrays[i] != array; i++)
-        if (!facts->arrays[i]) facts->arrays[i] = array, array = 0;
+    int i = 0;
+    while (i < MAX_ARRAYS && facts->arrays[i] && facts->arrays[i] != array) i++;
+    if (i < MAX_ARRAYS && size_of(f, array) >= LARGE_ARRAY) facts->arrays[i] = array;
 }
 
 static void learn_from_operands(Fuser *f, Id id) {
@@ -120,8 +125,7 @@ static void learn_from_operands(Fuser *f, Id id) {
         facts->cost = facts->own_cost = 1;
         facts->source = id;
         note_array(f, facts, id);
-        int updated = n->op == OP_SCATTER ? 1 : n->op == OP_COND ? n->arg_count : n->attrs->carries;
-        for (int i = 0; f->in_loop && i < updated; i++)
+        for (int i = 0; f->in_loop && i < updated_operands(n); i++)
             f->facts[under_reshapes(f->graph, n->args[i])].updated = true;
         return;
     }
@@ -129,8 +133,8 @@ static void learn_from_operands(Fuser *f, Id id) {
     for (int i = 0; i < n->arg_count; i++) {
         const Facts *arg = &f->facts[n->args[i]];
         bool same_size = size_of(f, n->args[i]) == size_of(f, id);
-        bool is_spread = !same_size && n->op == OP_BROADCAST,
-             is_shared = arg->uses > 1 && is_costly(f, n->args[i]);
+        bool is_spread = !same_size && n->op == OP_BROADCAST;
+        bool is_shared = f->uses[n->args[i]] > 1 && is_costly(f, n->args[i]);
         if (!i || n->args[i] != n->args[i - 1]) {
             cost += is_spread ? MIN(arg->cost, 1) : arg->cost;
             own_cost += is_spread || is_shared ? MIN(arg->cost, 1) : arg->own_cost;
@@ -149,12 +153,7 @@ static void learn_from_operands(Fuser *f, Id id) {
         facts->transposed |= n->attrs->axes.dims[n->shape->rank - 1] != n->shape->rank - 1;
     if (is_plain_view(n->op)) facts->view_run = f->facts[n->args[0]].view_run + 1;
     if (is_anchor(f, id)) {
-        *facts = (Facts){.cost = 1,
-                         .own_cost = 1,
-                         .anchor = id,
-                         .source = facts->source,
-                         .anchored = true,
-                         .uses = facts->uses};
+        *facts = (Facts){.cost = 1, .own_cost = 1, .anchor = id, .source = facts->source, .anchored = true};
         note_array(f, facts, id);
         return;
     }
@@ -175,8 +174,7 @@ static const CutRule *rule_on_repeating(const Fuser *f, const Request *r, Id id)
     const Facts *facts = &f->facts[id];
     const Draft *d = r->draft;
     double distinct = (double)MIN(size_of(f, id), kernel_size(d->kernel, request_axes(r)));
-    /* A few repeats cost less than a trip through memory; and short rows that share a loop share its values.
-     */
+    /* A few repeats cost less than a trip through memory, and short rows in one loop share its values. */
     bool along_rows = d->has_rows && !(r->context & ~request_axes(r) & ~d->kernel->rows) &&
                       request_axes(r) & ~d->kernel->rows;
     if (evaluations(r) <= (along_rows ? short_axis(f, id) : SHORT_AXIS) * distinct) return NULL;
@@ -251,19 +249,25 @@ static const CutRule *rule_on_node(const Fuser *f, Id id) {
     bool is_mask = is_of_positions(f, id);
     for (const Request *r = facts->requests; r; r = r->next)
         is_mask &= streams_scores(node_at(f->graph, r->draft->group.node)->op);
-    for (const Request *r = facts->requests; r && !is_mask; r = r->next) {
+    if (is_mask) return NULL;
+    for (const Request *r = facts->requests; r; r = r->next) {
         const CutRule *rule = rule_on_request(f, r, id);
         if (rule) return rule;
     }
-    return is_mask ? NULL : rule_on_sharing(f, id);
+    return rule_on_sharing(f, id);
 }
 
-/* Computes a node in a kernel. The epilogue of a reduction settles that kernel's rows ahead of it. */
-static void compute(Fuser *f, const Request *r, Id id) {
+/* Whether the node is the epilogue of a reduction, to which the kernel could give the request's axes as rows.
+ */
+static bool could_settle_rows(const Fuser *f, const Request *r, Id id) {
     Id anchor = f->facts[id].anchor;
-    bool under_broadcast = r->context != request_axes(r) && computes(node_at(f->graph, id)->op);
-    if (under_broadcast && anchor && is_reduction(f, anchor) && rows_allow(f, r, anchor))
-        rows_claim(f, r, anchor);
+    return anchor && is_reduction(f, anchor) && computes(node_at(f->graph, id)->op) &&
+           rows_allow(f, r, anchor);
+}
+
+/* Under a broadcast, the epilogue of a reduction settles the kernel's rows ahead of it. */
+static void compute(Fuser *f, const Request *r, Id id) {
+    if (r->context != request_axes(r) && could_settle_rows(f, r, id)) rows_claim(f, r, f->facts[id].anchor);
     answer_inline(f, r, id);
 }
 
@@ -297,12 +301,10 @@ static bool can_store(const Fuser *f, const Request *r, Id id) {
 
     /* A nest stores at each position, in each row, or along one of its loops; or in the rows that this node's
      * own reduction is about to give it. */
-    Id anchor = f->facts[id].anchor;
     if (axes == d->outer || (d->has_rows && axes == d->kernel->rows)) return true;
     for (int i = 0; i < d->loop_count; i++)
         if (axes == (d->kernel->rows | d->loops[i])) return true;
-    return anchor && is_reduction(f, anchor) && computes(node_at(f->graph, id)->op) &&
-           rows_allow(f, r, anchor);
+    return could_settle_rows(f, r, id);
 }
 
 /* The request of the first kernel to read a node, if that kernel could compute it and store it as well. */
@@ -324,11 +326,18 @@ static const Request *hosting_request(const Fuser *f, Id id) {
     return can_store(f, first, id) ? first : NULL;
 }
 
+/* Notes that a group makes the node, which no request has asked it for. */
+static void take_on(Fuser *f, Draft *d, Id id) {
+    PUSH(f->arena, d->group.nodes, id);
+    if (d->group.kind != GROUP_ALIAS) PUSH(f->arena, d->group.writes, id);
+}
+
 static Draft *open_group(Fuser *f, GroupKind kind, Id id) {
     Draft *d = NEW(f->arena, Draft, 1);
     d->group = (Group){.kind = kind, .node = id};
     d->priority = f->drafts.count + 1;
     PUSH(f->arena, f->drafts, d);
+    if (kind != GROUP_KERNEL) take_on(f, d, id);
     return d;
 }
 
@@ -347,13 +356,7 @@ static Draft *open_kernel(Fuser *f, GroupKind kind, Id id, const Shape *shape) {
 /* A request for all of a node, whose axes are the kernel's outer ones but for those of extent 1. */
 static Request whole_request(const Fuser *f, Draft *d, Id id) {
     const Node *n = node_at(f->graph, id);
-    Coordinates at = {n->shape->rank, {0}};
-    AxisSet left = d->outer;
-    for (int i = 0; i < at.rank; i++) {
-        at.at[i] = n->shape->dims[i] == 1 ? index_constant(d->kernel, 0)
-                                          : index_axis(d->kernel, __builtin_ctzll(left));
-        if (n->shape->dims[i] != 1) left &= left - 1;
-    }
+    Coordinates at = index_unflatten(d->kernel, index_over(d->kernel, d->outer), n->shape);
     Ref value = kernel_add(d->kernel,
                            (Value){VALUE_REQUEST, n->dtype, .number = id, .count = at.rank, .args = at.at});
     return (Request){.draft = d, .value = value, .context = d->outer};
@@ -374,8 +377,7 @@ static bool has_outer_shape(const Draft *d, const Shape *shape) {
     return !left;
 }
 
-/* Whether an unrelated node is worth storing from a kernel: the two share a pass over one array, or a launch.
- */
+/* Whether an unrelated node is worth storing from a kernel, to share a pass over one array or a launch. */
 static bool suits_as_sibling(const Fuser *f, const Draft *d, Id id) {
     Id part = stored_part(f, id);
     /* It takes the kernel's own axes. */
@@ -396,8 +398,7 @@ static bool suits_as_sibling(const Fuser *f, const Draft *d, Id id) {
            (own->source == other->source && !own->anchored && !other->anchored);
 }
 
-/* A kernel to store the node from: one that runs before all its readers, since none can load what it stores.
- */
+/* A kernel to store the node from. It runs before all the readers, since none can load what it stores. */
 static Draft *find_kernel(Fuser *f, Id id) {
     Id part = stored_part(f, id), anchor = f->facts[part].anchor;
     int readers = f->facts[id].reader_priority;
@@ -430,16 +431,9 @@ static void read_whole(Fuser *f, Draft *d, Id id, Id operand) {
     facts->reader_priority = MAX(facts->reader_priority, d->priority);
 }
 
-/* Notes that a group makes the node, which no request has asked it for. */
-static void take_on(Fuser *f, Draft *d, Id id) {
-    PUSH(f->arena, d->group.nodes, id);
-    if (d->group.kind != GROUP_ALIAS) PUSH(f->arena, d->group.writes, id);
-}
-
 /* Opens a group that takes the node's first `count` operands whole. */
 static void place_alone(Fuser *f, GroupKind kind, Id id, int count) {
     Draft *d = open_group(f, kind, id);
-    take_on(f, d, id);
     for (int i = 0; i < count; i++) read_whole(f, d, id, node_at(f->graph, id)->args[i]);
 }
 
@@ -477,7 +471,6 @@ static void place_scatter(Fuser *f, Id id) {
     const Node *n = node_at(f->graph, id);
     const Shape *updates = shape_of(f->graph, n->args[1]);
     Draft *d = open_kernel(f, GROUP_ORDERED, id, updates);
-    take_on(f, d, id);
     read_whole(f, d, id, n->args[0]);
     bool sorts = scatter_sorts(f->target, f->graph, id), in_vectors = f->target->gpu && !sorts;
     bool is_wide = updates->dims[SCATTER_COLUMN] * dtype_bytes(n->dtype) >= MIN_FUSED_ROW;
@@ -494,7 +487,6 @@ static void place_cumulative(Fuser *f, Id id) {
     Draft *d = open_kernel(f, GROUP_ORDERED, id,
                            (Shape[]){XJ_SHAPE(size_of(f, id) / length / inner, length, inner)});
     const Facts *operand = &f->facts[n->args[0]];
-    take_on(f, d, id);
     take_operand(f, d, n->args[0], 3, operand->cost <= COSTLY && !operand->transposed);
 }
 
@@ -505,7 +497,6 @@ static void place_attention(Fuser *f, Id id) {
     Type result = result_type(f->graph, id, 0);
     Draft *d = open_kernel(f, GROUP_ORDERED, id, (Shape[]){shape_join(result.shape, XJ_SHAPE(x->dims[2]))});
     Kernel *k = d->kernel;
-    take_on(f, d, id);
     Ref args[3];
     for (int i = 0; i < COUNT_OF(args); i++) {
         Coordinates at = {shape_of(f->graph, n->args[i])->rank,
@@ -539,9 +530,9 @@ static void place_unfusible(Fuser *f, Id id) {
 }
 
 static void record_cut(Fuser *f, Id id, Id user, const CutRule *rule) {
-    const Cut *last = f->fusion.cuts.count ? &f->fusion.cuts.at[f->fusion.cuts.count - 1] : NULL;
+    const Cut *last = f->cuts.count ? &f->cuts.at[f->cuts.count - 1] : NULL;
     if (!user || (last && last->node == id && last->user == user)) return;
-    PUSH(f->arena, f->fusion.cuts, (Cut){id, user, rule->name, rule->why});
+    PUSH(f->arena, f->cuts, (Cut){id, user, rule->name, rule->why});
 }
 
 static void place_fusible(Fuser *f, Id id) {
@@ -587,8 +578,7 @@ static Group finish_group(const Fuser *f, Arena *arena, const Draft *d) {
 Fusion fuse(Arena *arena, const Graph *g, xj_fusion level, const Target *target, bool in_loop) {
     Fuser f = {.arena = arena_new(arena), .graph = g, .target = target, .level = level, .in_loop = in_loop};
     f.facts = NEW(f.arena, Facts, g->nodes.count);
-    const int *uses = count_uses(f.arena, g);
-    FOR_NODES(id, g) f.facts[id].uses = uses[id];
+    f.uses = count_uses(f.arena, g);
     FOR_NODES(id, g) learn_from_operands(&f, id);
     FOR_EACH(output, g->outputs) f.facts[output->id].needed = true;
 
@@ -604,7 +594,7 @@ Fusion fuse(Arena *arena, const Graph *g, xj_fusion level, const Target *target,
 
     Fusion fusion = {0};
     for (int i = f.drafts.count; i--;) PUSH(arena, fusion.groups, finish_group(&f, arena, f.drafts.at[i]));
-    for (int i = f.fusion.cuts.count; i--;) PUSH(arena, fusion.cuts, f.fusion.cuts.at[i]);
+    for (int i = f.cuts.count; i--;) PUSH(arena, fusion.cuts, f.cuts.at[i]);
     arena_free(f.arena);
     return fusion;
 }

@@ -1,14 +1,12 @@
 /* Fusion: which nodes share a kernel, and why the others do not. */
 #pragma once
 
-#include "codegen/llvm/module.h"
 #include "codegen/plan/planner.h"
 
 typedef enum {
     GROUP_KERNEL,  /* fused nodes */
     GROUP_ALIAS,   /* `node` has the same bytes as reads[0] */
-    GROUP_ORDERED, /* a sort; or a scatter, a cumulative op or attention, whose kernel computes its operands
-                    */
+    GROUP_ORDERED, /* a sort; or a scatter, cumulative op or attention, whose kernel computes its operands */
     GROUP_NODE,    /* `node` alone: control, linear algebra or a call, with its operands stored */
 } GroupKind;
 

@@ -1,6 +1,6 @@
 /* List scheduling with anti-dependences as wishes: a group waits while others have yet to read what it would
  * overwrite, and goes ahead regardless when nothing else can. */
-#include "codegen/fusion/fuse.h"
+#include "codegen/fusion/draft.h"
 
 enum { MAX_WAITING = 64 }; /* keeps it linear */
 
@@ -29,12 +29,9 @@ static bool should_wait(const Scheduler *s, const Group *group) {
     FOR_EACH(write, group->writes) {
         const Node *node = node_at(s->g, *write);
         if (others_read(s, group, s->replaces[*write])) return true;
-        if (node->op == OP_SCATTER && others_read(s, group, node->args[0])) return true;
+        for (int i = 0; i < updated_operands(node); i++)
+            if (others_read(s, group, node->args[i])) return true;
     }
-    const Node *node = node_at(s->g, group->node);
-    int updated = node->op == OP_COND ? node->arg_count : node->attrs->carries;
-    for (int i = 0; i < updated; i++)
-        if (others_read(s, group, node->args[i])) return true;
     return false;
 }
 
@@ -74,8 +71,7 @@ void schedule_for_updates(Arena *arena, const Graph *g, Fusion *fusion, int carr
     }
     for (int i = 0; i < carries; i++) s.replaces[s.storage[g->outputs.at[i].id]] = g->inputs.at[i].id;
     FOR_EACH(group, fusion->groups) {
-        const Node *node = node_at(g, group->node);
-        bool keeps_its_place = node_has(node, is_call);
+        bool keeps_its_place = node_has(node_at(g, group->node), is_call);
         PUSH(arena, s.waiting, *group);
         run_ready(&s, keeps_its_place ? 0 : MAX_WAITING);
     }

@@ -1,11 +1,11 @@
 /* Rewrites the regions that can stream. */
 #include "codegen/dot/common/attention.h"
 #include "codegen/fusion/attention.h"
+#include "ir/linalg.h"
 #include "ir/transform.h"
 
 typedef struct {
-    Attentions found;
-    const Target *target;
+    const Attentions *found;
     const Graph *from;
     Graph *g;
     Id *made;       /* by old node; in a region, as [batch, query, key] */
@@ -20,7 +20,7 @@ static Shape shape_along(const Region *r, int axis, int64_t last) {
 }
 
 static Id square(const Streamer *s, const Region *r, Placed x) {
-    if (s->found.regions[x.id]) return s->made[x.id];
+    if (s->found->regions[x.id]) return s->made[x.id];
     return digits_sort(s->g, s->made[x.id], &x.digits, shape_along(r, QUERIES, r->extents[KEYS]));
 }
 
@@ -32,9 +32,6 @@ static Id beside(const Streamer *s, const Region *r, Placed x, int axis) {
 
 static Id result_of(const Streamer *s, const Region *r, int index) {
     return ir_result(s->g, s->attentions[r->greatest], index);
-}
-static Id along_rows(Graph *g, Id x, Id like) {
-    return ir_broadcast(g, x, *shape_of(g, like), XJ_SHAPE(0, 1));
 }
 
 static Id apply_factor(Graph *g, Id x, Id factor, bool divides) {
@@ -48,22 +45,21 @@ static Id make_inside(const Streamer *s, const Region *r, Id id) {
     Placed args[4];
     Id made[4] = {0};
     if (n->op == OP_DOT) {
-        dot_sides(&s->found, r, id, args);
+        dot_sides(s->found, r, id, args);
         Id sides[] = {beside(s, r, args[0], QUERIES), ir_swap_last(g, beside(s, r, args[1], KEYS))};
         return graph_add(g, OP_SCORES, sides, 2, n->attrs);
     }
     if (!is_elementwise(n->op)) return s->made[n->args[0]];
     for (int i = 0; i < n->arg_count; i++)
-        made[i] = square(s, r, args[i] = (Placed){n->args[i], *s->found.digits[id]});
-    if (id == r->power && target_is_ptx(s->target)) g->policy.math = XJ_MATH_FAST; /* as attention_power */
-    if (n->op != OP_DIV || !repeats_exit(&s->found, r, args[1], r->total))
+        made[i] = square(s, r, args[i] = (Placed){n->args[i], *s->found->digits[id]});
+    if (id == r->power && target_is_ptx(s->found->target))
+        g->policy.math = XJ_MATH_FAST; /* as attention_power */
+    if (n->op != OP_DIV || !repeats_exit(s->found, r, args[1], r->total))
         return copy_node(g, s->from, id, made);
-    Id total = result_of(s, r, TOTAL),
-       reciprocal = ir_op(g, OP_BARRIER, ir_op(g, OP_DIV, ir_full_like(g, total, 1), total));
-    return ir_convert(g,
-                      apply_factor(g, ir_convert(g, made[0], dtype_of(g, total)),
-                                   along_rows(g, reciprocal, made[0]), false),
-                      n->dtype);
+    Id total = result_of(s, r, TOTAL);
+    Id reciprocal = ir_op(g, OP_BARRIER, ir_op(g, OP_DIV, ir_full_like(g, total, 1), total));
+    Id factor = spread_over(g, reciprocal, made[0]);
+    return ir_convert(g, ir_op(g, OP_MUL, ir_convert(g, made[0], dtype_of(g, total)), factor), n->dtype);
 }
 
 static void make(Streamer *s, Id id);
@@ -92,14 +88,14 @@ static Id make_weighted(const Streamer *s, const Region *r, const Exit *e) {
     if (m->dot)
         x = ir_reduce(g, apply_factor(g, x, beside(s, r, e->beside[0], QUERIES), false), COMBINE_SUM,
                       XJ_SHAPE(2));
-    if (!m->normalized) x = ir_op(g, OP_MUL, x, along_rows(g, total, x));
+    if (!m->normalized) x = ir_op(g, OP_MUL, x, spread_over(g, total, x));
     for (const struct Factor *factor = m->factors; factor < m->factors + m->count; factor++) {
         if (!factor->by_row) continue;
         Id row = ir_reshape(g, ir_slice_axis(g, square(s, r, factor->x), 2, 0, 1), *shape_of(g, total));
-        x = apply_factor(g, x, along_rows(g, row, x), factor->divides);
+        x = apply_factor(g, x, spread_over(g, row, x), factor->divides);
     }
     if (m->guarded)
-        x = apply_factor(g, x, along_rows(g, ir_op(g, OP_NE, total, ir_full_like(g, total, 0)), x), false);
+        x = apply_factor(g, x, spread_over(g, ir_op(g, OP_NE, total, ir_full_like(g, total, 0)), x), false);
     return m->negated ? ir_op(g, OP_NEG, x) : x;
 }
 
@@ -126,19 +122,19 @@ static Id make_exit(Streamer *s, const Region *r, Id id) {
 static void make(Streamer *s, Id id) {
     const Node *n = node_at(s->from, id);
     if (s->made[id]) return;
-    const Region *left = s->found.leaves[id];
+    const Region *left = s->found->leaves[id];
     adopt_origin(s->g, n);
     s->args.count = 0;
     for (int i = 0; i < n->arg_count; i++) PUSH(s->g->arena, s->args, s->made[n->args[i]]);
-    s->made[id] = s->found.regions[id] ? make_inside(s, s->found.regions[id], id)
-                  : left               ? make_exit(s, left, id)
-                                       : copy_node(s->g, s->from, id, s->args.at);
+    s->made[id] = s->found->regions[id] ? make_inside(s, s->found->regions[id], id)
+                  : left                ? make_exit(s, left, id)
+                                        : copy_node(s->g, s->from, id, s->args.at);
 }
 
 const Graph *stream_attention(Arena *arena, const Graph *g, const Target *target) {
     Arena *scratch = arena_new(arena);
-    Streamer s = {find_attention(scratch, g, target), target, g};
-    if (s.found.regions) {
+    Streamer s = {find_attention(scratch, g, target), g};
+    if (s.found) {
         s.g = graph_new(scratch);
         s.made = NEW(scratch, Id, g->nodes.count);
         s.attentions = NEW(scratch, Id, g->nodes.count);
