@@ -16,16 +16,8 @@ typedef struct {
     int threads;
 } Emitter;
 
-/* The builder knows private arrays by their own ids, negated, and the team's number by this one. */
+/* The builder knows the team's number as one more private array. */
 static BufferId team_number(const TeamLoop *l) { return -l->array_count; }
-
-static BufferId place_of(const TeamLoop *l, BufferId id) {
-    return l->arrays[id].is_private ? -id : l->arrays[id].outer;
-}
-
-static Index copy_index(const TeamLoop *l, Copier *c, const Access *access, Index own) {
-    return copy_value(c, l->arrays[access->buffer].is_private ? own : access->index);
-}
 
 /* One team's share of a kernel, in which the team's number is data. */
 static Kernel *share_of(const TeamLoop *l, Kernel *k) {
@@ -41,14 +33,14 @@ static Kernel *share_of(const TeamLoop *l, Kernel *k) {
     for (int i = 0, stores = 0; i < accesses.count; i++) {
         const Access *access = &accesses.at[i];
         const Array *a = &l->arrays[access->buffer];
-        Index index = copy_index(l, &c, access, own[i]);
-        if (access->load)
-            c.copies[access->load] =
-                value_load(c.to, access->dtype, place_of(l, access->buffer),
-                           a->is_private ? team_elements(l, a) : value_at(k, access->load)->number, index);
-        else
-            PUSH(l->arena, c.to->stores,
-                 (Store){place_of(l, access->buffer), index, copy_value(&c, k->stores.at[stores++].value)});
+        Index index = copy_value(&c, a->is_private ? own[i] : access->index);
+        BufferId place = place_of(l, access->buffer);
+        if (access->load) {
+            int64_t size = a->is_private ? team_elements(l, a) : value_at(k, access->load)->number;
+            c.copies[access->load] = value_load(c.to, access->dtype, place, size, index);
+        } else {
+            PUSH(l->arena, c.to->stores, (Store){place, index, copy_value(&c, k->stores.at[stores++].value)});
+        }
     }
     c.to->rows = k->rows & ~axis_bit(TEAM);
     return c.to;

@@ -21,12 +21,6 @@ enum {
     MAX_SCRATCH_BYTES = 40 << 10,
 };
 
-typedef struct {
-    int kernels;
-    int64_t own, common; /* the work that differs from team to team, and the rest */
-    int64_t flops;
-} Census;
-
 /* A dot is a reduction here: tiles need more threads, and more work, than a team has. */
 static Kernel *without_dot(Kernel *k) {
     Ref dot = kernel_find(k, VALUE_DOT);
@@ -39,19 +33,6 @@ static Kernel *without_dot(Kernel *k) {
         terms[side] = value_convert(c.to, copy_value(&c, v->args[side]), v->dtype);
     c.copies[dot] = value_reduce(c.to, COMBINE_SUM, v->over, terms[0], terms[1]);
     return copy_kernel(&c);
-}
-
-static Census take_census(const TeamLoop *l) {
-    Census census = {0};
-    for (int step = l->loop; is_inside_loop(l, step); step++) {
-        const Kernel *k = l->kernels[step];
-        if (!k) continue;
-        Launch launch = launch_of(k, 1, NULL, NULL);
-        *(k->extents[TEAM] == l->teams ? &census.own : &census.common) += launch.work / k->extents[TEAM];
-        census.flops += launch.flops;
-        census.kernels++;
-    }
-    return census;
 }
 
 /* How often the busiest step runs, if each while runs `trips` times. */
@@ -77,10 +58,8 @@ static bool choose_private_arrays(TeamLoop *l, bool in_lanes) {
     }
     for (int step = l->loop; is_inside_loop(l, step); step++) {
         const Kernel *k = l->kernels[step];
-        StepKind kind = l->steps[step].kind;
-        const Array *flag =
-            kind == STEP_WHILE || kind == STEP_BRANCH ? &l->arrays[step_array(l, step, 0)] : NULL;
-        if (flag && flag->written && !flag->is_private) return false;
+        const Array *flag = &l->arrays[step_flag(l, step)];
+        if (flag->written && !flag->is_private) return false;
         /* A block runs a kernel for the first team or for all. */
         for (int i = 0; k && !in_lanes && k->extents[TEAM] < l->teams && i < k->stores.count; i++)
             if (l->arrays[k->stores.at[i].buffer].is_private != l->arrays[k->stores.at[0].buffer].is_private)
@@ -108,11 +87,11 @@ static void place_arrays(TeamLoop *l, bool in_lanes) {
     }
 }
 
-static void launch(TeamLoop *l, const Planner *inner, Census census, bool in_lanes) {
+static void launch(TeamLoop *l, bool in_lanes) {
     place_arrays(l, in_lanes);
     for (Array *a = l->arrays; a < l->arrays + l->array_count; a++) {
         if (a->buffer.home == HOME_CONSTANT)
-            a->outer = plan_constant(l->p, inner->constants.at + a->buffer.at, a->buffer.bytes);
+            a->outer = plan_constant(l->p, l->constants + a->buffer.at, a->buffer.bytes);
         if (a->written && !a->is_private && !a->outer) a->outer = plan_temporary(l->p, a->buffer.bytes);
     }
     l->polls = iterations(l, l->loop, UNINTERRUPTED_WORK) * (double)l->work >= UNINTERRUPTED_WORK;
@@ -124,42 +103,47 @@ static void launch(TeamLoop *l, const Planner *inner, Census census, bool in_lan
     launch.polls = l->polls;
     launch.resident_blocks = planner_target(l->p)->gpu; /* which has the driver optimise in full */
     launch.work = (int64_t)fmin(trips * (double)l->work * (double)l->teams, 1e18);
-    launch.flops = (int64_t)fmin(iterations(l, l->loop, 1) * (double)census.flops, 1e18);
+    launch.flops = (int64_t)fmin(iterations(l, l->loop, 1) * (double)l->flops, 1e18);
     plan_end_kernel(l->p, b, launch);
 }
 
-/* Works on copies, so that a failure leaves `shared` as it was. */
-static bool try_kind(const TeamLoop *shared, const Planner *inner, Census census, bool in_lanes) {
-    TeamLoop l = *shared;
+/* Works on copies, so that a failure leaves the caller's loop as it was. */
+static bool try_kind(TeamLoop l, bool in_lanes) {
     l.arrays = arena_copy(l.arena, l.arrays, l.array_count * sizeof *l.arrays);
     l.kernels = arena_copy(l.arena, l.kernels, l.step_count * sizeof(Kernel *));
     for (int step = 0; in_lanes && step < l.step_count; step++)
         if (l.kernels[step]) l.kernels[step] = unroll_all_but(l.kernels[step], axis_bit(TEAM));
     if (!teams_keep_apart(&l) || !choose_private_arrays(&l, in_lanes)) return false;
-    launch(&l, inner, census, in_lanes);
+    launch(&l, in_lanes);
     return true;
 }
 
-static bool try_teams(TeamLoop l, const Planner *inner, Kernel *const *kernels, int64_t teams) {
+static bool try_teams(TeamLoop l, Kernel *const *kernels, int64_t teams) {
     const Target *t = planner_target(l.p);
     l.teams = teams;
     l.arrays = arena_copy(l.arena, l.arrays, l.array_count * sizeof *l.arrays);
     l.kernels = NEW(l.arena, Kernel *, l.step_count);
     if (!share_out(&l, kernels)) return false;
-    Census census = take_census(&l);
-    l.work = census.own + census.common + 1;
+
+    int64_t own = 0, common = 0, nests = 0; /* the work that differs from team to team, and the rest */
+    for (int step = l.loop; is_inside_loop(&l, step); step++) {
+        const Kernel *k = l.kernels[step];
+        if (!k) continue;
+        Launch launch = launch_of(k, 1, NULL, NULL);
+        *(k->extents[TEAM] == teams ? &own : &common) += launch.work / k->extents[TEAM];
+        l.flops += launch.flops;
+        nests++;
+    }
+    l.work = own + common + 1;
 
     int64_t filling = t->gpu ? (int64_t)WARP * t->multiprocessors : SHORT_AXIS;
-    if (!census.own || (teams > 8 * filling && census.common > REPEATABLE_WORK + 2 * census.own))
-        return false;
+    if (!own || (teams > 8 * filling && common > REPEATABLE_WORK + 2 * own)) return false;
     bool unrolls = l.work <= MAX_UNROLLED_WORK;
-    bool suits_lanes = teams >= filling || l.work <= (int64_t)census.kernels * SERIAL_KERNEL_WORK;
-    bool suits_blocks =
-        t->gpu ? l.work <= census.kernels * (int64_t)BLOCK_LAUNCH_WORK / ceil_div(teams, t->multiprocessors)
-               : teams == 1 && l.work <= census.kernels * (int64_t)CPU_LAUNCH_WORK;
-    return (unrolls && suits_lanes && try_kind(&l, inner, census, true)) ||
-           (suits_blocks && try_kind(&l, inner, census, false)) ||
-           (unrolls && !suits_lanes && t->gpu && try_kind(&l, inner, census, true));
+    bool suits_lanes = teams >= filling || l.work <= nests * SERIAL_KERNEL_WORK;
+    bool suits_blocks = t->gpu ? l.work <= nests * BLOCK_LAUNCH_WORK / ceil_div(teams, t->multiprocessors)
+                               : teams == 1 && l.work <= nests * CPU_LAUNCH_WORK;
+    return (unrolls && suits_lanes && try_kind(l, true)) || (suits_blocks && try_kind(l, false)) ||
+           (unrolls && !suits_lanes && t->gpu && try_kind(l, true));
 }
 
 /* The largest size under `limit` of a run of some kernel's row axes; at least 1. */
@@ -174,7 +158,8 @@ static int64_t next_teams(Kernel *const *kernels, int count, int64_t limit) {
 
 bool plan_persistent(Planner *p, Planner *inner) {
     Arena *arena = inner->arena;
-    TeamLoop l = {p, arena, .roots = plan_merge_values(inner), .array_count = inner->values.count};
+    TeamLoop l = {p, arena, inner->constants.at, .roots = plan_merge_values(inner),
+                  .array_count = inner->values.count};
     l.steps = inner->plan->steps.at;
     l.step_count = inner->plan->steps.count;
     while (l.steps[l.loop].kind == STEP_COPY) l.loop++;
@@ -196,6 +181,6 @@ bool plan_persistent(Planner *p, Planner *inner) {
     }
     if (buffers > MAX_KERNEL_BUFFERS / 2) return false;
     for (int64_t teams = INT64_MAX; teams > 1;)
-        if (try_teams(l, inner, kernels, teams = next_teams(kernels, l.step_count, teams))) return true;
+        if (try_teams(l, kernels, teams = next_teams(kernels, l.step_count, teams))) return true;
     return false;
 }

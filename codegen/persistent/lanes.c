@@ -25,10 +25,10 @@ static Var variable_at(const Emitter *e, Kernel *k, BufferId array, Index index)
     return e->variables[array][value_at(k, own_index(l, k, &l->arrays[array], index))->number];
 }
 
-/* The kernel over the enclosing plan's buffers. Private arrays go by their own ids, negated. */
+/* The kernel over the enclosing plan's buffers. */
 static Kernel *relocate(const TeamLoop *l, const Kernel *k) {
     BufferId *buffers = NEW(l->arena, BufferId, l->array_count);
-    for (int i = 0; i < l->array_count; i++) buffers[i] = l->arrays[i].is_private ? -i : l->arrays[i].outer;
+    for (int i = 0; i < l->array_count; i++) buffers[i] = place_of(l, i);
     return kernel_with_buffers(l->arena, k, buffers);
 }
 
@@ -39,7 +39,7 @@ static Scope *team_scope(const Emitter *e, const Kernel *k) {
 }
 
 /* `model` is the same kernel before it was relocated. */
-static void hoist_invariants(const TeamLoop *l, Scope *s, const Kernel *model) {
+static void emit_invariants(const TeamLoop *l, Scope *s, const Kernel *model) {
     bool *changes = NEW(l->arena, bool, model->values.count);
     FOR_VALUES(ref, model) {
         const Value *v = value_at(model, ref);
@@ -93,7 +93,7 @@ static void emit_teams(Emitter *e) {
         e->kernels[step] = relocate(l, l->kernels[step]);
         if (!is_inside_loop(l, step)) continue;
         e->scopes[step] = team_scope(e, e->kernels[step]);
-        hoist_invariants(l, e->scopes[step], l->kernels[step]);
+        emit_invariants(l, e->scopes[step], l->kernels[step]);
     }
     walk_steps(&e->walker);
 }

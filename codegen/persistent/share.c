@@ -10,15 +10,19 @@ static Array *leader_of(const TeamLoop *l, BufferId id) {
     return &l->arrays[id];
 }
 
-/* The kernel in which the row axes of `run` have become three: an outer one, TEAM, and one of extent `inner`.
- */
-static Kernel *with_team_axis(const Kernel *k, AxisSet run, int64_t teams, int64_t inner) {
-    Copier c = copier_new(k, kernel_new(k->arena));
-    Kernel *to = c.to;
-    int64_t extents[] = {teams, kernel_size(k, run) / teams / inner, inner};
+/* Gives a new kernel TEAM and two more axes. Returns the position in an array [outer, teams, inner]. */
+static Index add_team_axes(Kernel *k, int64_t outer, int64_t teams, int64_t inner) {
+    int64_t extents[] = {teams, outer, inner};
     Index parts[COUNT_OF(extents)];
-    for (int i = 0; i < COUNT_OF(extents); i++) parts[i] = index_axis(to, kernel_add_axis(to, extents[i]));
-    Index position = index_sum(to, 0, parts, (int64_t[]){inner, teams * inner, 1}, COUNT_OF(parts));
+    for (int i = 0; i < COUNT_OF(extents); i++) parts[i] = index_axis(k, kernel_add_axis(k, extents[i]));
+    return index_sum(k, 0, parts, (int64_t[]){inner, teams * inner, 1}, COUNT_OF(parts));
+}
+
+/* The kernel in which the row axes of `run` have become those three. */
+static Kernel *with_team_axis(const Kernel *k, AxisSet run, int64_t teams, int64_t inner) {
+    Kernel *to = kernel_new(k->arena);
+    Copier c = copier_new(k, to);
+    Index position = add_team_axes(to, kernel_size(k, run) / teams / inner, teams, inner);
     for (int axis = 0; axis < k->axis_count; axis++)
         if (!(run & axis_bit(axis))) c.axes[axis] = index_axis(to, kernel_add_axis(to, k->extents[axis]));
     for (int axis = k->axis_count; axis--;) {
@@ -75,9 +79,7 @@ Kernel *copying_kernel(const TeamLoop *l, int step) {
     const Array *a = &l->arrays[to];
     Kernel *k = kernel_new(l->arena);
     int64_t teams = a->stride ? l->teams : 1, inner = MAX(a->stride, 1), own = team_elements(l, a);
-    Index at[] = {index_axis(k, kernel_add_axis(k, teams)), index_axis(k, kernel_add_axis(k, own / inner)),
-                  index_axis(k, kernel_add_axis(k, inner))};
-    Index index = index_sum(k, 0, at, (int64_t[]){inner, teams * inner, 1}, 3);
+    Index index = add_team_axes(k, own / inner, teams, inner);
     PUSH(k->arena, k->stores, (Store){to, index, value_load(k, a->dtype, from, teams * own, index)});
     k->rows = axes_of(k, index);
     return k;
@@ -96,8 +98,7 @@ static void describe_arrays(const TeamLoop *l, Kernel *const *kernels) {
     }
     for (int i = 0; i < l->array_count; i++) l->arrays[i].stride = UNKNOWN;
     for (int step = 0; step < l->step_count; step++) {
-        StepKind kind = l->steps[step].kind;
-        if (kind == STEP_WHILE || kind == STEP_BRANCH) leader_of(l, step_array(l, step, 0))->dtype = XJ_BOOL;
+        if (step_flag(l, step)) leader_of(l, step_flag(l, step))->dtype = XJ_BOOL;
         Accesses accesses = kernels[step] ? kernel_accesses(kernels[step]) : (Accesses){0};
         FOR_EACH(access, accesses) {
             leader_of(l, access->buffer)->dtype = access->dtype;
@@ -116,10 +117,9 @@ bool share_out(TeamLoop *l, Kernel *const *kernels) {
         l->arrays[i].dtype = leader->dtype ? leader->dtype : XJ_U8;
     }
     for (int step = l->loop; is_inside_loop(l, step); step++) {
-        StepKind kind = l->steps[step].kind;
         if (is_real_copy(l, step)) l->kernels[step] = copying_kernel(l, step);
-        if (kind != STEP_WHILE && kind != STEP_BRANCH) continue;
-        Array *flag = &l->arrays[step_array(l, step, 0)];
+        if (!step_flag(l, step)) continue;
+        Array *flag = &l->arrays[step_flag(l, step)];
         flag->loaded = true;
         if (team_elements(l, flag) != 1) return false;
     }

@@ -22,19 +22,32 @@ typedef struct {
 typedef struct {
     Planner *p;
     Arena *arena;
-    const Step *steps; /* copies in, the loop, copies out */
+    const char *constants; /* what arrays of HOME_CONSTANT hold */
+    const Step *steps;     /* copies in, the loop, copies out */
     int step_count, loop;
     const BufferId *roots; /* for each value that a step names, its array */
     Array *arrays;
     int array_count;
     Kernel **kernels; /* by step; NULL for a loop, a branch, or a copy that is saved */
     int64_t teams;
-    bool polls;   /* it may run for long enough to be interrupted */
-    int64_t work; /* of a team, in one pass over the steps */
+    bool polls;    /* it may run for long enough to be interrupted */
+    int64_t work;  /* of a team, in one pass over the steps */
+    int64_t flops; /* of all teams, likewise */
 } TeamLoop;
 
 static inline BufferId step_array(const TeamLoop *l, int step, int which) {
     return l->roots[l->steps[step].buffers.at[which].buffer];
+}
+
+/* The array that a while or a branch tests; else 0. */
+static inline BufferId step_flag(const TeamLoop *l, int step) {
+    StepKind kind = l->steps[step].kind;
+    return kind == STEP_WHILE || kind == STEP_BRANCH ? step_array(l, step, 0) : 0;
+}
+
+/* An array among the enclosing plan's buffers. Private arrays go by their own ids, negated. */
+static inline BufferId place_of(const TeamLoop *l, BufferId id) {
+    return l->arrays[id].is_private ? -id : l->arrays[id].outer;
 }
 
 /* How many elements of the array a team has. */

@@ -28,7 +28,7 @@ static void walk(Walker *w, int from, int to);
 static void walk_iteration(Walker *w, int at) {
     const Step *step = &w->l->steps[at];
     walk(w, at + 1, step->middle);
-    IF(w->b, w->read_flag(w, step_array(w->l, at, 0))) {
+    IF(w->b, w->read_flag(w, step_flag(w->l, at))) {
         walk(w, step->middle, step->end);
         if_else(w->b);
         break_if(v_bits(w->b, XJ_BOOL, true));
@@ -52,7 +52,7 @@ static void walk(Walker *w, int from, int to) {
                 for (int i = 0; i < copies(w->l, at); i++) walk_iteration(w, at);
             }
         } else if (step->kind == STEP_BRANCH) {
-            IF(w->b, w->read_flag(w, step_array(w->l, at, 0))) {
+            IF(w->b, w->read_flag(w, step_flag(w->l, at))) {
                 walk(w, at + 1, step->middle);
                 if_else(w->b);
                 walk(w, step->middle, step->end);
