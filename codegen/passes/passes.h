@@ -1,8 +1,15 @@
 /* The passes from graph to graph, in the order in which plan_optimize runs them. */
 #pragma once
 
-#include "ir/graph.h"
+#include "ir/transform.h"
 #include "runtime/target.h"
+
+static inline bool is_loop(const Node *node) { return node->op == OP_SCAN || node->op == OP_WHILE; }
+
+static inline bool is_all_zeros(const Graph *g, Id x) {
+    Bits bits;
+    return ir_is_splat(g, x, &bits) && !bits;
+}
 
 /* Makes a constant of each OP_ON_GPU. `target` is NULL for the interpreter. */
 const Graph *bind_platform(Arena *arena, const Graph *g, const Target *target);

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "codegen/persistent/persistent.h"
-#include "codegen/pipeline/control.h"
+#include "codegen/pipeline/pipeline.h"
 #include "ir/transform.h"
 
 typedef struct {
@@ -14,20 +14,15 @@ typedef struct {
     const BufferId *results;
 } Loop;
 
-static BufferId temporary_like(Planner *p, BufferId model) {
-    return plan_temporary(p, p->values.at[model].buffer.bytes);
-}
-
 static BufferId alias_of(Planner *p, BufferId buffer) {
-    BufferId alias = temporary_like(p, buffer);
+    BufferId alias = plan_temporary(p, bytes_of(p, buffer));
     PUSH(p->arena, p->must_aliases, (MustAlias){alias, buffer});
     return alias;
 }
 
 /* Gives the buffers of the body's inputs. */
 static BufferId *enter_loop(Planner *p, const Loop *loop) {
-    BufferId *inputs = NEW(p->arena, BufferId, loop->body->inputs.count);
-    for (int i = 0; i < loop->body->inputs.count; i++) inputs[i] = loop->operands[i];
+    BufferId *inputs = arena_copy(p->arena, loop->operands, loop->body->inputs.count * sizeof *inputs);
     for (int i = 0; i < loop->carries; i++) {
         inputs[i] = alias_of(p, loop->results[i]);
         p->values.at[inputs[i]].depth++;
@@ -44,7 +39,7 @@ static void hand_on(Planner *p, const BufferId *present, BufferId *next, const B
     /* A value that moves to another's place is saved before any is replaced. */
     for (int i = 0; i < count; i++) {
         if (next[i] == present[i] || !map_get(&places, &next[i], sizeof *next)) continue;
-        BufferId saved = temporary_like(p, next[i]);
+        BufferId saved = plan_temporary(p, bytes_of(p, next[i]));
         plan_copy(p, saved, next[i]);
         next[i] = saved;
     }
@@ -104,7 +99,7 @@ static const Graph *test_of_each(Arena *arena, const Loop *loop) {
 }
 
 static BufferId outer_port(Planner *inner, const Planner *p, BufferId buffer) {
-    return buffer ? plan_buffer(inner, (Buffer){HOME_INPUT, buffer, p->values.at[buffer].buffer.bytes}) : 0;
+    return buffer ? plan_buffer(inner, (Buffer){HOME_INPUT, buffer, bytes_of(p, buffer)}) : 0;
 }
 
 static void plan_loop(Planner *p, const Loop *loop);
@@ -116,15 +111,11 @@ static bool plan_as_one_kernel(Planner *p, const Loop *loop, bool splits_batches
     Planner *inner = planner_new(arena, NEW(arena, Plan, 1), p->target, p->fusion);
     inner->collects = true;
     inner->splits_batches = splits_batches;
-    Loop copy = *loop;
     BufferId *operands = NEW(arena, BufferId, loop->body->inputs.count),
              *results = NEW(arena, BufferId, loop->carries);
     for (int i = 0; i < loop->body->inputs.count; i++) operands[i] = outer_port(inner, p, loop->operands[i]);
-    for (int i = 0; i < loop->carries; i++)
-        results[i] = plan_temporary(inner, p->values.at[loop->results[i]].buffer.bytes);
-    copy.operands = operands;
-    copy.results = results;
-    plan_loop(inner, &copy);
+    for (int i = 0; i < loop->carries; i++) results[i] = plan_temporary(inner, bytes_of(p, loop->results[i]));
+    plan_loop(inner, &(Loop){loop->body, loop->test, loop->trip_count, loop->carries, operands, results});
     for (int i = 0; i < loop->carries; i++)
         plan_copy(inner, outer_port(inner, p, loop->results[i]), results[i]);
 

@@ -1,6 +1,4 @@
 /* The compiler's pipeline, from a traced graph to a plan. */
-#include <stdlib.h>
-
 #include "codegen/pipeline/pipeline.h"
 
 #include "codegen/dot/methods.h"
@@ -12,8 +10,7 @@
 #include "codegen/loops/loops.h"
 #include "codegen/ordered/ordered.h"
 #include "codegen/passes/passes.h"
-#include "codegen/pipeline/control.h"
-#include "ir/transform.h"
+#include "codegen/plan/draft.h"
 
 static const Graph *verified(const Graph *g) {
 #ifndef NDEBUG
@@ -21,8 +18,6 @@ static const Graph *verified(const Graph *g) {
 #endif
     return g;
 }
-
-static bool is_loop(const Node *node) { return node->op == OP_SCAN || node->op == OP_WHILE; }
 
 /* A gradient's forward loop may stack an invariant, which its backward loop can hoist only once that is
  * known. */
@@ -87,9 +82,8 @@ static void plan_sorting(Planner *p, const Graph *g, Id id, const BufferId *buff
                          argsort->attrs->reverse});
 }
 
-static void plan_ordered(Planner *p, const Graph *g, const Group *group, BufferId *buffers) {
+static void plan_ordered(Planner *p, const Graph *g, const Group *group, const BufferId *buffers) {
     const Node *node = node_at(g, group->node);
-    buffers[group->node] = new_results(p, g, group->node);
     Kernel *k = group->kernel ? kernel_with_buffers(p->arena, group->kernel, buffers) : NULL;
     if (node->op == OP_SCATTER)
         plan_scatter(p, g, group->node, k, buffers[node->args[0]], buffers[node->args[3]]);
@@ -101,48 +95,36 @@ static void plan_ordered(Planner *p, const Graph *g, const Group *group, BufferI
         plan_sorting(p, g, group->node, buffers);
 }
 
-static void plan_node(Planner *p, const Graph *g, Id id, BufferId *buffers) {
+static void plan_node(Planner *p, const Graph *g, Id id, const BufferId *buffers) {
     const Node *node = node_at(g, id);
     BufferId *operands = NEW(p->arena, BufferId, node->arg_count);
-    for (int i = 0; i < node->arg_count; i++) operands[i] = stored_buffer(p, g, buffers, node->args[i]);
-
-    buffers[id] = new_results(p, g, id);
     BufferId *results = NEW(p->arena, BufferId, result_count(g, id));
-    bool empty = true;
-    for (int i = 0; i < result_count(g, id); i++) {
-        results[i] = buffers[id] + i;
-        empty &= !result_bytes(g, id, i);
-    }
+    for (int i = 0; i < node->arg_count; i++) operands[i] = buffers[node->args[i]];
+    for (int i = 0; i < result_count(g, id); i++) results[i] = buffers[id] + i;
 
     Stored stored = {g, id, operands, results};
     OpClass class = op_class(node->op);
     if (class == CLASS_CONTROL) plan_control(p, &stored);
     if (class == CLASS_CALL) plan_call(p, &stored);
     if (node->op == OP_FFT) plan_fft(p, &stored);
-    if (class == CLASS_LINALG && !empty) (p->collects ? collect_tiny_linalg : plan_linalg)(p, &stored);
+    if (class == CLASS_LINALG) (p->collects ? collect_tiny_linalg : plan_linalg)(p, &stored);
 }
 
-static int compare_ints(const void *a, const void *b) { return *(const int *)a - *(const int *)b; }
-
-static Origin origin_of(Arena *arena, const Graph *g, const Group *group) {
-    Origin origin = {.graph = g, .node = group->node, .nodes = group->nodes};
-    if (!origin.nodes.count) PUSH(arena, origin.nodes, group->node);
-
-    origin.scope = node_at(g, group->node)->at.scope;
-    FOR_EACH(id, origin.nodes)
-        if (node_at(g, *id)->op == OP_DOT) origin.scope = node_at(g, *id)->at.scope;
-
-    int count = origin.nodes.count;
-    int *lines = origin.lines.at = NEW(arena, int, count);
-    for (int i = 0; i < count; i++) lines[i] = node_at(g, origin.nodes.at[i])->at.line;
-    qsort(lines, count, sizeof *lines, compare_ints);
-    for (int i = 0, previous = 0; i < count; i++)
-        if (lines[i] != previous) previous = lines[origin.lines.count++] = lines[i];
-    return origin;
+static void set_origin(Planner *p, const Graph *g, const Group *group) {
+    p->origin = (Origin){g, group->node, group->nodes, .scope = node_at(g, group->node)->at.scope};
+    if (!group->nodes.count) PUSH(p->arena, p->origin.nodes, group->node);
+    FOR_EACH(id, p->origin.nodes) {
+        const Node *node = node_at(g, *id);
+        if (node->op == OP_DOT) p->origin.scope = node->at.scope;
+        plan_note_line(p, node->at.line);
+    }
 }
 
 /* `buffers` is indexed by node, and holds one for each that is read or written. */
-static void plan_fused(Planner *p, const Group *group, const BufferId *buffers) {
+static void plan_fused(Planner *p, const Graph *g, const Group *group, const BufferId *buffers) {
+    FOR_EACH(write, group->writes)
+        if (node_at(g, *write)->op == OP_SCATTER)
+            plan_copy(p, buffers[*write], buffers[node_at(g, *write)->args[0]]);
     if (p->collects) {
         plan_collect(p, kernel_with_buffers(p->arena, group->kernel, buffers));
         return;
@@ -157,19 +139,14 @@ static void plan_fused(Planner *p, const Group *group, const BufferId *buffers) 
 }
 
 static void plan_group(Planner *p, const Graph *g, const Group *group, BufferId *buffers) {
-    p->origin = origin_of(p->arena, g, group);
+    set_origin(p, g, group);
     FOR_EACH(read, group->reads) stored_buffer(p, g, buffers, *read);
+    FOR_EACH(write, group->writes) buffers[*write] = new_results(p, g, *write);
     switch (group->kind) {
     case GROUP_ALIAS: buffers[group->node] = buffers[group->reads.at[0]]; break;
     case GROUP_NODE: plan_node(p, g, group->node, buffers); break;
     case GROUP_ORDERED: plan_ordered(p, g, group, buffers); break;
-    case GROUP_KERNEL:
-        FOR_EACH(write, group->writes) {
-            buffers[*write] = new_results(p, g, *write);
-            if (node_at(g, *write)->op == OP_SCATTER)
-                plan_copy(p, buffers[*write], buffers[node_at(g, *write)->args[0]]);
-        }
-        plan_fused(p, group, buffers);
+    case GROUP_KERNEL: plan_fused(p, g, group, buffers); break;
     }
 }
 
@@ -185,9 +162,9 @@ void plan_graph(Planner *p, const Graph *g, int carries, const BufferId *inputs,
     BufferId *buffers = NEW(p->arena, BufferId, g->nodes.count);
     for (int i = 0; i < g->inputs.count; i++) buffers[g->inputs.at[i].id] = inputs[i];
 
-    Fusion fusion = fuse(p->arena, g, p->fusion, p->target, p->sequence->depth > 0);
+    Fusion fusion = fuse(p->arena, g, p->fusion, p->target, plan_is_in_loop(p));
     FOR_EACH(cut, fusion.cuts) PUSH(p->arena, p->plan->cuts, (PlanCut){g, *cut});
-    if (p->sequence->depth) schedule_for_updates(p->arena, g, &fusion, carries);
+    if (plan_is_in_loop(p)) schedule_for_updates(p->arena, g, &fusion, carries);
     FOR_EACH(group, fusion.groups) p->met_other_work |= p->collects && !is_collectable(g, group);
     if (p->met_other_work) fusion.groups.count = 0;
     FOR_EACH(group, fusion.groups) plan_group(p, g, group, buffers);

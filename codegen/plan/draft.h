@@ -23,24 +23,29 @@ typedef struct {
     MayAliases may_aliases;
     TaskEmitter emitter;
     struct Sequence *parts[2]; /* of a loop or a branch: its steps before `middle`, and after */
+    int order;                 /* among those of its wave, while launches are merged */
     bool only_marks;           /* it is no step, and only says that its buffers are in use here */
 } DraftStep;
+
+typedef VEC(DraftStep) DraftSteps;
 
 /* Steps that run one after another: the whole plan, or a part of a loop or a branch. A loop joins its
  * sequence only when it is complete, so until then, what is added there runs before the loop. */
 struct Sequence {
     Sequence *outer;
     int depth; /* how many loops it is in */
-    VEC(DraftStep) steps;
+    int end;   /* of a part of a loop: the time at which the loop ends */
+    DraftSteps steps;
     Map remembered; /* see plan_remember */
 };
 
 /* Time ticks once for each step, in the order written, from 1. */
 typedef struct {
     Buffer buffer;
-    int depth;       /* how many loops it is local to */
-    int first, last; /* 0 if it is never used */
-    bool is_carry;   /* as an iteration finds it */
+    int depth;            /* how many loops it is local to */
+    int first, last;      /* 0 if it is never used */
+    const Sequence *loop; /* the last to use it from outside, all of whose iterations need it */
+    bool is_carry;        /* as an iteration finds it */
 } Lifetime;
 
 struct Planner {
@@ -62,8 +67,7 @@ struct Planner {
     TaskEmitter kernel_emitter;
     BufferId interrupts[2];
 
-    /* A planner may collect kernels and emit none, for them to become one. A launch's `kernel` counts these.
-     */
+    /* A planner may collect kernels and emit none, for them to become one. Launches number these. */
     bool collects, met_other_work;
     bool splits_batches, has_split; /* a batch of whiles then has a flag for each */
     VEC(struct Kernel *) collected;
@@ -75,6 +79,10 @@ enum { OFFSET_ALIGNMENT = 128 };
 Planner *planner_new(Arena *arena, Plan *plan, const Target *target, xj_fusion fusion);
 
 BufferId plan_buffer(Planner *p, Buffer buffer);
+static inline int64_t bytes_of(const Planner *p, BufferId id) { return p->values.at[id].buffer.bytes; }
+
+/* Adds a line of the source to those of each new step. */
+void plan_note_line(Planner *p, int line);
 
 /* Adds a step. The pointer is good until the next. */
 DraftStep *plan_step(Planner *p, StepKind kind, const char *skeleton, const Parameter *buffers, int count);

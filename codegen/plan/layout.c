@@ -93,8 +93,9 @@ static int compare_aliases(const void *left, const void *right) {
     return a->written != b->written ? a->written - b->written : a->read - b->read;
 }
 
-static void merge_values(Layout *l) {
-    Planner *p = l->p;
+static Layout *merge_values(Planner *p) {
+    plan_flatten(p);
+    Layout *l = arena_copy(p->arena, &(Layout){p, NEW(p->arena, Merged, p->values.count)}, sizeof *l);
     Interval *spans = NEW(p->arena, Interval, p->values.count);
     for (BufferId id = 0; id < p->values.count; id++) {
         const Lifetime *value = &p->values.at[id];
@@ -111,6 +112,7 @@ static void merge_values(Layout *l) {
     if (p->may_aliases.count)
         qsort(p->may_aliases.at, p->may_aliases.count, sizeof(MayAlias), compare_aliases);
     FOR_EACH(alias, p->may_aliases) try_alias(l, alias);
+    return l;
 }
 
 /* ---- Placing ---- */
@@ -249,8 +251,8 @@ static void drop_idle_kernels(Planner *p) {
     PlanKernel *kept = NEW(p->arena, PlanKernel, plan->kernels.count);
     FOR_EACH(step, plan->steps) {
         if (step->kind != STEP_LAUNCH) continue;
-        if (!numbers[step->kernel])
-            kept[(numbers[step->kernel] = ++count) - 1] = plan->kernels.at[step->kernel];
+        if (!numbers[step->kernel]) numbers[step->kernel] = ++count;
+        kept[numbers[step->kernel] - 1] = plan->kernels.at[step->kernel];
         step->kernel = numbers[step->kernel] - 1;
     }
     plan->kernels.at = kept;
@@ -276,24 +278,17 @@ static void time_ports(const Layout *l) {
         qsort(plan->overwrites.at, plan->overwrites.count, sizeof(Overwrite), compare_overwrites);
 }
 
-static Layout merged_layout(Planner *p) {
-    plan_flatten(p);
-    Layout layout = {.p = p, .sets = NEW(p->arena, Merged, p->values.count)};
-    merge_values(&layout);
-    return layout;
-}
-
 const BufferId *plan_merge_values(Planner *p) {
-    Layout layout = merged_layout(p);
+    const Layout *l = merge_values(p);
     BufferId *roots = NEW(p->arena, BufferId, p->values.count);
-    for (BufferId id = 0; id < p->values.count; id++) roots[id] = set_of(&layout, id)->parent;
+    for (BufferId id = 0; id < p->values.count; id++) roots[id] = set_of(l, id)->parent;
     return roots;
 }
 
 void plan_lay_out(Planner *p) {
-    Layout layout = merged_layout(p);
-    rewrite_steps(&layout);
+    const Layout *l = merge_values(p);
+    rewrite_steps(l);
     drop_idle_kernels(p);
-    place_buffers(&layout);
-    time_ports(&layout);
+    place_buffers(l);
+    time_ports(l);
 }

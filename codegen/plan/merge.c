@@ -11,8 +11,6 @@ enum {
     MAX_DISTINCT = 12, /* kernels in one, whose code is then compiled by one thread */
 };
 
-typedef VEC(DraftStep) DraftSteps;
-
 /* The last waves to read and to write a buffer. Waves count from 1. */
 typedef struct {
     int read, written;
@@ -86,35 +84,24 @@ static void emit_kernels(const Dispatcher *d, int from, int to) {
     }
 }
 
-static int compare_ints(const void *a, const void *b) { return *(const int *)a - *(const int *)b; }
-
-static void join_origin(Arena *arena, Origin *all, const Origin *one) {
-    FOR_EACH(id, one->nodes)
-        if (one->graph == all->graph) PUSH(arena, all->nodes, *id);
-    FOR_EACH(line, one->lines) {
-        if (all->lines.count && bsearch(line, all->lines.at, all->lines.count, sizeof *line, compare_ints))
-            continue;
-        PUSH(arena, all->lines, *line);
-        qsort(all->lines.at, all->lines.count, sizeof *line, compare_ints);
-    }
-}
-
 static void launch_together(Planner *p, const DraftStep *members, int count) {
     Builder *b = plan_begin_kernel(p);
     int64_t *starts = NEW(p->kernel_arena, int64_t, count);
-    Launch launch = {members->step.launch.skeleton,
-                     arena_printf(p->kernel_arena, "%d kernels side by side", count),
-                     .threads = members->step.launch.threads};
-    p->origin =
-        (Origin){members->step.origin.graph, members->step.origin.node, .scope = members->step.origin.scope};
+    const Step *first = &members->step;
+    const char *method = arena_printf(p->kernel_arena, "%d kernels side by side", count);
+    Launch launch = {first->launch.skeleton, method, .threads = first->launch.threads};
+    p->origin = (Origin){first->origin.graph, first->origin.node, .scope = first->origin.scope};
     for (int i = 0; i < count; i++) {
         const Launch *own = &members[i].step.launch;
+        const Origin *origin = &members[i].step.origin;
         starts[i] = launch.tasks;
         launch.tasks += own->tasks;
         launch.work += own->work;
         launch.flops += own->flops;
         launch.bytes += own->bytes;
-        join_origin(p->arena, &p->origin, &members[i].step.origin);
+        FOR_EACH(line, origin->lines) plan_note_line(p, *line);
+        if (origin->graph == p->origin.graph)
+            FOR_EACH(id, origin->nodes) PUSH(p->arena, p->origin.nodes, *id);
         FOR_EACH(alias, members[i].may_aliases) plan_may_overwrite(p, alias->written, alias->read);
     }
     FOR_TASKS(b, task) emit_kernels(&(Dispatcher){b, members, starts, task}, 0, count);
@@ -124,9 +111,9 @@ static void launch_together(Planner *p, const DraftStep *members, int count) {
 /* ---- Waves ---- */
 
 static int compare_members(const void *left, const void *right) {
-    const Step *a = &((const DraftStep *)left)->step, *b = &((const DraftStep *)right)->step;
-    if (a->launch.threads != b->launch.threads) return a->launch.threads - b->launch.threads;
-    return a->kernel != b->kernel ? a->kernel - b->kernel : a->end - b->end;
+    const DraftStep *a = left, *b = right;
+    int threads = a->step.launch.threads - b->step.launch.threads;
+    return threads ?: (a->step.kernel - b->step.kernel) ?: a->order - b->order;
 }
 
 /* How many of these, from the first, make one launch. */
@@ -174,13 +161,11 @@ static int last_needed(const Merger *m, const DraftStep *draft) {
 }
 
 /* It counts as writing what it may overwrite, so that no other reader joins its wave. */
-static void put_off(Merger *m, const DraftStep *draft) {
+static void put_off(Merger *m, DraftStep *draft) {
     int wave = last_needed(m, draft) + 1;
     if (wave > m->waves.count) PUSH(m->p->arena, m->waves, (DraftSteps){0});
-    DraftSteps *steps = &m->waves.at[wave - 1];
-    PUSH(m->p->arena, *steps, *draft);
-    steps->at[steps->count - 1].step.end =
-        steps->count; /* keeps the sort stable, until the steps are numbered */
+    draft->order = m->waves.at[wave - 1].count;
+    PUSH(m->p->arena, m->waves.at[wave - 1], *draft);
     FOR_EACH(use, draft->step.buffers) {
         int *last = use->access == ACCESS_READ ? &m->uses[use->buffer].read : &m->uses[use->buffer].written;
         *last = MAX(*last, wave);
@@ -190,8 +175,8 @@ static void put_off(Merger *m, const DraftStep *draft) {
 
 static void merge_in(Merger *m, Sequence *sequence) {
     if (!sequence) return;
-    DraftSteps steps = {sequence->steps.at, sequence->steps.count};
-    sequence->steps = (__typeof__(sequence->steps)){0};
+    DraftSteps steps = sequence->steps;
+    sequence->steps = (DraftSteps){0};
     m->p->sequence = sequence;
     FOR_EACH(draft, steps) {
         if (draft->emitter.emit) {

@@ -8,8 +8,6 @@ enum { RECENT_VALUES = 32 };
 const Target *planner_target(const Planner *p) { return p->target; }
 Arena *planner_arena(const Planner *p) { return p->arena; }
 
-static int64_t bytes_of(const Planner *p, BufferId buffer) { return p->values.at[buffer].buffer.bytes; }
-
 BufferId plan_buffer(Planner *p, Buffer buffer) {
     PUSH(p->arena, p->values, (Lifetime){.buffer = buffer, .depth = p->sequence->depth});
     return p->values.count - 1;
@@ -45,6 +43,16 @@ BufferId plan_constant(Planner *p, const void *data, int64_t bytes) {
     text_append(&p->constants, data, bytes);
     text_append(&p->constants, padding, round_up(bytes, OFFSET_ALIGNMENT) - bytes);
     return plan_buffer(p, (Buffer){HOME_CONSTANT, at, bytes});
+}
+
+void plan_note_line(Planner *p, int line) {
+    Lines *lines = &p->origin.lines;
+    int at = 0;
+    while (at < lines->count && lines->at[at] < line) at++;
+    if (!line || (at < lines->count && lines->at[at] == line)) return;
+    PUSH(p->arena, *lines, line);
+    memmove(&lines->at[at + 1], &lines->at[at], (lines->count - 1 - at) * sizeof line);
+    lines->at[at] = line;
 }
 
 DraftStep *plan_step(Planner *p, StepKind kind, const char *skeleton, const Parameter *buffers, int count) {
