@@ -2,7 +2,6 @@
  * first all that waits for no message, then the all_reduce nodes that this makes ready, as one; then what
  * waited only for those; and so on. */
 #include "codegen/passes/passes.h"
-#include "ir/transform.h"
 
 typedef struct {
     Ids nodes, all_reduces;

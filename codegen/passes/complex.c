@@ -5,9 +5,6 @@
  */
 #include "codegen/passes/complex_math.h"
 #include "codegen/passes/passes.h"
-#include "ir/transform.h"
-
-#include <math.h>
 
 static Id joined(Graph *g, Parts z) { return z.im ? ir_op(g, OP_COMPLEX, z.re, z.im) : z.re; }
 
@@ -72,16 +69,11 @@ static Parts converted(Graph *g, Id x, DType dtype) {
                                                   : ir_full_like(g, re, 0)};
 }
 
-static bool is_zero(const Graph *g, Id x) {
-    Bits bits;
-    return ir_is_splat(g, x, &bits) && !bits;
-}
-
 /* Four real products, or two where an operand is known to be real. */
 static Parts product(Graph *g, Parts a, Parts b) {
     Id re = ir_dot(g, a.re, b.re);
-    if (is_zero(g, a.im)) return (Parts){re, ir_dot(g, a.re, b.im)};
-    if (is_zero(g, b.im)) return (Parts){re, ir_dot(g, a.im, b.re)};
+    if (is_all_zeros(g, a.im)) return (Parts){re, ir_dot(g, a.re, b.im)};
+    if (is_all_zeros(g, b.im)) return (Parts){re, ir_dot(g, a.im, b.re)};
     return (Parts){ir_op(g, OP_SUB, re, ir_dot(g, a.im, b.im)),
                    ir_op(g, OP_ADD, ir_dot(g, a.re, b.im), ir_dot(g, a.im, b.re))};
 }
@@ -155,7 +147,8 @@ static Parts lower_op(Graph *g, const Graph *from, Id id, const Id *args) {
     Id *re = NEW(g->arena, Id, 2 * node->arg_count), *im = re + node->arg_count;
     for (int i = 0; i < node->arg_count; i++) {
         parts[i] = parts_of(g, args[i]);
-        re[i] = parts[i].re, im[i] = parts[i].im;
+        re[i] = parts[i].re;
+        im[i] = parts[i].im;
     }
     if (takes_parts_apart(node)) return (Parts){copy_node(g, from, id, re), copy_node(g, from, id, im)};
     if (is_elementwise(node->op)) return complex_elementwise(g, node->op, parts);

@@ -1,6 +1,6 @@
-/* A convolution as products of views, with the channels last, so that no patch is ever stored. */
+/* A convolution as a product of its patches (im2col), with the channels last. The patches are views, and are
+ * never stored: it is an implicit GEMM. */
 #include "codegen/passes/passes.h"
-#include "ir/transform.h"
 #include "ir/windows.h"
 
 enum { GROUP, BATCH, CHANNEL, SPACE }; /* the operands' axes; the kernel's batch is its features */

@@ -1,8 +1,6 @@
 /* Floats of eight bits are only stored: an op that computes with them does so in f32, and rounds once. */
 #include "codegen/passes/passes.h"
 
-#include "ir/transform.h"
-
 static bool only_moves(const Node *node) {
     OpClass class = op_class(node->op);
     if (class == CLASS_LEAF || class == CLASS_CALL) return node->op != OP_IOTA && node->op != OP_ALL_REDUCE;

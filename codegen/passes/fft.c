@@ -4,7 +4,6 @@
 #include "codegen/fft/fft.h"
 #include "codegen/passes/passes.h"
 #include "ir/interpret.h"
-#include "ir/transform.h"
 
 static bool is_smooth(int64_t n, int largest_prime) {
     for (int factor = 2; factor <= largest_prime; factor++)

@@ -1,8 +1,5 @@
-/* Policies that name a format of their own, as ordinary nodes: so each loses the same bits on every device.
- */
-#include "base/formats.h"
+/* Policies that name a format of their own, as ordinary nodes, so that every device loses the same bits. */
 #include "codegen/passes/passes.h"
-#include "ir/transform.h"
 #include "ir/weights.h"
 
 #include <float.h>

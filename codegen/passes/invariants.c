@@ -40,7 +40,7 @@ static bool is_invariant(const Hoister *h, const Node *node) {
     for (int i = 0; i < node->arg_count; i++)
         if (!h->outside[node->args[i]]) return false;
     /* An inner while need not end, if the program never comes to it. */
-    return !node_has(node, is_call) && (h->l->old->attrs->length > 0 || !node_has(node, is_while));
+    return !node_has(node, is_call) && (h->l->loop->attrs->length > 0 || !node_has(node, is_while));
 }
 
 /* Views are free where they are, and cheap work is better redone than stored in more bytes than it reads. */
@@ -94,38 +94,28 @@ static Hoister hoist(LoopDraft *l, const Graph *old, const Id *outside, const Id
 }
 
 static void rebuild(LoopDraft *l) {
-    const Attrs *attrs = l->old->attrs;
-    const Graph *old = attrs->body;
-    int count = l->old->arg_count;
-    Id *outside = NEW(l->scratch, Id, count), *inside = NEW(l->scratch, Id, count);
-    for (int i = 0; i < count; i++) {
+    const Attrs *attrs = l->loop->attrs;
+    const Graph *old = l->old;
+    Id *outside = NEW(l->scratch, Id, old->inputs.count), *inside = NEW(l->scratch, Id, old->inputs.count);
+    for (int i = 0; i < old->inputs.count; i++) {
         PortKind kind = port_kind(attrs, i);
         if (kind == PORT_ROW)
             outside[i] = repeated_row(l->g, l->args[i]);
         else if (kind == PORT_CONSTANT || old->outputs.at[i].id == old->inputs.at[i].id)
             outside[i] = l->args[i];
-        inside[i] = outside[i] ? import(l, outside[i]) : draft_input(l, kind, l->args[i]);
+        inside[i] = outside[i] ? import(l, outside[i]) : l->made[old->inputs.at[i].id];
     }
     if (attrs->test) l->test = hoist(l, attrs->test, outside, inside).inside[attrs->test->outputs.at[0].id];
     Hoister h = hoist(l, old, outside, inside);
-    for (int i = 0, carry = 0; i < old->outputs.count; i++) {
-        Id output = h.inside[old->outputs.at[i].id];
-        if (i >= attrs->carries)
-            draft_stack(l, output);
-        else if (!outside[i])
-            l->ports[PORT_CARRY].at[carry++].next = output;
-    }
+    l->made = h.inside;
     draft_close(l);
-    for (int i = 0, carry = 0; i < attrs->carries; i++)
-        l->results[i] = outside[i] ?: draft_carried(l, carry++);
+    for (int i = 0; i < attrs->carries; i++) l->results[i] = outside[i] ?: l->results[i];
     for (int i = attrs->carries; i < old->outputs.count; i++) {
         Id row = old->outputs.at[i].id;
         if (h.outside[row])
             l->results[i] = ir_stretch(l->g, h.outside[row], attrs->length);
         else if (node_at(old, row)->op == OP_INPUT && node_at(old, row)->attrs->index >= attrs->carries)
             l->results[i] = l->args[node_at(old, row)->attrs->index];
-        else
-            l->results[i] = draft_stacked(l, i - attrs->carries);
     }
 }
 

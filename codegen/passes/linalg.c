@@ -7,7 +7,6 @@
 
 #include "codegen/linalg/small.h"
 #include "ir/linalg.h"
-#include "ir/transform.h"
 
 /* While the sum of |log x| is below this, no product of some of the x leaves f64's normal range. */
 #define SAFE_LOG_RANGE 700.0
@@ -119,6 +118,10 @@ static void lower_lu(Graph *g, Id a, Id *results) {
     results[1] = zero_based_swaps(r);
 }
 
+static Id lower_solve(Graph *g, Id a, Id b) {
+    return ir_swap_last(g, scaled_result(call_routine(g, OP_GESV, a, b, (Attrs){0}), 1));
+}
+
 static Id lower_triangular_solve(Graph *g, Id a, Id b, const Attrs *attrs) {
     Id triangle = matrix_keep(g, attrs->lower ? LOWER : UPPER, a);
     if (attrs->unit_diagonal) triangle = matrix_select(g, DIAGONAL, ir_full_like(g, a, 1), triangle);
@@ -143,6 +146,12 @@ static void lower_qr(Graph *g, Id qr, Id a, Id *results) {
     Id corner =
         matrix_corner(g, ir_swap_last(g, scaled_result(r, 0)), row_count(&upper), column_count(&upper));
     results[1] = matrix_keep(g, UPPER, corner);
+}
+
+static void lower_eigh(Graph *g, Id a, Attrs attrs, Id *results) {
+    RoutineNode r = call_routine(g, OP_SYEVD, matrix_mirror(g, a), 0, attrs);
+    results[0] = scaled_result(r, 1);
+    results[1] = ir_swap_last(g, plain_result(r, 0));
 }
 
 /* A real matrix's vectors come as rows of reals. A conjugate pair is two neighbours: the real part, and the
@@ -256,12 +265,7 @@ static void svd_by_qr(Graph *g, Id a, Attrs attrs, Id *results) {
 
 /* The last `count` elements along the last axis, from the end. */
 static Id last_reversed(Graph *g, Id x, int64_t count) {
-    Shape shape = *shape_of(g, x), starts = {.rank = shape.rank}, steps = shape_filled(shape.rank, 1);
-    int last = shape.rank - 1;
-    starts.dims[last] = shape.dims[last] - 1;
-    steps.dims[last] = -1;
-    shape.dims[last] = count;
-    return ir_slice(g, x, shape, starts, steps);
+    return ir_slice_every(g, x, shape_of(g, x)->rank - 1, column_count(shape_of(g, x)) - 1, count, -1);
 }
 
 /* Makes each column orthogonal to those before it, and of length 1. */
@@ -327,28 +331,19 @@ static void lower(Graph *g, Id id, const Target *target, Id *results) {
         results[1] = reduce_last_axes(g, pivot_logs(g, pivots), COMBINE_SUM, 1);
     } else if (shape_size(shape_of(g, b ? b : a)) == 0) {
         lower_empty(g, id, results);
-    } else if (is_generated(target, node->op, type_of(g, a))) {
-        return;
-    } else if (node->op == OP_PIVOTS) {
-        results[0] = pivot_values(g, pivots_of(g, a, target));
-    } else if (node->op == OP_LU) {
-        lower_lu(g, a, results);
-    } else if (node->op == OP_SOLVE) {
-        results[0] = ir_swap_last(g, scaled_result(call_routine(g, OP_GESV, a, b, (Attrs){0}), 1));
-    } else if (node->op == OP_TRIANGULAR_SOLVE) {
-        results[0] = lower_triangular_solve(g, a, b, node->attrs);
-    } else if (node->op == OP_CHOLESKY) {
-        results[0] = lower_cholesky(g, a);
-    } else if (node->op == OP_QR) {
-        lower_qr(g, id, a, results);
-    } else if (node->op == OP_EIGH) {
-        RoutineNode r = call_routine(g, OP_SYEVD, matrix_mirror(g, a), 0, *node->attrs);
-        results[0] = scaled_result(r, 1);
-        results[1] = ir_swap_last(g, plain_result(r, 0));
-    } else if (node->op == OP_EIG) {
-        lower_eig(g, id, a, results);
-    } else if (node->op == OP_SVD) {
-        lower_svd(g, a, *node->attrs, target, results);
+    } else if (!is_generated(target, node->op, type_of(g, a))) {
+        switch (node->op) {
+        case OP_PIVOTS: results[0] = pivot_values(g, pivots_of(g, a, target)); break;
+        case OP_LU: lower_lu(g, a, results); break;
+        case OP_SOLVE: results[0] = lower_solve(g, a, b); break;
+        case OP_TRIANGULAR_SOLVE: results[0] = lower_triangular_solve(g, a, b, node->attrs); break;
+        case OP_CHOLESKY: results[0] = lower_cholesky(g, a); break;
+        case OP_QR: lower_qr(g, id, a, results); break;
+        case OP_EIGH: lower_eigh(g, a, *node->attrs, results); break;
+        case OP_EIG: lower_eig(g, id, a, results); break;
+        case OP_SVD: lower_svd(g, a, *node->attrs, target, results); break;
+        default: break; /* it is a routine already */
+        }
     }
 }
 
@@ -357,22 +352,22 @@ typedef struct {
     bool changed;
 } Lowering;
 
+static bool is_linalg(const Node *node) { return op_class(node->op) == CLASS_LINALG; }
+
 /* Each result of a node is lowered apart; what they have in common is shared as it is made. */
 static Id lower_node(Graph *to, const Graph *from, Id id, const Id *args, void *context) {
     Lowering *lowering = context;
-    const Node *node = node_at(from, id);
-    Id copy = copy_node(to, from, id, args), producer = node->op == OP_RESULT ? args[0] : copy;
-    if (op_class(node_at(to, producer)->op) != CLASS_LINALG || has_several_results(node->op)) return copy;
-    if (node->op != OP_RESULT && op_class(node->op) != CLASS_LINALG) return copy;
+    const Node *node = node_at(from, id),
+               *producer = node->op == OP_RESULT ? node_at(from, node->args[0]) : node;
+    Id copy = copy_node(to, from, id, args);
+    if (!is_linalg(producer) || has_several_results(node->op)) return copy;
 
     Id results[MAX_LINALG_RESULTS] = {0};
     to->policy = (Policy){XJ_PRECISION_FULL, XJ_MATH_STRICT, XJ_DTYPE_DEFAULT};
-    lower(to, producer, lowering->target, results);
+    lower(to, node->op == OP_RESULT ? args[0] : copy, lowering->target, results);
     lowering->changed |= results[0] != 0;
     return results[0] ? results[node->attrs->index] : copy;
 }
-
-static bool is_linalg(const Node *node) { return op_class(node->op) == CLASS_LINALG; }
 
 const Graph *lower_linalg(Arena *arena, const Graph *g, const Target *target) {
     Lowering lowering = {target, graph_has(g, is_linalg)};

@@ -28,19 +28,26 @@ static Graph *extract(const LoopDraft *l, Ids outputs) {
 }
 
 void draft_close(LoopDraft *l) {
+    int carries = l->loop->attrs->carries, first_row = l->stacked.count;
+    const Port *old = l->old->outputs.at;
+    for (int i = 0; i < carries; i++) l->ports[PORT_CARRY].at[i].next = l->made[old[i].id];
+    for (int i = carries; i < l->old->outputs.count; i++) draft_stack(l, l->made[old[i].id]);
+
     Ids args = {0}, outputs = {0};
     for (PortKind kind = 0; kind < PORT_KINDS; kind++)
         FOR_EACH(port, l->ports[kind]) PUSH(l->scratch, args, port->outside);
     FOR_EACH(port, l->ports[PORT_CARRY]) PUSH(l->scratch, outputs, port->next);
     FOR_EACH(row, l->stacked) PUSH(l->scratch, outputs, *row);
-    adopt_origin(l->g, l->old);
+    adopt_origin(l->g, l->loop);
     Attrs attrs = {.carries = l->ports[PORT_CARRY].count,
                    .scanned = l->ports[PORT_ROW].count,
-                   .length = l->old->attrs->length,
+                   .length = l->loop->attrs->length,
                    .reverse = l->reverse,
                    .body = extract(l, outputs),
                    .test = l->test ? extract(l, (Ids){&l->test, 1}) : NULL};
-    l->node = graph_add(l->g, l->old->op, args.at, args.count, &attrs);
+    l->node = graph_add(l->g, l->loop->op, args.at, args.count, &attrs);
+    for (int i = 0; i < l->old->outputs.count; i++)
+        l->results[i] = i < carries ? draft_carried(l, i) : draft_stacked(l, first_row + i - carries);
 }
 
 Id copy_through(Graph *to, const Graph *from, Id id, const Id *made) {
@@ -67,17 +74,17 @@ static Id rebuild_node(Graph *to, const Graph *from, Id id, const Id *args, void
     if (r->replaced[id]) return r->replaced[id];
     if (node->op == OP_RESULT && r->results[node->args[0]])
         return r->results[node->args[0]][node->attrs->index];
-    if ((node->op != OP_SCAN && node->op != OP_WHILE) || has_effects(from, id))
-        return copy_node(to, from, id, args);
-    LoopDraft l = {r->arena,
-                   from,
-                   node,
-                   args,
-                   NEW(r->arena, Id, result_count(from, id)),
-                   r->replaced,
-                   to,
-                   graph_new_inside(to),
-                   .reverse = node->attrs->reverse};
+    if (!is_loop(node) || has_effects(from, id)) return copy_node(to, from, id, args);
+
+    const Graph *old = node->attrs->body;
+    LoopDraft l = {r->arena, from, node, old, count_uses(r->arena, old), args, .replaced = r->replaced};
+    l.made = NEW(r->arena, Id, old->nodes.count);
+    l.results = NEW(r->arena, Id, old->outputs.count);
+    l.g = to;
+    l.body = graph_new_inside(to);
+    l.reverse = node->attrs->reverse;
+    for (int i = 0; i < node->arg_count; i++)
+        l.made[old->inputs.at[i].id] = draft_input(&l, port_kind(node->attrs, i), args[i]);
     r->rebuild(&l);
     if (l.node) r->results[id] = l.results;
     return l.node ?: copy_node(to, from, id, args);

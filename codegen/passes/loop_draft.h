@@ -1,8 +1,8 @@
-/* What the passes over loops share: a loop under construction, whose ports may be added in any order. */
+/* What the passes over loops share: a loop under construction. It starts with the ports of the old one, and
+ * more may be added in any order. */
 #pragma once
 
 #include "codegen/passes/passes.h"
-#include "ir/transform.h"
 
 typedef enum { PORT_CARRY, PORT_ROW, PORT_CONSTANT, PORT_KINDS } PortKind;
 
@@ -14,10 +14,14 @@ typedef struct {
 typedef struct {
     Arena *scratch;
     const Graph *from; /* that holds the old loop */
-    const Node *old;   /* whose sub-graphs have been through the pass */
+    const Node *loop;  /* the old one, whose sub-graphs have been through the pass */
+    const Graph *old;  /* its body */
+    const int *uses;   /* by node of `old` */
     const Id *args;    /* its operands, in `g` */
-    Id *results;       /* the pass sets what stands for each of the old loop's */
-    Id *replaced;      /* by node of `from`: it may set what stands for later nodes too */
+
+    Id *made;    /* by node of `old`: the pass sets what stands for it in `body`. Inputs are set already */
+    Id *results; /* what stands for each of the old loop's. Closing sets them, and the pass may change them */
+    Id *replaced; /* by node of `from`: it may set what stands for later nodes too */
 
     Graph *g, *body;
     VEC(LoopPort) ports[PORT_KINDS];
@@ -44,7 +48,9 @@ Id draft_input(LoopDraft *l, PortKind kind, Id outside);
 /* Adds a row of ys, and returns its number. */
 int draft_stack(LoopDraft *l, Id inside);
 
+/* Adds the loop to `g`, with the outputs of the old one as `made` has them. */
 void draft_close(LoopDraft *l);
+
 static inline Id draft_carried(const LoopDraft *l, int carry) { return ir_result(l->g, l->node, carry); }
 static inline Id draft_stacked(const LoopDraft *l, int stack) {
     return draft_carried(l, l->ports[PORT_CARRY].count + stack);
@@ -57,7 +63,7 @@ Id copy_through(Graph *to, const Graph *from, Id id, const Id *made);
 
 /* If the old loop's carry starts at 0, is only added to, and is not otherwise used: what the body adds. Else
  * 0. */
-Id term_of_total(const LoopDraft *l, const int *uses, int carry);
+Id term_of_total(const LoopDraft *l, int carry);
 
 /* A node that sums a stack of ys over its rows, perhaps through transposes and conversions, and is its only
  * user. */

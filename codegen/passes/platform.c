@@ -1,6 +1,5 @@
 /* Settles which kind of device a graph is compiled for. Simplifying then drops the other's branches. */
 #include "codegen/passes/passes.h"
-#include "ir/transform.h"
 
 static bool asks_for_platform(const Node *node) { return node->op == OP_ON_GPU; }
 

@@ -4,8 +4,6 @@
  * or a port needs another. So nothing narrows between two f64 ops, and bf16 is stored as bf16. */
 #include "codegen/passes/passes.h"
 
-#include "ir/transform.h"
-
 #include <math.h>
 
 typedef struct {

@@ -4,28 +4,26 @@
 #include <math.h>
 
 #include "codegen/passes/passes.h"
-#include "ir/transform.h"
 
-/* To nearest even, as an f32 again. The format XJ_F32 stands for tf32. */
-static Id round_to(Graph *g, Id x, DType format) {
-    return format == XJ_F32 ? ir_op(g, OP_ROUND_TF32, x) : ir_convert(g, ir_convert(g, x, format), XJ_F32);
-}
+static Id round_elements(Graph *g, Id x, xj_precision precision);
 
-static Id sum_of_two_pieces(Graph *g, Id x, DType format) {
-    Id high = round_to(g, x, format);
-    Id low = round_to(g, ir_op(g, OP_SUB, x, high), format);
+static Id sum_of_two_pieces(Graph *g, Id x, xj_precision piece) {
+    Id high = ir_convert(g, round_elements(g, x, piece), XJ_F32);
+    Id low = ir_convert(g, round_elements(g, ir_op(g, OP_SUB, x, high), piece), XJ_F32);
     Id finite = ir_op(g, OP_LT, ir_op(g, OP_ABS, high), ir_full_like(g, x, INFINITY));
     return ir_op(g, OP_SELECT, finite, ir_op(g, OP_ADD, high, low), high);
 }
 
+/* To nearest even. */
 static Id round_elements(Graph *g, Id x, xj_precision precision) {
     switch (precision) {
     case XJ_PRECISION_F64: return ir_convert(g, x, XJ_F64);
     case XJ_PRECISION_BF16: return ir_convert(g, x, XJ_BF16);
     case XJ_PRECISION_F16: return ir_convert(g, x, XJ_F16);
-    case XJ_PRECISION_BF16X3: return sum_of_two_pieces(g, x, XJ_BF16);
-    case XJ_PRECISION_F16X3: return sum_of_two_pieces(g, x, XJ_F16);
-    case XJ_PRECISION_TF32X3: return sum_of_two_pieces(g, x, XJ_F32);
+    case XJ_PRECISION_TF32: return ir_op(g, OP_ROUND_TF32, x);
+    case XJ_PRECISION_BF16X3: return sum_of_two_pieces(g, x, XJ_PRECISION_BF16);
+    case XJ_PRECISION_F16X3: return sum_of_two_pieces(g, x, XJ_PRECISION_F16);
+    case XJ_PRECISION_TF32X3: return sum_of_two_pieces(g, x, XJ_PRECISION_TF32);
     default: return x; /* three bf16 pieces hold all of an f32 */
     }
 }
@@ -42,7 +40,7 @@ static Id round_beneath_views(Graph *g, Id x, xj_precision precision, int64_t mo
 
 /* A tf32 is no smaller than an f32, so a product rounds those as it reads them. */
 static Id lower_operand(Graph *g, Id x, xj_precision precision) {
-    if (precision == XJ_PRECISION_TF32) return round_to(g, x, XJ_F32);
+    if (precision == XJ_PRECISION_TF32) return round_elements(g, x, precision);
     return round_beneath_views(g, x, precision, shape_size(shape_of(g, x)));
 }
 

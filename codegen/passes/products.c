@@ -15,82 +15,80 @@ typedef enum { ON_CONSTANTS = 1, ON_ROWS = 2, ON_CARRIES = 4 } Dependency;
 typedef struct {
     LoopDraft *l;
     const Graph *old;
-    int64_t length;
     /* By node of `old`. */
-    const int *uses;
     Dependency *on;
     Id *whole;  /* its values in all iterations, outside the loop; or its one value, if it is invariant */
     int *stack; /* among the new loop's ys, from 1 */
 } ProductMover;
 
-static bool varies(const ProductMover *b, Id x) { return b->on[x] > ON_CONSTANTS; }
-static int64_t size_of(const ProductMover *b, Id x) { return shape_size(shape_of(b->old, x)); }
+static bool varies(const ProductMover *m, Id x) { return m->on[x] > ON_CONSTANTS; }
+static int64_t size_of(const ProductMover *m, Id x) { return shape_size(shape_of(m->old, x)); }
 static bool is_plain_view(const Node *node) {
     return node->op == OP_RESHAPE || node->op == OP_TRANSPOSE || node->op == OP_SLICE;
 }
 
-static bool can_stack(const ProductMover *b, Id x) {
-    const Node *node = node_at(b->old, x);
+static bool can_stack(const ProductMover *m, Id x) {
+    const Node *node = node_at(m->old, x);
     return !has_several_results(node->op) && node->shape->rank < XJ_MAX_RANK - 1 &&
-           type_bytes(node->dtype, node->shape) <= MAX_STACK_BYTES / b->length;
+           type_bytes(node->dtype, node->shape) <= MAX_STACK_BYTES / m->l->loop->attrs->length;
 }
 
 /* Whether a product's largest matrix is `weight`: an operand that never changes, or its result. */
-static bool is_thin(const ProductMover *b, Id dot, Id weight) {
-    const Node *node = node_at(b->old, dot);
-    if (node->op != OP_DOT || size_of(b, weight) < MIN_WEIGHT) return false;
+static bool is_thin(const ProductMover *m, Id dot, Id weight) {
+    const Node *node = node_at(m->old, dot);
+    if (node->op != OP_DOT || size_of(m, weight) < MIN_WEIGHT) return false;
     for (int i = 0; i < 3; i++) {
         Id other = i < 2 ? node->args[i] : dot;
         if (other != weight &&
-            (!varies(b, other) || !can_stack(b, other) || size_of(b, other) >= size_of(b, weight)))
+            (!varies(m, other) || !can_stack(m, other) || size_of(m, other) >= size_of(m, weight)))
             return false;
     }
     return true;
 }
 
-static bool has_weight(const ProductMover *b, Id x) {
-    const Node *node = node_at(b->old, x);
+static bool has_weight(const ProductMover *m, Id x) {
+    const Node *node = node_at(m->old, x);
     for (int side = 0; node->op == OP_DOT && side < 2; side++)
-        if (!varies(b, node->args[side]) && is_thin(b, x, node->args[side])) return true;
+        if (!varies(m, node->args[side]) && is_thin(m, x, node->args[side])) return true;
     return false;
 }
 
 /* Whether `x` is such a product, or a view of one, that nothing else needs. */
-static bool ends_in_product(const ProductMover *b, Id x) {
-    while (b->uses[x] == 1 && is_plain_view(node_at(b->old, x))) x = node_at(b->old, x)->args[0];
-    return b->uses[x] == 1 && has_weight(b, x);
+static bool ends_in_product(const ProductMover *m, Id x) {
+    while (m->l->uses[x] == 1 && is_plain_view(node_at(m->old, x))) x = node_at(m->old, x)->args[0];
+    return m->l->uses[x] == 1 && has_weight(m, x);
 }
 
 /* Computes it outside, by vmap, unless the loop has to: then the loop must be closed. */
-static Id whole(const ProductMover *b, Id x) {
-    if (b->whole[x]) return b->whole[x];
-    const Node *node = node_at(b->old, x);
-    bool is_view = is_plain_view(node) && (b->stack[node->args[0]] || !b->stack[x]);
-    if (b->stack[x] && !is_view && !ends_in_product(b, x)) return draft_stacked(b->l, b->stack[x] - 1);
-    Graph *g = b->l->g, *one = graph_new_inside(g);
-    Id *args = NEW(b->l->scratch, Id, 2 * node->arg_count), *inputs = args + node->arg_count;
-    bool *mapped = NEW(b->l->scratch, bool, node->arg_count);
+static Id whole(const ProductMover *m, Id x) {
+    if (m->whole[x]) return m->whole[x];
+    const Node *node = node_at(m->old, x);
+    bool is_view = is_plain_view(node) && (m->stack[node->args[0]] || !m->stack[x]);
+    if (m->stack[x] && !is_view && !ends_in_product(m, x)) return draft_stacked(m->l, m->stack[x] - 1);
+    Graph *g = m->l->g, *one = graph_new_inside(g);
+    Id *args = NEW(m->l->scratch, Id, 2 * node->arg_count), *inputs = args + node->arg_count;
+    bool *mapped = NEW(m->l->scratch, bool, node->arg_count);
     for (int i = 0; i < node->arg_count; i++) {
-        args[i] = whole(b, node->args[i]);
-        mapped[i] = varies(b, node->args[i]);
-        inputs[i] = graph_input(one, NULL, type_of(b->old, node->args[i]));
+        args[i] = whole(m, node->args[i]);
+        mapped[i] = varies(m, node->args[i]);
+        inputs[i] = graph_input(one, NULL, type_of(m->old, node->args[i]));
     }
     adopt_origin(one, node);
-    graph_output(one, NULL, copy_node(one, b->old, x, inputs));
-    ir_vmap(g, one, b->length, args, mapped, &b->whole[x], &(bool){0});
-    return b->whole[x];
+    graph_output(one, NULL, copy_node(one, m->old, x, inputs));
+    ir_vmap(g, one, m->l->loop->attrs->length, args, mapped, &m->whole[x], &(bool){0});
+    return m->whole[x];
 }
 
 /* Whether the sum of `x` over the iterations is best taken afterwards. A bias's gradient goes with its
  * weight's. */
-static bool sums_products(const ProductMover *b, Id x, bool reduces_too, int depth) {
-    const Node *node = node_at(b->old, x);
-    if (!depth || !varies(b, x)) return false;
+static bool sums_products(const ProductMover *m, Id x, bool reduces_too, int depth) {
+    const Node *node = node_at(m->old, x);
+    if (!x || !depth || !varies(m, x)) return false;
     if (node->op == OP_REDUCE)
-        return reduces_too && node->attrs->combine == COMBINE_SUM && can_stack(b, node->args[0]);
-    if (node->op != OP_ADD && !is_plain_view(node)) return is_thin(b, x, x);
+        return reduces_too && node->attrs->combine == COMBINE_SUM && can_stack(m, node->args[0]);
+    if (node->op != OP_ADD && !is_plain_view(node)) return is_thin(m, x, x);
     for (int i = 0; i < node->arg_count; i++)
-        if (!sums_products(b, node->args[i], reduces_too, depth - 1)) return false;
+        if (!sums_products(m, node->args[i], reduces_too, depth - 1)) return false;
     return true;
 }
 
@@ -102,15 +100,15 @@ static Id join_iterations(Graph *g, Id x, int axis) {
 }
 
 /* In the accumulator's type. */
-static Id summed(const ProductMover *b, Id x) {
-    Graph *g = b->l->g;
-    const Node *node = node_at(b->old, x);
+static Id summed(const ProductMover *m, Id x) {
+    Graph *g = m->l->g;
+    const Node *node = node_at(m->old, x);
     Attrs attrs = *node->attrs;
     Id args[2];
     for (int i = 0; i < node->arg_count; i++)
-        args[i] = node->op == OP_DOT ? join_iterations(g, whole(b, node->args[i]), node->shape->rank - 1 - i)
-                  : node->op == OP_REDUCE ? whole(b, node->args[i])
-                                          : summed(b, node->args[i]);
+        args[i] = node->op == OP_DOT ? join_iterations(g, whole(m, node->args[i]), node->shape->rank - 1 - i)
+                  : node->op == OP_REDUCE ? whole(m, node->args[i])
+                                          : summed(m, node->args[i]);
     adopt_origin(g, node);
     attrs.dtype = accumulator_dtype(node->dtype);
     if (node->op == OP_REDUCE) {
@@ -122,80 +120,65 @@ static Id summed(const ProductMover *b, Id x) {
 }
 
 /* Finds what each node depends on. What is not worth computing outside counts as depending on the carries. */
-static bool find_dependencies(const ProductMover *b) {
+static bool find_dependencies(const ProductMover *m) {
     bool any = false;
-    int *depth = NEW(b->l->scratch, int, b->old->nodes.count);
-    FOR_NODES(id, b->old) {
-        const Node *node = node_at(b->old, id);
-        PortKind kind = port_kind(b->l->old->attrs, node->attrs->index);
-        b->on[id] = node->op != OP_INPUT || kind == PORT_CONSTANT ? ON_CONSTANTS
+    int *depth = NEW(m->l->scratch, int, m->old->nodes.count);
+    FOR_NODES(id, m->old) {
+        const Node *node = node_at(m->old, id);
+        PortKind kind = port_kind(m->l->loop->attrs, node->attrs->index);
+        m->on[id] = node->op != OP_INPUT || kind == PORT_CONSTANT ? ON_CONSTANTS
                     : kind == PORT_ROW                            ? ON_ROWS
                                                                   : ON_CARRIES;
         for (int i = 0; i < node->arg_count; i++) {
-            b->on[id] |= b->on[node->args[i]];
+            m->on[id] |= m->on[node->args[i]];
             depth[id] = MAX(depth[id], depth[node->args[i]] + 1);
         }
-        if (node->op == OP_INPUT && kind != PORT_CARRY) b->whole[id] = b->l->args[node->attrs->index];
+        if (node->op == OP_INPUT && kind != PORT_CARRY) m->whole[id] = m->l->args[node->attrs->index];
         if (!is_fusible_op(node->op) || depth[id] > MAX_DEPTH ||
-            (varies(b, id) && !can_stack(b, id) && node->op != OP_INPUT))
-            b->on[id] |= ON_CARRIES;
-        any |= has_weight(b, id) || is_thin(b, id, id);
+            (varies(m, id) && !can_stack(m, id) && node->op != OP_INPUT))
+            m->on[id] |= ON_CARRIES;
+        any |= has_weight(m, id) || is_thin(m, id, id);
     }
     return any;
 }
 
 /* Any value that may be wanted afterwards is stacked; `prune` drops those that are not. */
-static void copy_body(const ProductMover *b, Id *made) {
-    LoopDraft *l = b->l;
-    const Graph *old = b->old;
-    for (int i = 0; i < old->inputs.count; i++)
-        made[old->inputs.at[i].id] = draft_input(l, port_kind(l->old->attrs, i), l->args[i]);
-    FOR_NODES(id, old) {
-        if (!(b->on[id] & ON_CARRIES) && has_weight(b, id)) made[id] = draft_input(l, PORT_ROW, whole(b, id));
-        made[id] = made[id] ?: copy_through(l->body, old, id, made);
-        if (b->on[id] & ON_CARRIES && can_stack(b, id)) b->stack[id] = 1 + draft_stack(l, made[id]);
+static void copy_body(const ProductMover *m) {
+    LoopDraft *l = m->l;
+    FOR_NODES(id, l->old) {
+        if (!(m->on[id] & ON_CARRIES) && has_weight(m, id))
+            l->made[id] = draft_input(l, PORT_ROW, whole(m, id));
+        l->made[id] = l->made[id] ?: copy_through(l->body, l->old, id, l->made);
+        if (m->on[id] & ON_CARRIES && can_stack(m, id)) m->stack[id] = 1 + draft_stack(l, l->made[id]);
     }
 }
 
+/* What each iteration adds to the loop's result `i`, if that is a total, or a stack that is only summed. Else
+ * 0. */
+static Id term_of(const LoopDraft *l, int i, StackSum sum) {
+    Id output = l->old->outputs.at[i].id;
+    DType dtype = dtype_of(l->old, output);
+    if (i < l->loop->attrs->carries) return is_narrow(dtype) ? 0 : term_of_total(l, i);
+    return sum.reduce && sum.rounding == dtype && dtype_of(l->from, sum.reduce) == dtype ? output : 0;
+}
+
 static void rebuild(LoopDraft *l) {
-    const Attrs *attrs = l->old->attrs;
-    const Graph *old = attrs->body;
-    int count = old->nodes.count, outputs = old->outputs.count;
-    ProductMover b = {l,
-                      old,
-                      attrs->length,
-                      count_uses(l->scratch, old),
-                      NEW(l->scratch, Dependency, count),
-                      NEW(l->scratch, Id, count),
+    int count = l->old->nodes.count, carries = l->loop->attrs->carries;
+    ProductMover m = {l, l->old, NEW(l->scratch, Dependency, count), NEW(l->scratch, Id, count),
                       NEW(l->scratch, int, count)};
-    if (attrs->length < 2 || !find_dependencies(&b)) return;
-    Id *made = NEW(l->scratch, Id, count), *terms = NEW(l->scratch, Id, outputs);
-    copy_body(&b, made);
-    const StackSum *sums = find_stack_sums(l);
-    int first_stack = l->stacked.count;
-    bool has_product = false;
-    for (int i = 0; i < outputs; i++) {
-        Id output = old->outputs.at[i].id;
-        if (i < attrs->carries)
-            l->ports[PORT_CARRY].at[i].next = made[output];
-        else
-            draft_stack(l, made[output]);
-        if (i < attrs->carries && !is_narrow(dtype_of(old, output))) terms[i] = term_of_total(l, b.uses, i);
-        if (sums[i].reduce && sums[i].rounding == dtype_of(old, output) &&
-            dtype_of(l->from, sums[i].reduce) == sums[i].rounding)
-            terms[i] = output;
-        has_product |= terms[i] && sums_products(&b, terms[i], false, MAX_DEPTH);
-    }
+    if (l->loop->attrs->length < 2 || !find_dependencies(&m)) return;
+    copy_body(&m);
     draft_close(l);
-    for (int i = 0; i < outputs; i++) {
-        Id output = old->outputs.at[i].id;
-        Id total = terms[i] && sums_products(&b, terms[i], has_product, MAX_DEPTH) ? summed(&b, terms[i]) : 0;
-        if (i < attrs->carries)
-            l->results[i] = total ?: draft_carried(l, i);
-        else
-            l->results[i] = ends_in_product(&b, output) ? whole(&b, output)
-                                                        : draft_stacked(l, first_stack + i - attrs->carries);
-        if (total && i >= attrs->carries) replace_stack_sum(l, sums[i], total);
+    const StackSum *sums = find_stack_sums(l);
+    bool has_product = false;
+    for (int i = 0; i < l->old->outputs.count; i++)
+        has_product |= sums_products(&m, term_of(l, i, sums[i]), false, MAX_DEPTH);
+    for (int i = 0; i < l->old->outputs.count; i++) {
+        Id output = l->old->outputs.at[i].id, term = term_of(l, i, sums[i]);
+        Id total = sums_products(&m, term, has_product, MAX_DEPTH) ? summed(&m, term) : 0;
+        if (i >= carries && ends_in_product(&m, output)) l->results[i] = whole(&m, output);
+        if (total && i < carries) l->results[i] = total;
+        if (total && i >= carries) replace_stack_sum(l, sums[i], total);
     }
 }
 

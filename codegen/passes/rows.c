@@ -24,13 +24,12 @@ static Induction of_splat(const Graph *g, Id x) {
 }
 
 static Induction of_carry(const LoopDraft *l, int carry) {
-    const Graph *body = l->old->attrs->body;
-    const Node *next = node_at(body, body->outputs.at[carry].id);
+    const Node *next = node_at(l->old, l->old->outputs.at[carry].id);
     if (next->op != OP_ADD && next->op != OP_SUB) return (Induction){0};
-    Induction start = of_splat(l->g, l->args[carry]), step = of_splat(body, next->args[1]);
-    if (next->args[0] != body->inputs.at[carry].id || !start.known || !step.known) return (Induction){0};
+    Induction start = of_splat(l->g, l->args[carry]), step = of_splat(l->old, next->args[1]);
+    if (next->args[0] != l->old->inputs.at[carry].id || !start.known || !step.known) return (Induction){0};
     return induction(next->dtype, start.first,
-                     start.first + (next->op == OP_ADD ? 1 : -1) * step.first * (l->old->attrs->length - 1));
+                     start.first + (next->op == OP_ADD ? 1 : -1) * step.first * (l->loop->attrs->length - 1));
 }
 
 /* Sees through the wrapping and clamping of an index. */
@@ -64,7 +63,7 @@ typedef struct {
  * The first to be found sets that direction, in a scan that has none. */
 static bool takes_row(RowFinder *f, const Node *node, const Shape *window, int first_index) {
     const Shape *array = shape_of(f->old, node->args[0]);
-    int64_t last = f->l->old->attrs->length - 1;
+    int64_t last = f->l->loop->attrs->length - 1;
     if (node_at(f->old, node->args[0])->op != OP_INPUT || node->attrs->batch || array->dims[0] != last + 1 ||
         shape_size(shape_of(f->old, node->args[first_index])) != 1 ||
         window->dims[window->rank - array->rank] != 1 || shape_size(window) != shape_size(array) / (last + 1))
@@ -83,55 +82,47 @@ static bool takes_row(RowFinder *f, const Node *node, const Shape *window, int f
     return true;
 }
 
-static bool is_stack(RowFinder *f, const int *uses, int carry) {
+/* If a carry is only set, a row in each iteration: that row, in the new body. Else 0. */
+static Id row_written(RowFinder *f, int carry) {
+    LoopDraft *l = f->l;
     Id input = f->old->inputs.at[carry].id, output = f->old->outputs.at[carry].id;
     const Node *node = node_at(f->old, output);
-    return node->op == OP_SCATTER && node->attrs->combine == COMBINE_SET && node->args[0] == input &&
-           uses[input] == 1 && uses[output] == 1 && takes_row(f, node, shape_of(f->old, node->args[1]), 2);
+    if (node->op != OP_SCATTER || node->attrs->combine != COMBINE_SET || node->args[0] != input ||
+        l->uses[input] != 1 || l->uses[output] != 1 ||
+        !takes_row(f, node, shape_of(f->old, node->args[1]), 2))
+        return 0;
+    return ir_reshape(l->body, l->made[node->args[1]], row_of(type_of(f->old, output)).shape);
 }
 
-static Id copy_or_find_row(RowFinder *f, Id id, const Id *made) {
+static Id copy_or_find_row(RowFinder *f, Id id) {
     LoopDraft *l = f->l;
     const Node *node = node_at(f->old, id);
-    int index = node->op == OP_INPUT    ? node->attrs->index
-                : node->op == OP_GATHER ? node_at(f->old, node->args[0])->attrs->index
-                                        : 0;
-    PortKind kind = port_kind(l->old->attrs, index);
-    if (node->op == OP_INPUT) {
-        if (kind == PORT_CARRY) f->inductions[id] = of_carry(l, index);
-        return made[id];
-    }
     if (!has_several_results(node->op) && shape_size(node->shape) == 1)
         f->inductions[id] = node->arg_count ? of_node(node, f->inductions) : of_splat(f->old, id);
-    if (node->op == OP_GATHER && kind == PORT_CONSTANT && takes_row(f, node, node->shape, 1))
-        return ir_reshape(l->body, draft_input(l, PORT_ROW, l->args[index]), *node->shape);
-    return copy_through(l->body, f->old, id, made);
+    if (node->op == OP_GATHER) {
+        int input = node_at(f->old, node->args[0])->attrs->index;
+        if (port_kind(l->loop->attrs, input) == PORT_CONSTANT && takes_row(f, node, node->shape, 1))
+            return ir_reshape(l->body, draft_input(l, PORT_ROW, l->args[input]), *node->shape);
+    }
+    return copy_through(l->body, f->old, id, l->made);
 }
 
 static void rebuild(LoopDraft *l) {
-    const Attrs *attrs = l->old->attrs;
-    const Graph *old = attrs->body;
+    const Attrs *attrs = l->loop->attrs;
+    const Graph *old = l->old;
     if (attrs->length < 2 || attrs->length > INT32_MAX) return;
     RowFinder f = {l, old, NEW(l->scratch, Induction, old->nodes.count),
                    attrs->scanned || old->outputs.count > attrs->carries};
-    Id *made = NEW(l->scratch, Id, old->nodes.count);
-    for (int i = 0; i < old->inputs.count; i++)
-        made[old->inputs.at[i].id] = draft_input(l, port_kind(attrs, i), l->args[i]);
-    FOR_NODES(id, old) made[id] = copy_or_find_row(&f, id, made);
-    const int *uses = count_uses(l->scratch, old);
-    int *stacks = NEW(l->scratch, int, old->outputs.count);
-    for (int i = 0; i < old->outputs.count; i++) {
-        Id output = made[old->outputs.at[i].id];
-        if (i < attrs->carries) l->ports[PORT_CARRY].at[i].next = output;
-        if (i < attrs->carries && is_stack(&f, uses, i))
-            stacks[i] = draft_stack(l, ir_reshape(l->body, node_at(l->body, output)->args[1],
-                                                  row_of(type_of(l->body, output)).shape));
-        else
-            stacks[i] = i < attrs->carries ? -1 : draft_stack(l, output);
+    for (int i = 0; i < attrs->carries; i++) f.inductions[old->inputs.at[i].id] = of_carry(l, i);
+    FOR_NODES(id, old) l->made[id] = l->made[id] ?: copy_or_find_row(&f, id);
+    int *stacks = NEW(l->scratch, int, attrs->carries);
+    for (int i = 0; i < attrs->carries; i++) {
+        Id row = row_written(&f, i);
+        stacks[i] = row ? draft_stack(l, row) : -1;
     }
     draft_close(l);
-    for (int i = 0; i < old->outputs.count; i++)
-        l->results[i] = stacks[i] < 0 ? draft_carried(l, i) : draft_stacked(l, stacks[i]);
+    for (int i = 0; i < attrs->carries; i++)
+        if (stacks[i] >= 0) l->results[i] = draft_stacked(l, stacks[i]);
 }
 
 const Graph *find_rows(Arena *arena, const Graph *g) { return rebuild_loops(arena, g, rebuild); }

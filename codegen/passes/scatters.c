@@ -3,7 +3,6 @@
  * like any other. */
 #include "codegen/ordered/ordered.h"
 #include "codegen/passes/passes.h"
-#include "ir/transform.h"
 
 static int64_t size_between(const Shape *shape, int from, int to) {
     Shape part = shape_range(shape, from, to);

@@ -10,11 +10,6 @@ enum {
     MAX_DEPTH = 32,             /* of the search for sparse terms */
 };
 
-static bool is_zero(const Graph *g, Id x) {
-    Bits bits;
-    return ir_is_splat(g, x, &bits) && !bits;
-}
-
 /* Whether output `carry` is input `carry` with windows added to it, and the body has no other use for either.
  */
 static bool only_scatters_into(Arena *arena, const Graph *body, int carry) {
@@ -29,7 +24,7 @@ static bool only_scatters_into(Arena *arena, const Graph *body, int carry) {
 /* Whether most of `x` is plainly zero. `budget` bounds the search. */
 static bool is_sparse(const Graph *g, Id x, int *budget) {
     const Node *node = node_at(g, x), *source = node->arg_count ? node_at(g, node->args[0]) : NULL;
-    if (is_zero(g, x)) return true;
+    if (is_all_zeros(g, x)) return true;
     if (!source || --*budget < 0) return false;
     const Attrs *control = source->attrs;
     int index = node->attrs->index;
@@ -38,11 +33,11 @@ static bool is_sparse(const Graph *g, Id x, int *budget) {
     case OP_CONVERT: return is_float(source->dtype) && is_sparse(g, node->args[0], budget);
     case OP_RESHAPE: return is_sparse(g, node->args[0], budget);
     case OP_PAD:
-        return is_zero(g, node->args[1]) && shape_size(&node->attrs->steps) == 1 &&
+        return is_all_zeros(g, node->args[1]) && shape_size(&node->attrs->steps) == 1 &&
                4 * shape_size(source->shape) < shape_size(node->shape);
     case OP_SCATTER:
         if (node->attrs->combine == COMBINE_SUM) return is_sparse(g, node->args[0], budget);
-        return node->attrs->combine == COMBINE_SET && is_zero(g, node->args[0]) &&
+        return node->attrs->combine == COMBINE_SET && is_all_zeros(g, node->args[0]) &&
                shape_size(shape_of(g, node->args[2])) ==
                    shape_size_along(node->shape, (Shape[]){axes_between(0, node->attrs->batch)});
     case OP_RESULT:
@@ -50,7 +45,7 @@ static bool is_sparse(const Graph *g, Id x, int *budget) {
             return is_sparse(control->body, control->body->outputs.at[index].id, budget) &&
                    is_sparse(control->otherwise, control->otherwise->outputs.at[index].id, budget);
         return source->op == OP_SCAN && !has_effects(g, node->args[0]) && index < control->carries &&
-               is_zero(g, source->args[index]) && only_scatters_into(g->arena, control->body, index);
+               is_all_zeros(g, source->args[index]) && only_scatters_into(g->arena, control->body, index);
     default: return false;
     }
 }
@@ -89,7 +84,7 @@ static Id add_into(Graph *g, Id total, Id x, DType rounding, int depth) {
     const Node *node = node_at(g, x);
     DType dtype = dtype_of(g, total);
     if (dtype_bytes(node->dtype) < dtype_bytes(rounding)) rounding = node->dtype;
-    if (is_zero(g, x)) return total;
+    if (is_all_zeros(g, x)) return total;
     bool is_scan = node->op == OP_RESULT && node_at(g, node->args[0])->op == OP_SCAN;
     if (!depth-- || !is_sparse(g, x, &(int){MAX_DEPTH}) || (is_scan && node->dtype != dtype))
         return ir_op(g, OP_ADD, total, ir_convert(g, ir_convert(g, x, rounding), dtype));
@@ -114,20 +109,19 @@ static Id add_into(Graph *g, Id total, Id x, DType rounding, int depth) {
     }
 }
 
-Id term_of_total(const LoopDraft *l, const int *uses, int carry) {
-    const Graph *body = l->old->attrs->body;
-    Id input = body->inputs.at[carry].id, output = body->outputs.at[carry].id;
-    const Node *sum = node_at(body, output);
-    if (sum->op != OP_ADD || !is_float(sum->dtype) || !is_zero(l->g, l->args[carry]) || uses[input] != 1 ||
-        uses[output] != 1)
+Id term_of_total(const LoopDraft *l, int carry) {
+    Id input = l->old->inputs.at[carry].id, output = l->old->outputs.at[carry].id;
+    const Node *sum = node_at(l->old, output);
+    if (sum->op != OP_ADD || !is_float(sum->dtype) || !is_all_zeros(l->g, l->args[carry]) ||
+        l->uses[input] != 1 || l->uses[output] != 1)
         return 0;
     return sum->args[0] == input ? sum->args[1] : sum->args[1] == input ? sum->args[0] : 0;
 }
 
 StackSum *find_stack_sums(const LoopDraft *l) {
     const Graph *g = l->from;
-    StackSum *sums = NEW(l->scratch, StackSum, l->old->attrs->body->outputs.count);
-    if (l->old->attrs->body->outputs.count == l->old->attrs->carries) return sums;
+    StackSum *sums = NEW(l->scratch, StackSum, l->old->outputs.count);
+    if (l->old->outputs.count == l->loop->attrs->carries) return sums;
     const int *uses = count_uses(l->scratch, g);
     FOR_NODES(id, g) {
         const Node *reduce = node_at(g, id), *node = reduce;
@@ -142,8 +136,8 @@ StackSum *find_stack_sums(const LoopDraft *l) {
             else if (node->op != OP_CONVERT)
                 break;
         }
-        if (node->op == OP_RESULT && node_at(g, node->args[0]) == l->old &&
-            node->attrs->index >= l->old->attrs->carries &&
+        if (node->op == OP_RESULT && node_at(g, node->args[0]) == l->loop &&
+            node->attrs->index >= l->loop->attrs->carries &&
             shape_find(&reduce->attrs->axes, shape_find(&sum.order, 0)) >= 0)
             sums[node->attrs->index] = sum;
     }
@@ -163,7 +157,7 @@ void replace_stack_sum(const LoopDraft *l, StackSum sum, Id total) {
  */
 static int carry_total(LoopDraft *l, StackSum sum, Id term) {
     DType dtype = accumulator_dtype(dtype_of(l->from, sum.reduce));
-    bool is_long = l->old->attrs->length > (is_half(sum.rounding) ? MAX_F32_TERMS << 8 : MAX_F32_TERMS);
+    bool is_long = l->loop->attrs->length > (is_half(sum.rounding) ? MAX_F32_TERMS << 8 : MAX_F32_TERMS);
     if (is_long || is_sparse(l->body, term, &(int){MAX_DEPTH})) dtype = XJ_F64;
     Id total = draft_input(l, PORT_CARRY, ir_full(l->g, (Type){dtype, *shape_of(l->body, term)}, 0));
     int carry = l->ports[PORT_CARRY].count - 1;
@@ -172,33 +166,26 @@ static int carry_total(LoopDraft *l, StackSum sum, Id term) {
 }
 
 static void rebuild(LoopDraft *l) {
-    const Attrs *attrs = l->old->attrs;
-    const Graph *old = attrs->body;
+    const Attrs *attrs = l->loop->attrs;
+    const Graph *old = l->old;
     if (attrs->test) return;
-    Id *made = NEW(l->scratch, Id, old->nodes.count);
-    for (int i = 0; i < old->inputs.count; i++)
-        made[old->inputs.at[i].id] = draft_input(l, port_kind(attrs, i), l->args[i]);
-    FOR_NODES(id, old) made[id] = made[id] ?: copy_through(l->body, old, id, made);
-    const int *uses = count_uses(l->scratch, old);
+    FOR_NODES(id, old) l->made[id] = l->made[id] ?: copy_through(l->body, old, id, l->made);
+    for (int i = 0; i < attrs->carries; i++) {
+        Id total = l->made[old->inputs.at[i].id], term = l->made[term_of_total(l, i)];
+        if (term && is_sparse(l->body, term, &(int){MAX_DEPTH}))
+            l->made[old->outputs.at[i].id] =
+                add_into(l->body, total, term, dtype_of(l->body, term), MAX_DEPTH);
+    }
     const StackSum *sums = find_stack_sums(l);
     int *totals = NEW(l->scratch, int, old->outputs.count);
-    for (int i = 0; i < old->outputs.count; i++) {
-        Id output = made[old->outputs.at[i].id],
-           term = i < attrs->carries ? made[term_of_total(l, uses, i)] : 0;
-        if (term && is_sparse(l->body, term, &(int){MAX_DEPTH}))
-            output = add_into(l->body, made[old->inputs.at[i].id], term, dtype_of(l->body, term), MAX_DEPTH);
-        if (i < attrs->carries)
-            l->ports[PORT_CARRY].at[i].next = output;
-        else
-            draft_stack(l, output);
-        bool is_large = attrs->length * shape_size(shape_of(l->body, output)) > MAX_SUMMED_STACK;
-        totals[i] = sums[i].reduce && is_large ? carry_total(l, sums[i], output) : -1;
+    for (int i = attrs->carries; i < old->outputs.count; i++) {
+        Id row = l->made[old->outputs.at[i].id];
+        bool is_large = attrs->length * shape_size(shape_of(l->body, row)) > MAX_SUMMED_STACK;
+        totals[i] = sums[i].reduce && is_large ? carry_total(l, sums[i], row) : -1;
     }
     draft_close(l);
-    for (int i = 0; i < old->outputs.count; i++) {
-        l->results[i] = i < attrs->carries ? draft_carried(l, i) : draft_stacked(l, i - attrs->carries);
+    for (int i = attrs->carries; i < old->outputs.count; i++)
         if (totals[i] >= 0) replace_stack_sum(l, sums[i], draft_carried(l, totals[i]));
-    }
 }
 
 const Graph *carry_totals(Arena *arena, const Graph *g) { return rebuild_loops(arena, g, rebuild); }
