@@ -1,4 +1,6 @@
-/* Finds the regions that can stream. */
+/* Finds the regions that can stream. Each is grown from its products; its nodes are given an order of
+ * batches, queries and keys; and then each exit must be the softmax's maximum, a sum that it weights, or a
+ * product. */
 #include "codegen/fusion/attention.h"
 
 #include <math.h>
@@ -225,8 +227,7 @@ static bool has_factors_of(const Graph *g, const Monomial *y, const Monomial *x)
     return true;
 }
 
-/* The sum over the keys of w (a @ v.T) is that over the width of a (w @ v), which the softmax's product has.
- */
+/* The sum over the keys of w (a @ v.T) is that over the width of a (w @ v), from the softmax's product. */
 static bool weigh_exit(const Attentions *a, Region *r, Exit *e) {
     const Node *n = node_at(a->g, e->result.id);
     Monomial *m = &e->term;
@@ -310,8 +311,9 @@ static bool streams(const Attentions *a, Region *r) {
         if (a->leaves[*id] || dots.count > MAX_DOTS) return false;
     }
     FOR_EACH(e, r->exits) {
-        const Node *n = node_at(a->g, e->result.id);
-        if (n->op != OP_DOT && n->op != OP_REDUCE) return false;
+        Op op = node_at(a->g, e->result.id)->op;
+        bool is_taken = a->regions[e->result.id] || a->leaves[e->result.id];
+        if (is_taken || (op != OP_DOT && op != OP_REDUCE)) return false;
     }
     r->greatest = r->exits.count ? r->exits.at->result.id : 0;
     if (node_at(a->g, r->greatest)->attrs->combine != COMBINE_MAX) return false;
@@ -360,12 +362,7 @@ const Attentions *find_attention(Arena *arena, const Graph *g, const Target *tar
     bool any = false;
     FOR_NODES(id, g) {
         Region *r = all[id];
-        bool is_free = r;
-        for (int i = 0; r && i < r->exits.count; i++) {
-            Id exit = r->exits.at[i].result.id;
-            is_free &= !a->regions[exit] && !a->leaves[exit];
-        }
-        if (!is_free || !streams(a, r)) continue;
+        if (!r || !streams(a, r)) continue;
         FOR_EACH(node, r->nodes) a->regions[*node] = r;
         FOR_EACH(e, r->exits) a->leaves[e->result.id] = r;
         any = true;

@@ -1,7 +1,6 @@
 /* Attention, found by its meaning. A region is all that is computed pointwise from one or two products: the
  * scores, and their cotangent. It streams if it holds a softmax, and only products and certain sums leave it.
- * Its arrays then never exist: as in FlashAttention, each product that leaves computes them again by tiles.
- */
+ * Its arrays then never exist: as in FlashAttention, each product that leaves recomputes them by tiles. */
 #pragma once
 
 #include "ir/digits.h"

@@ -55,10 +55,11 @@ static bool is_plain_view(Op op) {
 
 /* Whether it is the gather that puts an argsort's operand in order, and that argsort's only user. */
 static bool is_sorted_values(const Fuser *f, Id id) {
-    const Node *n = node_at(f->graph, id), *order = n->op == OP_GATHER ? node_at(f->graph, n->args[1]) : n;
-    return n->op == OP_GATHER && order->op == OP_ARGSORT && order->args[0] == n->args[0] &&
-           f->uses[n->args[1]] == 1 && n->attrs->batch == order->shape->rank - 1 &&
-           n->attrs->sizes.dims[0] == 1;
+    const Node *n = node_at(f->graph, id);
+    if (n->op != OP_GATHER) return false;
+    const Node *order = node_at(f->graph, n->args[1]);
+    return order->op == OP_ARGSORT && order->args[0] == n->args[0] && f->uses[n->args[1]] == 1 &&
+           n->attrs->batch == order->shape->rank - 1 && n->attrs->sizes.dims[0] == 1;
 }
 
 /* Whether a kernel can compute the node at all. */
@@ -257,8 +258,7 @@ static const CutRule *rule_on_node(const Fuser *f, Id id) {
     return rule_on_sharing(f, id);
 }
 
-/* Whether the node is the epilogue of a reduction, to which the kernel could give the request's axes as rows.
- */
+/* Whether the node is the epilogue of a reduction that could take the request's axes as its rows. */
 static bool could_settle_rows(const Fuser *f, const Request *r, Id id) {
     Id anchor = f->facts[id].anchor;
     return anchor && is_reduction(f, anchor) && computes(node_at(f->graph, id)->op) &&
@@ -499,12 +499,11 @@ static void place_attention(Fuser *f, Id id) {
     Kernel *k = d->kernel;
     Ref args[3];
     for (int i = 0; i < COUNT_OF(args); i++) {
+        int row = i == 1 ? DOT_K : DOT_M, column = i == 1 ? DOT_N : DOT_K;
         Coordinates at = {shape_of(f->graph, n->args[i])->rank,
-                          {index_axis(k, DOT_BATCH), index_axis(k, i == 1 ? DOT_K : DOT_M),
-                           index_axis(k, i == 1 ? DOT_N : DOT_K)}};
-        args[i] = request(
-            f, &(Request){.draft = d, .context = d->outer & ~(i == 1 ? 0 : axis_bit(DOT_N)), .user = id},
-            n->args[i], &at);
+                          {index_axis(k, DOT_BATCH), index_axis(k, row), index_axis(k, column)}};
+        Request by = {.draft = d, .context = i == 1 ? d->outer : d->outer & ~axis_bit(DOT_N), .user = id};
+        args[i] = request(f, &by, n->args[i], &at);
     }
     Index position = index_over(k, axis_bit(DOT_K) - 1);
     PUSH(f->arena, k->stores,

@@ -1,10 +1,8 @@
 /* Lowers complex arrays to pairs of real ones, which the fuser and the policies then treat as any others.
  *
  * In the new graph, a complex value is either an OP_COMPLEX of its parts, which its users look through and so
- * leave dead; or it is stored, with the parts of each element side by side, as ports and libraries have it.
- */
+ * leave dead; or it is stored, with the parts of each element side by side, as in ports and libraries. */
 #include "codegen/passes/complex_math.h"
-#include "codegen/passes/passes.h"
 
 static Id joined(Graph *g, Parts z) { return z.im ? ir_op(g, OP_COMPLEX, z.re, z.im) : z.re; }
 
@@ -103,8 +101,7 @@ static Id sorting_order(Graph *g, Parts z, const Attrs *attrs) {
 }
 
 /* The factors' sizes are multiplied, and their angles added. */
-static Parts scattered_product(Graph *g, const Node *node, const Id *args) {
-    Parts x = parts_of(g, args[0]), factors = parts_of(g, args[1]);
+static Parts scattered_product(Graph *g, const Node *node, const Id *args, Parts x, Parts factors) {
     int count = node->arg_count - 2, batch = node->attrs->batch;
     Id ones = ir_full_like(g, x.re, 1), zeros = ir_full_like(g, x.re, 0);
     Id size = ir_scatter(g, ones, complex_elementwise(g, OP_ABS, &factors).re, args + 2, count, batch,
@@ -154,7 +151,7 @@ static Parts lower_op(Graph *g, const Graph *from, Id id, const Id *args) {
     if (is_elementwise(node->op)) return complex_elementwise(g, node->op, parts);
     if (node->op == OP_DOT) return product(g, parts[0], parts[1]);
     if (node->op == OP_ARGSORT) return (Parts){sorting_order(g, parts[0], node->attrs)};
-    if (node->op == OP_SCATTER) return scattered_product(g, node, args);
+    if (node->op == OP_SCATTER) return scattered_product(g, node, args, parts[0], parts[1]);
     if (node->op == OP_REDUCE && node->attrs->combine != COMBINE_PROD)
         return extreme(g, parts[0], node->attrs);
     return (Parts){expanded(g, node, args[0])};
@@ -183,9 +180,9 @@ static Id *lower_with_split_ports(Graph *to, const Graph *from, Id id, const Id 
     Id made = graph_add(to, node->op, split.at, split.count, &attrs);
     Id *results = NEW(to->arena, Id, result_count(from, id));
     for (int i = 0, next = 0; i < result_count(from, id); i++) {
-        Id re = ir_result(to, made, next++);
-        results[i] = joined(
-            to, (Parts){re, is_complex(result_type(from, id, i).dtype) ? ir_result(to, made, next++) : 0});
+        results[i] = ir_result(to, made, next++);
+        if (is_complex(result_type(from, id, i).dtype))
+            results[i] = ir_op(to, OP_COMPLEX, results[i], ir_result(to, made, next++));
     }
     return results;
 }

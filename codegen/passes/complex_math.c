@@ -50,8 +50,7 @@ static Parts multiply(Graph *g, Parts z, Parts w) {
 
 /* Smith's method, which divides through by the larger part of `w`. */
 static Parts divide(Graph *g, Parts z, Parts w) {
-    Bits imaginary;
-    if (ir_is_splat(g, w.im, &imaginary) && !imaginary) return (Parts){DIV(z.re, w.re), DIV(z.im, w.re)};
+    if (is_all_zeros(g, w.im)) return (Parts){DIV(z.re, w.re), DIV(z.im, w.re)};
     Id turn = OF(LT, OF(ABS, w.re), OF(ABS, w.im));
     z = choose(g, turn, over_i(g, z), z), w = choose(g, turn, over_i(g, w), w);
     Id largest = OF(MAX, OF(MAX, OF(ABS, z.re), OF(ABS, z.im)), OF(ABS, w.re));

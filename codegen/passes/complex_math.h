@@ -1,7 +1,7 @@
 /* Complex arithmetic and functions, as nodes on the parts. */
 #pragma once
 
-#include "ir/build.h"
+#include "codegen/passes/passes.h"
 
 typedef struct {
     Id re, im;

@@ -32,8 +32,7 @@ typedef struct {
 } LoopDraft;
 
 /* Calls `rebuild` for each scan and while that has no effects, the innermost first. A loop whose draft it
- * does not close stays as it was. Ports that nothing uses are left to `prune`, so a pass may add them freely.
- */
+ * does not close stays as it was. Unused ports are left to `prune`, so a pass may add them freely. */
 const Graph *rebuild_loops(Arena *arena, const Graph *g, void (*rebuild)(LoopDraft *));
 
 static inline PortKind port_kind(const Attrs *attrs, int operand) {
@@ -61,8 +60,7 @@ Id copy_through(Graph *to, const Graph *from, Id id, const Id *made);
 
 /* ---- totals.c: the two spellings of a sum over a scan's iterations ---- */
 
-/* If the old loop's carry starts at 0, is only added to, and is not otherwise used: what the body adds. Else
- * 0. */
+/* If the old loop's carry starts at 0, is only added to, and has no other use: what the body adds. Else 0. */
 Id term_of_total(const LoopDraft *l, int carry);
 
 /* A node that sums a stack of ys over its rows, perhaps through transposes and conversions, and is its only

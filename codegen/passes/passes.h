@@ -56,6 +56,5 @@ Graph *lower_precision(Arena *arena, const Graph *g);
 /* Reshapes each scatter of several windows to the form that its kernels take. */
 const Graph *lower_scatters(Arena *arena, const Graph *g);
 
-/* Makes one node, and so one message, of all_reduce nodes that combine alike and do not depend on each other.
- */
+/* Makes one node, and so one message, of independent all_reduce nodes that combine alike. */
 const Graph *merge_collectives(Arena *arena, const Graph *g);

@@ -10,8 +10,7 @@ enum {
     MAX_DEPTH = 32,             /* of the search for sparse terms */
 };
 
-/* Whether output `carry` is input `carry` with windows added to it, and the body has no other use for either.
- */
+/* Whether output `carry` is input `carry` with windows added to it, and neither has another use. */
 static bool only_scatters_into(Arena *arena, const Graph *body, int carry) {
     const int *uses = count_uses(arena, body);
     Id x = body->outputs.at[carry].id;
@@ -153,8 +152,7 @@ void replace_stack_sum(const LoopDraft *l, StackSum sum, Id total) {
     l->replaced[sum.reduce] = ir_convert(l->g, total, reduce->dtype);
 }
 
-/* Returns the new carry's number. A sparse total is always wide, so that those of nested loops have one type.
- */
+/* Returns the new carry's number. A sparse total is always wide, so that nested loops agree on its type. */
 static int carry_total(LoopDraft *l, StackSum sum, Id term) {
     DType dtype = accumulator_dtype(dtype_of(l->from, sum.reduce));
     bool is_long = l->loop->attrs->length > (is_half(sum.rounding) ? MAX_F32_TERMS << 8 : MAX_F32_TERMS);

@@ -125,7 +125,8 @@ static bool try_teams(TeamLoop l, Kernel *const *kernels, int64_t teams) {
     l.kernels = NEW(l.arena, Kernel *, l.step_count);
     if (!share_out(&l, kernels)) return false;
 
-    int64_t own = 0, common = 0, nests = 0; /* the work that differs from team to team, and the rest */
+    int64_t nests = 0;
+    int64_t own = 0, common = 0; /* the work that differs from team to team, and the rest */
     for (int step = l.loop; is_inside_loop(&l, step); step++) {
         const Kernel *k = l.kernels[step];
         if (!k) continue;

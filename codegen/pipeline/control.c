@@ -131,8 +131,8 @@ static Loop rotate(Planner *p, const Loop *loop) {
     graph_output(test, NULL, graph_input(test, NULL, (Type){.dtype = XJ_BOOL}));
     graph_input(body, NULL, (Type){.dtype = XJ_BOOL});
     copy_inputs(test, loop->body);
-    Id *inputs = copy_inputs(body, loop->body), *next = arena_copy(p->arena, inputs, count * sizeof *inputs),
-       going;
+    Id *inputs = copy_inputs(body, loop->body), going;
+    Id *next = arena_copy(p->arena, inputs, count * sizeof *inputs); /* the constants stay as they are */
     replay(body, loop->body, inputs, next, NULL, NULL);
     replay(body, loop->test, next, &going, NULL, NULL);
     graph_output(body, NULL, going);

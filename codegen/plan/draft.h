@@ -7,7 +7,7 @@
 /* Two values that may share memory, though a step writes one while it reads the other. */
 typedef struct {
     BufferId written, read;
-    bool copy;       /* then sharing saves the step */
+    bool copy;       /* the step only copies one to the other, and is dropped if they share */
     int time, depth; /* of the step; the layout fills them in */
 } MayAlias;
 

@@ -72,8 +72,8 @@ static void merge(Merged *a, Merged *b) {
     other->parent = root->parent;
 }
 
-/* Inputs and constants are never written. A value moves into an output's memory only to save a copy: the
- * sooner an output is written, the fewer inputs the caller can pass as that output too. */
+/* Only scratch is overwritten, never an input or a constant. A value moves into an output's memory only to
+ * save a copy, since an output can be an input's memory only if it is written after that is last read. */
 static void try_alias(const Layout *l, const MayAlias *alias) {
     Merged *written = set_of(l, alias->written);
     Merged *read = set_of(l, alias->read);
