@@ -1,8 +1,6 @@
 /* Loads and stores, with and without masks. */
 #include "codegen/llvm/state.h"
 
-#include <string.h>
-
 enum { GPU_ACCESS_BYTES = 16 };
 
 /* ---- Plain accesses ---- */
@@ -32,8 +30,7 @@ static void store_plain(Val pointer, Val x) {
 /* ---- In LLVM's own instructions: all of x86's accesses, and a GPU's unmasked ones ---- */
 
 static bool has_masked_moves(Val pointer) {
-    int vector_bytes = pointer.builder->target.vector_bytes;
-    return vector_bytes == 64 || (vector_bytes == 32 && dtype_bytes(pointer.type) >= 4);
+    return has_avx512(pointer.builder) || (has_avx2(pointer.builder) && dtype_bytes(pointer.type) >= 4);
 }
 
 /* For lack of masked moves. LLVM would write a branch for each lane, which is slow to compile. */
@@ -43,39 +40,34 @@ static void copy_lanes(Val to, Val from, Val mask) {
         Val flags = llvm_stack(b, XJ_BOOL, mask.lanes);
         v_store(flags, mask);
         FOR_RANGE(b, lane, 0, mask.lanes, 1) {
-            IF(b, v_load(v_at(flags, lane), 1)) {
-                store_plain(v_at(to, lane), load_plain(v_at(from, lane), 1));
-            }
+            IF(b, v_load(v_at(flags, lane), 1)) store_plain(v_at(to, lane), load_plain(v_at(from, lane), 1));
         }
         if_else(b);
         store_plain(to, load_plain(from, mask.lanes));
     }
 }
 
-/* A masked access, whose operand `alignment_at` is an alignment of 1. From LLVM 22 there is no such operand.
- */
-static LLVMValueRef masked_intrinsic(Builder *b, const char *name, LLVMTypeRef *types, LLVMValueRef *args,
-                                     int alignment_at) {
-    int count = LLVM_VERSION_MAJOR < 22 ? 4 : 3;
-    if (count == 3) memmove(args + alignment_at, args + alignment_at + 1, (3 - alignment_at) * sizeof *args);
-    return llvm_intrinsic(b, name, types, 2, args, count);
+/* Calls an llvm.masked intrinsic. `x` is what a store stores, or what a load gives for masked lanes. */
+static Val masked_access(const char *name, AccessMode access, Val address, Val x, Val mask) {
+    LLVMValueRef args[4];
+    int count = 0;
+    if (access == ACCESS_WRITE) args[count++] = x.ref;
+    args[count++] = address.ref;
+    if (LLVM_VERSION_MAJOR < 22) args[count++] = llvm_i32(x.builder, 1); /* the alignment */
+    args[count++] = mask.ref;
+    if (access == ACCESS_READ) args[count++] = x.ref;
+    LLVMTypeRef types[] = {LLVMTypeOf(x.ref), LLVMTypeOf(address.ref)};
+    return val_like(x, llvm_intrinsic(x.builder, name, types, 2, args, count));
 }
 
 static Val load_native(Val pointer, int lanes, Val mask) {
     static const uint64_t nothing[MAX_VECTOR_LANES];
     Builder *b = pointer.builder;
-    if (mask.lanes == 1) {
-        Val zeros = v_table(b, pointer.type, nothing, lanes);
-        pointer.ref = LLVMBuildSelect(b->code, mask.ref, pointer.ref, zeros.ref, "");
-    }
+    if (mask.lanes == 1) pointer = v_select(mask, pointer, v_table(b, pointer.type, nothing, lanes));
     if (mask.lanes <= 1) return load_plain(pointer, lanes);
 
     Val zero = val_as(b, VAL(0), pointer.type, lanes);
-    if (has_masked_moves(pointer)) {
-        LLVMTypeRef types[] = {LLVMTypeOf(zero.ref), LLVMTypeOf(pointer.ref)};
-        LLVMValueRef args[] = {pointer.ref, llvm_i32(b, 1), mask.ref, zero.ref};
-        return val_like(zero, masked_intrinsic(b, "llvm.masked.load", types, args, 1));
-    }
+    if (has_masked_moves(pointer)) return masked_access("llvm.masked.load", ACCESS_READ, pointer, zero, mask);
     Val staged = llvm_stack(b, pointer.type, lanes);
     store_plain(staged, zero);
     copy_lanes(staged, pointer, mask);
@@ -87,13 +79,9 @@ static void store_native(Val pointer, Val x, Val mask) {
     if (!val_exists(mask)) {
         store_plain(pointer, x);
     } else if (mask.lanes == 1) {
-        IF(b, mask) {
-            store_plain(pointer, x);
-        }
+        IF(b, mask) store_plain(pointer, x);
     } else if (has_masked_moves(pointer)) {
-        LLVMTypeRef types[] = {LLVMTypeOf(x.ref), LLVMTypeOf(pointer.ref)};
-        LLVMValueRef args[] = {x.ref, pointer.ref, llvm_i32(b, 1), mask.ref};
-        masked_intrinsic(b, "llvm.masked.store", types, args, 2);
+        masked_access("llvm.masked.store", ACCESS_WRITE, pointer, x, mask);
     } else {
         Val staged = llvm_stack(b, x.type, x.lanes);
         store_plain(staged, x);
@@ -164,10 +152,9 @@ static void store_predicated(Val pointer, int kind, Val words, Val mask) {
 static Val load_piece(Val pointer, int lanes, Val mask) {
     int kind = __builtin_ctz(lanes * dtype_bytes(pointer.type));
     Val words = v_pointer_to(pointer, pieces[kind].word);
-    bool predicated = pointer.builder->ptx && val_exists(mask);
-    return v_bitcast(predicated ? load_predicated(words, kind, mask)
-                                : load_native(words, pieces[kind].words, mask),
-                     pointer.type);
+    if (pointer.builder->ptx && val_exists(mask))
+        return v_bitcast(load_predicated(words, kind, mask), pointer.type);
+    return v_bitcast(load_native(words, pieces[kind].words, mask), pointer.type);
 }
 
 static void store_piece(Val pointer, Val x, Val mask) {
@@ -233,9 +220,7 @@ Val v_gather(Val pointer, Val offsets) {
         return v_vector(scalars, lanes);
     }
     Val zero = val_as(b, VAL(0), pointer.type, lanes), all = val_as(b, VAL(1), XJ_BOOL, lanes);
-    LLVMValueRef args[] = {v_at(pointer, offsets).ref, llvm_i32(b, 1), all.ref, zero.ref};
-    LLVMTypeRef types[] = {LLVMTypeOf(zero.ref), LLVMTypeOf(args[0])};
-    return val_like(zero, masked_intrinsic(b, "llvm.masked.gather", types, args, 1));
+    return masked_access("llvm.masked.gather", ACCESS_READ, v_at(pointer, offsets), zero, all);
 }
 
 void v_scatter(Val pointer, Val offsets, Val x, Val mask) {
@@ -246,10 +231,8 @@ void v_scatter(Val pointer, Val offsets, Val x, Val mask) {
         return;
     }
     mask = val_as(b, val_exists(mask) ? mask : VAL(1), XJ_BOOL, offsets.lanes);
-    LLVMValueRef args[] = {stored_value(pointer, x, offsets.lanes).ref, v_at(pointer, offsets).ref,
-                           llvm_i32(b, 1), mask.ref};
-    LLVMTypeRef types[] = {LLVMTypeOf(args[0]), LLVMTypeOf(args[1])};
-    masked_intrinsic(b, "llvm.masked.scatter", types, args, 2);
+    x = stored_value(pointer, x, offsets.lanes);
+    masked_access("llvm.masked.scatter", ACCESS_WRITE, v_at(pointer, offsets), x, mask);
 }
 
 void v_prefetch(Val pointer) {

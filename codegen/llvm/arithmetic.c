@@ -39,20 +39,34 @@ static Val shortcut(Op op, Val x, Val y) {
     return op == OP_OR && is_always(y, -1) ? y : NO_VAL;
 }
 
-static Val compare(Op op, Val x, Val y) {
+/* LLVM's opcode for an op, or for a comparison its predicate. */
+static int code_of(Op op, DType type) {
     static const struct {
-        LLVMRealPredicate real;
-        LLVMIntPredicate with_sign, without_sign;
-    } predicates[OP_COUNT] = {
-        [OP_EQ] = {LLVMRealOEQ, LLVMIntEQ, LLVMIntEQ},
-        [OP_NE] = {LLVMRealUNE, LLVMIntNE, LLVMIntNE},
-        [OP_LT] = {LLVMRealOLT, LLVMIntSLT, LLVMIntULT},
-        [OP_LE] = {LLVMRealOLE, LLVMIntSLE, LLVMIntULE},
+        int with_sign, without_sign, real;
+    } codes[OP_COUNT] = {
+        [OP_ADD] = {LLVMAdd, LLVMAdd, LLVMFAdd},
+        [OP_SUB] = {LLVMSub, LLVMSub, LLVMFSub},
+        [OP_MUL] = {LLVMMul, LLVMMul, LLVMFMul},
+        [OP_DIV] = {LLVMSDiv, LLVMUDiv, LLVMFDiv},
+        [OP_REM] = {LLVMSRem, LLVMURem, 0},
+        [OP_AND] = {LLVMAnd, LLVMAnd, 0},
+        [OP_OR] = {LLVMOr, LLVMOr, 0},
+        [OP_XOR] = {LLVMXor, LLVMXor, 0},
+        [OP_SHL] = {LLVMShl, LLVMShl, 0},
+        [OP_SHR] = {LLVMAShr, LLVMLShr, 0},
+        [OP_EQ] = {LLVMIntEQ, LLVMIntEQ, LLVMRealOEQ},
+        [OP_NE] = {LLVMIntNE, LLVMIntNE, LLVMRealUNE},
+        [OP_LT] = {LLVMIntSLT, LLVMIntULT, LLVMRealOLT},
+        [OP_LE] = {LLVMIntSLE, LLVMIntULE, LLVMRealOLE},
     };
+    int whole = is_signed(type) ? codes[op].with_sign : codes[op].without_sign;
+    return is_float(type) ? codes[op].real : whole;
+}
+
+static Val compare(Op op, Val x, Val y) {
     Builder *b = x.builder;
-    LLVMIntPredicate whole = is_signed(x.type) ? predicates[op].with_sign : predicates[op].without_sign;
-    LLVMValueRef test = is_float(x.type) ? LLVMBuildFCmp(b->code, predicates[op].real, x.ref, y.ref, "")
-                                         : LLVMBuildICmp(b->code, whole, x.ref, y.ref, "");
+    LLVMValueRef test = is_float(x.type) ? LLVMBuildFCmp(b->code, code_of(op, x.type), x.ref, y.ref, "")
+                                         : LLVMBuildICmp(b->code, code_of(op, x.type), x.ref, y.ref, "");
     return val_of(b, test, XJ_BOOL, x.lanes);
 }
 
@@ -67,25 +81,14 @@ static LLVMValueRef divide_by_constant(LLVMOpcode opcode, Val x, Val y) {
 }
 
 static bool needs_reciprocal(Op op, Val x, Val y) {
-    if ((op != OP_DIV && op != OP_REM) || x.builder->ptx || LLVMIsConstant(x.ref) ||
-        !LLVMIsAConstantInt(y.ref))
-        return false;
+    bool divides = op == OP_DIV || op == OP_REM;
+    if (!divides || x.builder->ptx || LLVMIsConstant(x.ref) || !LLVMIsAConstantInt(y.ref)) return false;
     return is_signed(x.type) || __builtin_popcountll(LLVMConstIntGetZExtValue(y.ref)) != 1;
 }
 
 static Val instruction(Op op, Val x, Val y) {
-    static const struct {
-        LLVMOpcode with_sign, without_sign, real;
-    } opcodes[OP_COUNT] = {
-        [OP_ADD] = {LLVMAdd, LLVMAdd, LLVMFAdd}, [OP_SUB] = {LLVMSub, LLVMSub, LLVMFSub},
-        [OP_MUL] = {LLVMMul, LLVMMul, LLVMFMul}, [OP_DIV] = {LLVMSDiv, LLVMUDiv, LLVMFDiv},
-        [OP_REM] = {LLVMSRem, LLVMURem, 0},      [OP_AND] = {LLVMAnd, LLVMAnd, 0},
-        [OP_OR] = {LLVMOr, LLVMOr, 0},           [OP_XOR] = {LLVMXor, LLVMXor, 0},
-        [OP_SHL] = {LLVMShl, LLVMShl, 0},        [OP_SHR] = {LLVMAShr, LLVMLShr, 0},
-    };
     Builder *b = x.builder;
-    LLVMOpcode whole = is_signed(x.type) ? opcodes[op].with_sign : opcodes[op].without_sign;
-    LLVMOpcode opcode = is_float(x.type) ? opcodes[op].real : whole;
+    LLVMOpcode opcode = code_of(op, x.type);
     REQUIRE(opcode != 0);
     if (needs_reciprocal(op, x, y)) return val_like(x, divide_by_constant(opcode, x, y));
     LLVMValueRef result = LLVMBuildBinOp(b->code, opcode, x.ref, y.ref, "");
@@ -135,23 +138,20 @@ Val v_binary(Op op, Val x, Val y) {
     return val_exists(known) ? known : instruction(op, x, y);
 }
 
-static Val select_between(Val test, Val yes, Val no) {
+Val val_select(Val test, Val yes, Val no) {
     Builder *b = test.builder;
     REQUIRE(test.type == XJ_BOOL);
     Val args[] = {yes, no};
-    unify(b, args, 2, test.lanes, false);
+    if (!yes.builder || !val_is_pointer(yes)) unify(b, args, 2, test.lanes, false);
     if (is_always(test, 1)) return args[0];
     if (is_always(test, 0)) return args[1];
     return val_like(args[0], LLVMBuildSelect(b->code, test.ref, args[0].ref, args[1].ref, ""));
 }
 
-Val v_ternary(Op op, Val x, Val y, Val z) {
-    if (op == OP_SELECT && y.builder && val_is_pointer(y))
-        return val_like(y, LLVMBuildSelect(y.builder->code, x.ref, y.ref, z.ref, ""));
-    if (op == OP_SELECT) return select_between(x, y, z);
+Val val_fma(Val x, Val y, Val z) {
     Val args[] = {x, y, z};
     unify(NULL, args, 3, 1, false);
-    REQUIRE(op == OP_FMA && !is_half(args[0].type));
+    REQUIRE(!is_half(args[0].type));
     return is_float(args[0].type) ? v_intrinsic("llvm.fma", args, 3)
                                   : v_add(v_mul(args[0], args[1]), args[2]);
 }
@@ -162,7 +162,7 @@ Val v_both(Val mask, Val other) {
 }
 
 Val take_coordinate(Val *index, int64_t extent) {
-    Val natural = v_bitcast(*index, unsigned_like(index->type)); /* which divides faster */
+    Val natural = v_unsigned_bits(*index); /* which divides faster */
     *index = v_bitcast(v_div(natural, extent), index->type);
     return v_bitcast(v_rem(natural, extent), index->type);
 }

@@ -44,7 +44,8 @@ static inline Val val_real(double x) { return (Val){.real = x, .type = XJ_F64, .
  * and the like emit nothing. A quotient or a square root of floats may branch. */
 Val v_unary(Op op, Val x);
 Val v_binary(Op op, Val x, Val y);
-Val v_ternary(Op op, Val x, Val y, Val z);
+Val val_fma(Val x, Val y, Val z);
+Val val_select(Val test, Val yes, Val no);
 #define v_neg(x) v_unary(OP_NEG, x)
 #define v_abs(x) v_unary(OP_ABS, x)
 #define v_not(x) v_unary(OP_NOT, x)
@@ -67,8 +68,8 @@ Val v_ternary(Op op, Val x, Val y, Val z);
 #define v_le(x, y) v_binary(OP_LE, VAL(x), VAL(y))
 #define v_gt(x, y) v_lt(y, x)
 #define v_ge(x, y) v_le(y, x)
-#define v_fma(x, y, z) v_ternary(OP_FMA, VAL(x), VAL(y), VAL(z)) /* of integers too */
-#define v_select(test, yes, no) v_ternary(OP_SELECT, test, VAL(yes), VAL(no))
+#define v_fma(x, y, z) val_fma(VAL(x), VAL(y), VAL(z)) /* of integers too */
+#define v_select(test, yes, no) val_select(test, VAL(yes), VAL(no))
 
 /* Takes the fastest-moving coordinate off an index that is not negative. */
 Val take_coordinate(Val *index, int64_t extent);
@@ -84,6 +85,7 @@ Val v_shuffle(Val x, Val y, const int *picks, int count); /* picks index x's lan
 Val v_join(const Val *parts, int count);                  /* equal vectors or scalars, end to end */
 void v_transpose(Val *rows); /* a square of vectors, whose lanes are a power of two */
 Val v_any(Val mask);         /* a scalar bool */
+static inline Val v_unsigned_bits(Val x) { return v_bitcast(x, unsigned_like(x.type)); }
 
 /* ---- Memory ---- */
 

@@ -7,7 +7,6 @@
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <string.h>
 
 /* Emitters write tight code, so little is left to do. PTX has vectors only in loads and stores. */
@@ -54,7 +53,7 @@ typedef struct {
     LLVMContextRef context;
     LLVMTargetMachineRef machine;
     LLVMModuleRef module;
-    char error[400]; /* the first */
+    Phrase error; /* the first */
 } Compilation;
 
 static void register_targets(void) {
@@ -78,13 +77,12 @@ static LLVMTargetMachineRef llvm_machine(const Target *target) {
     pthread_once(&once, register_targets);
 
     bool ptx = target_is_ptx(target);
-    char gpu[16], isa[16];
-    snprintf(gpu, sizeof gpu, "sm_%d%s", target->sm, target->sm_90a ? "a" : "");
-    snprintf(isa, sizeof isa, "+ptx%d", target->ptx);
-    const char *x86_features = target->fma ? "+fma" : "";
+    Phrase gpu = phrase_printf("sm_%d%s", target->sm, target->sm_90a ? "a" : "");
+    Phrase features =
+        ptx ? phrase_printf("+ptx%d", target->ptx) : phrase_printf("%s", target->fma ? "+fma" : "");
     LLVMTargetMachineRef machine =
         LLVMCreateTargetMachine(LLVMGetTargetFromName(ptx ? "nvptx64" : "x86-64"), triple_of(target),
-                                ptx ? gpu : x86_level_name(target->level), ptx ? isa : x86_features,
+                                ptx ? gpu.at : x86_level_name(target->level), features.at,
                                 LLVMCodeGenLevelLess, LLVMRelocPIC, LLVMCodeModelSmall);
     /* It takes the scalar code round the loops, and leaves the rest to the usual selector: 7% less time to
      * compile bench/ on Zen 3, and the same to run it. */
@@ -95,7 +93,7 @@ static LLVMTargetMachineRef llvm_machine(const Target *target) {
 /* Takes a message of LLVM's, if there is one. */
 static void note_error(Compilation *c, char *message, void (*dispose)(char *)) {
     if (!message) return;
-    if (!c->error[0]) snprintf(c->error, sizeof c->error, "%s", message);
+    if (!c->error.at[0]) c->error = phrase_printf("%s", message);
     dispose(message);
 }
 
@@ -110,29 +108,27 @@ static void name_symbols(LLVMModuleRef module, const char *name) {
     LLVMSetValueName2(LLVMGetNamedFunction(module, KERNEL_NAME), name, strlen(name));
     int count = 0;
     for (LLVMValueRef table = LLVMGetFirstGlobal(module); table; table = LLVMGetNextGlobal(table)) {
-        char text[200];
-        snprintf(text, sizeof text, "%s_table%d", name, count++);
-        if (LLVMGetInitializer(table)) LLVMSetValueName2(table, text, strlen(text));
+        Phrase text = phrase_printf("%s_table%d", name, count++);
+        if (LLVMGetInitializer(table)) LLVMSetValueName2(table, text.at, strlen(text.at));
     }
 }
 
-static void read_module(Compilation *c, Bytes bitcode) {
+static void read_module(Compilation *c, Bytes bitcode, const char *name) {
     LLVMMemoryBufferRef buffer =
         LLVMCreateMemoryBufferWithMemoryRange(bitcode.at, bitcode.count, "xjit", false);
-    LLVMParseBitcodeInContext2(c->context, buffer, &c->module);
+    if (!LLVMParseBitcodeInContext2(c->context, buffer, &c->module)) name_symbols(c->module, name);
     LLVMDisposeMemoryBuffer(buffer);
 }
 
-static void aim_module(Compilation *c, const Target *target) {
+static void optimize(Compilation *c, const Target *target) {
     LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(c->machine);
     LLVMSetTarget(c->module, triple_of(target));
     LLVMSetModuleDataLayout(c->module, layout);
     LLVMDisposeTargetData(layout);
-}
 
-static void run_passes(Compilation *c, const char *passes) {
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-    LLVMErrorRef error = LLVMRunPasses(c->module, passes, NULL, options);
+    LLVMErrorRef error =
+        LLVMRunPasses(c->module, target_is_ptx(target) ? ptx_passes : x86_passes, NULL, options);
     LLVMDisposePassBuilderOptions(options);
     if (error) note_error(c, LLVMGetErrorMessage(error), LLVMDisposeErrorMessage);
 }
@@ -144,7 +140,7 @@ static void leave_to_driver(Compilation *c, const char *name) {
     LLVMAddAttributeAtIndex(LLVMGetNamedFunction(c->module, name), LLVMAttributeFunctionIndex, unoptimized);
 }
 
-static LLVMMemoryBufferRef write_output(Compilation *c, const Target *target, Form form) {
+static LLVMMemoryBufferRef write_output(Compilation *c, const char *name, bool ptx, Form form) {
     LLVMMemoryBufferRef output = NULL;
     char *text = NULL;
     if (form == FORM_LLVM) {
@@ -153,8 +149,8 @@ static LLVMMemoryBufferRef write_output(Compilation *c, const Target *target, Fo
         LLVMDisposeMessage(text);
         return output;
     }
-    LLVMCodeGenFileType type =
-        form == FORM_CODE && !target_is_ptx(target) ? LLVMObjectFile : LLVMAssemblyFile;
+    if (ptx) leave_to_driver(c, name);
+    LLVMCodeGenFileType type = form == FORM_CODE && !ptx ? LLVMObjectFile : LLVMAssemblyFile;
     LLVMTargetMachineEmitToMemoryBuffer(c->machine, c->module, type, &text, &output);
     note_error(c, text, LLVMDisposeMessage);
     return output;
@@ -164,16 +160,13 @@ Bytes module_compile(Arena *arena, const Target *target, Bytes bitcode, const ch
     fail_unless_ok(llvm_check_room(llvm_working_bytes(bitcode.count)));
     Compilation c = {LLVMContextCreate(), llvm_machine(target)};
     LLVMContextSetDiagnosticHandler(c.context, on_diagnostic, &c);
-    read_module(&c, bitcode);
-    if (!c.error[0]) name_symbols(c.module, name);
-    if (!c.error[0]) aim_module(&c, target);
-    if (!c.error[0]) run_passes(&c, target_is_ptx(target) ? ptx_passes : x86_passes);
-    if (!c.error[0] && target_is_ptx(target) && form != FORM_LLVM) leave_to_driver(&c, name);
-    LLVMMemoryBufferRef output = c.error[0] ? NULL : write_output(&c, target, form);
+    read_module(&c, bitcode, name);
+    if (!c.error.at[0]) optimize(&c, target);
+    LLVMMemoryBufferRef output = c.error.at[0] ? NULL : write_output(&c, name, target_is_ptx(target), form);
     LLVMContextDispose(c.context);
     LLVMDisposeTargetMachine(c.machine);
 
     Bytes bytes = output ? llvm_bytes(arena, output) : (Bytes){0};
-    if (c.error[0]) fail(XJ_INTERNAL, "internal error: LLVM could not compile %s: %s", name, c.error);
+    if (c.error.at[0]) fail(XJ_INTERNAL, "internal error: LLVM could not compile %s: %s", name, c.error.at);
     return bytes;
 }

@@ -72,8 +72,8 @@ bool if_end(Builder *b) {
 bool rare_begin(Val mask) {
     Builder *b = mask.builder;
     if_begin(v_any(mask));
-    LLVMMetadataRef weights[] = {llvm_string(b, "branch_weights"), LLVMValueAsMetadata(llvm_i32(b, 1)),
-                                 LLVMValueAsMetadata(llvm_i32(b, RARE_ODDS))};
+    LLVMMetadataRef weights[] = {llvm_string(b, "branch_weights"), llvm_number(b, 1),
+                                 llvm_number(b, RARE_ODDS)};
     llvm_annotate(b, innermost(b)->branch, "prof", LLVMMDNodeInContext2(b->context, weights, 3));
     return true;
 }
@@ -123,14 +123,12 @@ static void forbid_unrolling(Builder *b, LLVMValueRef back_edge) {
 }
 
 Val loop_end(Builder *b) {
-    const Construct *construct = innermost(b);
-    Val next =
-        val_like(construct->index, LLVMBuildAdd(b->code, construct->index.ref, construct->step.ref, ""));
+    const Construct *loop = innermost(b);
+    Val next = val_like(loop->index, LLVMBuildAdd(b->code, loop->index.ref, loop->step.ref, ""));
     LLVMSetNSW(next.ref, is_signed(next.type));
-    LLVMBasicBlockRef last = LLVMGetInsertBlock(b->code),
-                      body = LLVMGetInstructionParent(construct->index.ref);
-    LLVMAddIncoming(construct->index.ref, &next.ref, &last, 1);
-    LLVMValueRef back_edge = LLVMBuildCondBr(b->code, v_lt(next, construct->to).ref, body, construct->exit);
+    LLVMBasicBlockRef last = LLVMGetInsertBlock(b->code), body = LLVMGetInstructionParent(loop->index.ref);
+    LLVMAddIncoming(loop->index.ref, &next.ref, &last, 1);
+    LLVMValueRef back_edge = LLVMBuildCondBr(b->code, v_lt(next, loop->to).ref, body, loop->exit);
     if (b->ptx) forbid_unrolling(b, back_edge);
     close_innermost(b);
     return NO_VAL;

@@ -6,15 +6,16 @@
 enum { F32_INFINITY = 0x7f800000, F16_INFINITY = 0x7c00, F16_NAN = 0x7e00, F16_SIGN = 0x8000 };
 enum { F16_DROPPED_BITS = 13, BF16_DROPPED_BITS = 16, BF16_QUIET = 0x40 };
 
-static Val cast(LLVMOpcode opcode, Val x, DType type) {
-    Builder *b = x.builder;
-    return val_of(b, LLVMBuildCast(b->code, opcode, x.ref, llvm_type(b, type, x.lanes), ""), type, x.lanes);
+/* LLVM's own conversion, to which a narrow float is an unsigned integer. */
+static Val cast(Val x, DType type) {
+    LLVMTypeRef to = llvm_type(x.builder, type, x.lanes);
+    LLVMOpcode opcode = LLVMGetCastOpcode(x.ref, is_signed(x.type), to, is_signed(type));
+    return val_of(x.builder, LLVMBuildCast(x.builder->code, opcode, x.ref, to, ""), type, x.lanes);
 }
 
 /* Whether an instruction converts between f32 and this type. x86's for bf16 flushes subnormals. */
 static bool has_instruction(const Builder *b, DType half) {
-    if (half == XJ_BF16) return b->ptx && b->target.sm >= 80;
-    return b->ptx || b->target.vector_bytes >= 32;
+    return half == XJ_BF16 ? b->ptx && b->target.sm >= 80 : b->ptx || has_avx2(b);
 }
 
 static LLVMTypeRef half_type(Builder *b, DType half, int lanes) {
@@ -26,9 +27,9 @@ static Val half_to_f32(Val x) {
     Builder *b = x.builder;
     if (x.type == XJ_F16 && has_instruction(b, XJ_F16)) {
         x.ref = LLVMBuildBitCast(b->code, x.ref, half_type(b, XJ_F16, x.lanes), "");
-        return cast(LLVMFPExt, x, XJ_F32);
+        return cast(x, XJ_F32);
     }
-    Val bits = cast(LLVMZExt, x, XJ_I32);
+    Val bits = cast(x, XJ_I32);
     if (x.type == XJ_BF16) return v_bitcast(v_shl(bits, BF16_DROPPED_BITS), XJ_F32);
 
     Val size = v_and(bits, F16_SIGN - 1), moved = v_shl(size, F16_DROPPED_BITS);
@@ -55,12 +56,12 @@ static Val round_by_bits(Val x, DType type) {
     Val bits = v_select(v_lt(size, ldexp(1, 1 - bias)), subnormal,
                         shift_rounding(rebiased, wide_fraction - fraction));
     bits = v_select(v_ne(x, x), (int)bits_of_real(type, NAN), bits);
-    return cast(LLVMTrunc, v_or(bits, v_and(v_shr(v_bitcast(x, XJ_U32), 32 - width), sign)), type);
+    return cast(v_or(bits, v_and(v_shr(v_bitcast(x, XJ_U32), 32 - width), sign)), type);
 }
 
 /* An f8e5m2 is the high byte of an f16. So is an f8e4m3fn, with one more bit of exponent and another bias. */
 static Val f8_to_f32(Val x) {
-    Val high = v_shl(cast(LLVMZExt, x, XJ_U16), 8);
+    Val high = v_shl(cast(x, XJ_U16), 8);
     if (x.type == XJ_F8E5M2) return half_to_f32(v_bitcast(high, XJ_F16));
     Val size = v_and(high, F16_SIGN - 1);
     Val moved = v_select(v_eq(size, 0x7f00), F16_NAN, v_shr(size, 1));
@@ -69,15 +70,14 @@ static Val f8_to_f32(Val x) {
 
 static Val f32_to_narrow(Val x, DType type) {
     Builder *b = x.builder;
-    if (is_f8(type)) return round_by_bits(x, type);
-    if (has_instruction(b, type)) {
-        x.ref = LLVMBuildFPTrunc(b->code, x.ref, half_type(b, type, x.lanes), "");
-        return cast(LLVMBitCast, x, type);
+    if (is_half(type) && has_instruction(b, type)) {
+        LLVMValueRef half = LLVMBuildFPTrunc(b->code, x.ref, half_type(b, type, x.lanes), "");
+        return val_of(b, LLVMBuildBitCast(b->code, half, llvm_type(b, type, x.lanes), ""), type, x.lanes);
     }
-    if (type == XJ_F16) return round_by_bits(x, type);
+    if (type != XJ_BF16) return round_by_bits(x, type);
     Val bits = v_bitcast(x, XJ_U32);
     Val nan = v_or(v_shr(bits, BF16_DROPPED_BITS), BF16_QUIET);
-    return cast(LLVMTrunc, v_select(v_ne(x, x), nan, shift_rounding(bits, BF16_DROPPED_BITS)), type);
+    return cast(v_select(v_ne(x, x), nan, shift_rounding(bits, BF16_DROPPED_BITS)), type);
 }
 
 /* Rounding to odd leaves a later rounding to fewer bits with the result of a single one. */
@@ -106,8 +106,8 @@ static Val float_to_integer(Val x, DType type) {
     int bits = 8 * dtype_bytes(type) - is_signed(type);
     double end = ldexp(1, bits);
     Val above_least = is_signed(type) ? v_max(v_select(v_eq(x, x), x, 0), -end) : v_max(x, 0);
-    if (dtype_bytes(type) < 4) return v_convert(cast(LLVMFPToSI, v_min(above_least, end - 1), XJ_I32), type);
-    Val inside = cast(is_signed(type) ? LLVMFPToSI : LLVMFPToUI, above_least, type);
+    if (dtype_bytes(type) < 4) return v_convert(cast(v_min(above_least, end - 1), XJ_I32), type);
+    Val inside = cast(above_least, type);
     return v_select(v_ge(x, end), v_bits(x.builder, type, UINT64_MAX >> (64 - bits)), inside);
 }
 
@@ -118,12 +118,6 @@ Val v_convert(Val x, DType type) {
     if (type == XJ_BOOL) return v_ne(x, 0);
     if (x.type == XJ_BOOL && is_float(type)) return v_select(x, v_real(x.builder, type, 1), 0);
     if (is_narrow(type)) return to_narrow(x, type);
-    if (is_float(x.type) && is_float(type)) return cast(type == XJ_F64 ? LLVMFPExt : LLVMFPTrunc, x, type);
-    if (is_float(x.type)) return float_to_integer(x, type);
-    if (is_float(type) && dtype_bytes(x.type) < 4) x = v_convert(x, XJ_I32);
-    if (is_float(type)) return cast(is_signed(x.type) ? LLVMSIToFP : LLVMUIToFP, x, type);
-    Builder *b = x.builder;
-    LLVMValueRef resized =
-        LLVMBuildIntCast2(b->code, x.ref, llvm_type(b, type, x.lanes), is_signed(x.type), "");
-    return val_of(b, resized, type, x.lanes);
+    if (is_float(x.type) && !is_float(type)) return float_to_integer(x, type);
+    return cast(is_float(type) && dtype_bytes(x.type) < 4 ? cast(x, XJ_I32) : x, type);
 }

@@ -27,7 +27,7 @@ static Val shuffle(const char *mode, Val x, Val source) {
     Builder *b = x.builder;
     if (x.type == XJ_BOOL) return v_ne(shuffle(mode, v_convert(x, XJ_U32), source), 0);
     if (x.lanes * dtype_bytes(x.type) % 4 != 0) {
-        Val wide = v_convert(v_bitcast(x, unsigned_like(x.type)), XJ_U32);
+        Val wide = v_convert(v_unsigned_bits(x), XJ_U32);
         return v_bitcast(v_convert(shuffle(mode, wide, source), unsigned_like(x.type)), x.type);
     }
     const char *name =
@@ -109,7 +109,7 @@ static void emulate_asm(Builder *b, const char *name, const Val *args, int arg_c
                         int result_count) {
     Val given = llvm_stack(b, XJ_U64, arg_count), taken = llvm_stack(b, XJ_U64, result_count);
     for (int i = 0; i < arg_count; i++) {
-        Val bits = args[i].type == XJ_BOOL ? args[i] : v_bitcast(args[i], unsigned_like(args[i].type));
+        Val bits = args[i].type == XJ_BOOL ? args[i] : v_unsigned_bits(args[i]);
         v_store(v_at(given, i), v_convert(bits, XJ_U64));
     }
     llvm_call(b, arena_printf(b->arena, "emulate_%s", name), NULL, (LLVMValueRef[]){given.ref, taken.ref}, 2);

@@ -6,27 +6,10 @@
 #include <llvm-c/TargetMachine.h>
 #include <malloc.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
-
-#include "base/text.h"
 
 /* If glibc had no room for a thread's own heap, it maps a page for each allocation, and LLVM takes six times
  * as much. */
-static char processor[32];
-
-static void name_processor(void) {
-    char *name = LLVMGetHostCPUName();
-    snprintf(processor, sizeof processor, "%s", name);
-    LLVMDisposeMessage(name);
-}
-
-static const char *host_processor(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, name_processor);
-    return processor;
-}
-
 xj_status llvm_check_room(int64_t bytes) {
     void *sample = malloc(1);
     if (!sample || malloc_usable_size(sample) > 1024) bytes *= 8;
@@ -51,6 +34,14 @@ static LLVMValueRef add_kernel(Builder *b, const char *name, LLVMTypeRef *parame
     return function;
 }
 
+static Phrase host_processor;
+
+static void name_host_processor(void) {
+    char *name = LLVMGetHostCPUName();
+    host_processor = phrase_printf("%s", name);
+    LLVMDisposeMessage(name);
+}
+
 Builder *builder_new(Arena *arena, const Target *target) {
     fail_unless_ok(llvm_check_room(llvm_working_bytes(0)));
     Builder *b = NEW(arena, Builder, 1);
@@ -64,9 +55,12 @@ Builder *builder_new(Arena *arena, const Target *target) {
     LLVMTypeRef pointer = LLVMPointerTypeInContext(b->context, 0), index = llvm_type(b, XJ_I64, 1);
     b->function =
         add_kernel(b, b->ptx ? "draft" : KERNEL_NAME, (LLVMTypeRef[]){pointer, index, index, pointer}, 4);
-    if (target->tuned) LLVMAddTargetDependentFunctionAttr(b->function, "tune-cpu", host_processor());
-    if (target->vector_bytes == 64)
-        LLVMAddTargetDependentFunctionAttr(b->function, "prefer-vector-width", "512");
+    if (target->tuned) {
+        static pthread_once_t once = PTHREAD_ONCE_INIT;
+        pthread_once(&once, name_host_processor);
+        LLVMAddTargetDependentFunctionAttr(b->function, "tune-cpu", host_processor.at);
+    }
+    if (has_avx512(b)) LLVMAddTargetDependentFunctionAttr(b->function, "prefer-vector-width", "512");
     LLVMPositionBuilderAtEnd(b->entry, LLVMAppendBasicBlockInContext(b->context, b->function, ""));
     LLVMPositionBuilderAtEnd(b->code, LLVMAppendBasicBlockInContext(b->context, b->function, ""));
     return b;
@@ -78,8 +72,6 @@ static void annotate_kernel(Builder *b, const char *key, LLVMMetadataRef value) 
     LLVMAddNamedMetadataOperand(b->module, "nvvm.annotations", LLVMMetadataAsValue(b->context, node));
 }
 
-static LLVMMetadataRef number(Builder *b, int value) { return LLVMValueAsMetadata(llvm_i32(b, value)); }
-
 /* Each is 128 bytes passed by value, whose address the kernel takes where they lie. */
 static void bind_tensor_maps(Builder *b) {
     LLVMMetadataRef numbers[MAX_TENSOR_MAPS];
@@ -90,7 +82,7 @@ static void bind_tensor_maps(Builder *b) {
         LLVMInstructionEraseFromParent(b->map_addresses[i]);
         LLVMAddAttributeAtIndex(b->function, at + 1, by_value);
         LLVMAddAttributeAtIndex(b->function, at + 1, llvm_attribute(b, "align", 64));
-        numbers[i] = number(b, at + 1);
+        numbers[i] = llvm_number(b, at + 1);
     }
     if (b->maps.count)
         annotate_kernel(b, "grid_constant", LLVMMDNodeInContext2(b->context, numbers, b->maps.count));
@@ -122,11 +114,11 @@ static void bind_parameters(Builder *b) {
 
 static void declare_launch(Builder *b, int threads, int resident_blocks) {
     REQUIRE(threads > 0);
-    annotate_kernel(b, "kernel", number(b, 1));
-    annotate_kernel(b, "maxntidx", number(b, threads));
-    if (resident_blocks) annotate_kernel(b, "minctasm", number(b, resident_blocks));
+    annotate_kernel(b, "kernel", llvm_number(b, 1));
+    annotate_kernel(b, "maxntidx", llvm_number(b, threads));
+    if (resident_blocks) annotate_kernel(b, "minctasm", llvm_number(b, resident_blocks));
     if (!b->thread) return;
-    LLVMMetadataRef range[] = {number(b, 0), number(b, threads)};
+    LLVMMetadataRef range[] = {llvm_number(b, 0), llvm_number(b, threads)};
     llvm_annotate(b, b->thread, "range", LLVMMDNodeInContext2(b->context, range, 2));
 }
 

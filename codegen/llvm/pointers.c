@@ -65,9 +65,8 @@ static LLVMValueRef scratch_base(Builder *b) {
 Val v_scratch(Builder *b, DType type, int64_t count, int alignment) {
     int64_t start = round_up(b->scratch_bytes, MAX(alignment, SCRATCH_ALIGNMENT));
     b->scratch_bytes = start + count * dtype_bytes(type);
-    LLVMValueRef offset = v_int(b, XJ_I64, start).ref;
-    return val_of(b, LLVMBuildGEP2(b->entry, llvm_type(b, XJ_U8, 1), scratch_base(b), &offset, 1, ""), type,
-                  1);
+    LLVMValueRef base = scratch_base(b), offset = v_int(b, XJ_I64, start).ref;
+    return val_of(b, LLVMBuildGEP2(b->entry, llvm_type(b, XJ_U8, 1), base, &offset, 1, ""), type, 1);
 }
 
 Val v_table(Builder *b, DType type, const void *data, int count) {

@@ -48,24 +48,16 @@ static Val sqrt_in_f64(Val x) {
     return v_select(is_own_root, x, v_convert(root, XJ_F32));
 }
 
-static Val exactly(Val x, Val divisor) {
-    return val_exists(divisor) ? divide_in_f64(x, divisor) : sqrt_in_f64(x);
-}
-
 /* Drops the first lane, and puts `last` after the others. */
-static void shift_in(Var var, Val last) {
-    int picks[MAX_VECTOR_LANES];
-    for (int i = 0; i < var.lanes; i++) picks[i] = i + 1;
-    var_set(var, v_shuffle(var_get(var), last, picks, var.lanes));
-}
+static void shift_in(Var var, Val last) { var_set(var, consecutive_lanes(var_get(var), last, 1, var.lanes)); }
 
 /* The lanes go round a loop, which keeps the code short. */
 static Val lane_by_lane(Val x, Val divisor) {
-    if (x.lanes == 1) return exactly(x, divisor);
+    if (x.lanes == 1) return val_exists(divisor) ? divide_in_f64(x, divisor) : sqrt_in_f64(x);
     Var results = var_new(x), divisors = divisor.lanes > 1 ? var_new(divisor) : (Var){0};
     FOR_RANGE(x.builder, lane, 0, x.lanes, 1) {
         Val own = divisors.lanes ? v_lane(var_get(divisors), 0) : divisor;
-        shift_in(results, exactly(v_lane(var_get(results), 0), own));
+        shift_in(results, lane_by_lane(v_lane(var_get(results), 0), own));
         if (divisors.lanes) shift_in(divisors, own);
     }
     return var_get(results);

@@ -47,6 +47,9 @@ struct Builder {
     LLVMValueRef thread; /* see gpu_thread */
 };
 
+static inline bool has_avx2(const Builder *b) { return b->target.vector_bytes >= 32; } /* and with it F16C */
+static inline bool has_avx512(const Builder *b) { return b->target.vector_bytes == 64; }
+
 static inline Val val_of(Builder *b, LLVMValueRef ref, DType type, int lanes) {
     return (Val){.builder = b, .ref = ref, .type = type, .lanes = lanes};
 }
@@ -57,6 +60,8 @@ static inline bool val_is_pointer(Val v) { return LLVMGetTypeKind(LLVMTypeOf(v.r
 
 /* A bare number or an integer as `type`, splat to `lanes`. Any other value must have that type already. */
 Val val_as(Builder *b, Val x, DType type, int lanes);
+
+Val consecutive_lanes(Val x, Val y, int first, int count); /* of x's lanes, and then y's */
 
 LLVMTypeRef llvm_type(Builder *b, DType type, int lanes);
 LLVMTypeRef llvm_lanes(LLVMTypeRef element, int lanes);
@@ -74,6 +79,7 @@ void llvm_asm(Builder *b, const char *text, const char *constraints, bool pure, 
 
 LLVMAttributeRef llvm_attribute(Builder *b, const char *name, uint64_t value);
 LLVMMetadataRef llvm_string(Builder *b, const char *text);
+LLVMMetadataRef llvm_number(Builder *b, int value);
 void llvm_annotate(Builder *b, LLVMValueRef instruction, const char *kind, LLVMMetadataRef node);
 
 /* A pointer to uninitialised memory of the call's own. */

@@ -27,6 +27,8 @@ LLVMMetadataRef llvm_string(Builder *b, const char *text) {
     return LLVMMDStringInContext2(b->context, text, strlen(text));
 }
 
+LLVMMetadataRef llvm_number(Builder *b, int value) { return LLVMValueAsMetadata(llvm_i32(b, value)); }
+
 void llvm_annotate(Builder *b, LLVMValueRef instruction, const char *kind, LLVMMetadataRef node) {
     LLVMSetMetadata(instruction, LLVMGetMDKindIDInContext(b->context, kind, strlen(kind)),
                     LLVMMetadataAsValue(b->context, node));
@@ -77,10 +79,9 @@ void llvm_asm(Builder *b, const char *text, const char *constraints, bool pure, 
     LLVMValueRef code = LLVMGetInlineAsm(type, text, strlen(text), constraints, strlen(constraints), !pure,
                                          false, LLVMInlineAsmDialectATT, false);
     LLVMValueRef call = LLVMBuildCall2(b->code, type, code, refs, arg_count, "");
-    LLVMAddCallSiteAttribute(call, LLVMAttributeFunctionIndex, llvm_attribute(b, "nounwind", 0));
-    LLVMAddCallSiteAttribute(call, LLVMAttributeFunctionIndex, llvm_attribute(b, "willreturn", 0));
-    LLVMAddCallSiteAttribute(call, LLVMAttributeFunctionIndex,
-                             llvm_attribute(b, pure ? "memory" : "convergent", 0));
+    const char *attributes[] = {"nounwind", "willreturn", pure ? "memory" : "convergent"};
+    for (int i = 0; i < COUNT_OF(attributes); i++)
+        LLVMAddCallSiteAttribute(call, LLVMAttributeFunctionIndex, llvm_attribute(b, attributes[i], 0));
     for (int i = 0; i < result_count; i++) {
         LLVMValueRef result = result_count == 1 ? call : LLVMBuildExtractValue(b->code, call, i, "");
         results[i] = val_of(b, result, results[i].type, 1);
@@ -182,7 +183,7 @@ Val v_shuffle(Val x, Val y, const int *picks, int count) {
     return val_of(b, picked, x.type, count);
 }
 
-static Val consecutive_lanes(Val x, Val y, int first, int count) {
+Val consecutive_lanes(Val x, Val y, int first, int count) {
     int picks[MAX_VECTOR_LANES];
     REQUIRE(count >= 1 && count <= MAX_VECTOR_LANES && first + count <= x.lanes + y.lanes);
     for (int i = 0; i < count; i++) picks[i] = first + i;
@@ -241,14 +242,13 @@ Val v_any(Val mask) {
         for (int i = 1; i < mask.lanes; i++) any = v_or(any, v_lane(mask, i));
         return any;
     }
-    bool has_mask_registers = b->target.vector_bytes == 64;
-    if (!has_mask_registers) mask = mask_register(mask);
-    int register_lanes = has_mask_registers ? 16 : b->target.vector_bytes / dtype_bytes(mask.type);
+    if (!has_avx512(b)) mask = mask_register(mask);
+    int register_lanes = has_avx512(b) ? 16 : b->target.vector_bytes / dtype_bytes(mask.type);
     while (mask.lanes > register_lanes && mask.lanes % 2 == 0) {
         int half = mask.lanes / 2;
         mask = v_or(v_lanes(mask, 0, half), v_lanes(mask, half, half));
     }
-    if (!has_mask_registers) mask = v_lt(mask, 0);
+    if (!has_avx512(b)) mask = v_lt(mask, 0);
     LLVMTypeRef type = LLVMTypeOf(mask.ref);
     return val_of(b, llvm_intrinsic(b, "llvm.vector.reduce.or", &type, 1, &mask.ref, 1), XJ_BOOL, 1);
 }

@@ -3,8 +3,6 @@
 
 #include "codegen/llvm/state.h"
 
-#include <llvm/Config/llvm-config.h>
-
 /* Every processor with AVX-512 BF16 has VNNI too. */
 static Val dot_integer_pairs(Val sums, Val x, Val y) {
     Builder *b = sums.builder;
