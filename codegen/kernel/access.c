@@ -61,7 +61,7 @@ static Offsets offsets_of_sum(Lanes l, const Value *sum) {
 }
 
 static Val divide(Op op, Val x, int64_t divisor) {
-    return v_bitcast(v_binary(op, v_bitcast(x, unsigned_like(x.type)), VAL(divisor)), x.type);
+    return v_bitcast(v_binary(op, v_unsigned_bits(x), VAL(divisor)), x.type);
 }
 
 /* If the lanes cannot straddle a multiple of the divisor, they share one quotient. */
@@ -93,9 +93,7 @@ static Offsets offsets_of(Lanes l, Ref ref) {
 }
 
 Offsets scope_offsets(Scope *s, Ref index) { return offsets_of((Lanes){s, 0, s->lanes}, index); }
-Val offsets_value(const Scope *s, Offsets offsets) {
-    return spread((Lanes){(Scope *)s, 0, s->lanes}, offsets);
-}
+Val offsets_value(Scope *s, Offsets offsets) { return spread((Lanes){s, 0, s->lanes}, offsets); }
 
 static bool is_contiguous(Offsets o) { return o.stride == 1 && !val_exists(o.rest); }
 static int alignment(Offsets o, int lanes) { return (int)common_divisor(o.multiple, lanes); }
@@ -149,17 +147,14 @@ static Val gather(const Scope *s, Val array, Index index, Val offsets) {
     return var_get(result);
 }
 
-static Val clamp(Val x, int64_t max) {
-    return v_bitcast(v_min(v_bitcast(x, unsigned_like(x.type)), max), x.type);
-}
+static Val clamp(Val x, int64_t max) { return v_bitcast(v_min(v_unsigned_bits(x), max), x.type); }
 
 /* Each lane that is inside the buffer gets its element. */
 static Val load_lanes_inside(Scope *s, Val array, const Value *load, Offsets at) {
     Val offsets = offsets_value(s, at);
     if (offsets.lanes == 1) return v_load(v_at(array, clamp(offsets, load->number - 1)), 1);
     if (is_contiguous(at) && !builder_target(s->b)->gpu && dtype_bytes(array.type) >= 4)
-        return v_load_masked(v_at(array, at.base), s->lanes, 1,
-                             v_lt(v_bitcast(offsets, unsigned_like(offsets.type)), load->number));
+        return v_load_masked(v_at(array, at.base), s->lanes, 1, v_lt(v_unsigned_bits(offsets), load->number));
     return gather(s, array, load->args[0], clamp(offsets, load->number - 1));
 }
 
@@ -168,8 +163,8 @@ static Val load_lanes_inside(Scope *s, Val array, const Value *load, Offsets at)
  * end. */
 static Val load_straying(Scope *s, Val array, const Value *load, Offsets at) {
     const Value *index = value_at(s->kernel, load->args[0]);
-    int64_t size = load->number, reach = at.stride * (s->lanes - 1), low = MIN(reach, 0),
-            high = MAX(reach, 0);
+    int64_t size = load->number, reach = at.stride * (s->lanes - 1);
+    int64_t low = MIN(reach, 0), high = MAX(reach, 0);
     if (is_contiguous(at) && at.multiple % s->lanes == 0 && size % s->lanes == 0)
         return v_load(v_at(array, clamp(at.base, size - s->lanes)), s->lanes);
     bool strays_far = MAX(-index->min, index->max - size) > size / FAR_STRAYING;
@@ -181,7 +176,7 @@ static Val load_straying(Scope *s, Val array, const Value *load, Offsets at) {
     Var x = var_new(is_contiguous(at) ? v_load_masked(v_at(array, near.base), s->lanes, 1, NO_VAL)
                                       : load_and_shuffle(array, near, s->lanes, index, size));
     Val moved = v_abs(v_sub(at.base, near.base));
-    IF_RARE(s->b, v_lt(v_bitcast(v_sub(moved, 1), XJ_U64), high - low))
+    IF_RARE(s->b, v_lt(v_unsigned_bits(v_sub(moved, 1)), high - low))
         var_set(x, load_lanes_inside(s, array, load, at));
     return var_get(x);
 }
@@ -201,6 +196,7 @@ Val scope_load(Scope *s, const Value *load) {
     return gather(s, array, load->args[0], offsets_value(s, at));
 }
 
+/* Where a choice among loads and zeros comes from: `pointer` if it is `wanted`, and else zeros. */
 typedef struct {
     Val pointer, wanted; /* either may be NO_VAL */
     int lanes;           /* 0 for zeros, and -1 if it cannot be had */
@@ -213,9 +209,8 @@ static Source source_of(Scope *s, const Value *v) {
         int lanes = at.stride ? s->lanes : 1;
         if (val_exists(at.rest) || at.stride > 1 || at.stride < 0 || at.multiple % lanes || v->number % lanes)
             return (Source){.lanes = -1};
-        return (Source){
-            v_at(v_buffer(s->b, v->buffer, v->dtype, ACCESS_READ), clamp(at.base, v->number - lanes)),
-            .lanes = lanes};
+        Val first = clamp(at.base, v->number - lanes);
+        return (Source){v_at(v_buffer(s->b, v->buffer, v->dtype, ACCESS_READ), first), .lanes = lanes};
     }
     Val test = scope_value(s, v->args[0]), wanted = NO_VAL;
     Source yes = source_of(s, value_at(s->kernel, v->args[1])),
@@ -224,10 +219,8 @@ static Source source_of(Scope *s, const Value *v) {
         return (Source){.lanes = -1};
     if (val_exists(yes.wanted) || val_exists(no.wanted))
         wanted = v_or(v_both(test, yes.wanted), v_both(v_not(test), no.wanted));
-    return (Source){!no.lanes    ? yes.pointer
-                    : !yes.lanes ? no.pointer
-                                 : v_select(test, yes.pointer, no.pointer),
-                    wanted, MAX(yes.lanes, no.lanes)};
+    if (!no.lanes) return (Source){yes.pointer, wanted, yes.lanes};
+    return (Source){yes.lanes ? v_select(test, yes.pointer, no.pointer) : no.pointer, wanted, no.lanes};
 }
 
 Val scope_load_chosen(Scope *s, const Value *choice) {
@@ -269,15 +262,16 @@ void scope_store(Scope *s, const Store *store, Val only) {
     }
 }
 
-/* Finds the stores that fill the gaps between the lanes of `first`, and gives all their
- * values interleaved. */
-static Val interleave(Scope *s, const Store *first, const Store *end, int stride, bool *done) {
+/* If later stores fill the gaps between the lanes of `first`, does them all as one, and marks them `done`. */
+static void store_interleaved(Scope *s, const Store *first, const Store *end, Offsets at, bool *done) {
+    if (at.stride <= 1 || at.stride > MAX_SHUFFLED_STRIDE || val_exists(at.rest)) return;
     const Store *members[MAX_SHUFFLED_STRIDE];
-    int found = 0;
+    int stride = (int)at.stride, found = 0;
     for (const Store *store = first; store < end && found < stride; store++)
         if (store->buffer == first->buffer && index_follows(s->kernel, store->index, first->index, found))
             members[found++] = store;
-    if (found < stride) return NO_VAL;
+    if (found < stride) return;
+
     Val parts[MAX_SHUFFLED_STRIDE];
     int picks[MAX_SHUFFLED_STRIDE * MAX_LANES];
     for (int i = 0; i < MAX_SHUFFLED_STRIDE; i++) {
@@ -285,7 +279,8 @@ static Val interleave(Scope *s, const Store *first, const Store *end, int stride
         done[members[i % stride] - first] = true;
     }
     for (int i = 0; i < stride * s->lanes; i++) picks[i] = i % stride * s->lanes + i / stride;
-    return v_shuffle(v_join(parts, 2), v_join(parts + 2, 2), picks, stride * s->lanes);
+    Val all = v_shuffle(v_join(parts, 2), v_join(parts + 2, 2), picks, stride * s->lanes);
+    v_store_masked(v_at(v_buffer(s->b, first->buffer, all.type, ACCESS_WRITE), at.base), all, 1, NO_VAL);
 }
 
 void scope_store_all(Scope *s, const Store *stores, int count, Val only) {
@@ -295,13 +290,7 @@ void scope_store_all(Scope *s, const Store *stores, int count, Val only) {
     for (int i = 0; i < count; i++) {
         if (done[i]) continue;
         Offsets at = scope_offsets(s, stores[i].index);
-        Val all = NO_VAL;
-        if (may_interleave && at.stride > 1 && at.stride <= MAX_SHUFFLED_STRIDE && !val_exists(at.rest))
-            all = interleave(s, &stores[i], stores + count, (int)at.stride, &done[i]);
-        if (val_exists(all))
-            v_store_masked(v_at(v_buffer(s->b, stores[i].buffer, all.type, ACCESS_WRITE), at.base), all, 1,
-                           NO_VAL);
-        else
-            scope_store(s, &stores[i], only);
+        if (may_interleave) store_interleaved(s, &stores[i], stores + count, at, &done[i]);
+        if (!done[i]) scope_store(s, &stores[i], only);
     }
 }

@@ -1,7 +1,5 @@
-/* Splitting, unrolling and joining axes: each is a copy of the kernel with other indices for its axes. */
+/* Splitting and joining axes: each is a copy of the kernel with other indices for its axes. */
 #include "codegen/kernel/axes.h"
-
-#include <string.h>
 
 AxisList axis_list(AxisSet axes) {
     AxisList list = {0};
@@ -90,17 +88,6 @@ static Kernel *split_one_axis(const Kernel *k) {
 Kernel *split_axes(Kernel *k) {
     for (Kernel *next; k->axis_count < MAX_AXES && (next = split_one_axis(k));) k = next;
     return k;
-}
-
-Kernel *unroll_axis(const Kernel *k, int axis) {
-    Copier c = copier_new(k, kernel_new(k->arena));
-    copier_keep_axes(&c);
-    for (int64_t position = 0; position < k->extents[axis]; position++) {
-        memset(c.copies, 0, k->values.count * sizeof *c.copies);
-        c.axes[axis] = index_constant(c.to, position);
-        copy_kernel(&c);
-    }
-    return c.to;
 }
 
 static bool used_together(const Kernel *k, const bool *live, int outer, int inner) {

@@ -82,7 +82,7 @@ static bool rejoin(Kernel *k, Terms *t) {
 }
 
 Index index_sum(Kernel *k, int64_t constant, const Index *terms, const int64_t *factors, int count) {
-    Terms t;
+    Terms t; /* not zeroed, since it is large */
     t.constant = constant;
     t.count = 0;
     for (int i = 0; i < count; i++) add_index(k, &t, terms[i], factors[i]);

@@ -1,7 +1,6 @@
 /* Making, sharing and copying the values of a kernel. */
 #include "codegen/kernel/kernel.h"
 
-#include "base/text.h"
 #include "codegen/kernel/index.h"
 
 #include <string.h>
@@ -236,10 +235,10 @@ Kernel *kernel_with_buffers(Arena *arena, const Kernel *k, const BufferId *buffe
 
 Digest kernel_digest(const Kernel *k) {
     Text all = {.arena = k->arena};
-    text_append(&all, (const char *)k->extents, k->axis_count * sizeof *k->extents);
+    text_append(&all, k->extents, k->axis_count * sizeof *k->extents);
     FOR_EACH(v, k->values) {
         int64_t key[MAX_KEY];
-        text_append(&all, (const char *)key, value_key(v, key));
+        text_append(&all, key, value_key(v, key));
     }
     return digest(all.at, all.length);
 }

@@ -17,21 +17,20 @@ static bool indices_are_narrow(const Kernel *k) {
     return true;
 }
 
-Scope *scope_inside(const Scope *outer) {
-    Arena *arena = builder_arena(outer->b);
-    Scope *s = NEW(arena, Scope, 1);
-    *s = (Scope){outer->b,      outer->kernel, outer,        outer->wide,
-                 outer->narrow, outer->bound,  outer->lanes, .axis = -1};
-    s->known = NEW(arena, Val, s->kernel->values.count);
-    return s;
+static Scope *allocate(Scope scope) {
+    Arena *arena = builder_arena(scope.b);
+    scope.axis = -1;
+    scope.known = NEW(arena, Val, scope.kernel->values.count);
+    return arena_copy(arena, &scope, sizeof scope);
 }
 
 Scope *scope_new(Builder *b, const Kernel *k) {
     DType narrow = indices_are_narrow(k) ? XJ_I32 : XJ_I64;
-    Scope *s =
-        scope_inside(&(Scope){b, k, NULL, builder_target(b)->gpu ? narrow : XJ_I64, narrow, .lanes = 1});
-    s->outer = NULL;
-    return s;
+    return allocate((Scope){b, k, NULL, builder_target(b)->gpu ? narrow : XJ_I64, narrow, .lanes = 1});
+}
+
+Scope *scope_inside(const Scope *s) {
+    return allocate((Scope){s->b, s->kernel, s, s->wide, s->narrow, s->bound, s->lanes});
 }
 
 Scope *scope_at(const Scope *outer, int axis, Val first, int lanes, Edge edge) {
@@ -76,8 +75,7 @@ static Val emit_within(Scope *s, const Value *v) {
     Offsets at = scope_offsets(s, v->args[0]);
     int64_t span = at.stride * s->lanes;
     if (!val_exists(at.rest) && span > 0 && at.multiple % span == 0 && v->number % span == 0) at.stride = 0;
-    Val position = offsets_value(s, at);
-    return v_lt(v_bitcast(position, unsigned_like(position.type)), v->number);
+    return v_lt(v_unsigned_bits(offsets_value(s, at)), v->number);
 }
 
 /* Whether a choice is between a load and a constant. */

@@ -58,7 +58,7 @@ void scope_preload(Scope *s, Ref ref);
 /* ---- access.c ---- */
 
 Offsets scope_offsets(Scope *s, Ref index);
-Val offsets_value(const Scope *s, Offsets offsets); /* a scalar if it can be */
+Val offsets_value(Scope *s, Offsets offsets); /* a scalar if it can be */
 Val scope_load(Scope *s, const Value *load);
 
 /* A choice among loads and zeros, as one load that nothing waits for; or NO_VAL if the lanes disagree. */

@@ -13,6 +13,16 @@ static Copier fix_axes(const Copier *c, AxisSet axes, int64_t position) {
     return fixed;
 }
 
+Kernel *unroll_axis(const Kernel *k, int axis) {
+    Copier top = copier_new(k, kernel_new(k->arena));
+    copier_keep_axes(&top);
+    for (int64_t position = 0; position < k->extents[axis]; position++) {
+        Copier c = fix_axes(&top, axis_bit(axis), position);
+        copy_kernel(&c);
+    }
+    return top.to;
+}
+
 #define OP(k, op, dtype, ...) value_op(k, op, dtype, XJ_MATH_DEFAULT, (Ref[]){__VA_ARGS__})
 
 /* Whether an argmin or an argmax takes `x` in place of an earlier `best`. The first NaN wins. */
@@ -60,7 +70,5 @@ Kernel *unroll_all_but(const Kernel *k, AxisSet kept) {
         }
     }
     /* Copying once more leaves out the arms of choices that the positions have decided. */
-    Copier live = copier_new(top.to, kernel_new(k->arena));
-    copier_keep_axes(&live);
-    return copy_kernel(&live);
+    return kernel_with_buffers(k->arena, top.to, NULL);
 }
