@@ -77,27 +77,23 @@ static LaneDirection choose_direction(const Target *t, const Kernel *k) {
     return d;
 }
 
-/* Whether an access loads windows that overlap, and neighbouring rows read neighbouring elements. */
-static bool loads_windows(const Kernel *k, const Access *access) {
-    AxisSet axes = axes_of(k, access->index);
-    if (!access->load || !k->rows || !(axes & ~k->rows)) return false;
-    int64_t stride = llabs(index_stride(k, access->index, last_axis(k->rows)));
-    return stride && stride <= SHORT_AXIS && kernel_size(k, axes) / 2 >= value_at(k, access->load)->number;
-}
-
-/* Whether a row axis runs along a window, as in the gradient of a depthwise kernel. */
-static bool is_tap(const Kernel *k, int axis) {
-    Accesses accesses = kernel_accesses(k);
-    FOR_EACH(access, accesses)
-        if (axes_of(k, access->index) & axis_bit(axis) && loads_windows(k, access))
-            return k->extents[axis] * k->extents[axis] <= MAX_TAPS;
+/* Whether a load that moves along one of the axes `among` takes windows that overlap, and neighbouring rows
+ * read neighbouring elements. */
+static bool loads_windows(const Kernel *k, AxisSet among) {
+    FOR_EACH(v, k->values) {
+        if (v->kind != VALUE_LOAD || !k->rows || !(v->axes & ~k->rows) || !(v->axes & among)) continue;
+        int64_t stride = llabs(index_stride(k, v->args[0], last_axis(k->rows)));
+        if (stride && stride <= SHORT_AXIS && kernel_size(k, v->axes) / 2 >= v->number) return true;
+    }
     return false;
 }
 
 /* Whether the positions along a short row axis share work or cache lines in the loops. */
 static bool is_worth_unrolling(const Kernel *k, int axis) {
     int64_t extent = k->extents[axis];
-    if (is_tap(k, axis)) return extent * kernel_cost(k, ~k->rows) <= MAX_UNROLLED_LOOP;
+    bool loops_fit = extent * kernel_cost(k, ~k->rows) <= MAX_UNROLLED_LOOP;
+    /* The axis may run along a window, as in the gradient of a depthwise kernel. */
+    if (loads_windows(k, axis_bit(axis)) && extent * extent <= MAX_TAPS) return loops_fit;
     int shared = 0;
     FOR_EACH(v, k->values)
         if (v->kind == VALUE_OP && v->axes & ~k->rows && !(v->axes & axis_bit(axis)))
@@ -105,12 +101,9 @@ static bool is_worth_unrolling(const Kernel *k, int axis) {
     if (extent > SHORT_AXIS)
         return extent <= MAX_COORDINATES && shared >= 2 * extent &&
                extent * kernel_cost(k, axis_bit(axis)) <= MAX_UNROLLED_LOOP;
-    if (extent * kernel_cost(k, ~k->rows) > MAX_UNROLLED_LOOP) return false;
-    Accesses accesses = kernel_accesses(k);
-    FOR_EACH(access, accesses)
-        if (axes_of(k, access->index) & ~k->rows && access->load &&
-            llabs(index_stride(k, access->index, axis)) <= 1)
-            return true;
+    FOR_EACH(v, k->values)
+        if (v->kind == VALUE_LOAD && v->axes & ~k->rows && llabs(index_stride(k, v->args[0], axis)) <= 1)
+            return loops_fit;
     return false;
 }
 
@@ -248,10 +241,7 @@ static bool slides_a_window(const Kernel *k) {
         return false;
     FOR_EACH(store, k->stores)
         if (axes_of(k, store->index) & loops[0]) return false;
-    Accesses accesses = kernel_accesses(k);
-    FOR_EACH(access, accesses)
-        if (loads_windows(k, access)) return true;
-    return false;
+    return loads_windows(k, ~k->rows);
 }
 
 void plan_loops(Planner *p, Kernel *k) {

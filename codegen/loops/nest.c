@@ -3,6 +3,7 @@
 
 #include "codegen/llvm/gpu.h"
 #include "codegen/loops/partial.h"
+#include "codegen/math/elementwise.h"
 
 #include <math.h>
 
@@ -24,6 +25,7 @@ typedef struct {
     const Nest *nest;
     const Kernel *k;
     Arena *arena;
+    Scope *top;
     VEC(Pass) passes;
     VEC(Store) row_stores; /* those that are in no pass */
     int *first_pass;       /* by Ref: the first to compute it, counting from 1 */
@@ -138,8 +140,7 @@ static void emit_step(const Emitter *e, const Pass *pass, const Accumulator *acc
 static Accumulator *new_accumulators(const Emitter *e, const Pass *pass, const Scope *row) {
     Accumulator *accumulators = NEW(e->arena, Accumulator, pass->reduces.count);
     for (int i = 0; i < pass->reduces.count; i++)
-        accumulators[i] =
-            accumulator_new(row, value_at(e->k, pass->reduces.at[i]), MAX(row->lanes, pass->tiling.lanes));
+        accumulators[i] = accumulator_new(row, pass->reduces.at[i], MAX(row->lanes, pass->tiling.lanes));
     return accumulators;
 }
 
@@ -176,8 +177,7 @@ static Accumulator *emit_loop(Emitter *e, const Pass *pass, Scope *row) {
     Val from = val_exists(e->part_start) ? e->part_start : v_int(e->b, row->wide, 0);
     FOR_RANGE(e->b, start, from, v_min(v_add(from, length), extent), block) {
         Accumulator *inner = emit_span(e, pass, row, start, block);
-        for (int i = 0; i < pass->reduces.count; i++)
-            accumulator_merge(&totals[i], accumulator_get(&inner[i]));
+        for (int i = 0; i < pass->reduces.count; i++) accumulator_merge(&totals[i], &inner[i]);
     }
     return totals;
 }
@@ -185,19 +185,8 @@ static Accumulator *emit_loop(Emitter *e, const Pass *pass, Scope *row) {
 static void emit_pass(Emitter *e, const Pass *pass, Scope *row) {
     const Nest *n = e->nest;
     FOR_EACH(root, pass->roots) scope_hoist(row, *root);
-    Accumulator *accumulators = emit_loop(e, pass, row);
-    int count = pass->reduces.count;
-    Partial *partials = NEW(e->arena, Partial, count);
-    for (int i = 0; i < count; i++) {
-        partials[i] = accumulator_get(&accumulators[i]);
-        if (!n->down) partials[i] = fold_lanes(accumulators[i].reduce, partials[i]);
-    }
-    if (count)
-        fold_threads(e->b, (Team){pass->tiling.threads, n->down ? n->rows.threads : 1, nest_threads(n)},
-                     accumulators, partials, count);
-    for (int i = 0; i < count; i++)
-        scope_define(row, pass->reduces.at[i],
-                     val_exists(partials[i].position) ? partials[i].position : partials[i].value);
+    Team team = {pass->tiling.threads, n->down ? n->rows.threads : 1, nest_threads(n)};
+    accumulators_finish(emit_loop(e, pass, row), pass->reduces.count, row, team);
 }
 
 /* Joins a strip's results with what the strips before it stored. */
@@ -207,9 +196,9 @@ static void resume_strips(const Emitter *e, Scope *row) {
         const Value *reduce = value_at(e->k, store->value);
         Value stored = {VALUE_LOAD, reduce->dtype, .buffer = store->buffer,
                         .number = value_at(e->k, store->index)->max + 1, .args = &store->index};
-        Val own = scope_value(row, store->value);
-        Partial joined = partial_merge(reduce, (Partial){scope_load(row, &stored)}, (Partial){own});
-        scope_define(row, store->value, v_select(is_first, own, joined.value));
+        Val own = scope_value(row, store->value), both[] = {scope_load(row, &stored), own};
+        Val joined = emit_elementwise(combine_op(reduce->combine), both, reduce->dtype, XJ_MATH_STRICT);
+        scope_define(row, store->value, v_select(is_first, own, joined));
     }
 }
 
@@ -225,12 +214,14 @@ static void emit_rows(Emitter *e, const Sweep *rows) {
     }
 }
 
+/* A thread's low bits say where it is in the direction of the lanes, and its high bits across it. */
 static void place_threads(Emitter *e) {
     const Nest *n = e->nest;
-    int fast = n->down ? n->rows.threads : nest_threads(n) / n->rows.threads, slow = nest_threads(n) / fast;
-    if (fast > 1) *(n->down ? &e->row_thread : &e->loop_thread) = v_and(gpu_thread(e->b), fast - 1);
-    if (slow > 1)
-        *(n->down ? &e->loop_thread : &e->row_thread) = v_shr(gpu_thread(e->b), __builtin_ctz(fast));
+    int along = n->down ? n->rows.threads : nest_threads(n) / n->rows.threads;
+    Val low = along > 1 ? v_and(gpu_thread(e->b), along - 1) : NO_VAL;
+    Val high = nest_threads(n) > along ? v_shr(gpu_thread(e->b), __builtin_ctz(along)) : NO_VAL;
+    e->row_thread = n->down ? low : high;
+    e->loop_thread = n->down ? high : low;
 }
 
 static void hoist_maps(const Emitter *e, Scope *s) {
@@ -238,65 +229,65 @@ static void hoist_maps(const Emitter *e, Scope *s) {
         if (!e->passes.count) scope_hoist(s, store->value);
 }
 
+/* Also emits what all the tasks share. */
+static Emitter begin_nest(Builder *b, const Nest *n) {
+    Emitter e = {b, n, n->kernel, builder_arena(b), scope_new(b, n->kernel)};
+    plan_passes(&e);
+    place_threads(&e);
+    hoist_maps(&e, e.top);
+    return e;
+}
+
 static void emit_span_of_rows(Emitter *e, Scope *outer, Val first_row, Val part_start) {
     e->part_start = part_start;
     SWEEP(rows, outer, e->nest->rows, e->row_thread, first_row, e->nest->span) emit_rows(e, &rows);
 }
 
-static void emit_task(Emitter *e, const Scope *top, Val task) {
+static void emit_part(Emitter *e, Val task) {
     const Nest *n = e->nest;
-    const int64_t *extents = e->k->extents;
-    int64_t spans = ceil_div(extents[AXIS_ROW], n->span);
+    int64_t spans = nest_spans(n);
     Val first_row = v_mul(spans == nest_tasks(n) ? task : take_coordinate(&task, spans), n->span);
-    Val part = take_coordinate(&task, extents[AXIS_PART]), start = v_mul(part, n->part_length);
-    Scope *outer = scope_at(scope_at(top, AXIS_OUTER, task, 1, EDGE_NEVER), AXIS_PART, part, 1, EDGE_NEVER);
+    Val part = take_coordinate(&task, e->k->extents[AXIS_PART]), start = v_mul(part, n->part_length);
+    Scope *outer =
+        scope_at(scope_at(e->top, AXIS_OUTER, task, 1, EDGE_NEVER), AXIS_PART, part, 1, EDGE_NEVER);
     hoist_maps(e, outer);
     if (!n->strip) {
         emit_span_of_rows(e, outer, first_row, n->part_length ? start : NO_VAL);
         return;
     }
-    Val end = v_min(v_add(start, n->part_length), extents[AXIS_LOOP]);
+    Val end = v_min(v_add(start, n->part_length), e->k->extents[AXIS_LOOP]);
     FOR_RANGE(e->b, strip, start, end, n->strip) emit_span_of_rows(e, outer, first_row, strip);
 }
 
-static Scope *begin_nest(Emitter *e) {
-    plan_passes(e);
-    place_threads(e);
-    Scope *top = scope_new(e->b, e->k);
-    hoist_maps(e, top);
-    return top;
+static void emit_task(Emitter *e, Val task) {
+    const Nest *n = e->nest;
+    emit_part(e, v_convert(task, e->top->wide));
+    if (!n->folding) return;
+    int64_t spans = nest_spans(n), parts = e->k->extents[AXIS_PART];
+    Val span = take_coordinate(&task, spans);
+    span = v_add(v_mul(v_div(task, parts), spans), span);
+    IF(e->b, gpu_arrives_last(v_at(v_buffer(e->b, n->counters, XJ_U32, ACCESS_UPDATE), span), parts)) {
+        Emitter folding = begin_nest(e->b, n->folding);
+        emit_task(&folding, span);
+    }
 }
 
 void emit_whole_nest(Builder *b, const Nest *n) {
-    Emitter e = {b, n, n->kernel, builder_arena(b)};
-    Scope *top = begin_nest(&e);
+    Emitter e = begin_nest(b, n);
     if (nest_tasks(n) == 1) {
-        emit_task(&e, top, v_int(b, top->wide, 0));
+        emit_task(&e, v_int(b, e.top->wide, 0));
         return;
     }
-    FOR_RANGE(b, task, v_int(b, top->wide, 0), nest_tasks(n), 1) {
-        emit_task(&e, top, task);
+    FOR_RANGE(b, task, v_int(b, e.top->wide, 0), nest_tasks(n), 1) {
+        emit_task(&e, task);
         if (n->loop_count && nest_threads(n) > 1)
             gpu_barrier(b); /* the next task folds in the same scratch */
     }
 }
 
-static void emit_task_of(Builder *b, const void *nest, Val task);
-
-static void fold_if_last(Builder *b, const Nest *n, Val task) {
-    int64_t spans = ceil_div(n->kernel->extents[AXIS_ROW], n->span), parts = n->kernel->extents[AXIS_PART];
-    Val span = take_coordinate(&task, spans);
-    span = v_add(v_mul(v_div(task, parts), spans), span);
-    IF(b, gpu_arrives_last(v_at(v_buffer(b, n->counters, XJ_U32, ACCESS_UPDATE), span), parts))
-        emit_task_of(b, n->folding, span);
-}
-
-static void emit_task_of(Builder *b, const void *nest, Val task) {
-    const Nest *n = nest;
-    Emitter e = {b, n, n->kernel, builder_arena(b)};
-    Scope *top = begin_nest(&e);
-    emit_task(&e, top, v_convert(task, top->wide));
-    if (n->folding) fold_if_last(b, n, task);
+static void emit_merged_task(Builder *b, const void *nest, Val task) {
+    Emitter e = begin_nest(b, nest);
+    emit_task(&e, task);
 }
 
 static const Nest *keep_nest(Arena *arena, const Nest *n) {
@@ -310,14 +301,9 @@ static const Nest *keep_nest(Arena *arena, const Nest *n) {
 void launch_nest(Planner *p, const Nest *n) {
     Builder *b = plan_begin_kernel(p);
     const Kernel *k = n->kernel;
-    Emitter e = {b, n, k, builder_arena(b)};
-    Scope *top = begin_nest(&e);
-    FOR_TASKS(b, task) {
-        emit_task(&e, top, v_convert(task, top->wide));
-        if (n->folding) fold_if_last(b, n, task);
-    }
-    /* The threads of a row have all read it before one stores its results only if they meet in a reduction.
-     */
+    Emitter e = begin_nest(b, n);
+    FOR_TASKS(b, task) emit_task(&e, task);
+    /* A row's threads have all read it before one stores its results only if they meet in a reduction. */
     bool in_step = !e.passes.count || e.passes.at[0].reduces.count || !e.row_stores.count;
     if (e.passes.count <= 1 && in_step && !n->strip)
         offer_overwrites(p, b, k, n->folding ? n->folding->kernel : NULL);
@@ -331,6 +317,6 @@ void launch_nest(Planner *p, const Nest *n) {
     launch.tasks = nest_tasks(n);
     launch.threads = nest_threads(n);
     if (plan_would_merge(p, &launch))
-        plan_may_merge(p, (TaskEmitter){emit_task_of, keep_nest(planner_arena(p), n)});
+        plan_may_merge(p, (TaskEmitter){emit_merged_task, keep_nest(planner_arena(p), n)});
     plan_end_kernel(p, b, launch);
 }

@@ -33,9 +33,10 @@ static inline int nest_threads(const Nest *n) {
     return n->rows.threads * (n->loop_count ? n->loops[0].threads : 1);
 }
 
+static inline int64_t nest_spans(const Nest *n) { return ceil_div(n->kernel->extents[AXIS_ROW], n->span); }
+
 static inline int64_t nest_tasks(const Nest *n) {
-    const int64_t *extents = n->kernel->extents;
-    return extents[AXIS_OUTER] * extents[AXIS_PART] * ceil_div(extents[AXIS_ROW], n->span);
+    return n->kernel->extents[AXIS_OUTER] * n->kernel->extents[AXIS_PART] * nest_spans(n);
 }
 
 /* ---- nest.c ---- */
@@ -71,8 +72,7 @@ int cpu_register_lanes(const Target *t, const Kernel *k, AxisSet axes);
 int cpu_lanes(const Target *t, const Kernel *k, int axis, int64_t run);
 int gpu_lanes(const Target *t, const Kernel *k, int axis, int64_t run);
 
-/* These finish the tilings and the span, given the lanes, and return into how many parts the loop should go.
- */
+/* Given the lanes, these finish the tilings and the span. They return how many parts the loop should have. */
 int64_t cpu_tile_nest(Nest *n);
 int64_t gpu_tile_nest(const Target *t, Nest *n);
 

@@ -1,10 +1,13 @@
 /* Accumulators, and the fixed trees that fold them. */
 #include "codegen/loops/partial.h"
-#include "codegen/math/elementwise.h"
 
 #include "codegen/llvm/gpu.h"
+#include "codegen/math/elementwise.h"
 
-static Val apply(Op op, Val x, Val y) { return emit_elementwise(op, (Val[]){x, y}, x.type, XJ_MATH_STRICT); }
+/* `position` exists only for argmin and argmax. */
+typedef struct {
+    Val value, position;
+} Partial;
 
 /* Whether `x` is strictly nearer than `y` to what an argmin or argmax seeks. NaN is nearest of all. */
 static Val beats(const Value *reduce, Val x, Val y) {
@@ -18,23 +21,25 @@ static Partial choose(Val test, Partial yes, Partial no) {
                      val_exists(yes.position) ? v_select(test, yes.position, no.position) : NO_VAL};
 }
 
-Partial partial_merge(const Value *reduce, Partial x, Partial y) {
+static Partial partial_merge(const Value *reduce, Partial x, Partial y) {
+    Val both[] = {x.value, y.value};
     if (!is_arg_reduce(reduce->combine))
-        return (Partial){apply(combine_op(reduce->combine), x.value, y.value), NO_VAL};
+        return (Partial){emit_elementwise(combine_op(reduce->combine), both, reduce->dtype, XJ_MATH_STRICT)};
     Val ties_and_is_first = v_and(v_not(beats(reduce, y.value, x.value)), v_lt(x.position, y.position));
     return choose(v_or(beats(reduce, x.value, y.value), ties_and_is_first), x, y);
 }
 
 /* Position 0 is right if nothing beats the identity, since all the elements then equal it. */
-Accumulator accumulator_new(const Scope *s, const Value *reduce, int lanes) {
+Accumulator accumulator_new(const Scope *s, Ref ref, int lanes) {
+    const Value *reduce = value_at(s->kernel, ref);
     DType dtype = value_at(s->kernel, reduce->args[0])->dtype;
-    Accumulator a = {reduce,
-                     var_new(v_splat(v_bits(s->b, dtype, combine_identity(reduce->combine, dtype)), lanes))};
+    Val identity = v_bits(s->b, dtype, combine_identity(reduce->combine, dtype));
+    Accumulator a = {ref, reduce, var_new(v_splat(identity, lanes))};
     if (is_arg_reduce(reduce->combine)) a.position = var_new(v_splat(v_int(s->b, XJ_I32, 0), lanes));
     return a;
 }
 
-Partial accumulator_get(const Accumulator *a) {
+static Partial accumulator_get(const Accumulator *a) {
     return (Partial){var_get(a->value), is_arg_reduce(a->reduce->combine) ? var_get(a->position) : NO_VAL};
 }
 
@@ -69,11 +74,12 @@ void accumulate(const Accumulator *a, Scope *s) {
     accumulator_set(a, choose(s->inside, next, old));
 }
 
-void accumulator_merge(const Accumulator *a, Partial more) {
-    accumulator_set(a, partial_merge(a->reduce, accumulator_get(a), more));
+void accumulator_merge(const Accumulator *a, const Accumulator *more) {
+    Partial later = accumulator_get(more);
+    accumulator_set(a, partial_merge(a->reduce, accumulator_get(a), later));
 }
 
-Partial fold_lanes(const Value *reduce, Partial p) {
+static Partial fold_lanes(const Value *reduce, Partial p) {
     for (int half = p.value.lanes / 2; half; half /= 2)
         p = partial_merge(reduce, some_lanes(p, 0, half), some_lanes(p, half, half));
     return p;
@@ -101,10 +107,10 @@ static Partial published(Partial shared, Val slot, int lanes) {
 }
 
 /* Past a warp, each group of neighbours publishes its results, and every thread joins its team's in order. */
-void fold_threads(Builder *b, Team team, const Accumulator *accumulators, Partial *partials, int count) {
-    for (int i = 0; i < count; i++) partials[i] = fold_warp(accumulators[i].reduce, team, partials[i]);
+static void fold_threads(Builder *b, Team team, const Accumulator *all, Partial *partials, int count) {
+    for (int i = 0; i < count; i++) partials[i] = fold_warp(all[i].reduce, team, partials[i]);
     int width = team.stride * team.count, group = MAX(WARP, team.stride), groups = width / group;
-    if (groups < 2) return;
+    if (groups < 2 || !count) return;
 
     Val thread = gpu_thread(b), column = v_and(thread, team.stride - 1);
     Val own = v_add(v_mul(v_shr(thread, __builtin_ctz(group)), team.stride), column);
@@ -118,7 +124,7 @@ void fold_threads(Builder *b, Team team, const Accumulator *accumulators, Partia
     gpu_barrier(b);
 
     for (int i = 0; i < count; i++) {
-        const Value *reduce = accumulators[i].reduce;
+        const Value *reduce = all[i].reduce;
         int lanes = partials[i].value.lanes;
         if (team.stride == 1) { /* a warp's threads each fetch one, and fold again */
             Partial one = published(shared[i], v_add(first, v_and(thread, groups - 1)), lanes);
@@ -130,4 +136,16 @@ void fold_threads(Builder *b, Team team, const Accumulator *accumulators, Partia
             partials[i] = partial_merge(reduce, partials[i],
                                         published(shared[i], v_add(first, g * team.stride), lanes));
     }
+}
+
+void accumulators_finish(const Accumulator *accumulators, int count, Scope *row, Team team) {
+    Partial *partials = NEW(builder_arena(row->b), Partial, count);
+    for (int i = 0; i < count; i++) {
+        partials[i] = accumulator_get(&accumulators[i]);
+        if (row->lanes == 1) partials[i] = fold_lanes(accumulators[i].reduce, partials[i]);
+    }
+    fold_threads(row->b, team, accumulators, partials, count);
+    for (int i = 0; i < count; i++)
+        scope_define(row, accumulators[i].ref,
+                     val_exists(partials[i].position) ? partials[i].position : partials[i].value);
 }

@@ -3,30 +3,22 @@
 
 #include "codegen/kernel/scope.h"
 
-/* `position` exists only for argmin and argmax. */
 typedef struct {
-    Val value, position;
-} Partial;
-
-typedef struct {
+    Ref ref;
     const Value *reduce;
-    Var value, position;
+    Var value, position; /* only argmin and argmax have a position */
 } Accumulator;
 
-Accumulator accumulator_new(const Scope *s, const Value *reduce, int lanes);
-Partial accumulator_get(const Accumulator *a);
+Accumulator accumulator_new(const Scope *s, Ref reduce, int lanes);
 
 /* Takes in the elements at a scope. Each lane must meet its elements in order. */
 void accumulate(const Accumulator *a, Scope *s);
-void accumulator_merge(const Accumulator *a, Partial more);
-
-Partial partial_merge(const Value *reduce, Partial x, Partial y);
-Partial fold_lanes(const Value *reduce, Partial p);
+void accumulator_merge(const Accumulator *a, const Accumulator *more);
 
 /* The `count` threads of a block that work on one row, `stride` apart. All three are powers of two. */
 typedef struct {
     int count, stride, block;
 } Team;
 
-/* Gives each thread its team's result, for several reductions at once. */
-void fold_threads(Builder *b, Team team, const Accumulator *accumulators, Partial *partials, int count);
+/* Folds each over the team, and over its lanes unless those are rows; then defines its reduction in `row`. */
+void accumulators_finish(const Accumulator *accumulators, int count, Scope *row, Team team);

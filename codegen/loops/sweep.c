@@ -2,27 +2,27 @@
 #include "codegen/loops/sweep.h"
 
 static void bind_step(Sweep *s, Val start, bool is_only_step) {
-    AxisTiling g = s->tiling;
-    int64_t extent = s->outer->kernel->extents[g.axis], copy_step = (int64_t)g.lanes * g.threads;
+    AxisTiling t = s->tiling;
+    int64_t extent = s->outer->kernel->extents[t.axis], copy_step = (int64_t)t.lanes * t.threads;
     bool gpu = builder_target(s->outer->b)->gpu;
-    if (val_exists(s->thread)) start = v_add(start, v_mul(s->thread, g.lanes));
-    s->count = g.copies;
-    for (int i = 0; i < g.copies; i++) {
-        bool ragged = is_only_step ? (i + 1) * copy_step > extent : gpu && extent % tiling_step(g);
-        s->scopes[i] = scope_at(s->outer, g.axis, v_add(start, i * copy_step), g.lanes,
+    if (val_exists(s->thread)) start = v_add(start, v_mul(s->thread, t.lanes));
+    s->count = t.copies;
+    for (int i = 0; i < t.copies; i++) {
+        bool ragged = is_only_step ? (i + 1) * copy_step > extent : gpu && extent % tiling_step(t);
+        s->scopes[i] = scope_at(s->outer, t.axis, v_add(start, i * copy_step), t.lanes,
                                 ragged ? EDGE_MAYBE : EDGE_NEVER);
     }
 }
 
+/* Covers the axis up to `end`. False if there is nothing before that. */
 static bool begin_loop(Sweep *s, int64_t end) {
     Builder *b = s->outer->b;
     DType type = s->outer->wide;
     int64_t step = tiling_step(s->tiling);
     bool whole = !val_exists(s->from);
     Val from = whole ? v_int(b, type, 0) : v_convert(s->from, type);
-    if (whole ? end <= step
-              : s->span == step &&
-                    (builder_target(b)->gpu || end == s->outer->kernel->extents[s->tiling.axis])) {
+    bool has_tail = end < s->outer->kernel->extents[s->tiling.axis];
+    if (whole ? end <= step : s->span == step && !has_tail) {
         s->state = SWEEP_ONCE;
         if (end) bind_step(s, from, whole);
         return end != 0;

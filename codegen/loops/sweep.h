@@ -10,7 +10,7 @@ typedef struct {
     int axis, lanes, copies, threads;
 } AxisTiling;
 
-static inline int64_t tiling_step(AxisTiling g) { return (int64_t)g.lanes * g.copies * g.threads; }
+static inline int64_t tiling_step(AxisTiling t) { return (int64_t)t.lanes * t.copies * t.threads; }
 
 typedef struct {
     Scope *outer;

@@ -42,6 +42,7 @@ static void tile_map(const Target *t, Nest *n) {
     if (cost > LIGHT_COST) elements /= n->kernel->stores.count; /* each has loads of its own in flight */
     n->rows.copies = MAX(1, elements / n->rows.lanes);
     n->rows.threads = (int)MIN(MAP_BLOCK, MAX(WARP, power_of_two_at_least(size / n->rows.lanes)));
+    n->span = tiling_step(n->rows);
 }
 
 static bool waits_for_loads(const Nest *n) { return !n->down || nest_streams_a_matrix(n); }
@@ -86,25 +87,26 @@ static int share_down(const Target *t, Nest *n, int64_t wanted) {
     return threads;
 }
 
-static void tile_loops(const Target *t, Nest *n, int64_t wanted) {
-    int threads = n->down ? share_down(t, n, wanted) : share_along(n, wanted);
-    n->rows.threads = MAX(n->rows.threads, WARP / threads);
+/* Shares each loop among `threads`. It takes one step if that gives a thread at most `most_elements`. */
+static void tile_loops(Nest *n, int threads, int most_elements) {
     for (AxisTiling *loop = n->loops; loop < n->loops + n->loop_count; loop++) {
         int64_t steps = ceil_div(n->kernel->extents[loop->axis], (int64_t)threads * loop->lanes);
-        bool needs_loop = steps > most_copies(n, loop, MAX_ROW_ELEMENTS);
+        bool needs_loop = steps > most_copies(n, loop, most_elements);
         loop->threads = threads;
         loop->copies = (int)(needs_loop ? power_of_two_at_most(most_copies(n, loop, ROW_ELEMENTS)) : steps);
     }
+    n->span = tiling_step(n->rows);
 }
 
 int64_t gpu_tile_nest(const Target *t, Nest *n) {
-    int64_t wanted = (int64_t)t->multiprocessors * BUSY_THREADS;
-    if (n->loop_count)
-        tile_loops(t, n, wanted);
-    else
+    if (!n->loop_count) {
         tile_map(t, n);
-    n->span = tiling_step(n->rows);
-    if (!n->loop_count) return 1;
+        return 1;
+    }
+    int64_t wanted = (int64_t)t->multiprocessors * BUSY_THREADS;
+    int threads = n->down ? share_down(t, n, wanted) : share_along(n, wanted);
+    n->rows.threads = MAX(n->rows.threads, WARP / threads);
+    tile_loops(n, threads, MAX_ROW_ELEMENTS);
 
     int64_t steps = ceil_div(n->kernel->extents[AXIS_LOOP], tiling_step(n->loops[0]));
     int64_t running = nest_tasks(n) * nest_threads(n);
@@ -120,11 +122,5 @@ void gpu_tile_block(Nest *n, int threads) {
     int64_t sharing = MIN(MAX(1, threads / rows), power_of_two_at_most(MAX(1, length / UNSPLIT_STEPS)));
     if (!n->down) sharing = MAX(sharing, MIN(WARP, power_of_two_at_most(MAX(1, length / MAX_ROW_ELEMENTS))));
     n->rows.threads = threads / (int)sharing;
-    n->span = tiling_step(n->rows);
-    for (AxisTiling *loop = n->loops; loop < n->loops + n->loop_count; loop++) {
-        loop->threads = (int)sharing;
-        int64_t steps = ceil_div(extents[loop->axis], sharing * loop->lanes);
-        int most = most_copies(n, loop, ROW_ELEMENTS);
-        loop->copies = (int)(steps > most ? power_of_two_at_most(most) : steps);
-    }
+    tile_loops(n, (int)sharing, ROW_ELEMENTS);
 }

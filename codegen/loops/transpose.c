@@ -134,20 +134,19 @@ static void plan_tiles(Planner *p, const Kernel *k) {
     for (int i = 0; i < t.count; i++)
         t.scratch[i] = v_scratch(t.b, value_at(k, t.loads[i])->dtype, (int64_t)t.pitch * t.sides[ACROSS], 64);
 
-    int64_t across_tiles = ceil_div(k->extents[ACROSS], t.sides[ACROSS]),
-            along_tiles = ceil_div(k->extents[ALONG], t.sides[ALONG]);
     Scope *top = scope_new(t.b, k);
     FOR_TASKS(t.b, task) {
         Val number = v_convert(task, top->wide);
         for (int axis = ALONG; axis >= ACROSS; axis--) {
-            Val place = take_coordinate(&number, axis == ALONG ? along_tiles : across_tiles);
+            Val place = take_coordinate(&number, ceil_div(k->extents[axis], t.sides[axis]));
             t.origins[axis] = v_min(v_mul(place, t.sides[axis]), k->extents[axis] - t.sides[axis]);
         }
         t.outer = scope_at(top, AXIS_OUTER, number, 1, EDGE_NEVER);
         (gpu ? emit_gpu_tile : emit_cpu_tile)(&t);
     }
     Launch launch = launch_of(k, 1, "map", "in transposed tiles");
-    launch.tasks = k->extents[AXIS_OUTER] * across_tiles * along_tiles;
+    launch.tasks = k->extents[AXIS_OUTER];
+    for (int axis = ACROSS; axis <= ALONG; axis++) launch.tasks *= ceil_div(k->extents[axis], t.sides[axis]);
     launch.threads = gpu ? BLOCK : 1;
     plan_end_kernel(p, t.b, launch);
 }
@@ -167,8 +166,8 @@ bool plan_transposing_map(Planner *p, const Kernel *k, const AxisList *run) {
                 continue;
             AxisList across = run_ending_at(k, axis, others);
             if (kernel_size(k, axis_set(&across)) < MIN_SIDE) continue;
-            plan_tiles(p,
-                       join_axes(k, (AxisList[]){axis_list(others & ~axis_set(&across)), across, *run}, 3));
+            AxisList lists[] = {axis_list(others & ~axis_set(&across)), across, *run};
+            plan_tiles(p, join_axes(k, lists, COUNT_OF(lists)));
             return true;
         }
     return false;
