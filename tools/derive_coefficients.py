@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Derives the math functions' polynomials and constants. Needs mpmath, and takes about a minute:
 
-tools/derive_coefficients.py > codegen/math/coefficients.h
+tools/derive_coefficients.py | clang-format-19 > codegen/math/coefficients.h
 """
 
 from collections.abc import Callable
@@ -214,11 +214,8 @@ def literal(x: Real) -> str:
 
 
 def print_series(name: str, comment: str, rows: list[list[Real]]) -> None:
-    print(f"\n/* {comment} */\nstatic const Series {name} = {{")
-    for row in rows:
-        lines = [", ".join(map(literal, row[i : i + 4])) for i in range(0, len(row), 4)]
-        print("    TERMS(" + ",\n          ".join(lines) + "),")
-    print("};")
+    terms = ", ".join(f"TERMS({', '.join(map(literal, row))})" for row in rows)
+    print(f"\n/* {comment} */\nstatic const Series {name} = {{{terms}}};")
 
 
 def main() -> None:
@@ -226,7 +223,7 @@ def main() -> None:
     formats = (F32, F64)
     print("/* Written by tools/derive_coefficients.py: do not edit. Each polynomial's error is relative to")
     print(" * the result, in units of 2^-24 and 2^-53. */")
-    print('#pragma once\n\n#include "codegen/math/floats.h"\n\n// clang-format off')
+    print('#pragma once\n\n#include "codegen/math/floats.h"')
     for name, fit in fits(F32).items():
         results = [minimax(fits(form)[name], form) for form in formats]
         errors = [f"{float(error * 2**form.bits):.2g}" for (_, error), form in zip(results, formats, strict=True)]
@@ -242,7 +239,6 @@ def main() -> None:
         print_series(f"{name}_parts", f"Their sum is {meaning}", [parts(value, form, count) for form in formats])
     digits = [digits_of_two_over_pi(form) for form in formats]
     print_series("two_over_pi_digits", "Fractions that hold 2 / pi, 20 or 49 bits in each", digits)
-    print("// clang-format on")
 
 
 if __name__ == "__main__":

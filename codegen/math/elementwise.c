@@ -4,8 +4,8 @@
 
 enum { MAX_ARITY = 4, HALF_SIGN = 0x8000 };
 
-/* If LLVM sees that the counter follows a loop's, it carries that through every round, at a third
- * more work. */
+/* Threefry-2x32, with 20 rounds. If LLVM sees that the counter follows a loop's, it carries that through
+ * every round, at a third more work. */
 static Val threefry(const Val *args, int word) {
     static const int rotations[2][4] = {{13, 15, 26, 6}, {17, 29, 16, 24}};
     Val keys[] = {args[0], args[1], v_xor(v_xor(args[0], args[1]), 0x1BD11BDA)};
@@ -42,7 +42,7 @@ static Val divide_integers(Op op, Val x, Val y) {
 
 static Val shift(Op op, Val x, Val count) {
     int last = 8 * dtype_bytes(x.type) - 1;
-    count = v_bitcast(count, unsigned_like(count.type));
+    count = v_unsigned_bits(count);
     if (op == OP_SHR && is_signed(x.type)) return v_shr(x, v_min(count, last));
     return v_select(v_le(count, last), v_binary(op, x, v_and(count, last)), 0);
 }

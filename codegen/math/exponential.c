@@ -16,7 +16,7 @@ static Val power_of_two(Rounded n, int more) {
 
 /* x * 2^n in two steps, the first exact, so that it underflows and overflows as it should. */
 static Val scale(Val x, Rounded n) {
-    Val half = v_shr(v_bitcast(n.low_bits, unsigned_like(x.type)), 1);
+    Val half = v_shr(v_unsigned_bits(n.low_bits), 1);
     x = v_mul(x, float_of(v_shl(half, fraction_bits(x.type))));
     return v_mul(x, float_of(v_shl(v_sub(n.low_bits, half), fraction_bits(x.type))));
 }

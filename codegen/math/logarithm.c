@@ -15,8 +15,7 @@ static Split split_normal(Val x) {
 
 /* Where the logarithm is not finite, the exponent is that value, and the fraction is still small. */
 static Split split(Val x) {
-    int64_t step =
-        INT64_C(1) << fraction_bits(x.type); /* of the exponent field, which wraps for an infinity */
+    int64_t step = INT64_C(1) << fraction_bits(x.type); /* of the exponent, which wraps for an infinity */
     Var normal = var_new(x), offset = var_new(number_like(x, 0));
     IF_RARE(x.builder, v_lt(v_add(bits_of(x), step), 2 * step)) {
         Val tiny = v_lt(x, least_normal(x));

@@ -10,8 +10,8 @@ typedef struct {
 
 static Val modulo_four(Val x) { return v_fma(v_unary(OP_ROUND, v_mul(x, 0.25)), -4, x); }
 
-/* Multiplies by 2 / pi a digit at a time, and drops whole quadrants as it goes. The digits are so short that
- * the sum is exact for as long as it cancels. */
+/* Payne and Hanek's reduction: multiplies by 2 / pi a digit at a time, and drops whole quadrants as it goes.
+ * The digits are so short that the sum is exact for as long as it cancels. */
 static Angle reduce_huge(Val x) {
     Builder *b = x.builder;
     Terms digits = terms_for(x, two_over_pi_digits);
