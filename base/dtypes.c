@@ -1,8 +1,6 @@
 /* The table of element types, and look-ups in it. */
 #include "base/dtypes.h"
 
-#include "base/text.h"
-
 #include <string.h>
 
 enum {
@@ -61,16 +59,4 @@ size_t xj_dtype_bytes(xj_dtype dtype) { return is_dtype(dtype) ? dtype_bytes(dty
 
 const char *xj_dtype_name(xj_dtype dtype) {
     return !dtype || is_dtype(dtype) ? dtype_info[dtype].names[SPELT_XJIT] : "unknown";
-}
-
-xj_status xj_dtype_parse(const char *name, xj_dtype *dtype) {
-    if (!name || !dtype) return set_error(XJ_INVALID_ARGUMENT, "cannot parse a dtype: NULL");
-    DType found = dtype_spelt(SPELT_XJIT, name);
-    if (found) {
-        *dtype = found;
-        return XJ_OK;
-    }
-    Phrase known = {""};
-    FOR_DTYPES(t) known = phrase_printf("%s%s%s", known.at, *known.at ? ", " : "", xj_dtype_name(t));
-    return set_error(XJ_INVALID_ARGUMENT, "unknown dtype '%s': use one of %s", name, known.at);
 }

@@ -3,4 +3,4 @@
 
 #define EMBED_TEXT(name, path)                                                                        \
     __asm__(".pushsection .rodata." #name "\n" #name ": .incbin \"" path "\"\n.byte 0\n.popsection"); \
-    extern const char name[] __attribute__((visibility("hidden"))) // NOLINT(bugprone-macro-parentheses)
+    extern const char name[] __attribute__((visibility("hidden")))

@@ -11,7 +11,6 @@ enum { MESSAGE_BYTES = 8192 };
 
 static _Thread_local char last_message[MESSAGE_BYTES];
 static _Thread_local Guard *innermost_guard;
-static _Thread_local xj_status unwinding_status;
 
 static void set_message(const char *format, va_list arguments) {
     char message[MESSAGE_BYTES];
@@ -39,12 +38,13 @@ void fail(xj_status status, const char *format, ...) {
 
 void fail_again(xj_status status) {
     if (!innermost_guard) __builtin_trap(); /* every entry point that can fail opens a TRY */
-    unwinding_status = status;
+    *innermost_guard->status = status;
     longjmp(innermost_guard->jump, 1);
 }
 
 Guard *guard_enter(Guard *guard, xj_status *status) {
     *status = XJ_OK;
+    guard->status = status;
     guard->outer = innermost_guard;
     guard->callers_mode = float_mode_set(STANDARD_FLOAT_MODE);
     guard->callers_locale = uselocale(newlocale(LC_ALL_MASK, "C", NULL)); /* libc's own: nothing to free */
@@ -58,8 +58,6 @@ Guard *guard_leave(Guard *guard) {
     uselocale(guard->callers_locale);
     return NULL;
 }
-
-xj_status guard_status(void) { return unwinding_status; }
 
 typedef struct {
     void (*call)(const char *message, void *user);

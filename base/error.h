@@ -37,6 +37,7 @@ void warn_user(const char *format, ...) PRINTF(1);
 
 typedef struct Guard {
     jmp_buf jump;
+    xj_status *status; /* where a failure is left */
     struct Guard *outer;
     FloatMode callers_mode;
     locale_t callers_locale;
@@ -44,7 +45,6 @@ typedef struct Guard {
 
 Guard *guard_enter(Guard *guard, xj_status *status); /* sets *status to XJ_OK; returns `guard` */
 Guard *guard_leave(Guard *guard);                    /* returns NULL */
-xj_status guard_status(void);                        /* of the failure that has just unwound */
 
 /* TRY(status) { ... } runs the block and leaves XJ_OK or its failure in `status`. Do not jump out of the
  * block. After a failure, locals that the block assigned are indeterminate.
@@ -52,6 +52,5 @@ xj_status guard_status(void);                        /* of the failure that has 
  * The block runs in the standard floating-point mode and the C locale, whatever those of the caller. */
 #define TRY(status)                                                                                   \
     for (Guard guard_, *open_ = guard_enter(&guard_, &(status)); open_; open_ = guard_leave(&guard_)) \
-        if (_setjmp(guard_.jump))                                                                     \
-            (status) = guard_status();                                                                \
-        else
+        if (_setjmp(guard_.jump)) {                                                                   \
+        } else

@@ -6,10 +6,10 @@
 #include <string.h>
 
 #ifdef XJIT_SANITIZED
-/* A block for each allocation, so that the sanitizer sees overruns. */
-enum { FIRST_BLOCK_BYTES = 0, MAX_BLOCK_BYTES = 0 };
+/* A chunk for each allocation, so that the sanitizer sees overruns. */
+enum { FIRST_CHUNK_BYTES = 0, MAX_CHUNK_BYTES = 0 };
 #else
-enum { FIRST_BLOCK_BYTES = 4096, MAX_BLOCK_BYTES = 1 << 20 };
+enum { FIRST_CHUNK_BYTES = 4096, MAX_CHUNK_BYTES = 1 << 20 };
 #endif
 enum { ALIGNMENT = 16, FIRST_VEC_CAPACITY = 4 };
 
@@ -27,10 +27,10 @@ typedef struct Deferred {
 struct Arena {
     Arena *first_child, *next_sibling;
     Arena **link; /* the pointer to this arena in its parent's list */
-    Chunk *blocks;
+    Chunk *chunks;
     Deferred *deferred;
     char *free_at;
-    size_t free_bytes, block_bytes, allowed_bytes;
+    size_t free_bytes, chunk_bytes, allowed_bytes;
     const char *limit_message; /* NULL if there is no limit */
 };
 
@@ -42,7 +42,7 @@ static void *alloc_or_fail(size_t bytes) {
 
 Arena *arena_new(Arena *parent) {
     Arena *arena = alloc_or_fail(sizeof *arena);
-    arena->block_bytes = FIRST_BLOCK_BYTES;
+    arena->chunk_bytes = FIRST_CHUNK_BYTES;
     if (parent) {
         arena->link = &parent->first_child;
         arena->next_sibling = parent->first_child;
@@ -60,31 +60,24 @@ Arena *arena_try_new(xj_status *status) {
     return arena;
 }
 
-static void free_with_children(Arena *arena) {
-    for (Arena *child = arena->first_child, *next; child; child = next) {
-        next = child->next_sibling;
-        free_with_children(child);
-    }
-    for (Deferred *entry = arena->deferred; entry; entry = entry->older) entry->release(entry->object);
-    for (Chunk *block = arena->blocks, *older; block; block = older) {
-        older = block->older;
-        free(block);
-    }
-    free(arena);
-}
-
 void arena_free(Arena *arena) {
     if (!arena) return;
     if (arena->link) *arena->link = arena->next_sibling;
     if (arena->next_sibling) arena->next_sibling->link = arena->link;
-    free_with_children(arena);
+    while (arena->first_child) arena_free(arena->first_child);
+    for (Deferred *entry = arena->deferred; entry; entry = entry->older) entry->release(entry->object);
+    for (Chunk *chunk = arena->chunks, *older; chunk; chunk = older) {
+        older = chunk->older;
+        free(chunk);
+    }
+    free(arena);
 }
 
-static char *add_block(Arena *arena, size_t bytes) {
-    Chunk *block = alloc_or_fail(sizeof *block + bytes);
-    block->older = arena->blocks;
-    arena->blocks = block;
-    return block->bytes;
+static char *add_chunk(Arena *arena, size_t bytes) {
+    Chunk *chunk = alloc_or_fail(sizeof *chunk + bytes);
+    chunk->older = arena->chunks;
+    arena->chunks = chunk;
+    return chunk->bytes;
 }
 
 void *arena_alloc(Arena *arena, size_t count, size_t size) {
@@ -93,13 +86,13 @@ void *arena_alloc(Arena *arena, size_t count, size_t size) {
         fail(XJ_OUT_OF_MEMORY, "out of host memory: could not allocate %zu items of %zu bytes", count, size);
     if (__builtin_sub_overflow(arena->allowed_bytes, bytes, &arena->allowed_bytes) && arena->limit_message)
         fail(XJ_LIMIT_EXCEEDED, "%s", arena->limit_message);
-    if (bytes >= arena->block_bytes / 4) return add_block(arena, bytes);
+    if (bytes >= arena->chunk_bytes / 4) return add_chunk(arena, bytes);
 
     bytes = (size_t)round_up((int64_t)MAX(bytes, 1), ALIGNMENT);
     if (bytes > arena->free_bytes) {
-        arena->free_at = add_block(arena, arena->block_bytes);
-        arena->free_bytes = arena->block_bytes;
-        if (arena->block_bytes != MAX_BLOCK_BYTES) arena->block_bytes *= 2;
+        arena->free_at = add_chunk(arena, arena->chunk_bytes);
+        arena->free_bytes = arena->chunk_bytes;
+        if (arena->chunk_bytes != MAX_CHUNK_BYTES) arena->chunk_bytes *= 2;
     }
     void *memory = arena->free_at;
     arena->free_at += bytes;

@@ -1,11 +1,12 @@
 /* The version, and the names of the public enums. */
+#include "base/dtypes.h"
 #include "base/text.h"
 
 #include <string.h>
 
 typedef struct {
     const char *subject;
-    const char *names[16]; /* by value; "default" cannot be parsed */
+    const char *names[32]; /* by value; "default" cannot be parsed */
 } Names;
 
 static const Names statuses = {"status",
@@ -44,3 +45,9 @@ const char *xj_fusion_name(xj_fusion fusion) { return name_of(&fusions, fusion);
 xj_status xj_math_parse(const char *name, xj_math *math) { return parse_name(&maths, name, math); }
 xj_status xj_fusion_parse(const char *name, xj_fusion *fusion) { return parse_name(&fusions, name, fusion); }
 xj_status xj_stage_parse(const char *name, xj_stage *stage) { return parse_name(&stages, name, stage); }
+
+xj_status xj_dtype_parse(const char *name, xj_dtype *dtype) {
+    Names dtypes = {"dtype", {"default"}};
+    FOR_DTYPES(t) dtypes.names[t] = xj_dtype_name(t);
+    return parse_name(&dtypes, name, dtype);
+}
