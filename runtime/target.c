@@ -1,7 +1,6 @@
 /* Describes processors and GPUs in the terms that LLVM knows. */
 #include "runtime/target.h"
 
-#include <stdio.h>
 #include <string.h>
 
 enum { OLDEST_PTX = 70, NEWEST_PTX = 85, FIRST_WGMMA_PTX = 80, NEWEST_CUDA = 12060 };
@@ -19,12 +18,7 @@ static const char *const level_names[] = {"", "x86-64", "x86-64-v2", "x86-64-v3"
 const char *x86_level_name(int level) { return level_names[level]; }
 
 static Target target_of_level(int level) {
-    Target target;
-    memset(&target, 0, sizeof target); /* the padding is part of a cache's key */
-    target.level = level;
-    target.vector_bytes = 16 << MAX(level - 2, 0);
-    target.fma = level >= 3;
-    return target;
+    return (Target){.level = level, .vector_bytes = 16 << MAX(level - 2, 0), .fma = level >= 3};
 }
 
 #define HAS(feature) (__builtin_cpu_supports(feature) != 0)
@@ -63,12 +57,8 @@ Phrase target_text(const Target *target) {
 }
 
 Target target_gpu(int sm, int cuda_version, int multiprocessors, int shared_bytes) {
-    Target target;
-    memset(&target, 0, sizeof target);
+    Target target = {.vector_bytes = 16, .multiprocessors = multiprocessors, .shared_bytes = shared_bytes};
     target.gpu = target.fma = true;
-    target.vector_bytes = 16;
-    target.multiprocessors = multiprocessors;
-    target.shared_bytes = shared_bytes;
 
     int major = cuda_version / 1000, minor = cuda_version % 1000 / 10;
     target.ptx = MIN((major - 4) * 10 + minor, NEWEST_PTX);
@@ -90,9 +80,7 @@ xj_status target_named(const char *name, Target *target) {
         return XJ_OK;
     }
     for (int i = 0; i < COUNT_OF(gpus); i++) {
-        char known[16];
-        snprintf(known, sizeof known, "sm_%d", gpus[i].sm);
-        if (strcmp(name, known) != 0) continue;
+        if (strcmp(name, phrase_printf("sm_%d", gpus[i].sm).at) != 0) continue;
         *target = target_gpu(gpus[i].sm, NEWEST_CUDA, gpus[i].multiprocessors, gpus[i].shared_kib * 1024);
         return XJ_OK;
     }

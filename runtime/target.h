@@ -1,4 +1,4 @@
-/* What code is generated for. Plain bytes, with no pointers, so that a cache can be keyed on it. */
+/* What code is generated for. It has no pointers or padding, so that a cache can be keyed on its bytes. */
 #pragma once
 
 #include "base/text.h"
@@ -6,20 +6,22 @@
 enum { MAX_X86_LEVEL = 4 };
 
 typedef struct {
-    bool gpu;      /* take the GPU's schedules */
-    bool emulated; /* and compile them to x86, for tests */
-
     int level;        /* of x86-64, from 1; 0 on a GPU */
-    bool tuned;       /* for this machine's processor */
     int vector_bytes; /* 16, 32 (AVX2, FMA and F16C) or 64 (AVX-512); 16 on a GPU */
-    bool fma;
-    bool bf16_pairs, amx; /* AVX-512 BF16; and AMX, which the runtime clears unless it has leave to use it */
-
-    int sm, ptx; /* compute capability and PTX ISA version, both times ten */
-    bool sm_90a; /* the card is exactly 9.0 and the driver reads wgmma: the PTX is then for sm_90a */
+    int sm, ptx;      /* compute capability and PTX ISA version, both times ten */
     int multiprocessors;
     int shared_bytes; /* the most that a block may have */
+
+    bool gpu;      /* take the GPU's schedules */
+    bool emulated; /* and compile them to x86, for tests */
+    bool tuned;    /* for this machine's processor */
+    bool fma;
+    bool bf16_pairs, amx; /* AVX-512 BF16; and AMX, which the runtime clears unless it has leave to use it */
+    bool sm_90a;          /* the card is exactly 9.0 and the driver reads wgmma: the PTX is then for sm_90a */
+    bool spare;           /* in place of padding, which a copy need not keep */
 } Target;
+
+_Static_assert(sizeof(Target) == 6 * sizeof(int) + 8 * sizeof(bool), "a Target must have no padding");
 
 static inline bool target_is_ptx(const Target *target) { return target->gpu && !target->emulated; }
 
