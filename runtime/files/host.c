@@ -1,6 +1,5 @@
 /* Reaching an array's elements from the host. */
 #include "runtime/files/host.h"
-
 #include "runtime/device.h"
 
 #include <string.h>

@@ -210,6 +210,16 @@ static void convert_given(const xj_inputs *inputs, const Given *given, const voi
     }
 }
 
+static void bind_random(Arena *arena, const xj_inputs *inputs, const char *name, Type type, xj_device *device,
+                        xj_array **slot) {
+    if (inputs && !inputs->options.random)
+        fail(XJ_INVALID_ARGUMENT, "the input '%s' (%s) is not given: pass -i %s=FILE, or --random-inputs",
+             name, type_text(type.dtype, &type.shape).at, name);
+    void *elements = array_begin_filling(arena, device, type, slot);
+    draw(elements, type, name, inputs ? inputs->options.seed : 0);
+    array_end_filling(*slot, elements);
+}
+
 static void bind_offer(Arena *arena, const xj_inputs *inputs, int index, Type type, xj_device *device,
                        xj_array **slot) {
     const xj_offer *offer = &inputs->offers.at[index];
@@ -240,27 +250,16 @@ const Shape *inputs_shape(const xj_inputs *inputs, const char *name) {
 
 bool inputs_are_random(const xj_inputs *inputs) { return inputs && inputs->options.random; }
 
-static void bind_input(Arena *arena, const xj_inputs *inputs, xj_device *device, const char *name, Type type,
-                       xj_array **slot) {
-    int offer = find_offer(inputs, name);
-    if (offer >= 0) {
-        bind_offer(arena, inputs, offer, type, device, slot);
-        return;
-    }
-    if (inputs && !inputs->options.random)
-        fail(XJ_INVALID_ARGUMENT, "the input '%s' (%s) is not given: pass -i %s=FILE, or --random-inputs",
-             name, type_text(type.dtype, &type.shape).at, name);
-    void *elements = array_begin_filling(arena, device, type, slot);
-    draw(elements, type, name, inputs ? inputs->options.seed : 0);
-    array_end_filling(*slot, elements);
-}
-
 xj_array *inputs_read(const xj_inputs *inputs, xj_device *device, const char *name, Type type) {
     xj_array *array = NULL;
     xj_status status;
     TRY_IN_ARENA(status, arena) {
         xj_array **slot = array_slots(arena, 1);
-        bind_input(arena, inputs, device, name, type, slot);
+        int offer = find_offer(inputs, name);
+        if (offer >= 0)
+            bind_offer(arena, inputs, offer, type, device, slot);
+        else
+            bind_random(arena, inputs, name, type, device, slot);
         array = array_hold(*slot);
     }
     fail_unless_ok(status);
@@ -279,10 +278,7 @@ xj_status xj_inputs_bind(const xj_inputs *inputs, const xj_program *program, xj_
         for (int i = 0; i < count; i++)
             slots[i] = inputs_read(inputs, program->device, program->plan->inputs.at[i].name,
                                    program->plan->inputs.at[i].type);
-        for (int i = 0; i < count; i++) {
-            arrays[i] = slots[i];
-            slots[i] = NULL;
-        }
+        for (int i = 0; i < count; i++) arrays[i] = array_hold(slots[i]);
     }
     return status;
 }

@@ -41,6 +41,7 @@ static void scan_dtype(Scanner *scanner, Member *member) {
     if (!member->type.dtype) member->refusal = refusal_of(scanner->arena, code);
 }
 
+/* shape = "(" [extent {"," extent} [","]] ")" */
 static void scan_shape(Scanner *scanner, Member *member) {
     scan_expect(scanner, "(");
     while (!scan_accept(scanner, ")")) {
@@ -52,6 +53,7 @@ static void scan_shape(Scanner *scanner, Member *member) {
     }
 }
 
+/* dict = "{" {quoted ":" value [","]} "}", with the keys descr, shape and fortran_order in any order */
 static void scan_dict(Scanner *scanner, Member *member) {
     bool has_order = false, has_shape = false;
     scan_expect(scanner, "{");

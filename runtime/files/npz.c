@@ -2,7 +2,6 @@
 #include "runtime/files/file.h"
 
 #include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define ZLIB_CONST
@@ -77,24 +76,18 @@ typedef struct {
     size_t stored_left;
 } Inflater;
 
-static void *inflate_alloc(void *user, unsigned count, unsigned size) {
-    (void)user;
-    return heap_alloc((size_t)count * size);
+/* zlib's memory is the arena's, so a stream needs no ending. */
+static void *inflate_alloc(void *arena, unsigned count, unsigned size) {
+    return arena_alloc(arena, count, size);
 }
-
-static void inflate_free(void *user, void *memory) {
-    (void)user;
-    free(memory);
-}
-
-static void inflater_end(void *stream) { inflateEnd(stream); }
+static void inflate_free(void *arena, void *memory) { (void)arena, (void)memory; }
 
 static Inflater *inflater_new(Arena *arena, const xj_file *file, const Member *member) {
     Inflater *inflater = NEW(arena, Inflater, 1);
-    z_stream stream = {.next_in = member->stored, .zalloc = inflate_alloc, .zfree = inflate_free};
+    z_stream stream = {
+        .next_in = member->stored, .zalloc = inflate_alloc, .zfree = inflate_free, .opaque = arena};
     *inflater = (Inflater){file, stream, member->stored_bytes};
-    if (inflateInit2(&inflater->stream, -MAX_WBITS) != Z_OK) fail_again(XJ_OUT_OF_MEMORY);
-    arena_defer(arena, inflater_end, &inflater->stream);
+    REQUIRE(inflateInit2(&inflater->stream, -MAX_WBITS) == Z_OK);
     return inflater;
 }
 
@@ -110,7 +103,6 @@ static void inflate_next(Inflater *inflater, void *to, size_t bytes) {
         file_done_with(inflater->file, stream->next_in - taken, taken);
         inflater->stored_left -= taken;
         bytes -= room - stream->avail_out;
-        if (result == Z_MEM_ERROR) fail_again(XJ_OUT_OF_MEMORY);
         if (result != Z_OK && bytes > 0) file_damaged(inflater->file, "a compressed array does not inflate");
     }
 }

@@ -123,8 +123,7 @@ xj_status xj_file_read(const xj_file *file, const char *name, xj_device *device,
         REQUIRE_ARGUMENT(file), REQUIRE_ARGUMENT(device), REQUIRE_ARGUMENT(array);
         xj_array **slot = array_slots(arena, 1);
         member_read(arena, file, find_member(arena, file, name), device, slot);
-        *array = *slot;
-        *slot = NULL;
+        *array = array_hold(*slot);
     }
     return status;
 }

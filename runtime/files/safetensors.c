@@ -6,8 +6,6 @@
 
 enum { LENGTH_BYTES = 8, MAX_HEADER_BYTES = 100 * 1000 * 1000, DATA_ALIGNMENT = 64 };
 
-/* ---- Tensors ---- */
-
 static void scan_dtype(Scanner *scanner, Member *member) {
     const char *name = scan_string(scanner);
     member->type.dtype = dtype_spelt(SPELT_SAFETENSORS, name);
@@ -29,6 +27,8 @@ static void scan_offsets(Scanner *scanner, Member *member) {
     member->stored_bytes = (size_t)(end - begin);
 }
 
+/* tensor = {"dtype": name, "shape": [extent, ..], "data_offsets": [begin, end]}; other keys are passed over
+ */
 static Member scan_tensor(Scanner *scanner, const char *name) {
     Member member = {.name = name};
     bool has_shape = false;
