@@ -15,8 +15,6 @@ typedef unsigned CudaEnum;
 enum { CUDA_AS_IS = 0, CUDA_LOWER = 0, CUDA_UPPER = 1, CUDA_ON_LEFT = 0, CUDA_COMPLEX = 4 };
 
 // clang-format off
-// NOLINTBEGIN(bugprone-macro-parentheses): `Number` and `Real` are types
-
 /* X(name, parameters) */
 #define CUSOLVER_FUNCTIONS(X)                                                                                \
     X(cusolverDnCreate, (Cusolver *))                                                                        \
@@ -30,7 +28,7 @@ enum { CUDA_AS_IS = 0, CUDA_LOWER = 0, CUDA_UPPER = 1, CUDA_ON_LEFT = 0, CUDA_CO
     X(cusolverDnDestroyParams, (SolverParams))                                                               \
     X(cublasCreate_v2, (Cublas *))                                                                           \
     X(cublasDestroy_v2, (Cublas))                                                                            \
-    X(cublasSetStream_v2, (Cublas, SolverStream))        
+    X(cublasSetStream_v2, (Cublas, SolverStream))
 
 /* A release may lack these; XsyevBatched came with CUDA 12.6. A type is 0 for f32 and 1 for f64,
  * plus CUDA_COMPLEX. */
@@ -82,6 +80,4 @@ enum { CUDA_AS_IS = 0, CUDA_LOWER = 0, CUDA_UPPER = 1, CUDA_ON_LEFT = 0, CUDA_CO
         int lda, const Real *w, int *length, EighParams, int batch))                                         \
     X(evjBatched, (Cusolver, CudaEnum vectors, CudaEnum triangle, int n, Number *a, int lda, Real *w,        \
         Number *work, int length, int *info, EighParams, int batch))
-
-// NOLINTEND(bugprone-macro-parentheses)
 // clang-format on

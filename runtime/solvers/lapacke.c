@@ -1,18 +1,16 @@
 /* Library routines on the host, through LAPACKE. A batch is shared out among the pool's threads; a few large
  * matrices are left to the library's own. */
 #include "runtime/solvers/lapacke.h"
-#include "ir/linalg.h"
-
-#include <math.h>
-#include <semaphore.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/stack.h"
 #include "runtime/calls.h"
 #include "runtime/cpu/machine.h"
 #include "runtime/shared_library.h"
 #include "runtime/solvers/routine.h"
+
+#include <math.h>
+#include <semaphore.h>
+#include <stdlib.h>
+#include <string.h>
 
 enum {
     MIN_PARALLEL_ELEMENTS = 4096, /* of a batch; fewer take less time than waking the pool */
@@ -22,7 +20,7 @@ enum {
     OPENBLAS_MAX_THREADS = 64,
 };
 
-#define FIELD(name, parameters) int(*name[4]) parameters; // NOLINT(bugprone-macro-parentheses)
+#define FIELD(name, parameters) int(*name[4]) parameters;
 #define COMPLEX_FIELD(name, parameters) FIELD(complex_##name, parameters)
 static struct {
     LAPACKE_ROUTINES(FIELD, void)
@@ -128,36 +126,13 @@ typedef struct {
     int length, part_count, integer_count;
 } Workspace;
 
-static bool takes_parts(const Routine *r) {
-    return is_complex(r->dtype) &&
-           (r->op == OP_GEQP3 || r->op == OP_SYEVD || r->op == OP_GESVD || r->op == OP_GEEV);
-}
-
-static int call_with_parts(const Routine *r, Workspace w) {
-    void *const *x = r->arrays;
-    int m = r->m, n = r->n, p = r->precision;
-    bool vectors = r->attrs->vectors, complete = vectors && r->attrs->complete;
-    switch (r->op) {
-    case OP_GEQP3:
-        return lapack.complex_geqp3[p](COLUMN_MAJOR, m, n, x[0], m, x[1], x[2], w.numbers, w.length, w.parts);
-    case OP_SYEVD:
-        return lapack.complex_heevd[p](COLUMN_MAJOR, "NV"[vectors], 'L', n, x[0], n, x[1], w.numbers,
-                                       w.length, w.parts, w.part_count, w.integers, w.integer_count);
-    case OP_GEEV:
-        return lapack.complex_geev[p](COLUMN_MAJOR, "NV"[complete], "NV"[vectors], n, x[0], n, x[1], x[3], n,
-                                      x[2], n, w.numbers, w.length, w.parts);
-    default:
-        return lapack.complex_gesdd[p](COLUMN_MAJOR, "NSA"[vectors + complete], m, n, x[0], m, x[1], x[2], m,
-                                       x[3], n, w.numbers, w.length, w.parts, w.integers);
-    }
-}
-
 /* Returns `info`, for a routine of one matrix. */
 static int call_lapack(const Routine *r, Workspace w) {
     void *const *x = r->arrays;
     int m = r->m, n = r->n, p = r->precision;
-    bool vectors = r->attrs->vectors, complete = vectors && r->attrs->complete;
-    if (takes_parts(r)) return call_with_parts(r, w);
+    bool vectors = r->attrs->vectors, complete = vectors && r->attrs->complete, real = !is_complex(r->dtype);
+    /* LAPACK's letters for the vectors that are wanted. */
+    char right = "NV"[vectors], left = "NV"[complete], singular = "NSA"[vectors + complete];
     switch (r->op) {
     case OP_GETRF: return lapack.getrf[p](COLUMN_MAJOR, m, n, x[0], m, x[1]);
     case OP_GESV: return lapack.gesv[p](COLUMN_MAJOR, n, r->sides, x[0], n, x[2], x[1], n);
@@ -166,16 +141,27 @@ static int call_lapack(const Routine *r, Workspace w) {
                                r->attrs->unit_diagonal ? 'U' : 'N', n, r->sides, x[0], n, x[1], n);
     case OP_POTRF: return lapack.potrf[p](COLUMN_MAJOR, 'L', n, x[0], n);
     case OP_GEQRF: return lapack.geqrf[p](COLUMN_MAJOR, m, n, x[0], m, x[1], w.numbers, w.length);
+    case OP_GEQP3:
+        if (real) return lapack.geqp3[p](COLUMN_MAJOR, m, n, x[0], m, x[1], x[2], w.numbers, w.length);
+        return lapack.complex_geqp3[p](COLUMN_MAJOR, m, n, x[0], m, x[1], x[2], w.numbers, w.length, w.parts);
     case OP_SYEVD:
-        return lapack.syevd[p](COLUMN_MAJOR, vectors ? 'V' : 'N', 'L', n, x[0], n, x[1], w.numbers, w.length,
-                               w.integers, w.integer_count);
-    case OP_GEQP3: return lapack.geqp3[p](COLUMN_MAJOR, m, n, x[0], m, x[1], x[2], w.numbers, w.length);
+        if (real)
+            return lapack.syevd[p](COLUMN_MAJOR, right, 'L', n, x[0], n, x[1], w.numbers, w.length,
+                                   w.integers, w.integer_count);
+        return lapack.complex_heevd[p](COLUMN_MAJOR, right, 'L', n, x[0], n, x[1], w.numbers, w.length,
+                                       w.parts, w.part_count, w.integers, w.integer_count);
     case OP_GEEV:
-        return lapack.geev[p](COLUMN_MAJOR, "NV"[complete], "NV"[vectors], n, x[0], n, x[1],
-                              (char *)x[1] + r->strides[1] / 2, x[3], n, x[2], n, w.numbers, w.length);
+        if (real)
+            return lapack.geev[p](COLUMN_MAJOR, left, right, n, x[0], n, x[1],
+                                  (char *)x[1] + r->strides[1] / 2, x[3], n, x[2], n, w.numbers, w.length);
+        return lapack.complex_geev[p](COLUMN_MAJOR, left, right, n, x[0], n, x[1], x[3], n, x[2], n,
+                                      w.numbers, w.length, w.parts);
     default:
-        return lapack.gesdd[p](COLUMN_MAJOR, "NSA"[vectors + complete], m, n, x[0], m, x[1], x[2], m, x[3], n,
-                               w.numbers, w.length, w.integers);
+        if (real)
+            return lapack.gesdd[p](COLUMN_MAJOR, singular, m, n, x[0], m, x[1], x[2], m, x[3], n, w.numbers,
+                                   w.length, w.integers);
+        return lapack.complex_gesdd[p](COLUMN_MAJOR, singular, m, n, x[0], m, x[1], x[2], m, x[3], n,
+                                       w.numbers, w.length, w.parts, w.integers);
     }
 }
 
@@ -185,12 +171,12 @@ static xj_status size_workspace(const Routine *r, Workspace *w) {
     w->integer_count = 8 * r->n; /* gesdd's, which it does not report */
     call_lapack(r, (Workspace){answer, &ignored, &w->integer_count, -1, -1, -1});
     double length = bits_as_real(r->dtype, *answer) * (1 + 0x1p-20); /* an f32 may round down */
-    double least =
-        r->attrs->vectors ? (r->op == OP_GESVD ? 4.0 : 2.0) * r->n * r->n : 0; /* where it has overflowed */
+    /* The answer may have overflowed, so a lower bound is checked too. */
+    double least = r->attrs->vectors ? (r->op == OP_GESVD ? 4.0 : 2.0) * r->n * r->n : 0;
     double parts = 7.0 * r->n + 1; /* enough for each routine, as LAPACK's manual has it */
     if (r->attrs->vectors && r->op != OP_GEEV)
         parts += r->n * fmax(r->op == OP_GESVD ? 5.0 * r->n : 0, 2.0 * r->m + 2.0 * r->n);
-    if (!takes_parts(r)) parts = 0;
+    if (!is_complex(r->dtype) || r->op == OP_GEQRF) parts = 0;
     if (length < 1 || MAX(length, MAX(least, parts)) >= INT32_MAX)
         return set_error(XJ_LIMIT_EXCEEDED,
                          "a %d by %d matrix is too large for LAPACK's %s, which counts in 32 bits", r->m,
@@ -276,8 +262,7 @@ xj_status solver_on_host(const Call *call, const void *const *operands, void *co
         return set_error(XJ_INTERNAL, "internal error: %s was not lowered", op_info[call->op].name);
     Batch batch = {.call = call, .operands = operands, .routine = routine_of(call, results)};
     const Routine *r = &batch.routine;
-    xj_status status = open_lapacke();
-    if (!status) status = size_workspace(r, &batch.workspace);
+    xj_status status = open_lapacke() ?: size_workspace(r, &batch.workspace);
     if (status) return status;
 
     int threads = pool ? pool_threads(pool) : 1;

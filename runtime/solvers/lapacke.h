@@ -5,7 +5,6 @@
 enum { COLUMN_MAJOR = 102 };
 
 // clang-format off
-// NOLINTBEGIN(bugprone-macro-parentheses): `Number` and `Real` are types
 #define LAPACKE_ROUTINES(X, Number)                                                                          \
     X(getrf, (int layout, int m, int n, Number *a, int lda, int *swaps))                                     \
     X(gesv,  (int layout, int n, int sides, Number *a, int lda, int *swaps, Number *b, int ldb))             \
@@ -32,5 +31,4 @@ enum { COLUMN_MAJOR = 102 };
               Number *vt, int ldvt, Number *work, int length, Real *parts, int *integers))                   \
     X(geev,  (int layout, char left_job, char right_job, int n, Number *a, int lda, Number *w, Number *left, \
               int ldl, Number *right, int ldr, Number *work, int length, Real *parts))
-// NOLINTEND(bugprone-macro-parentheses)
 // clang-format on
