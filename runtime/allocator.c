@@ -1,8 +1,8 @@
 /* A device's memory. Freed blocks are kept for the next request of their size, so that a loop which makes and
  * frees arrays stops asking the system. Nothing is reserved ahead, and an idle device keeps nothing. */
-#include <string.h>
-
 #include "runtime/frame.h"
+
+#include <string.h>
 
 enum {
     GRANULE = 256,
@@ -88,7 +88,7 @@ xj_status device_allocate(xj_device *device, int64_t bytes, const char *purpose,
 
 void device_release(xj_device *device, void *memory, int64_t bytes) {
     if (!memory) return;
-    Allocation block = {memory, round_up(bytes, GRANULE)};
+    Allocation block = {device, memory, round_up(bytes, GRANULE)};
     runtime_lock();
     Allocation oldest = device->cached_count == MAX_CACHED_BLOCKS ? take_cached(device, 0) : (Allocation){0};
     device->cached[device->cached_count++] = block;
@@ -98,6 +98,18 @@ void device_release(xj_device *device, void *memory, int64_t bytes) {
     runtime_unlock();
     if (oldest.memory) device->backend->release(device, oldest.memory, oldest.bytes);
     if (excess) trim(device, MAX_CACHED_BYTES);
+}
+
+static void release_allocation(void *object) {
+    const Allocation *block = object;
+    device_release(block->device, block->memory, block->bytes);
+}
+
+void *device_memory(Arena *arena, xj_device *device, int64_t bytes, const char *purpose) {
+    Allocation *block = arena_copy(arena, &(Allocation){device, NULL, bytes}, sizeof *block);
+    arena_defer(arena, release_allocation, block);
+    fail_unless_ok(device_allocate(device, bytes, purpose, &block->memory));
+    return block->memory;
 }
 
 void device_rest_if_idle(xj_device *device) {

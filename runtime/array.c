@@ -1,38 +1,26 @@
 /* Arrays: making, wrapping, reading, writing and freeing them. */
+#include "runtime/device.h"
+
 #include <math.h>
 #include <stdlib.h>
 
-#include "runtime/device.h"
-
-static xj_status array_start(xj_device *device, Type type, xj_array **result) {
-    xj_array *array = heap_alloc(sizeof *array);
+/* Makes the handle for an array that is complete, and lists it with its device. */
+static xj_status array_publish(const xj_array *complete, xj_array **result) {
+    xj_array *array = *result = heap_alloc(sizeof *array);
     if (!array) return XJ_OUT_OF_MEMORY;
-    array->device = device;
-    array->type = type;
-    array->bytes = type_bytes(type.dtype, &type.shape);
+    *array = *complete;
     array->references = 1;
-    *result = array;
-    return XJ_OK;
-}
-
-static void array_publish(xj_array *array) {
     array->device->references++;
-    runtime_lock();
     list_add(&array->device->arrays, &array->link);
-    runtime_unlock();
+    return XJ_OK;
 }
 
 xj_status array_allocate(xj_device *device, Type type, const char *purpose, xj_array **result) {
-    xj_array *array = NULL;
-    xj_status status = array_start(device, type, &array);
-    if (!status) status = device_allocate(device, array->bytes, purpose, &array->data);
-    if (status) {
-        free(array);
-        return status;
-    }
-    array_publish(array);
-    *result = array;
-    return XJ_OK;
+    xj_array array = {.device = device, .bytes = type_bytes(type.dtype, &type.shape), .type = type};
+    xj_status status =
+        device_allocate(device, array.bytes, purpose, &array.data) ?: array_publish(&array, result);
+    if (status) device_release(device, array.data, array.bytes);
+    return status;
 }
 
 /* With zeros if `data` is NULL. */
@@ -55,8 +43,7 @@ static xj_status array_filled(xj_device *device, Type type, const void *data, xj
 xj_status xj_array_new(xj_device *device, xj_dtype dtype, xj_shape shape, xj_array **array) {
     if (array) *array = NULL;
     if (!device || !array) return NULL_ARGUMENT("the device or the place for the array");
-    xj_status status = type_check(dtype, &shape);
-    return status ? status : array_filled(device, (Type){dtype, shape}, NULL, array);
+    return type_check(dtype, &shape) ?: array_filled(device, (Type){dtype, shape}, NULL, array);
 }
 
 xj_status xj_array_from_host(xj_device *device, xj_dtype dtype, xj_shape shape, const void *data,
@@ -76,11 +63,7 @@ static xj_status check_memory(xj_device *device, DType dtype, const void *data) 
             "cannot wrap %p as %s: it is not aligned to %d bytes. Copy it with xj_array_from_host", data,
             xj_dtype_name(dtype), dtype_bytes(dtype));
     if (!device->backend->check_address) return XJ_OK;
-    xj_status status = device_enter(device);
-    if (status) return status;
-    status = device->backend->check_address(device, data);
-    device_leave(device);
-    return status;
+    return device_enter(device) ?: device_leave_with(device, device->backend->check_address(device, data));
 }
 
 /* An array that would repeat its elements cannot be written. */
@@ -103,29 +86,18 @@ xj_status xj_array_wrap(xj_device *device, xj_dtype dtype, xj_shape shape, void 
                         const xj_wrap_options *given, xj_array **array) {
     if (array) *array = NULL;
     if (!device || !array) return NULL_ARGUMENT("the device or the place for the array");
-    xj_wrap_options options;
-    xj_status status = SIZED_READ(xj_wrap_options, &options, given);
-    if (!status) status = type_check(dtype, &shape);
-    if (!status && shape_size(&shape)) status = check_memory(device, dtype, data);
-    if (!status) status = array_start(device, (Type){dtype, shape}, array);
+    xj_array wrapper = {.device = device, .data = data, .type = {dtype, shape}, .wrapped = true};
+    xj_status status = SIZED_READ(xj_wrap_options, &wrapper.wrap, given) ?: type_check(dtype, &shape);
     if (status) return status;
-    (*array)->data = data;
-    (*array)->wrapped = true;
-    (*array)->wrap = options;
-    status = set_strides(*array, options.strides);
-    if (status)
-        free(*array), *array = NULL;
-    else
-        array_publish(*array);
-    return status;
+    wrapper.bytes = type_bytes(dtype, &shape);
+    if (wrapper.bytes) status = check_memory(device, dtype, data);
+    return status ?: set_strides(&wrapper, wrapper.wrap.strides) ?: array_publish(&wrapper, array);
 }
 
 void xj_array_free(xj_array *array) {
     if (!array || --array->references) return;
     xj_device *device = array->device;
-    runtime_lock();
     list_remove(&array->link);
-    runtime_unlock();
     if (!array->wrapped) device_release(device, array->data, array->bytes);
     if (array->wrap.release) {
         xj_device_wait(device);
@@ -135,25 +107,32 @@ void xj_array_free(xj_array *array) {
     xj_device_close(device);
 }
 
+static xj_status transfer_strided(Queue queue, const xj_array *array, void *host, Direction direction) {
+    void *copy = NULL;
+    xj_status status = device_allocate(queue.device, array->bytes, "a dense copy", &copy);
+    if (status) return status;
+    View own = view_of(array), dense = {copy, shape_strides(&array->type.shape)};
+    if (direction == TO_HOST)
+        status = queue_copy_view(queue, dense, own, array->type)
+                     ?: queue_copy(queue, host, copy, array->bytes, TO_HOST);
+    else
+        status = queue_copy(queue, copy, host, array->bytes, TO_DEVICE)
+                     ?: queue_copy_view(queue, own, dense, array->type);
+    device_release(queue.device, copy, array->bytes);
+    return status;
+}
+
 static xj_status transfer(const xj_array *array, void *host, size_t bytes, Direction direction) {
     if (bytes != (size_t)array->bytes)
         return set_error(XJ_INVALID_ARGUMENT, "an array of %s takes %zu bytes, but %zu were given",
                          type_text(array->type.dtype, &array->type.shape).at, (size_t)array->bytes, bytes);
-    if (array->strided) {
-        xj_array *dense = NULL;
-        xj_status status =
-            array_dense_like(array, direction == TO_HOST, &dense) ?: transfer(dense, host, bytes, direction);
-        if (!status && direction == TO_DEVICE)
-            status = copy_view(array->device, view_of(array), view_of(dense), array->type);
-        xj_array_free(dense);
-        return status;
-    }
-    xj_status status = device_enter(array->device);
+    Queue queue = device_queue(array->device);
+    xj_status status = device_enter(queue.device);
     if (status) return status;
-    status = queue_copy(device_queue(array->device), direction == TO_HOST ? host : array->data,
-                        direction == TO_HOST ? array->data : host, array->bytes, direction);
-    device_leave(array->device);
-    return status;
+    if (array->strided)
+        return device_leave_with(queue.device, transfer_strided(queue, array, host, direction));
+    void *to = direction == TO_HOST ? host : array->data, *from = direction == TO_HOST ? array->data : host;
+    return device_leave_with(queue.device, queue_copy(queue, to, from, array->bytes, direction));
 }
 
 xj_status xj_array_to_host(const xj_array *array, void *data, size_t bytes) {

@@ -58,7 +58,7 @@ typedef struct Backend {
     xj_status (*describe)(int id, xj_device_info *info); /* its kind, vendor and total memory */
     int64_t (*available_bytes)(xj_device *device); /* -1 if unknown; it has been entered, or has only an id */
 
-    /* Sets the device's `target`, and its `stream` and `state` if it has them. Cleans up after a failure. */
+    /* ? Sets the device's `target`, and any `stream` and `state`. Cleans up after a failure. */
     xj_status (*open)(xj_device *device);
 
     /* ---- Between `enter` and `leave` ---- */
@@ -66,9 +66,8 @@ typedef struct Backend {
     xj_status (*enter)(xj_device *device); /* ? makes it this thread's; calls may nest */
     void (*leave)(xj_device *device);      /* ? */
 
-    xj_status (*allocate)(xj_device *device, int64_t bytes,
-                          void **memory);                              /* no message if there is no room */
-    xj_status (*check_address)(xj_device *device, const void *memory); /* ? of the caller's memory */
+    xj_status (*allocate)(xj_device *device, int64_t bytes, void **memory); /* no message if out of room */
+    xj_status (*check_address)(xj_device *device, const void *memory);      /* ? of the caller's memory */
 
     /* Host memory is free for other use when these return. */
     xj_status (*copy)(Queue queue, void *to, const void *from, int64_t bytes, Direction direction);
@@ -111,6 +110,10 @@ typedef struct Backend {
 } Backend;
 
 extern const Backend cpu_backend, interp_backend, cuda_backend;
+
+/* The `load` and `unload` of x86 object files, in cpu/loader.c. */
+xj_status load_objects(xj_device *device, const Plan *plan, void **kernels, void **code);
+void unload_objects(xj_device *device, void *code);
 
 /* Lets xj_device_open find one more, by its platform; call it before any thread opens a device. One that runs
  * x86 code can be a copy of cpu_backend with its own `platform`, `open`, `symbols` and `launch`. */

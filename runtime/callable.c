@@ -1,6 +1,5 @@
 /* Calls with arrays of any shape: a bounded table of programs, and padding to buckets. */
 #include "runtime/callable.h"
-
 #include "runtime/files/host.h"
 
 #include <string.h>
@@ -25,7 +24,6 @@ static void entry_free(Entry *entry) {
 }
 
 static void close_device(void *device) { xj_device_close(device); }
-static void free_array(void *array) { xj_array_free(array); }
 
 xj_callable *callable_new(Arena *arena, xj_device *device, const xj_callable_options *options) {
     xj_callable *f = NEW(arena, xj_callable, 1);
@@ -157,15 +155,15 @@ static xj_array *shared_array(xj_callable *f, const PlanPort *port) {
     Digest key[] = {digest(port->name, strlen(port->name)), digest(type_name.at, strlen(type_name.at))};
     xj_array **known = (xj_array **)map_slot(f->arena, &f->shared, key, sizeof key);
     if (*known) return *known;
-    xj_array *array = inputs_read(f->options.inputs, f->device, port->name, type);
-    arena_defer(f->arena, free_array, array);
-    return *known = array;
+    xj_array **slot = array_slots(f->arena, 1);
+    *slot = inputs_read(f->options.inputs, f->device, port->name, type);
+    return *known = *slot;
 }
 
 /* Finds where each of the program's inputs comes from. The lock is held. */
 static void connect_inputs(const Invocation *call, Entry *entry) {
     xj_callable *f = call->f;
-    const Plan *plan = program_plan(entry->program);
+    const Plan *plan = entry->program->plan;
     entry->sources = NEW(entry->arena, int, plan->inputs.count);
     entry->shared = NEW(entry->arena, xj_array *, plan->inputs.count);
     for (int i = 0; !f->can_view && i < call->count; i++)
@@ -245,7 +243,7 @@ static void release_entry(xj_callable *f, Entry *entry) {
 /* The array for one of the program's inputs. If it must be made, that is in `own`. */
 static xj_array *input_array(const Invocation *call, const Entry *entry, int input, xj_array **own) {
     const xj_callable *f = call->f;
-    const PlanPort *port = &program_plan(entry->program)->inputs.at[input];
+    const PlanPort *port = &entry->program->plan->inputs.at[input];
     int source = entry->sources[input];
     xj_array *array = entry->shared[input] ?: source >= 0 ? call->arrays[source] : NULL;
     if (!array) {
@@ -269,7 +267,7 @@ static xj_array *input_array(const Invocation *call, const Entry *entry, int inp
 }
 
 static Type trimmed_type(const Invocation *call, const Entry *entry, int output) {
-    Type type = program_plan(entry->program)->outputs.at[output].type;
+    Type type = entry->program->plan->outputs.at[output].type;
     FOR_EACH(trim, entry->trims)
         if (trim->output == output)
             type.shape.dims[trim->axis] = MIN(type.shape.dims[trim->axis], call->true_sizes[trim->dimension]);
@@ -296,7 +294,7 @@ static int *choose_outputs(Arena *arena, const xj_program *program, const char *
 static void run_entry(const Invocation *call, const Entry *entry, const char *const *names,
                       xj_array **outputs, int count) {
     xj_device *device = call->f->device;
-    const Plan *plan = program_plan(entry->program);
+    const Plan *plan = entry->program->plan;
     xj_array **own = array_slots(call->arena, plan->inputs.count),
              **inputs = NEW(call->arena, xj_array *, plan->inputs.count);
     for (int i = 0; i < plan->inputs.count; i++) inputs[i] = input_array(call, entry, i, &own[i]);

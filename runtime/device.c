@@ -1,13 +1,12 @@
 /* Finding, opening, describing and closing devices. */
 #include "runtime/device.h"
+#include "base/version.h"
+#include "runtime/calls.h"
+#include "runtime/cpu/machine.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include "base/version.h"
-#include "runtime/calls.h"
-#include "runtime/cpu/machine.h"
 
 enum { MAX_BACKENDS = 8 };
 
@@ -63,7 +62,7 @@ static xj_status open_one(const Backend *backend, int id, int threads, xj_device
     list_start(&device->programs);
     device->pool = pool_new(threads);
     xj_status status = device->pool ? describe(backend, id, threads, &device->info) : XJ_OUT_OF_MEMORY;
-    if (!status) status = backend->open(device);
+    if (!status && backend->open) status = backend->open(device);
     if (status) {
         pool_free(device->pool);
         free(device);
@@ -86,8 +85,7 @@ static xj_status open_named(const char *name, int threads, xj_device **device) {
 
     int count;
     xj_status status = count_devices(*backend, &count);
-    if (status) return status;
-    if (!count) return XJ_UNAVAILABLE;
+    if (status || !count) return status ?: XJ_UNAVAILABLE;
     if ((*backend)->count && id >= count)
         return set_error(XJ_UNAVAILABLE,
                          "there is no device %s: the last is %s:%d. `xjit devices` lists them", name,
@@ -114,8 +112,7 @@ xj_status xj_device_open_versioned(int header_version, const char *name, const x
     if (!device) return NULL_ARGUMENT("the place for the device");
     *device = NULL;
     xj_device_options options;
-    xj_status status = version_check(header_version);
-    if (!status) status = SIZED_READ(xj_device_options, &options, given);
+    xj_status status = version_check(header_version) ?: SIZED_READ(xj_device_options, &options, given);
     if (!status) status = choose_threads(options.threads, &options.threads);
     if (status) return status;
 
@@ -177,11 +174,7 @@ xj_status xj_device_list(void (*visit)(const xj_device_info *info, void *user), 
 
 xj_status xj_device_wait(xj_device *device) {
     if (!device) return NULL_ARGUMENT("the device");
-    xj_status status = device_enter(device);
-    if (status) return status;
-    status = queue_wait(device_queue(device));
-    device_leave(device);
-    return status;
+    return device_enter(device) ?: device_leave_with(device, queue_wait(device_queue(device)));
 }
 
 void xj_device_interrupt(xj_device *device) {

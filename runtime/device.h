@@ -1,15 +1,16 @@
 /* A device, its memory and its arrays, from inside. */
 #pragma once
 
-#include <stdatomic.h>
-
 #include "runtime/backend.h"
 #include "runtime/pool.h"
 #include "runtime/process.h"
 
+#include <stdatomic.h>
+
 enum { MAX_CACHED_BLOCKS = 256 };
 
 typedef struct {
+    xj_device *device;
     void *memory;
     int64_t bytes;
 } Allocation;
@@ -64,10 +65,7 @@ typedef struct {
 
 View view_of(const xj_array *array);
 xj_status copy_view(xj_device *device, View to, View from, Type type);
-
-/* A dense array of the same type, perhaps `filled` with the same elements. The caller frees it even on
- * failure. */
-xj_status array_dense_like(const xj_array *array, bool filled, xj_array **dense);
+xj_status queue_copy_view(Queue queue, View to, View from, Type type); /* on a device that has been entered */
 
 /* The elements from a view's lowest to its highest. */
 typedef struct {
@@ -88,10 +86,19 @@ static inline void device_leave(xj_device *device) {
     if (device->backend->leave) device->backend->leave(device);
 }
 
+/* For a single call: `device_enter(device) ?: device_leave_with(device, work(device))`. */
+static inline xj_status device_leave_with(xj_device *device, xj_status status) {
+    device_leave(device);
+    return status;
+}
+
 /* Memory aligned to 64 bytes, for work on the device's queues; it may be released while that is under way.
  * Before it fails, it gives back what is cached. `purpose` ("an array") is for the message. */
 xj_status device_allocate(xj_device *device, int64_t bytes, const char *purpose, void **memory);
 void device_release(xj_device *device, void *memory, int64_t bytes);
+
+/* The same, to be released with the arena. It unwinds on failure. */
+void *device_memory(Arena *arena, xj_device *device, int64_t bytes, const char *purpose);
 
 /* If the device has no arrays and no programs, gives back all the memory that it holds. */
 void device_rest_if_idle(xj_device *device);

@@ -1,17 +1,16 @@
 /* Passing arrays to and from other libraries, without a copy. */
 #include "runtime/dlpack.h"
+#include "runtime/device.h"
 
 #include <stdlib.h>
-
-#include "runtime/device.h"
 
 /* ---- Out ---- */
 
 typedef struct {
+    xj_array *array;
+    Shape shape, strides;
     DlpackVersioned versioned;
     DlpackUnversioned unversioned;
-    Shape shape, strides;
-    xj_array *array;
 } Export;
 
 static void end_export(Export *export) {
@@ -22,15 +21,12 @@ static void end_export(Export *export) {
 static void delete_versioned(DlpackVersioned *self) { end_export(self->manager); }
 static void delete_unversioned(DlpackUnversioned *self) { end_export(self->manager); }
 
-static xj_status export_array(xj_array *array, Export **result) {
+static xj_status export_array(xj_array *array, bool versioned, void **result) {
     xj_status status = xj_device_wait(array->device);
     if (status) return status;
-    Export *export = *result = heap_alloc(sizeof *export);
+    Export *export = heap_alloc(sizeof *export);
     if (!export) return XJ_OUT_OF_MEMORY;
-    array->references++;
-    export->array = array;
-    export->shape = array->type.shape;
-    export->strides = view_of(array).strides;
+    *export = (Export){array_hold(array), array->type.shape, view_of(array).strides};
 
     bool on_host = array->device->backend->host_memory;
     DlpackTensor tensor = {.data = array->data,
@@ -45,16 +41,14 @@ static xj_status export_array(xj_array *array, Export **result) {
     uint64_t flags = array->wrap.read_only ? DLPACK_READ_ONLY : 0;
     export->versioned = (DlpackVersioned){DLPACK_MAJOR, 0, export, delete_versioned, flags, tensor};
     export->unversioned = (DlpackUnversioned){tensor, export, delete_unversioned};
+    *result = versioned ? (void *)&export->versioned : &export->unversioned;
     return XJ_OK;
 }
 
 xj_status xj_array_to_dlpack(xj_array *array, struct DLManagedTensorVersioned **tensor) {
     if (tensor) *tensor = NULL;
     if (!array || !tensor) return NULL_ARGUMENT("the array or the place for the tensor");
-    Export *export = NULL;
-    xj_status status = export_array(array, &export);
-    if (!status) *tensor = (void *)&export->versioned;
-    return status;
+    return export_array(array, true, (void **)tensor);
 }
 
 xj_status xj_array_to_dlpack_unversioned(xj_array *array, struct DLManagedTensor **tensor) {
@@ -63,10 +57,7 @@ xj_status xj_array_to_dlpack_unversioned(xj_array *array, struct DLManagedTensor
     if (array->wrap.read_only)
         return set_error(XJ_INVALID_ARGUMENT,
                          "an unversioned tensor cannot be read-only: use xj_array_to_dlpack");
-    Export *export = NULL;
-    xj_status status = export_array(array, &export);
-    if (!status) *tensor = (void *)&export->unversioned;
-    return status;
+    return export_array(array, false, (void **)tensor);
 }
 
 /* ---- In ---- */
@@ -93,14 +84,13 @@ static xj_status read_type(const DlpackTensor *tensor, Type *type) {
     if (tensor->rank > 0 && !tensor->shape)
         return set_error(XJ_INVALID_ARGUMENT, "the tensor's shape is NULL");
     for (int i = 0; i < MIN(tensor->rank, XJ_MAX_RANK); i++) type->shape.dims[i] = tensor->shape[i];
-    return type_check(type->dtype, &type->shape);
+    return XJ_OK;
 }
 
 static xj_status import_tensor(xj_device *device, const DlpackTensor *tensor, xj_wrap_options options,
                                xj_array **array) {
     Type type;
-    xj_status status = check_place(device, tensor);
-    if (!status) status = read_type(tensor, &type);
+    xj_status status = check_place(device, tensor) ?: read_type(tensor, &type);
     if (status) return status;
     options.size = sizeof options;
     options.strides = tensor->strides;

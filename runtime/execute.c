@@ -8,14 +8,6 @@ enum {
     RECORDED_LOOP_STEPS = 128, /* a short body is recorded for several iterations, up to this many steps */
 };
 
-typedef struct {
-    const xj_program *program;
-    const Frame *frame;
-    Binding *binding;
-    unsigned interrupts; /* the device's count when the run began */
-    StepTime *times;
-} Run;
-
 /* The steps [from, to), `trip_count` times over. The device can record them all. */
 typedef struct Stretch {
     const Run *run;
@@ -68,14 +60,14 @@ static xj_status issue_step(const Run *run, Queue queue, int at) {
 static xj_status watch(const Run *run) {
     Queue queue = device_queue(run->program->device);
     const Backend *backend = queue.device->backend;
-    xj_status status = backend->watch
-                           ? backend->watch(queue, is_interrupted, (void *)run, run->frame->interrupts[0])
-                           : XJ_OK;
-    return status ? status : check_interrupts(run);
+    if (!backend->watch) return check_interrupts(run);
+    return backend->watch(queue, is_interrupted, (void *)run, run->frame->interrupts[0])
+               ?: check_interrupts(run);
 }
 
 static xj_status issue_stretch(Queue queue, void *context);
 static xj_status run_control(const Run *run, int at);
+static xj_status run_steps(const Run *run, int from, int to);
 
 static xj_status record_control(const Run *run, Queue queue, int at) {
     const Step *step = &run->program->plan->steps.at[at];
@@ -87,8 +79,7 @@ static xj_status record_control(const Run *run, Queue queue, int at) {
     second.next = &first;
     conditional.stop = run->frame->interrupts[0];
     conditional.parts[0] = &second;
-    xj_status status = issue_stretch(queue, &first);
-    return status ? status : queue.device->backend->record_conditional(queue, &conditional);
+    return issue_stretch(queue, &first) ?: queue.device->backend->record_conditional(queue, &conditional);
 }
 
 /* A recording is made on a stream of its own. */
@@ -143,14 +134,8 @@ static xj_status run_stretch(Stretch stretch, int key) {
     return !status && from->endless_before != to->endless_before ? watch(stretch.run) : status;
 }
 
-static xj_status run_steps(const Run *run, int from, int to);
-
-static xj_status read_flag(const Run *run, int at, bool *flag) {
-    unsigned char byte = 0;
-    xj_status status =
-        queue_copy(device_queue(run->program->device), &byte, arguments_of(run, at)[0], 1, TO_HOST);
-    *flag = byte;
-    return status;
+static xj_status read_flag(const Run *run, int at, unsigned char *flag) {
+    return queue_copy(device_queue(run->program->device), flag, arguments_of(run, at)[0], 1, TO_HOST);
 }
 
 static xj_status run_repeat(const Run *run, int at, const Step *loop) {
@@ -172,27 +157,22 @@ static xj_status run_repeat(const Run *run, int at, const Step *loop) {
 
 static xj_status run_while(const Run *run, int at, const Step *loop) {
     for (;;) {
-        bool go_on = false;
-        xj_status status = check_interrupts(run);
-        if (!status) status = run_steps(run, at + 1, loop->middle);
+        unsigned char go_on = 0;
+        xj_status status = check_interrupts(run) ?: run_steps(run, at + 1, loop->middle);
         if (!status) status = read_flag(run, at, &go_on);
         if (!status && go_on) status = run_steps(run, loop->middle, loop->end);
         if (status || !go_on) return status;
     }
 }
 
-static xj_status run_branch(const Run *run, int at, const Step *branch) {
-    bool taken;
-    xj_status status = read_flag(run, at, &taken);
-    if (status) return status;
-    return taken ? run_steps(run, at + 1, branch->middle) : run_steps(run, branch->middle, branch->end);
-}
-
 static xj_status run_control(const Run *run, int at) {
     const Step *step = &run->program->plan->steps.at[at];
-    return (step->kind == STEP_REPEAT  ? run_repeat
-            : step->kind == STEP_WHILE ? run_while
-                                       : run_branch)(run, at, step);
+    if (step->kind == STEP_REPEAT) return run_repeat(run, at, step);
+    if (step->kind == STEP_WHILE) return run_while(run, at, step);
+    unsigned char taken = 0;
+    xj_status status = read_flag(run, at, &taken);
+    if (status) return status;
+    return taken ? run_steps(run, at + 1, step->middle) : run_steps(run, step->middle, step->end);
 }
 
 static xj_status run_steps(const Run *run, int from, int to) {
@@ -215,12 +195,11 @@ static xj_status call_from_interpreter(void *context, const Call *call, const vo
     return call_on_host(call, operands, results, run->program->device->pool);
 }
 
-xj_status execute(const xj_program *program, Frame *frame, Binding *binding, unsigned interrupts,
-                  StepTime *times) {
-    Run run = {program, frame, binding, interrupts, times};
-    frame->interrupts_at_start = interrupts;
-    if (!program->graph) return run_steps(&run, 0, program->plan->steps.count);
-    return program->interpret(program->graph, (const void *const *)binding->ports,
-                              binding->ports + program->plan->inputs.count,
-                              &(Outside){call_from_interpreter, is_interrupted, &run});
+xj_status execute(const Run *run) {
+    const xj_program *program = run->program;
+    run->frame->interrupts_at_start = run->interrupts;
+    if (!program->graph) return run_steps(run, 0, program->plan->steps.count);
+    void **ports = run->binding->ports;
+    return program->interpret(program->graph, (const void *const *)ports, ports + program->plan->inputs.count,
+                              &(Outside){call_from_interpreter, is_interrupted, (void *)run});
 }

@@ -1,9 +1,33 @@
-/* Frames, and binding a plan's buffers to a caller's arrays. Kernels take their buffers to be aligned and
- * distinct, so an array that is neither goes through a copy, unless the plan allows an update in place. */
+/* Frames, and binding a plan's buffers to a caller's arrays. Kernels take their buffers to be dense, aligned
+ * and distinct, so any other array goes through a copy, unless the plan allows an update in place. */
 #include "runtime/frame.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+static void allocate_scratch(const xj_program *program, Frame *frame) {
+    xj_device *device = program->device;
+    frame->scratch =
+        device_memory(frame->arena, device, program->plan->scratch_bytes, "the program's scratch");
+    if (!program->worker_scratch_bytes) return;
+    int64_t bytes = program->worker_scratch_bytes * pool_threads(device->pool) + WORKER_SCRATCH_ALIGNMENT;
+    char *memory = device_memory(frame->arena, device, bytes, "the threads' scratch");
+    frame->worker_scratch = memory + -(uintptr_t)memory % WORKER_SCRATCH_ALIGNMENT;
+}
+
+/* A GPU's two words for interrupts follow the plan's counters. */
+static void allocate_counters(const xj_program *program, Frame *frame) {
+    xj_device *device = program->device;
+    int64_t own = program->plan->counter_bytes, bytes = own + 2 * BUFFER_ALIGNMENT;
+    bool watched = device->backend->watch && program->index[program->plan->steps.count].endless_before;
+    frame->interrupts[0] = &device->interrupts;
+    frame->interrupts[1] = &frame->interrupts_at_start;
+    if (!own && !watched) return;
+    frame->counters = device_memory(frame->arena, device, bytes, "the program's scratch");
+    for (int i = 0; watched && i < 2; i++)
+        frame->interrupts[i] = frame->counters + own + i * BUFFER_ALIGNMENT;
+    fail_unless_ok(device->backend->zero(device_queue(device), frame->counters, bytes));
+}
 
 static Frame *frame_new(Arena *arena, const xj_program *program) {
     const Plan *plan = program->plan;
@@ -12,7 +36,7 @@ static Frame *frame_new(Arena *arena, const xj_program *program) {
     frame->device = program->device;
     frame->port_count = plan->inputs.count + plan->outputs.count;
     frame->recording_count = 2 * plan->steps.count;
-    frame->copies = NEW(arena, Allocation, frame->port_count);
+    frame->copies = NEW(arena, void *, frame->port_count);
     frame->given = NEW(arena, void *, frame->port_count);
     frame->made = NEW(arena, bool, plan->outputs.count);
     frame->extents = NEW(arena, Extent, plan->outputs.count);
@@ -23,40 +47,9 @@ static Frame *frame_new(Arena *arena, const xj_program *program) {
         if (frame->device->backend->record && !frame->device->no_recording)
             binding->recordings = NEW(arena, Recording, frame->recording_count);
     }
+    allocate_scratch(program, frame);
+    allocate_counters(program, frame);
     return frame;
-}
-
-static xj_status allocate_block(xj_device *device, Allocation *block, int64_t bytes, const char *purpose) {
-    block->bytes = bytes;
-    return device_allocate(device, bytes, purpose, &block->memory);
-}
-
-static xj_status allocate_scratch(const xj_program *program, Frame *frame) {
-    xj_device *device = program->device;
-    xj_status status =
-        allocate_block(device, &frame->scratch, program->plan->scratch_bytes, "the program's scratch");
-    if (status || !program->worker_scratch_bytes) return status;
-    int64_t bytes = program->worker_scratch_bytes * pool_threads(device->pool) + WORKER_SCRATCH_ALIGNMENT;
-    status = allocate_block(device, &frame->worker_memory, bytes, "the threads' scratch");
-    char *memory = frame->worker_memory.memory;
-    if (!status) frame->worker_scratch = memory + -(uintptr_t)memory % WORKER_SCRATCH_ALIGNMENT;
-    return status;
-}
-
-/* A GPU's two words for interrupts follow the plan's counters. */
-static xj_status allocate_counters(const xj_program *program, Frame *frame) {
-    xj_device *device = program->device;
-    int64_t own = program->plan->counter_bytes;
-    bool watched = device->backend->watch && program->index[program->plan->steps.count].endless_before;
-    frame->interrupts[0] = &device->interrupts;
-    frame->interrupts[1] = &frame->interrupts_at_start;
-    if (!own && !watched) return XJ_OK;
-    xj_status status =
-        allocate_block(device, &frame->counters, own + 2 * BUFFER_ALIGNMENT, "the program's scratch");
-    if (status) return status;
-    for (int i = 0; watched && i < 2; i++)
-        frame->interrupts[i] = (char *)frame->counters.memory + own + i * BUFFER_ALIGNMENT;
-    return device->backend->zero(device_queue(device), frame->counters.memory, frame->counters.bytes);
 }
 
 xj_status frame_take(xj_program *program, Frame **frame) {
@@ -68,10 +61,6 @@ xj_status frame_take(xj_program *program, Frame **frame) {
 
     xj_status status;
     TRY_IN_KEPT_ARENA(status, arena) { *frame = frame_new(arena, program); }
-    if (status) return status;
-    status = allocate_scratch(program, *frame);
-    if (!status) status = allocate_counters(program, *frame);
-    if (status) frames_free(*frame);
     return status;
 }
 
@@ -95,11 +84,6 @@ void frames_free(Frame *first) {
     for (Frame *frame = first, *next; frame; frame = next) {
         next = frame->next;
         for (int i = 0; i < BINDINGS_PER_FRAME; i++) unbind(frame, &frame->bindings[i]);
-        for (int i = 0; i < frame->port_count; i++)
-            device_release(frame->device, frame->copies[i].memory, frame->copies[i].bytes);
-        device_release(frame->device, frame->scratch.memory, frame->scratch.bytes);
-        device_release(frame->device, frame->worker_memory.memory, frame->worker_memory.bytes);
-        device_release(frame->device, frame->counters.memory, frame->counters.bytes);
         arena_free(frame->arena);
     }
 }
@@ -120,20 +104,26 @@ void frames_free_idle(xj_device *device) {
     frames_free(all);
 }
 
+static int64_t port_bytes(const Plan *plan, int port) {
+    int inputs = plan->inputs.count;
+    const Type *type = port < inputs ? &plan->inputs.at[port].type : &plan->outputs.at[port - inputs].type;
+    return type_bytes(type->dtype, &type->shape);
+}
+
 static int compare_extents(const void *a, const void *b) {
     uintptr_t left = ((const Extent *)a)->begin;
     uintptr_t right = ((const Extent *)b)->begin;
     return (left > right) - (left < right);
 }
 
-/* Lists the outputs that are not empty, by address. */
+/* Lists the outputs that are dense and not empty, by address. */
 static xj_status sort_outputs(const Plan *plan, Frame *frame, int *count) {
     Extent *extents = frame->extents;
     *count = 0;
     for (int port = plan->inputs.count; port < frame->port_count; port++) {
         uintptr_t begin = (uintptr_t)frame->given[port];
         int64_t bytes = port_bytes(plan, port);
-        if (bytes) extents[(*count)++] = (Extent){begin, begin + bytes, port - plan->inputs.count};
+        if (begin && bytes) extents[(*count)++] = (Extent){begin, begin + bytes, port - plan->inputs.count};
     }
     qsort(extents, *count, sizeof *extents, compare_extents);
     for (int i = 1; i < *count; i++)
@@ -160,6 +150,12 @@ static bool is_overwritten_too_soon(const Plan *plan, const Frame *frame, int in
     return output->begin != begin || output->end != end || !plan_allows_in_place(plan, output->output, input);
 }
 
+static xj_status allocate_copy(Frame *frame, int port, int64_t bytes) {
+    xj_status status;
+    TRY(status) frame->copies[port] = device_memory(frame->arena, frame->device, bytes, "a copy of an array");
+    return status;
+}
+
 static xj_status bind_ports(const Plan *plan, Frame *frame, Binding *binding) {
     int extent_count;
     xj_status status = sort_outputs(plan, frame, &extent_count);
@@ -167,12 +163,11 @@ static xj_status bind_ports(const Plan *plan, Frame *frame, Binding *binding) {
     for (int port = 0; port < frame->port_count && !status; port++) {
         binding->ports[port] = binding->given[port] = frame->given[port];
         int64_t bytes = port_bytes(plan, port);
-        bool misaligned = (uintptr_t)frame->given[port] % BUFFER_ALIGNMENT != 0;
+        bool fit = frame->given[port] && (uintptr_t)frame->given[port] % BUFFER_ALIGNMENT == 0;
         bool at_risk = port < plan->inputs.count && is_overwritten_too_soon(plan, frame, port, extent_count);
-        if (!bytes || !(misaligned || at_risk)) continue;
-        Allocation *copy = &frame->copies[port];
-        if (!copy->memory) status = allocate_block(frame->device, copy, bytes, "a copy of an array");
-        binding->ports[port] = copy->memory;
+        if (!bytes || (fit && !at_risk)) continue;
+        if (!frame->copies[port]) status = allocate_copy(frame, port, bytes);
+        binding->ports[port] = frame->copies[port];
         binding->staged = true;
     }
     return status;
@@ -182,10 +177,10 @@ static void *address_of(const xj_program *program, const Frame *frame, const Bin
                         Buffer buffer) {
     if (!buffer.bytes) return NULL;
     switch (buffer.home) {
-    case HOME_SCRATCH: return (char *)frame->scratch.memory + buffer.at;
-    case HOME_CONSTANT: return (char *)program->constants.memory + buffer.at;
+    case HOME_SCRATCH: return frame->scratch + buffer.at;
+    case HOME_CONSTANT: return (char *)program->constants + buffer.at;
     case HOME_WEIGHTS: return (char *)program->weights + buffer.at;
-    case HOME_COUNTERS: return (char *)frame->counters.memory + buffer.at;
+    case HOME_COUNTERS: return frame->counters + buffer.at;
     case HOME_INTERRUPTS: return frame->interrupts[buffer.at];
     case HOME_INPUT: return binding->ports[buffer.at];
     default: return binding->ports[program->plan->inputs.count + buffer.at];

@@ -31,17 +31,15 @@ typedef struct Frame {
     Arena *arena;
     xj_device *device;
     int port_count, recording_count;
-    Allocation scratch, counters, worker_memory;
-    char *worker_scratch; /* aligned, within worker_memory */
-    Allocation
-        *copies; /* by port: where it is staged if it is misaligned, or would be overwritten too soon */
+    char *scratch, *counters, *worker_scratch;
+    void **copies;       /* by port: where it is staged, once it has had to be */
     void *interrupts[2]; /* of HOME_INTERRUPTS: the device's count and the next; or on a GPU, in `counters` */
     unsigned interrupts_at_start;
     Binding bindings[BINDINGS_PER_FRAME];
     int oldest;
 
     /* Working space, so that a run allocates none. */
-    void **given;    /* by port */
+    void **given;    /* by port; NULL for a strided array */
     bool *made;      /* by output: whether this run allocated it */
     Extent *extents; /* by output */
 } Frame;
@@ -55,14 +53,17 @@ xj_status frame_bind(const xj_program *program, Frame *frame, Binding **binding)
 void frames_free(Frame *first);
 void frames_free_idle(xj_device *device);
 
-static inline const PlanPort *port_at(const Plan *plan, int port) {
-    return port < plan->inputs.count ? &plan->inputs.at[port] : &plan->outputs.at[port - plan->inputs.count];
-}
+/* One run of a program. */
+typedef struct {
+    xj_program *program;
+    xj_array *const *inputs;
+    xj_array **outputs;
+    xj_run_options options;
+    StepTime *times;     /* may be NULL */
+    unsigned interrupts; /* the device's count when the run began */
+    Frame *frame;
+    Binding *binding;
+} Run;
 
-static inline int64_t port_bytes(const Plan *plan, int port) {
-    return type_bytes(port_at(plan, port)->type.dtype, &port_at(plan, port)->type.shape);
-}
-
-/* Runs the steps, or the interpreter, on the device's queue. `times` may be NULL. */
-xj_status execute(const xj_program *program, Frame *frame, Binding *binding, unsigned interrupts,
-                  StepTime *times);
+/* Runs the steps, or the interpreter, on the device's queue. */
+xj_status execute(const Run *run);

@@ -148,8 +148,9 @@ static void move_notes(Archive *a, Step *step) {
 
 static void move_step(Archive *a, const Plan *plan, Step *step) {
     UP_TO(a, step->kind, STEP_BRANCH);
-    MOVE_EACH(a, use, step->buffers)
-    BELOW(a, use->buffer, plan->buffers.count), UP_TO(a, use->access, ACCESS_UPDATE);
+    MOVE_EACH(a, use, step->buffers) {
+        BELOW(a, use->buffer, plan->buffers.count), UP_TO(a, use->access, ACCESS_UPDATE);
+    }
     UP_TO(a, step->end, plan->steps.count), UP_TO(a, step->middle, step->end), MOVE(a, step->trip_count);
     need(a, step->end > step - plan->steps.at);
     if (step->kind == STEP_LAUNCH) move_launch(a, plan, step);
@@ -167,12 +168,14 @@ static Plan *move_plan(Archive *a, Plan *plan) {
     if (a->next) plan = NEW(a->packed.arena, Plan, 1);
     MOVE_EACH(a, port, plan->inputs) move_port(a, port);
     MOVE_EACH(a, port, plan->outputs) move_port(a, port);
-    MOVE_EACH(a, pair, plan->overwrites)
-    BELOW(a, pair->output, plan->outputs.count), BELOW(a, pair->input, plan->inputs.count);
+    MOVE_EACH(a, pair, plan->overwrites) {
+        BELOW(a, pair->output, plan->outputs.count), BELOW(a, pair->input, plan->inputs.count);
+    }
     MOVE(a, plan->scratch_bytes), MOVE(a, plan->counter_bytes);
     move_bulk(a, &plan->constants);
-    MOVE_EACH(a, buffer, plan->buffers)
-    UP_TO(a, buffer->home, HOME_WEIGHTS), MOVE(a, buffer->at), MOVE(a, buffer->bytes);
+    MOVE_EACH(a, buffer, plan->buffers) {
+        UP_TO(a, buffer->home, HOME_WEIGHTS), MOVE(a, buffer->at), MOVE(a, buffer->bytes);
+    }
     MOVE_EACH(a, kernel, plan->kernels) {
         UP_TO(a, kernel->scratch_bytes, INT32_MAX), MOVE(a, kernel->bounds_registers);
         move_bulk(a, &kernel->code);
@@ -217,8 +220,9 @@ static void move_bundle(Archive *a, Bundle *bundle) {
     MOVE_EACH(a, dimension, bundle->dimensions) {
         dimension->name = move_name(a, dimension->name);
         MOVE_EACH(a, size, dimension->sizes) MOVE(a, *size);
-        MOVE_EACH(a, padded, dimension->axes)
-        padded->input = move_name(a, padded->input), BELOW(a, padded->axis, XJ_MAX_RANK);
+        MOVE_EACH(a, padded, dimension->axes) {
+            padded->input = move_name(a, padded->input), BELOW(a, padded->axis, XJ_MAX_RANK);
+        }
         need(a, dimension->sizes.count);
     }
     MOVE_EACH(a, variant, bundle->variants) move_variant(a, bundle, variant);

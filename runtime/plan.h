@@ -69,8 +69,7 @@ typedef enum {
 /* A value, or several that follow each other in one memory. */
 typedef struct {
     Home home;
-    int64_t
-        at; /* its offset in the scratch, the constants, the counters or the weights, or its port's index */
+    int64_t at; /* its offset in that home, or its port's index */
     int64_t bytes;
 } Buffer;
 

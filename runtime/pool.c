@@ -1,6 +1,9 @@
 /* The thread pool. Each thread has a share of the tasks, the same from job to job so that its cache stays
  * useful, and helps with the others' once its own is done. No job waits for a sleeping worker. */
 #include "runtime/pool.h"
+#include "base/clock.h"
+#include "base/stack.h"
+#include "runtime/process.h"
 
 #include <limits.h>
 #include <linux/futex.h>
@@ -12,10 +15,6 @@
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-#include "base/clock.h"
-#include "base/stack.h"
-#include "runtime/process.h"
 
 /* Long enough to span the serial steps between kernels: waking a thread takes 30 to 100 microseconds. */
 static const double SPIN_MS = 0.2;
@@ -163,8 +162,8 @@ static void open_job(Pool *pool, int threads, int64_t count, PoolWork work, void
     wake(&pool->job);
 }
 
-void pool_run_on(Pool *pool, int64_t most_threads, int64_t count, PoolWork work, void *context) {
-    int threads = (int)MIN(MIN(most_threads, count), pool->threads);
+void pool_run_on(Pool *pool, int64_t max_threads, int64_t count, PoolWork work, void *context) {
+    int threads = (int)MIN(MIN(max_threads, count), pool->threads);
     unsigned generation = process_generation();
     if (threads <= 1 || atomic_exchange(&pool->busy_in, generation) == generation) {
         if (count > 0) work(context, 0, count, 0);

@@ -17,7 +17,7 @@ typedef void (*PoolWork)(void *context, int64_t begin, int64_t end, int worker);
 
 /* Does the tasks [0, count), in the caller's floating-point mode. The caller is worker 0, and works alone if
  * the pool is busy. */
-void pool_run_on(Pool *pool, int64_t most_threads, int64_t count, PoolWork work, void *context);
+void pool_run_on(Pool *pool, int64_t max_threads, int64_t count, PoolWork work, void *context);
 
 static inline void pool_run(Pool *pool, int64_t count, PoolWork work, void *context) {
     pool_run_on(pool, MAX_POOL_THREADS, count, work, context);

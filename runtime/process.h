@@ -11,7 +11,7 @@ void runtime_unlock(void);
 /* Starts at 1, and is greater in a forked child, which has lost the threads and GPUs of its parent. */
 unsigned process_generation(void);
 
-/* A member of a circular, doubly linked list, or the list's head. */
+/* A member of a circular, doubly linked list, or the list's head. Adding and removing take the lock. */
 typedef struct Link {
     struct Link *previous, *next;
 } Link;
@@ -19,11 +19,15 @@ typedef struct Link {
 static inline void list_start(Link *list) { *list = (Link){list, list}; }
 
 static inline void list_add(Link *list, Link *link) {
+    runtime_lock();
     *link = (Link){list->previous, list};
     list->previous = link->previous->next = link;
+    runtime_unlock();
 }
 
 static inline void list_remove(Link *link) {
+    runtime_lock();
     link->previous->next = link->next;
     link->next->previous = link->previous;
+    runtime_unlock();
 }

@@ -1,8 +1,8 @@
 /* Loading a plan on a device, and what the program then tells. */
+#include "runtime/frame.h"
+
 #include <stdlib.h>
 #include <string.h>
-
-#include "runtime/frame.h"
 
 /* ---- Work on all kernels at once ---- */
 
@@ -52,11 +52,7 @@ void for_each_kernel(Arena *arena, xj_device *device, Plan *plan, int threads, K
 xj_status link_kernel(void *linker, Arena *arena, PlanKernel *kernel, int index) {
     (void)index;
     xj_device *device = linker;
-    xj_status status = device_enter(device);
-    if (status) return status;
-    status = device->backend->link(device, arena, kernel);
-    device_leave(device);
-    return status;
+    return device_enter(device) ?: device_leave_with(device, device->backend->link(device, arena, kernel));
 }
 
 /* ---- Loading ---- */
@@ -98,18 +94,17 @@ static void index_steps(xj_program *program) {
 void program_load(xj_program *program, Plan *plan) {
     xj_device *device = program->device;
     program->kernels = NEW(program->arena, void *, plan->kernels.count);
-    program->constants.bytes = (int64_t)plan->constants.count;
+    int64_t constant_bytes = (int64_t)plan->constants.count;
     fail_unless_ok(device_enter(device));
-    xj_status status =
-        plan->kernels.count ? device->backend->load(device, plan, program->kernels, &program->code) : XJ_OK;
-    if (!status)
-        status = device_allocate(device, program->constants.bytes, "the program's constants",
-                                 &program->constants.memory);
-    if (!status)
-        status = queue_copy(device_queue(device), program->constants.memory, plan->constants.at,
-                            program->constants.bytes, TO_DEVICE);
-    device_leave(device);
-    fail_unless_ok(status);
+    xj_status status;
+    TRY(status) {
+        if (plan->kernels.count)
+            fail_unless_ok(device->backend->load(device, plan, program->kernels, &program->code));
+        program->constants = device_memory(program->arena, device, constant_bytes, "the program's constants");
+        fail_unless_ok(queue_copy(device_queue(device), program->constants, plan->constants.at,
+                                  constant_bytes, TO_DEVICE));
+    }
+    fail_unless_ok(device_leave_with(device, status));
 
     plan->constants.at = NULL;
     FOR_EACH(kernel, plan->kernels) {
@@ -126,12 +121,9 @@ xj_status program_new(xj_device *device, xj_program **result) {
     xj_status status;
     TRY_IN_KEPT_ARENA(status, arena) {
         xj_program *program = *result = NEW(arena, xj_program, 1);
-        program->arena = arena;
-        program->device = device;
+        *program = (xj_program){.arena = arena, .device = device};
         device->references++;
-        runtime_lock();
         list_add(&device->programs, &program->link);
-        runtime_unlock();
     }
     return status;
 }
@@ -139,12 +131,9 @@ xj_status program_new(xj_device *device, xj_program **result) {
 void xj_program_free(xj_program *program) {
     if (!program) return;
     xj_device *device = program->device;
-    runtime_lock();
     list_remove(&program->link);
-    runtime_unlock();
     frames_free(program->idle);
     if (program->code) device->backend->unload(device, program->code);
-    device_release(device, program->constants.memory, program->constants.bytes);
     arena_free(program->arena);
     xj_device_close(device);
 }

@@ -28,8 +28,7 @@ struct xj_program {
     __typeof__(interpret) *interpret;
     void *weights; /* of HOME_WEIGHTS, which outlast it */
     CompileTimes times;
-    void **kernels, *code;
-    Allocation constants;
+    void **kernels, *code, *constants;
     StepIndex *index; /* with an entry past the last step */
     int64_t worker_scratch_bytes;
     struct Frame *idle; /* under runtime_lock */

@@ -1,15 +1,5 @@
 /* One run of a program: checks the caller's arrays, makes the missing outputs, and executes the plan. */
-#include "runtime/files/host.h"
 #include "runtime/frame.h"
-
-typedef struct {
-    xj_program *program;
-    xj_array *const *inputs;
-    xj_array **outputs;
-    unsigned interrupts;
-    xj_run_options options;
-    StepTime *times;
-} RunArgs;
 
 static bool has_type(const xj_array *array, const Type *type) {
     return array->type.dtype == type->dtype && shape_equal(&array->type.shape, &type->shape);
@@ -41,132 +31,86 @@ xj_status array_check_output(const xj_array *array, const xj_device *device, con
     return check_array(device, array, port, "output");
 }
 
-static xj_status check_arrays(const RunArgs *request) {
-    const xj_program *program = request->program;
+static xj_status check_arrays(const Run *run) {
+    const xj_program *program = run->program;
     const Plan *plan = program->plan;
     xj_status status = XJ_OK;
     for (int i = 0; i < plan->inputs.count && !status; i++)
-        status = check_array(program->device, request->inputs[i], &plan->inputs.at[i], "input");
+        status = check_array(program->device, run->inputs[i], &plan->inputs.at[i], "input");
     for (int i = 0; i < plan->outputs.count && !status; i++)
-        if (request->outputs[i])
-            status = array_check_output(request->outputs[i], program->device, &plan->outputs.at[i]);
+        if (run->outputs[i])
+            status = array_check_output(run->outputs[i], program->device, &plan->outputs.at[i]);
     return status;
 }
 
-/* Fills in frame->given. */
-static xj_status gather_addresses(const RunArgs *request, Frame *frame) {
-    const Plan *plan = request->program->plan;
-    for (int i = 0; i < plan->inputs.count; i++) frame->given[i] = request->inputs[i]->data;
-    for (int i = 0; i < plan->outputs.count; i++) frame->made[i] = !request->outputs[i];
+static void *dense_address(const xj_array *array) { return array->strided ? NULL : array->data; }
+
+/* Makes the missing outputs, and fills in frame->given. */
+static xj_status gather_addresses(const Run *run) {
+    const Plan *plan = run->program->plan;
+    Frame *frame = run->frame;
+    for (int i = 0; i < plan->inputs.count; i++) frame->given[i] = dense_address(run->inputs[i]);
+    for (int i = 0; i < plan->outputs.count; i++) frame->made[i] = !run->outputs[i];
     for (int i = 0; i < plan->outputs.count; i++) {
         if (frame->made[i]) {
             xj_status status =
-                array_allocate(frame->device, plan->outputs.at[i].type, "an output", &request->outputs[i]);
+                array_allocate(frame->device, plan->outputs.at[i].type, "an output", &run->outputs[i]);
             if (status) return status;
         }
-        frame->given[plan->inputs.count + i] = request->outputs[i]->data;
+        frame->given[plan->inputs.count + i] = dense_address(run->outputs[i]);
     }
     return XJ_OK;
 }
 
 /* Copies the staged ports among [from, to): inputs in, and outputs out. */
-static xj_status copy_staged(const xj_program *program, const Binding *binding, int from, int to) {
+static xj_status copy_staged(const Run *run, Queue queue, int from, int to) {
     xj_status status = XJ_OK;
-    for (int port = from; binding->staged && port < to && !status; port++) {
-        void *given = binding->given[port];
-        void *copy = binding->ports[port];
-        bool input = port < program->plan->inputs.count;
-        if (copy != given)
-            status = queue_copy(device_queue(program->device), input ? copy : given, input ? given : copy,
-                                port_bytes(program->plan, port), ON_DEVICE);
+    for (int port = from; run->binding->staged && port < to && !status; port++) {
+        if (run->binding->ports[port] == run->binding->given[port]) continue;
+        int output = port - run->program->plan->inputs.count;
+        const xj_array *array = output < 0 ? run->inputs[port] : run->outputs[output];
+        View own = view_of(array), copy = {run->binding->ports[port], shape_strides(&array->type.shape)};
+        status = queue_copy_view(queue, output < 0 ? copy : own, output < 0 ? own : copy, array->type);
     }
     return status;
 }
 
 /* The work itself stays on the device's stream, so that one order holds for all of its memory. */
-static xj_status run_bound(const RunArgs *request, Frame *frame, Binding *binding) {
-    const xj_program *program = request->program;
-    xj_device *device = program->device;
-    Queue callers = {device, request->options.stream};
-    int inputs = program->plan->inputs.count;
-    xj_status status = callers.stream ? device->backend->order(callers, device->stream) : XJ_OK;
-    if (!status) status = copy_staged(program, binding, 0, inputs);
-    if (!status) status = execute(program, frame, binding, request->interrupts, request->times);
-    if (!status) status = copy_staged(program, binding, inputs, frame->port_count);
-    if (!status && callers.stream) status = device->backend->order(device_queue(device), callers.stream);
-    if (!status && request->options.wait) status = queue_wait(device_queue(device));
+static xj_status run_bound(const Run *run) {
+    xj_device *device = run->program->device;
+    Queue queue = device_queue(device), callers = {device, run->options.stream};
+    int inputs = run->program->plan->inputs.count;
+    xj_status status = callers.stream ? device->backend->order(callers, queue.stream) : XJ_OK;
+    if (!status) status = copy_staged(run, queue, 0, inputs);
+    if (!status) status = execute(run);
+    if (!status) status = copy_staged(run, queue, inputs, run->frame->port_count);
+    if (!status && callers.stream) status = device->backend->order(queue, callers.stream);
+    if (!status && run->options.wait) status = queue_wait(queue);
     return status;
 }
 
-static xj_status run_in_frame(const RunArgs *request) {
-    Frame *frame;
-    Binding *binding = NULL;
-    xj_status status = frame_take(request->program, &frame);
+static xj_status run_in_frame(Run *run) {
+    xj_status status = frame_take(run->program, &run->frame);
     if (status) return status;
-    status = gather_addresses(request, frame);
-    if (!status) status = frame_bind(request->program, frame, &binding);
-    if (!status) status = run_bound(request, frame, binding);
-    for (int i = 0; status && i < request->program->plan->outputs.count; i++) {
-        if (!frame->made[i]) continue;
-        xj_array_free(request->outputs[i]);
-        request->outputs[i] = NULL;
+    status = gather_addresses(run) ?: frame_bind(run->program, run->frame, &run->binding) ?: run_bound(run);
+    for (int i = 0; status && i < run->program->plan->outputs.count; i++) {
+        if (!run->frame->made[i]) continue;
+        xj_array_free(run->outputs[i]);
+        run->outputs[i] = NULL;
     }
-    frame_return(request->program, frame);
+    frame_return(run->program, run->frame);
     return status;
 }
 
-/* Kernels take dense arrays, so a strided one goes through a copy. */
-static void run_through_copies(Arena *arena, RunArgs request) {
-    const Plan *plan = request.program->plan;
-    xj_device *device = request.program->device;
-    xj_array **inputs = array_slots(arena, plan->inputs.count),
-             **outputs = array_slots(arena, plan->outputs.count);
-    void *stream = request.options.stream;
-    if (stream) fail_unless_ok(device->backend->order((Queue){device, stream}, device->stream));
-    for (int i = 0; i < plan->inputs.count; i++)
-        if (request.inputs[i]->strided)
-            fail_unless_ok(array_dense_like(request.inputs[i], true, &inputs[i]));
-        else
-            inputs[i] = array_hold(request.inputs[i]);
-    for (int i = 0; i < plan->outputs.count; i++)
-        if (!request.outputs[i] || !request.outputs[i]->strided) outputs[i] = array_hold(request.outputs[i]);
-    fail_unless_ok(run_in_frame(
-        &(RunArgs){request.program, inputs, outputs, request.interrupts, .times = request.times}));
-    for (int i = 0; i < plan->outputs.count; i++)
-        if (request.outputs[i] && request.outputs[i]->strided)
-            fail_unless_ok(
-                copy_view(device, view_of(request.outputs[i]), view_of(outputs[i]), outputs[i]->type));
-    if (stream) fail_unless_ok(device->backend->order(device_queue(device), stream));
-    if (request.options.wait) fail_unless_ok(queue_wait(device_queue(device)));
-    for (int i = 0; i < plan->outputs.count; i++)
-        request.outputs[i] = request.outputs[i] ?: array_hold(outputs[i]);
-}
-
-static xj_status run_any(const RunArgs *request) {
-    const Plan *plan = request->program->plan;
-    bool strided = false;
-    for (int i = 0; i < plan->inputs.count; i++) strided |= request->inputs[i]->strided;
-    for (int i = 0; i < plan->outputs.count; i++)
-        strided |= request->outputs[i] && request->outputs[i]->strided;
-    if (!strided) return run_in_frame(request);
-    xj_status status;
-    TRY_IN_ARENA(status, arena) {
-        run_through_copies(arena, *request);
-    }
-    return status;
-}
-
-static xj_status run_request(RunArgs *request) {
-    xj_device *device = request->program->device;
-    request->interrupts = device->interrupts;
-    xj_status status = check_arrays(request);
-    if (!status) status = device_enter(device);
+static xj_status check_and_run(Run *run) {
+    xj_device *device = run->program->device;
+    run->interrupts = device->interrupts;
+    xj_status status = check_arrays(run) ?: device_enter(device);
     if (status) return status;
     FloatMode callers = float_mode_set(STANDARD_FLOAT_MODE);
-    status = run_any(request);
+    status = run_in_frame(run);
     float_mode_set(callers);
-    device_leave(device);
-    return status;
+    return device_leave_with(device, status);
 }
 
 xj_status xj_run_with(xj_program *program, xj_array *const *inputs, int input_count, xj_array **outputs,
@@ -179,12 +123,12 @@ xj_status xj_run_with(xj_program *program, xj_array *const *inputs, int input_co
                          "the program has %d inputs and %d outputs, but was given %d and %d",
                          plan->inputs.count, plan->outputs.count, input_count, output_count);
 
-    RunArgs request = {.program = program, .inputs = inputs, .outputs = outputs};
-    xj_status status = options ? SIZED_READ(xj_run_options, &request.options, options) : XJ_OK;
-    if (!status && request.options.stream && !program->device->backend->order)
+    Run run = {.program = program, .inputs = inputs, .outputs = outputs};
+    xj_status status = options ? SIZED_READ(xj_run_options, &run.options, options) : XJ_OK;
+    if (!status && run.options.stream && !program->device->backend->order)
         status = set_error(XJ_INVALID_ARGUMENT, "%s has no streams: leave `stream` NULL",
                            program->device->info.name);
-    return status ? status : run_request(&request);
+    return status ? status : check_and_run(&run);
 }
 
 xj_status xj_run(xj_program *program, xj_array *const *inputs, int input_count, xj_array **outputs,
@@ -194,5 +138,5 @@ xj_status xj_run(xj_program *program, xj_array *const *inputs, int input_count, 
 
 xj_status program_time_steps(xj_program *program, xj_array *const *inputs, xj_array **outputs,
                              StepTime *times) {
-    return run_request(&(RunArgs){program, inputs, outputs, .options.wait = true, .times = times});
+    return check_and_run(&(Run){program, inputs, outputs, .options.wait = true, .times = times});
 }

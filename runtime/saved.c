@@ -43,8 +43,6 @@ static void choose_variants(Arena *arena, Saved *saved, const xj_device *device)
     saved->bundle->variants = kept;
 }
 
-static void free_array(void *array) { xj_array_free(array); }
-
 static Bytes copy_aligned(Arena *arena, Bytes data) {
     void *copy = heap_alloc_aligned(data.count + 1);
     if (!copy) fail_again(XJ_OUT_OF_MEMORY);
@@ -74,10 +72,9 @@ static Saved *open_saved(Arena *arena, const char *path, Bytes data, xj_device *
     Bytes weights = saved->bundle->weights;
     saved->weights = (void *)weights.at;
     if (device->backend->host_memory || !weights.count) return saved;
-    xj_array *array = NULL;
-    fail_unless_ok(xj_array_from_host(device, XJ_U8, XJ_SHAPE((int64_t)weights.count), weights.at, &array));
-    arena_defer(arena, free_array, array);
-    saved->weights = array->data;
+    xj_array **array = array_slots(arena, 1);
+    fail_unless_ok(xj_array_from_host(device, XJ_U8, XJ_SHAPE((int64_t)weights.count), weights.at, array));
+    saved->weights = (*array)->data;
     return saved;
 }
 

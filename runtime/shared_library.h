@@ -1,9 +1,9 @@
 /* Optional libraries, which are found and opened on first use and stay open. */
 #pragma once
 
-#include <pthread.h>
-
 #include "base/text.h"
+
+#include <pthread.h>
 
 typedef struct {
     const char *name;

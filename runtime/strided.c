@@ -97,7 +97,7 @@ static xj_status load_copier(xj_device *device) {
     return status;
 }
 
-static xj_status copy_on_gpu(xj_device *device, Copy copy, int axes) {
+static xj_status copy_on_gpu(Queue queue, Copy copy, int axes) {
     uint64_t bits = 8 | (uintptr_t)copy.to | (uintptr_t)copy.from | copy.axes->extent;
     for (int i = 1; i < axes; i++) bits |= copy.axes[i].to | copy.axes[i].from;
     copy.unit = INT64_C(1) << __builtin_ctzll(bits);
@@ -106,36 +106,26 @@ static xj_status copy_on_gpu(xj_device *device, Copy copy, int axes) {
     for (int i = 0; i < axes; i++) copy.count *= copy.axes[i].extent;
     void *words[sizeof copy / 8];
     memcpy((void *)words, &copy, sizeof copy);
-    return load_copier(device)
-               ?: device->backend->launch(device_queue(device),
-                                          &(Dispatch){device->copier, words, COUNT_OF(words),
-                                                      .tasks = MIN(ceil_div(copy.count, THREADS), MAX_BLOCKS),
-                                                      .threads = THREADS});
+    xj_status status = load_copier(queue.device);
+    if (status) return status;
+    Dispatch dispatch = {queue.device->copier, words, COUNT_OF(words), .threads = THREADS,
+                         .tasks = MIN(ceil_div(copy.count, THREADS), MAX_BLOCKS)};
+    return queue.device->backend->launch(queue, &dispatch);
 }
 
-xj_status copy_view(xj_device *device, View to, View from, Type type) {
+xj_status queue_copy_view(Queue queue, View to, View from, Type type) {
     if (!shape_size(&type.shape)) return XJ_OK;
     Copy copy = {to.data, from.data};
     int axes = list_axes(&copy, to, from, type);
-    xj_status status = device_enter(device);
-    if (status) return status;
-    if (axes == 1)
-        status = queue_copy(device_queue(device), to.data, from.data, copy.axes->extent, ON_DEVICE);
-    else if (device->backend->host_memory)
-        copy_on_host(copy.to, copy.from, copy.axes, axes - 1);
-    else
-        status = copy_on_gpu(device, copy, axes);
-    device_leave(device);
-    return status;
+    if (axes == 1) return queue_copy(queue, to.data, from.data, copy.axes->extent, ON_DEVICE);
+    if (!queue.device->backend->host_memory) return copy_on_gpu(queue, copy, axes);
+    copy_on_host(copy.to, copy.from, copy.axes, axes - 1);
+    return XJ_OK;
 }
 
-xj_status array_dense_like(const xj_array *array, bool filled, xj_array **dense) {
-    xj_status status = device_enter(array->device);
-    if (status) return status;
-    status = array_allocate(array->device, array->type, "a dense copy", dense);
-    device_leave(array->device);
-    return status || !filled ? status
-                             : copy_view(array->device, view_of(*dense), view_of(array), array->type);
+xj_status copy_view(xj_device *device, View to, View from, Type type) {
+    return device_enter(device)
+               ?: device_leave_with(device, queue_copy_view(device_queue(device), to, from, type));
 }
 
 Footprint footprint_of(const Shape *shape, const Shape *strides) {

@@ -232,3 +232,14 @@ TEST_ON_DEVICES(a_strided_output_leaves_its_gaps_alone) {
     xj_array *repeated = view(base, 0, XJ_SHAPE(3), XJ_SHAPE(0));
     assert_error(xj_run(program, &x, 1, &repeated, 1), XJ_INVALID_ARGUMENT, "read-only");
 }
+
+TEST_ON_DEVICES(one_program_takes_views_and_dense_arrays_in_turn) {
+    xj_program *program = compile_graph(device, load_xir("def main(x: f32[3]):\n    return x + 10\n"), NULL);
+    xj_array *base = counting(device, XJ_SHAPE(16)), *result = counting(device, XJ_SHAPE(3));
+    for (int round = 0; round < 8; round++) {
+        int stride = 1 + round % 3, offset = round % 2;
+        xj_array *x = view(base, offset, XJ_SHAPE(3), XJ_SHAPE(stride));
+        assert_ok(xj_run(program, &x, 1, &result, 1));
+        for (int i = 0; i < 3; i++) assert_true(elements_of(result)[i] == (float)(offset + i * stride + 10));
+    }
+}

@@ -1,13 +1,12 @@
 /* The back ends that work in host memory: compiled code on the pool, and the interpreter. */
+#include "runtime/cpu/machine.h"
+#include "runtime/device.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-#include "runtime/cpu/loader.h"
-#include "runtime/cpu/machine.h"
-#include "runtime/device.h"
 
 enum {
     HUGE_PAGE = 2 << 20,
@@ -40,15 +39,10 @@ static xj_status describe(int id, xj_device_info *info) {
 static xj_status open_cpu(xj_device *device) {
     enum { REQUEST_STATE = 0x1023, TILE_DATA = 18 };
     Target *target = &device->target;
-    xj_status status = target_named("host", target);
+    *target = target_host();
     if (target->amx && syscall(SYS_arch_prctl, REQUEST_STATE, TILE_DATA))
         target->amx = target->bf16_pairs = false;
     target->multiprocessors = pool_threads(device->pool);
-    return status;
-}
-
-static xj_status open_interpreter(xj_device *device) {
-    (void)device;
     return XJ_OK;
 }
 
@@ -146,5 +140,4 @@ const Backend cpu_backend = {.platform = "cpu",
                              .unload = unload_objects,
                              .launch = launch};
 
-const Backend interp_backend = {
-    .platform = "interp", HOST_MEMORY, .interprets = true, .open = open_interpreter};
+const Backend interp_backend = {.platform = "interp", HOST_MEMORY, .interprets = true};

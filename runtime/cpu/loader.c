@@ -1,6 +1,6 @@
 /* As much of a linker as kernels need. All of a program's objects go in one mapping, which is never writable
  * and executable at once. */
-#include "runtime/cpu/loader.h"
+#include "runtime/device.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -11,8 +11,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
-
-#include "runtime/device.h"
 
 enum { MAX_ALIGNMENT = 4096 };
 

@@ -1,5 +1,6 @@
 /* Reads the processor's name, and the limits on processors and memory, from cpuid, /proc and cgroups. */
 #include "runtime/cpu/machine.h"
+#include "base/text.h"
 
 #include <cpuid.h>
 #include <fcntl.h>
@@ -10,8 +11,6 @@
 #include <string.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
-
-#include "base/text.h"
 
 static const char CGROUP_ROOT[] = "/sys/fs/cgroup";
 

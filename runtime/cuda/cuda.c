@@ -20,7 +20,7 @@ static xj_status check_address(xj_device *device, const void *memory) {
     int owner = -1;
     CudaResult result = driver_of(device)->cuPointerGetAttribute(&owner, POINTER_DEVICE, (CudaAddress)memory);
     if (result && result != DRIVER_INVALID_VALUE)
-        return driver_failure(driver_of(device), result, "cuPointerGetAttribute");
+        return driver_status(driver_of(device), result, "cuPointerGetAttribute");
     if (result || owner < 0)
         return set_error(XJ_INVALID_ARGUMENT, "%p is not CUDA memory: copy it with xj_array_from_host",
                          memory);
@@ -59,8 +59,7 @@ static xj_status watch(Queue queue, bool (*interrupted)(void *), void *context, 
     if (status) return status;
     status = copy((Queue){queue.device, aside}, stop, &(uint32_t){1}, sizeof(uint32_t), TO_DEVICE);
     driver->cuStreamDestroy(aside);
-    if (!status) status = wait_for(queue);
-    return status ? status : zero(queue, stop, sizeof(uint32_t));
+    return status ?: wait_for(queue) ?: zero(queue, stop, sizeof(uint32_t));
 }
 
 static xj_status order(Queue earlier, void *later) {

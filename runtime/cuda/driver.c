@@ -1,12 +1,11 @@
 /* Finds the driver at run time, and turns each way in which it can be missing or broken into a message. */
 #include "runtime/cuda/driver.h"
+#include "runtime/shared_library.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-#include "runtime/shared_library.h"
 
 enum { OLDEST_VERSION = 11000 };
 
@@ -62,7 +61,8 @@ static bool is_fault(CudaResult result) {
            (result >= DRIVER_FIRST_FAULT && result <= DRIVER_LAST_FAULT);
 }
 
-xj_status driver_failure(Driver *driver, CudaResult result, const char *function) {
+xj_status driver_status(Driver *driver, CudaResult result, const char *function) {
+    if (!result) return XJ_OK;
     xj_status status = is_fault(result) ? XJ_DEVICE_LOST : XJ_DEVICE_ERROR;
     const char *meaning = is_fault(result)
                               ? "a kernel faulted. Check that wrapped memory is large enough and "
@@ -106,10 +106,10 @@ static xj_status start(Driver *driver, void *library) {
                          driver->version / 1000, driver->version % 1000 / 10);
     if (missing)
         return set_error(XJ_UNAVAILABLE, "the CUDA driver's library lacks %s: reinstall the driver", missing);
-    if (result) return driver_failure(driver, result, "cuDriverGetVersion");
+    if (result) return driver_status(driver, result, "cuDriverGetVersion");
 
     result = driver->cuInit(0);
-    if (result && result != DRIVER_NO_DEVICE) return driver_failure(driver, result, "cuInit");
+    if (result && result != DRIVER_NO_DEVICE) return driver_status(driver, result, "cuInit");
     xj_status status = result ? XJ_OK : DRIVER_CALL(driver, cuDeviceGetCount, &driver->device_count);
     if (status || driver->device_count) return status;
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");

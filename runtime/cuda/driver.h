@@ -1,10 +1,10 @@
 /* Opening the CUDA driver, and saying what its errors mean. */
 #pragma once
 
-#include <stdatomic.h>
-
 #include "base/text.h"
 #include "runtime/cuda/api.h"
+
+#include <stdatomic.h>
 
 #define DRIVER_FIELD(name, suffix, parameters) CudaResult(*name) parameters;
 
@@ -25,11 +25,7 @@ extern const char *const driver_files[];
 xj_status driver_open(Driver *driver, const char *const *files);
 
 /* XJ_OK for success. Otherwise sets a message with the cause and the remedy. */
-xj_status driver_failure(Driver *driver, CudaResult result, const char *function);
-
-static inline xj_status driver_status(Driver *driver, CudaResult result, const char *function) {
-    return result ? driver_failure(driver, result, function) : XJ_OK;
-}
+xj_status driver_status(Driver *driver, CudaResult result, const char *function);
 
 #define DRIVER_CALL(driver, function, ...) driver_status(driver, (driver)->function(__VA_ARGS__), #function)
 

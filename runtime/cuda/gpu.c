@@ -101,8 +101,7 @@ static xj_status start_gpu(xj_device *device) {
     status = CUDA(device, cuStreamCreate, &stream, 0);
     if (!status) device->stream = stream;
     if (!status) status = cuda_try_jit(device);
-    cuda_leave(device);
-    return status;
+    return device_leave_with(device, status);
 }
 
 xj_status cuda_open(xj_device *device) {
@@ -139,7 +138,7 @@ xj_status cuda_enter(xj_device *device) {
                          "that: fork first, or use the CPU in the child",
                          device->info.name);
     CudaResult lost = gpu->driver.lost;
-    if (lost) return driver_failure(&gpu->driver, lost, "earlier work");
+    if (lost) return driver_status(&gpu->driver, lost, "earlier work");
     return CUDA(device, cuCtxPushCurrent, gpu->context);
 }
 

@@ -1,10 +1,10 @@
 /* An open GPU, for the files of the CUDA back end. The functions are those of Backend, by the same names. */
 #pragma once
 
-#include <pthread.h>
-
 #include "runtime/calls.h"
 #include "runtime/cuda/driver.h"
+
+#include <pthread.h>
 
 typedef struct {
     Driver driver;

@@ -1,9 +1,9 @@
 /* From PTX to the GPU's own code, through the driver's JIT; and loading that code, a module for
  * each kernel. */
+#include "runtime/cuda/gpu.h"
+
 #include <stdlib.h>
 #include <string.h>
-
-#include "runtime/cuda/gpu.h"
 
 enum { LOG_BYTES = 2048, DEFAULT_SHARED_BYTES = 48 << 10 };
 
@@ -11,17 +11,9 @@ enum { LOG_BYTES = 2048, DEFAULT_SHARED_BYTES = 48 << 10 };
  * products, which lose up to a tenth. */
 enum { QUICK_LEVEL = 1, FULL_LEVEL = 4 };
 
-static xj_status copy_image(Arena *arena, Bytes image, Bytes *code) {
-    xj_status status;
-    TRY(status) {
-        *code = (Bytes){arena_copy(arena, image.at, image.count), image.count};
-    }
-    return status;
-}
-
 /* With no arena, the code is dropped. */
 xj_status cuda_link(xj_device *device, Arena *arena, PlanKernel *kernel) {
-    Bytes *code = &kernel->code;
+    const char *ptx = kernel->code.at;
     intptr_t level = kernel->bounds_registers ? FULL_LEVEL : QUICK_LEVEL;
     char log[LOG_BYTES] = "";
     unsigned options[] = {JIT_LOG, JIT_LOG_BYTES, JIT_LEVEL};
@@ -32,10 +24,14 @@ xj_status cuda_link(xj_device *device, Arena *arena, PlanKernel *kernel) {
 
     void *image = NULL;
     size_t bytes = 0;
-    status = CUDA(device, cuLinkAddData, linker, JIT_INPUT_PTX, (void *)code->at, strlen(code->at) + 1,
-                  "xjit", 0, NULL, NULL);
+    status = CUDA(device, cuLinkAddData, linker, JIT_INPUT_PTX, (void *)ptx, strlen(ptx) + 1, "xjit", 0, NULL,
+                  NULL);
     if (!status) status = CUDA(device, cuLinkComplete, linker, &image, &bytes);
-    if (!status && arena) status = copy_image(arena, (Bytes){image, bytes}, code);
+    if (!status && arena) {
+        TRY(status) {
+            kernel->code = (Bytes){arena_copy(arena, image, bytes), bytes};
+        }
+    }
     driver_of(device)->cuLinkDestroy(linker);
     return status && log[0] ? set_error(status, "%s. The driver's log:\n%s", xj_last_error(), log) : status;
 }

@@ -1,10 +1,10 @@
 /* Collectives in host memory, through MPI. A world of one needs no library. An error inside MPI ends the job
  * with MPI's own message. */
+#include "runtime/ranks/world.h"
+
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include "runtime/ranks/world.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -15,8 +15,7 @@ static struct {
     Op op;
 } combiner;
 
-static void combine_elements(void *in, void *in_and_out, int *count,
-                             MpiType *type) { // NOLINT(readability-non-const-parameter)
+static void combine_elements(void *in, void *in_and_out, int *count, MpiType *type) {
     (void)type;
     for (int i = 0; i < *count; i++) {
         Bits pair[] = {bits_load(combiner.dtype, in, i), bits_load(combiner.dtype, in_and_out, i)};

@@ -1,9 +1,7 @@
 /* Knows the launchers of jobs by their variables. */
-#include "runtime/ranks/launcher.h"
+#include "runtime/ranks/world.h"
 
 #include <stdlib.h>
-
-#include "runtime/calls.h"
 
 /* One launcher may run inside another, as mpirun does under Slurm, so the inner ones come first. A batch
  * script has SLURM_NTASKS and SLURM_PROCID too, but is alone: only srun's tasks have SLURM_STEP_NUM_TASKS. */

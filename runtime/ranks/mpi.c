@@ -1,10 +1,9 @@
 /* Finds the launcher's MPI or the caller's, tells its ABI, and starts and ends it. */
 #include "runtime/ranks/mpi.h"
+#include "runtime/shared_library.h"
 
 #include <stdlib.h>
 #include <unistd.h>
-
-#include "runtime/shared_library.h"
 
 Mpi mpi;
 static void *mpich_mark;

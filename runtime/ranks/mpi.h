@@ -46,8 +46,8 @@ enum { MPI_SERIALIZED = 2 };
     X(copy_nothing, MPI_COMM_NULL_COPY_FN, OMPI_C_MPI_COMM_NULL_COPY_FN, 0)
 // clang-format on
 
-#define MPI_FUNCTION_FIELD(name, parameters) int(*name) parameters; // NOLINT(bugprone-macro-parentheses)
-#define MPI_OBJECT_FIELD(name, ...) void *name;                     // NOLINT(bugprone-macro-parentheses)
+#define MPI_FUNCTION_FIELD(name, parameters) int(*name) parameters;
+#define MPI_OBJECT_FIELD(name, ...) void *name;
 typedef struct {
     MPI_FUNCTIONS(MPI_FUNCTION_FIELD)
     MPI_OBJECTS(MPI_OBJECT_FIELD)

@@ -1,12 +1,11 @@
 /* Collectives between GPUs, through NCCL. What it cannot do is left to the host, by every rank alike. */
 #include "runtime/ranks/nccl.h"
-
-#include <stdlib.h>
-
 #include "runtime/ranks/world.h"
 #include "runtime/shared_library.h"
 
-#define FUNCTION(result, name, parameters) result(*name) parameters; // NOLINT(bugprone-macro-parentheses)
+#include <stdlib.h>
+
+#define FUNCTION(result, name, parameters) result(*name) parameters;
 static struct {
     NCCL_FUNCTIONS(FUNCTION, NcclId)
 } nccl;

@@ -16,7 +16,7 @@ enum { NCCL_SUM, NCCL_PROD, NCCL_MAX, NCCL_MIN };
 /* X(result, name, parameters) */
 #define NCCL_FUNCTIONS(X, Id)                                                                                \
     X(const char *, ncclGetErrorString, (unsigned code))                                                     \
-    X(unsigned, ncclGetUniqueId, (Id *)) /* NOLINT(bugprone-macro-parentheses) */                            \
+    X(unsigned, ncclGetUniqueId, (Id *))                                                                     \
     X(unsigned, ncclCommInitRank, (NcclWorld *, int size, Id, int rank))                                     \
     X(unsigned, ncclCommAbort, (NcclWorld))                                                                  \
     X(unsigned, ncclGroupStart, (void))                                                                      \

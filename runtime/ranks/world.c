@@ -5,8 +5,6 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "runtime/ranks/launcher.h"
-
 static struct {
     pthread_mutex_t lock;
     Launcher launcher;

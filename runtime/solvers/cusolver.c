@@ -1,28 +1,24 @@
 /* Library routines on a GPU, through cuSOLVER and cuBLAS. A call that fails is tried once more after cached
  * memory is given back, and is then left to the host. */
 #include "runtime/solvers/cusolver.h"
-
-#include <stdlib.h>
-
 #include "runtime/calls.h"
 #include "runtime/shared_library.h"
 #include "runtime/solvers/routine.h"
+
+#include <stdlib.h>
 
 enum {
     MAX_JACOBI_SIZE = 32, /* of the batched Jacobi routines */
     ROWS_PER_MATRIX = 48, /* up to this times the batch, one call beats a loop (H100) */
     MAX_BATCH = 32768,    /* of one call, which keeps inside a grid's limits */
     MAX_EIGH_BATCH = 512, /* of larger matrices, whose workspace is large */
-    MAX_TEMPORARIES = 4,
-    FIRST_RIGHT_BATCHES =
-        11102, /* CUDA 11.3.1's version: before it, syevjBatched and potrfBatched can be wrong */
+    /* CUDA 11.3.1's version: before it, syevjBatched and potrfBatched can be wrong. */
+    FIRST_RIGHT_BATCHES = 11102,
 };
 
-// NOLINTBEGIN(bugprone-macro-parentheses)
 #define FIELD(name, parameters) CudaEnum(*name) parameters;
 #define FIELDS(prefix, name, parameters) CudaEnum(*name[4]) parameters;
 #define EIGH_FIELDS(name, parameters) FIELDS(, sy##name, parameters)
-// NOLINTEND(bugprone-macro-parentheses)
 static struct {
     CUSOLVER_FUNCTIONS(FIELD)
     CUSOLVER_NEWER_FUNCTIONS(FIELD)
@@ -59,10 +55,8 @@ struct GpuSolver {
 typedef struct {
     GpuSolver *solver;
     Queue queue;
-    Arena *arena;
+    Arena *arena; /* of the matrices in hand, with their temporaries */
     Routine r;
-    Allocation temporaries[MAX_TEMPORARIES];
-    int temporary_count;
 } Job;
 
 static void check_code(const Job *job, const char *name, CudaEnum code) {
@@ -118,18 +112,7 @@ void solver_close(GpuSolver *solver) {
 /* ---- Arguments ---- */
 
 static void *temporary(Job *job, int64_t bytes) {
-    REQUIRE(job->temporary_count < MAX_TEMPORARIES);
-    Allocation *block = &job->temporaries[job->temporary_count];
-    block->bytes = MAX(bytes, 1);
-    fail_unless_ok(device_allocate(job->queue.device, block->bytes, "cuSOLVER's workspace", &block->memory));
-    job->temporary_count++;
-    return block->memory;
-}
-
-static void release_temporaries(Job *job) {
-    for (int i = 0; i < job->temporary_count; i++)
-        device_release(job->queue.device, job->temporaries[i].memory, job->temporaries[i].bytes);
-    job->temporary_count = 0;
+    return device_memory(job->arena, job->queue.device, MAX(bytes, 1), "cuSOLVER's workspace");
 }
 
 static void *numbers(Job *job, int64_t count) { return temporary(job, count * job->r.element_bytes); }
@@ -254,38 +237,33 @@ static int64_t batch_limit(const GpuSolver *solver, const Routine *r) {
 
 /* A routine is given only finite matrices, yet cuSOLVER's eigh does not converge on some of low rank, such as
  * one with a block of ones; and the Jacobi routines give up after a number of sweeps. */
-static void require_convergence(const Job *job, const Routine *r) {
-    int *info = NEW(job->arena, int, r->batch);
-    fail_unless_ok(queue_copy(job->queue, info, routine_info(r), r->batch * (int64_t)sizeof *info, TO_HOST));
+static void require_convergence(Arena *arena, Queue queue, const Routine *r) {
+    int *info = NEW(arena, int, r->batch);
+    fail_unless_ok(queue_copy(queue, info, routine_info(r), r->batch * (int64_t)sizeof *info, TO_HOST));
     for (int64_t i = 0; i < r->batch; i++)
         if (info[i])
             fail(XJ_DEVICE_ERROR, "cuSOLVER's %s did not converge for matrix %ld",
                  r->op == OP_SYEVD ? "eigh" : "svd", i);
 }
 
-static void run_call(Job *job, const Call *call, const void *const *operands, void *const *results) {
-    prepare_solver(job);
-    Routine all = routine_of(call, results);
-    for (int i = 0; i < call->operand_count; i++)
-        fail_unless_ok(
-            queue_copy(job->queue, results[i], operands[i], all.batch * all.strides[i], ON_DEVICE));
-    fail_unless_ok(
-        job->queue.device->backend->zero(job->queue, routine_info(&all), all.batch * (int64_t)sizeof(int)));
-    for (int64_t first = 0, limit = batch_limit(job->solver, &all); first < all.batch; first += limit) {
-        job->r = routine_part(all, first, MIN(limit, all.batch - first));
-        runners[call->op](job, &job->r);
-        release_temporaries(job);
-    }
-    if (call->op == OP_SYEVD || call->op == OP_GESVD) require_convergence(job, &all);
-}
-
-static xj_status try_call(Job *job, const Call *call, const void *const *operands, void *const *results) {
+static xj_status try_call(GpuSolver *solver, Queue queue, const Call *call, const void *const *operands,
+                          void *const *results) {
     xj_status status;
     TRY_IN_ARENA(status, arena) {
-        job->arena = arena;
-        run_call(job, call, operands, results);
+        prepare_solver(&(Job){solver, queue});
+        Routine all = routine_of(call, results);
+        for (int i = 0; i < call->operand_count; i++)
+            fail_unless_ok(queue_copy(queue, results[i], operands[i], all.batch * all.strides[i], ON_DEVICE));
+        fail_unless_ok(
+            queue.device->backend->zero(queue, routine_info(&all), all.batch * (int64_t)sizeof(int)));
+        for (int64_t first = 0, limit = batch_limit(solver, &all); first < all.batch; first += limit) {
+            Job job = {solver, queue, arena_new(arena),
+                       routine_part(all, first, MIN(limit, all.batch - first))};
+            runners[call->op](&job, &job.r);
+            arena_free(job.arena);
+        }
+        if (call->op == OP_SYEVD || call->op == OP_GESVD) require_convergence(arena, queue, &all);
     }
-    release_temporaries(job);
     return status;
 }
 
@@ -306,11 +284,10 @@ xj_status solver_on_gpu(GpuSolver **solver, Queue queue, const Call *call, const
     if (!*solver) *solver = heap_alloc(sizeof **solver);
     if (!*solver) return XJ_OUT_OF_MEMORY;
 
-    Job job = {.solver = *solver, .queue = queue};
-    if (!try_call(&job, call, operands, results)) return XJ_OK;
+    if (!try_call(*solver, queue, call, operands, results)) return XJ_OK;
     xj_status status = queue_wait(queue); /* a lost GPU shows here */
     if (status) return status;
     xj_device_release_cached(queue.device);
-    *declined = try_call(&job, call, operands, results) != XJ_OK;
+    *declined = try_call(*solver, queue, call, operands, results) != XJ_OK;
     return XJ_OK;
 }
