@@ -1,19 +1,13 @@
 /* The bench report: compile time by phase, the first call, steady calls, and each kernel's share. */
 #include "base/clock.h"
 #include "base/sized.h"
-#include "lab/roofline.h"
+#include "lab/outline.h"
 
 #include <math.h>
 #include <string.h>
 
 static const double default_seconds = 0.5;
 enum { DEFAULT_TOP = 15 };
-
-typedef struct {
-    xj_graph *graph;
-    xj_device *device;
-    const xj_bench_options *options;
-} BenchArgs;
 
 static void report_compiling(xj_report *report, Table *table, CompileTimes times, double trace_ms,
                              double compile_ms) {
@@ -41,7 +35,7 @@ static void report_compiling(xj_report *report, Table *table, CompileTimes times
 }
 
 static void report_steady(xj_report *report, Table *table, Timing timing, double queued_ms,
-                          PlanTotals totals) {
+                          const Outline *o) {
     double calls_a_second = 1000 / timing.median_ms;
     json_number(report, "median_ms", timing.median_ms);
     json_number(report, "queued_ms", queued_ms);
@@ -49,19 +43,19 @@ static void report_steady(xj_report *report, Table *table, Timing timing, double
     json_number(report, "p10_ms", timing.low_ms);
     json_number(report, "p90_ms", timing.high_ms);
     json_number(report, "calls", (double)timing.calls);
-    json_number(report, "gb_per_s", totals.bytes * calls_a_second / 1e9);
-    json_number(report, "gflop_per_s", totals.flops * calls_a_second / 1e9);
-    json_number(report, "kernels", totals.kernels);
+    json_number(report, "gb_per_s", o->bytes * calls_a_second / 1e9);
+    json_number(report, "gflop_per_s", o->flops * calls_a_second / 1e9);
+    json_number(report, "kernels", o->kernels);
     table_row(table, "steady call\t%s\tmedian of %ld; least %s; eight in ten from %s to %s",
               time_text(timing.median_ms).at, timing.calls, time_text(timing.least_ms).at,
               time_text(timing.low_ms).at, time_text(timing.high_ms).at);
     if (queued_ms != timing.median_ms)
         table_row(table, "queued call\t%s\tone of many that are waited for together",
                   time_text(queued_ms).at);
-    if (totals.bytes == 0) return; /* the interpreter has no plan */
-    table_row(table, "memory traffic\t%s", amount_text(totals.bytes * calls_a_second, "B/s").at);
-    table_row(table, "arithmetic\t%s", amount_text(totals.flops * calls_a_second, "FLOP/s").at);
-    table_row(table, "kernels\t%d", totals.kernels);
+    if (o->bytes == 0) return; /* the interpreter has no plan */
+    table_row(table, "memory traffic\t%s", amount_text(o->bytes * calls_a_second, "B/s").at);
+    table_row(table, "arithmetic\t%s", amount_text(o->flops * calls_a_second, "FLOP/s").at);
+    table_row(table, "kernels\t%d", o->kernels);
 }
 
 /* The least that each step took in a call, over several calls. */
@@ -97,13 +91,13 @@ static Rates rates_of(const Step *step, StepTime time, Limits limits) {
                                               : "flops"};
 }
 
-static void list_step(xj_report *report, const Step *step, int kernel, StepTime time, Rates rates,
-                      const char *scope) {
+static void list_step(xj_report *report, const Stage *stage, StepTime time, Limits limits) {
+    Rates rates = rates_of(stage->step, time, limits);
     json_begin_object(report, NULL);
-    if (kernel) json_number(report, "kernel", kernel);
-    json_string(report, "kind", step->launch.skeleton);
-    json_string(report, "scope", scope);
-    json_integers(report, "lines", step->origin.lines.at, step->origin.lines.count);
+    if (stage->kernel) json_number(report, "kernel", stage->kernel);
+    json_string(report, "kind", stage->step->launch.skeleton);
+    json_string(report, "scope", stage->scope);
+    json_lines(report, stage->step->origin.lines);
     json_number(report, "runs", (double)time.runs);
     json_number(report, "ms", time.ms);
     json_number(report, "gb_per_s", rates.bytes / 1e9);
@@ -113,47 +107,35 @@ static void list_step(xj_report *report, const Step *step, int kernel, StepTime 
     json_end(report);
 }
 
-/* A row for each fold; or without any, for each step. `kernels` numbers the steps. */
-static Table tabulate(Arena *arena, const Plan *plan, const StepTime *times, const int *kernels,
-                      Limits limits, int top) {
-    double total_ms = 0, *costs = NEW(arena, double, plan->steps.count);
-    for (int i = 0; i < plan->steps.count; i++) total_ms += costs[i] = times[i].ms;
-    Folds folds = fold_steps(arena, plan, costs, top);
-    int most = !folds.count ? INT32_MAX : top ?: DEFAULT_TOP;
-    for (int i = 0; most == INT32_MAX && i < plan->steps.count; i++)
-        if (step_does_work(&plan->steps.at[i])) PUSH(arena, folds, (Fold){i, 1, costs[i]});
-
-    Table table = {arena, "rllrrrrrrl"};
+static void print_steps(Text *text, Outline *o, const StepTime *times, Limits limits, int top) {
+    double total_ms = 0;
+    FOR_EACH(stage, o->stages) {
+        stage->runs = (double)times[stage->place].runs;
+        total_ms += stage->cost = times[stage->place].ms;
+    }
+    int shown = outline_fold(o, top, DEFAULT_TOP);
+    Table table = {o->arena, "rllrrrrrrl"};
     table_row(&table, "kernel\tkind\tlines\truns\ttime\tshare\ttraffic\tarithmetic\tlimit");
-    for (const Fold *fold = folds.at; fold < folds.at + MIN(folds.count, most); fold++) {
-        const Step *step = &plan->steps.at[fold->first];
-        StepTime time = {.ms = fold->cost, .runs = times[fold->first].runs * fold->count};
-        Rates rates = rates_of(step, time, limits);
+    for (int i = 0; i < MIN(o->stages.count, shown); i++) {
+        const Stage *stage = &o->stages.at[i];
+        StepTime time = {.ms = stage->cost, .runs = (int64_t)stage->runs};
+        Rates rates = rates_of(stage->step, time, limits);
         table_row(&table, "%s\t%s\t%.40s\t%ld\t%s\t%.0f%%\t%s\t%s\t%.0f%%\tof %s",
-                  kernels[fold->first] ? phrase_printf("%d", kernels[fold->first]).at : "",
-                  step->launch.skeleton, lines_text(step->origin.lines.at, step->origin.lines.count).at,
-                  time.runs, time_text(time.ms).at, total_ms > 0 ? 100 * time.ms / total_ms : 0,
+                  stage->kernel ? phrase_printf("%d", stage->kernel).at : "", stage->step->launch.skeleton,
+                  stage->lines, time.runs, time_text(time.ms).at, total_ms > 0 ? 100 * time.ms / total_ms : 0,
                   amount_text(rates.bytes, "B/s").at, amount_text(rates.flops, "FLOP/s").at,
                   100 * rates.share, rates.bound);
     }
-    if (folds.count > most) table_row(&table, "\t\t%d more; see --top", folds.count - most);
-    return table;
+    if (o->stages.count > shown) table_row(&table, "\t\t%d more; see --top", o->stages.count - shown);
+    text_printf(text, "\n");
+    table_print(&table, text);
 }
 
-static void report_kernels(xj_report *report, const Traced *traced, const Trial *trial, double seconds,
-                           int top) {
-    const Plan *plan = program_plan(trial->program);
+static void report_kernels(xj_report *report, Outline *o, const Trial *trial, double seconds, int top) {
     const StepTime *times = time_steps(trial, seconds);
     Limits limits = measure_limits(trial->arena, trial->device);
-    int *kernels = NEW(trial->arena, int, plan->steps.count);
     json_begin_list(report, "steps");
-    for (int i = 0, count = 0; i < plan->steps.count; i++) {
-        const Step *step = &plan->steps.at[i];
-        if (step->kind == STEP_LAUNCH) kernels[i] = ++count;
-        if (step_does_work(step))
-            list_step(report, step, kernels[i], times[i], rates_of(step, times[i], limits),
-                      scope_path(trial->arena, traced, step->origin.scope, true));
-    }
+    FOR_EACH(stage, o->stages) list_step(report, stage, times[stage->place], limits);
     json_end(report);
     json_begin_object(report, "limits");
     json_number(report, "gb_per_s", limits.bytes / 1e9);
@@ -161,10 +143,8 @@ static void report_kernels(xj_report *report, const Traced *traced, const Trial 
     json_number(report, "tensor_gflop_per_s", limits.tensor_flops / 1e9);
     json_end(report);
 
-    print_timeline(&report->trace, traced, plan, times);
-    Table table = tabulate(trial->arena, plan, times, kernels, limits, top);
-    text_printf(&report->text, "\n");
-    table_print(&table, &report->text);
+    print_timeline(&report->trace, o, times);
+    print_steps(&report->text, o, times, limits, top);
     text_printf(&report->text, "\nMeasured limits: %s from memory (a cache can pass it), %s in f32%s.\n",
                 amount_text(limits.bytes, "B/s").at, amount_text(limits.flops, "FLOP/s").at,
                 limits.tensor_flops > 0
@@ -172,13 +152,12 @@ static void report_kernels(xj_report *report, const Traced *traced, const Trial 
                     : "");
 }
 
-static void write_bench(xj_report *report, Arena *arena, const void *asked) {
-    const BenchArgs *request = asked;
-    xj_device *device = request->device;
+static void write_bench(xj_report *report, Arena *arena, const Experiment *asked) {
+    xj_device *device = *asked->devices;
     REQUIRE_ARGUMENT(device);
     xj_bench_options options;
     xj_compile_options compile;
-    fail_unless_ok(SIZED_READ(xj_bench_options, &options, request->options));
+    fail_unless_ok(SIZED_READ(xj_bench_options, &options, asked->options));
     fail_unless_ok(compile_options_read(options.compile, &compile));
     if (options.kernels && device->backend->interprets)
         fail(XJ_UNSUPPORTED, "the interpreter has no kernels to time: choose cpu or cuda");
@@ -186,42 +165,35 @@ static void write_bench(xj_report *report, Arena *arena, const void *asked) {
     fail_unless_ok(xj_device_reset_peak(device));
 
     double start = now_ms();
-    Trial trial = trial_compile(arena, builder_graph(request->graph), device, &compile);
+    Trial trial = trial_compile(arena, builder_graph(asked->graph), device, &compile);
     double compile_ms = options.trace_ms + now_ms() - start;
-    trial_bind(&trial, arena, options.inputs);
+    trial_bind(&trial, options.inputs);
     start = now_ms();
     trial_run(&trial);
     double first_ms = compile_ms + now_ms() - start;
     Timing timing = trial_time(&trial, seconds);
-    PlanTotals totals = plan_totals(arena, program_plan(trial.program));
+    Outline outline = outline_of(arena, program_plan(trial.program), asked->graph);
 
     Table table = {arena, "lrl"};
     xj_device_info info = device_info(device);
-    text_printf(&report->text, "%s on %s\n\n", listing_of(arena, request->graph).name,
-                device_text(device).at);
+    bool has_threads = !device->target.gpu && !device->backend->interprets;
+    text_printf(&report->text, "%s on %s (%s%s)\n\n", listing_of(arena, asked->graph).name, info.name,
+                info.kind,
+                has_threads ? phrase_printf(", %d thread%s", info.threads, plural(info.threads)).at : "");
     json_string(report, "device", info.name);
     json_string(report, "device_kind", info.kind);
     report_compiling(report, &table, trial.program->times, options.trace_ms, compile_ms);
     json_number(report, "first_ms", first_ms);
     table_row(&table, "first call\t%s\twith compiling", time_text(first_ms).at);
-    report_steady(report, &table, timing, trial_time_queued(&trial, timing), totals);
+    report_steady(report, &table, timing, trial_time_queued(&trial, timing), &outline);
     json_number(report, "peak_bytes", (double)info.peak_bytes);
     table_row(&table, "peak memory\t%s", bytes_text(info.peak_bytes).at);
     table_print(&table, &report->text);
-    if (options.kernels) report_kernels(report, traced_of(request->graph), &trial, seconds / 2, options.top);
-
-    const char *drawn = inputs_drawn(arena, options.inputs, trial.program);
-    bool emulated =
-        policy_is_emulated(&device->target, (Policy){compile.precision, compile.math, compile.compute});
-    json_bool(report, "random_inputs", drawn);
-    json_bool(report, "emulated", emulated);
-    Strings notes = {0};
-    if (drawn) PUSH(arena, notes, arena_printf(arena, RANDOM_INPUTS_NOTE, drawn));
-    if (emulated) PUSH(arena, notes, emulated_note);
-    if (totals.estimated) PUSH(arena, notes, estimated_note);
-    report_notes(report, notes);
+    if (options.kernels) report_kernels(report, &outline, &trial, seconds / 2, options.top);
+    report_inputs(report, &trial, options.inputs);
+    json_bool(report, "emulated", note_caveats(report, &outline, &device->target, compile));
 }
 
 xj_status xj_bench(xj_graph *graph, xj_device *device, const xj_bench_options *options, xj_report **report) {
-    return report_make(report, write_bench, &(BenchArgs){graph, device, options});
+    return report_make(report, write_bench, (Experiment){graph, options, &device, 1});
 }

@@ -25,8 +25,8 @@ static Charge *charge_each(const Study *study, const Row *row, Sites sites, cons
         Arena *scratch = arena_new(study->arena);
         site->policy = row->policy;
         site->is_exact = false;
-        Trial trial = study_run(study, scratch, sites_apply(study, scratch, &sites, true), row->device,
-                                (Policy){.compute = XJ_F64}, row->fusion);
+        Trial trial = study_run(study, scratch, sites_apply(study, scratch, &sites, true), row,
+                                (Policy){.compute = XJ_F64});
         charges[site - sites.at] = (Charge){site, study_error(study, &trial).relative};
         site->is_exact = true;
         arena_free(scratch);

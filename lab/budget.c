@@ -10,8 +10,8 @@
 static const xj_precision usual[] = {XJ_PRECISION_BF16, XJ_PRECISION_F16, XJ_PRECISION_TF32,
                                      XJ_PRECISION_BF16X3, XJ_PRECISION_F16X3};
 
-static const double least_gain = 1.02; /* timings vary by as much */
-enum { MAX_RETRIES = 24 };             /* of changes that come after the first that does not fit */
+static const double min_gain = 1.02; /* timings vary by as much */
+enum { MAX_RETRIES = 24 };           /* of changes that come after the first that does not fit */
 
 typedef struct {
     double error, ms;
@@ -44,8 +44,8 @@ static Outcome try_policies(const Search *search, bool timed) {
     const Study *study = search->study;
     Arena *scratch = arena_new(study->arena);
     Policy policy = {.math = search->base->policy.math, .compute = search->base->policy.compute};
-    Trial trial = study_run(study, scratch, sites_apply(study, scratch, &search->dots, false),
-                            search->base->device, policy, search->base->fusion);
+    Trial trial =
+        study_run(study, scratch, sites_apply(study, scratch, &search->dots, false), search->base, policy);
     Outcome outcome = {study_error(study, &trial).relative};
     if (timed) outcome.ms = trial_time(&trial, study->options.seconds).median_ms;
     arena_free(scratch);
@@ -54,6 +54,10 @@ static Outcome try_policies(const Search *search, bool timed) {
 
 static bool fits(const Search *search, Outcome outcome) {
     return outcome.error <= search->study->options.budget;
+}
+
+static const char *name_of(xj_precision precision) {
+    return xj_precision_name(precision ?: XJ_PRECISION_FULL);
 }
 
 static void give_all(const Search *search, xj_precision precision) {
@@ -79,8 +83,7 @@ static void try_candidates(Search *search) {
         search->timed &= !policy_is_emulated(&search->base->device->target, (Policy){list[i]});
     }
     FOR_EACH(c, search->candidates) {
-        study_progress(study, "searching: %s everywhere",
-                       xj_precision_name(c->precision ?: XJ_PRECISION_FULL));
+        study_progress(study, "searching: %s everywhere", name_of(c->precision));
         give_all(search, c->precision);
         c->everywhere = try_policies(search, search->timed || !c->precision);
         c->cost = search->timed ? c->everywhere.ms : tensor_cost(c->precision);
@@ -111,11 +114,12 @@ static void estimate_errors(const Search *search) {
             coarsest = c;
     FOR_EACH(c, search->candidates)
         if (c == coarsest || !isfinite(c->everywhere.error)) probe(search, c);
-    FOR_EACH(c, search->candidates)
-        for (int i = 0; c->precision && coarsest && isfinite(c->everywhere.error) && i < search->dots.count;
-             i++)
+    FOR_EACH(c, search->candidates) {
+        if (!c->precision || !isfinite(c->everywhere.error) || !coarsest) continue;
+        for (int i = 0; i < search->dots.count; i++)
             c->squares[i] = coarsest->squares[i] * added_square(search, c->everywhere) /
                             added_square(search, coarsest->everywhere);
+    }
 }
 
 static const Candidate *candidate_at(const Search *search, int site) {
@@ -132,7 +136,7 @@ static Change make_best_change(const Search *search) {
         const Candidate *from = candidate_at(search, i);
         FOR_EACH(to, search->candidates) {
             double square = fmax(to->squares[i] - from->squares[i], 1e-30);
-            double rate = (from->cost - to->cost * least_gain) * search->dots.at[i].flops / square;
+            double rate = (from->cost - to->cost * min_gain) * search->dots.at[i].flops / square;
             if (rate > best_rate) best = (Change){i, to, square}, best_rate = rate;
         }
     }
@@ -150,7 +154,7 @@ static void mix(const Search *search) {
     const Study *study = search->study;
     VEC(Change) changes = {0};
     estimate_errors(search);
-    make_changes(search, NULL, 0);
+    give_all(search, XJ_PRECISION_DEFAULT);
     for (Change change; (change = make_best_change(search)).to;) PUSH(study->arena, changes, change);
 
     int low = 0;
@@ -193,11 +197,11 @@ static const Candidate *search_within_budget(const Search *search) {
     const Candidate *single = search->candidates.at;
     bool is_cheapest = true;
     FOR_EACH(c, search->candidates)
-        if (fits(search, c->everywhere) && c->cost * least_gain < single->cost) single = c;
-    FOR_EACH(c, search->candidates) is_cheapest &= c->cost * least_gain >= single->cost;
+        if (fits(search, c->everywhere) && c->cost * min_gain < single->cost) single = c;
+    FOR_EACH(c, search->candidates) is_cheapest &= c->cost * min_gain >= single->cost;
     if (!is_cheapest) mix(search);
     if (is_cheapest ||
-        (search->timed ? try_policies(search, true).ms * least_gain : estimated_cost(search)) >= single->cost)
+        (search->timed ? try_policies(search, true).ms * min_gain : estimated_cost(search)) >= single->cost)
         give_all(search, single->precision);
     return single;
 }
@@ -209,7 +213,7 @@ static int report_dots(xj_report *report, const Search *search) {
     int edits = 0;
     json_begin_list(report, "dots");
     FOR_EACH(dot, search->dots) {
-        const char *name = xj_precision_name(dot->policy.precision ?: XJ_PRECISION_FULL);
+        const char *name = name_of(dot->policy.precision);
         json_begin_object(report, NULL);
         const char *source = site_describe(report, &study->listing, dot);
         json_string(report, "precision", name);
@@ -230,12 +234,12 @@ static int report_dots(xj_report *report, const Search *search) {
     return edits;
 }
 
-static Policy unusual_policies(const Row *row) {
-    return (Policy){0, row->policy.math == XJ_MATH_STRICT ? 0 : row->policy.math,
-                    row->policy.compute == XJ_F32 ? 0 : row->policy.compute};
+static Policy unusual_policies(Policy policy) {
+    return (Policy){0, policy.math == XJ_MATH_STRICT ? 0 : policy.math,
+                    policy.compute == XJ_F32 ? 0 : policy.compute};
 }
 
-void report_budget(xj_report *report, Study *study, const Row *base) {
+void report_budget(xj_report *report, const Study *study, const Row *base) {
     double budget = study->options.budget;
     Search search = {study, base, find_sites(study->arena, study->traced, SITES_PRODUCTS), .timed = true};
     try_candidates(&search);
@@ -250,7 +254,7 @@ void report_budget(xj_report *report, Study *study, const Row *base) {
     json_bool(report, "met", met);
     json_number(report, "rel_error", after.error);
     if (met) json_number(report, "median_ms", after.ms);
-    if (single) json_string(report, "best_single", xj_precision_name(single->precision ?: XJ_PRECISION_FULL));
+    if (single) json_string(report, "best_single", name_of(single->precision));
     text_printf(&report->text, "\nwithin an error of %s: ", error_text(budget).at);
     if (!met)
         text_printf(&report->text, "nothing, as even `full` gives %s; --blame says where",
@@ -269,14 +273,13 @@ void report_budget(xj_report *report, Study *study, const Row *base) {
     text_printf(&report->text, "\n");
     int edits = report_dots(report, &search);
     json_end(report);
-    if (met) print_policy(&report->policy, search.dots, unusual_policies(base));
+    if (met) print_policy(&report->policy, search.dots, unusual_policies(base->policy));
 
-    if (!search.dots.count)
-        PUSH(study->arena, study->notes, "The program has no f32 dot whose precision is open.");
+    if (!search.dots.count) report_note(report, "The program has no f32 dot whose precision is open.");
     if (edits)
-        PUSH(study->arena, study->notes,
-             "Keep these with --save-policy FILE; or give each precision= to that einsum or matmul.");
+        report_note(report,
+                    "Keep these with --save-policy FILE; or give each precision= to that einsum or matmul.");
     if (edits && !search.timed)
-        PUSH(study->arena, study->notes,
-             "These policies are emulated here, and were chosen by their cost on tensor cores.");
+        report_note(report,
+                    "These policies are emulated here, and were chosen by their cost on tensor cores.");
 }

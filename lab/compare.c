@@ -1,5 +1,6 @@
 /* The compare report: time and error for each combination of policies and devices. */
 #include "base/sized.h"
+#include "lab/outline.h"
 #include "lab/study.h"
 
 #include <math.h>
@@ -19,13 +20,6 @@ static const Policy usual_policies[] = {{0},
                                         {.math = XJ_MATH_FAST},
                                         {.compute = XJ_F16},
                                         {.compute = XJ_BF16}};
-
-typedef struct {
-    xj_graph *graph;
-    xj_device *const *devices;
-    int device_count;
-    const xj_compare_options *options;
-} CompareArgs;
 
 /* ---- Choosing the rows ---- */
 
@@ -66,12 +60,11 @@ static void add_rows(const Study *study, Rows *rows, xj_device *device) {
     }
 }
 
-static Phrase choice_text(const Row *row, int choice) {
-    xj_device_info info = device_info(row->device);
-    const char *names[CHOICE_COUNT] = {info.name, xj_precision_name(row->policy.precision),
+static const char *choice_name(const Row *row, int choice) {
+    const char *names[CHOICE_COUNT] = {row->device->info.name, xj_precision_name(row->policy.precision),
                                        xj_math_name(row->policy.math), xj_compute_name(row->policy.compute),
                                        xj_fusion_name(row->fusion)};
-    return phrase_printf("%s", names[choice]);
+    return names[choice];
 }
 
 /* A label names the device if there are several, and each policy that is not the default. */
@@ -79,10 +72,10 @@ static const char *label_of(const Study *study, const Row *row, bool name_device
     static const char *const defaults[CHOICE_COUNT] = {"", "full", "strict", "f32", "full"};
     Text label = {.arena = study->arena};
     for (int choice = name_device ? CHOICE_DEVICE : CHOICE_PRECISION; choice < CHOICE_COUNT; choice++) {
-        Phrase name = choice_text(row, choice);
-        if (strcmp(name.at, defaults[choice]) == 0) continue;
+        const char *name = choice_name(row, choice);
+        if (strcmp(name, defaults[choice]) == 0) continue;
         text_printf(&label, "%s%s%s", label.length ? ", " : "",
-                    choice > CHOICE_PRECISION ? phrase_printf("%s ", choice_keys[choice]).at : "", name.at);
+                    choice > CHOICE_PRECISION ? phrase_printf("%s ", choice_keys[choice]).at : "", name);
     }
     return label.at ?: "default";
 }
@@ -91,10 +84,10 @@ static const char *label_of(const Study *study, const Row *row, bool name_device
 
 static void measure(const Study *study, Row *row) {
     Arena *scratch = arena_new(study->arena);
-    Trial trial = study_run(study, scratch, study->graph, row->device, row->policy, row->fusion);
+    Trial trial = study_run(study, scratch, study->graph, row, row->policy);
     row->error = study_error(study, &trial);
     row->median_ms = trial_time(&trial, study->options.seconds).median_ms;
-    row->kernels = plan_totals(scratch, program_plan(trial.program)).kernels;
+    row->kernels = outline_of(scratch, program_plan(trial.program), study->traced).kernels;
     row->emulated = policy_is_emulated(&row->device->target, row->policy);
     arena_free(scratch);
 }
@@ -115,8 +108,8 @@ static void report_row(xj_report *report, Table *table, const Row *row, const Ro
     Text choices = {.arena = table->arena};
     json_begin_object(report, NULL);
     for (int choice = 0; choice < CHOICE_COUNT; choice++) {
-        json_string(report, choice_keys[choice], choice_text(row, choice).at);
-        text_printf(&choices, "%s\t", choice_text(row, choice).at);
+        json_string(report, choice_keys[choice], choice_name(row, choice));
+        text_printf(&choices, "%s\t", choice_name(row, choice));
     }
     json_number(report, "kernels", row->kernels);
     json_number(report, "median_ms", row->median_ms);
@@ -132,7 +125,7 @@ static void report_row(xj_report *report, Table *table, const Row *row, const Ro
               error_text(row->error.relative).at, names_output ? row->error.output : "");
 }
 
-static void report_rows(xj_report *report, Study *study, Rows rows) {
+static void report_rows(xj_report *report, const Study *study, Rows rows) {
     Table table = {study->arena, "llllllrrrrl"};
     bool any_emulated = false;
     bool names_output = study->graph->outputs.count > 1;
@@ -150,24 +143,22 @@ static void report_rows(xj_report *report, Study *study, Rows rows) {
     text_printf(&report->text, "%s: relative error of the worst output, against f64\n\n",
                 study->listing.name);
     table_print(&table, &report->text);
-    PUSH(study->arena, study->notes, "* No other row is both as fast and as accurate.");
-    if (any_emulated) PUSH(study->arena, study->notes, emulated_note);
+    report_note(report, "* No other row is both as fast and as accurate.");
+    if (any_emulated) report_note(report, emulated_note);
 }
 
-static void write_comparison(xj_report *report, Arena *arena, const void *asked) {
-    const CompareArgs *request = asked;
-    if (!request->devices || request->device_count < 1)
-        fail(XJ_INVALID_ARGUMENT, "xj_compare needs a device");
-    Study study = {arena, .traced = request->graph, .graph = builder_graph(request->graph)};
-    study.listing = listing_of(arena, request->graph);
-    fail_unless_ok(SIZED_READ(xj_compare_options, &study.options, request->options));
+static void write_comparison(xj_report *report, Arena *arena, const Experiment *asked) {
+    if (!asked->devices || asked->device_count < 1) fail(XJ_INVALID_ARGUMENT, "xj_compare needs a device");
+    Study study = {arena, .traced = asked->graph, .graph = builder_graph(asked->graph)};
+    study.listing = listing_of(arena, asked->graph);
+    fail_unless_ok(SIZED_READ(xj_compare_options, &study.options, asked->options));
     if (!(study.options.seconds > 0)) study.options.seconds = default_seconds;
 
     Rows rows = {0};
-    for (int i = 0; i < request->device_count; i++) add_rows(&study, &rows, request->devices[i]);
-    study_begin(&study, request->devices[0]);
+    for (int i = 0; i < asked->device_count; i++) add_rows(&study, &rows, asked->devices[i]);
+    study_begin(&study, asked->devices[0]);
     FOR_EACH(row, rows) {
-        row->label = label_of(&study, row, request->device_count > 1);
+        row->label = label_of(&study, row, asked->device_count > 1);
         study_progress(&study, "timing %ld of %d: %s", row - rows.at + 1, rows.count, row->label);
         measure(&study, row);
     }
@@ -177,20 +168,16 @@ static void write_comparison(xj_report *report, Arena *arena, const void *asked)
 
     if (study.options.blame) {
         json_begin_list(report, "blame");
-        FOR_EACH(row, rows) {
+        FOR_EACH(row, rows)
             if (row->device == rows.at->device && row->fusion == rows.at->fusion)
                 report_blame(report, &study, row, (int)(row - rows.at));
-        }
         json_end(report);
     }
     if (study.options.budget > 0) report_budget(report, &study, rows.at);
-    const char *drawn = inputs_drawn(arena, study.options.inputs, study.reference.program);
-    json_bool(report, "random_inputs", drawn);
-    if (drawn) PUSH(arena, study.notes, arena_printf(arena, RANDOM_INPUTS_NOTE, drawn));
-    report_notes(report, study.notes);
+    report_inputs(report, &study.reference, study.options.inputs);
 }
 
 xj_status xj_compare(xj_graph *graph, xj_device *const *devices, int device_count,
                      const xj_compare_options *options, xj_report **report) {
-    return report_make(report, write_comparison, &(CompareArgs){graph, devices, device_count, options});
+    return report_make(report, write_comparison, (Experiment){graph, options, devices, device_count});
 }

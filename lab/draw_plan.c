@@ -1,10 +1,8 @@
 /* A plan's picture. Its steps stand in one column, in the order in which they run, with the program's inputs
  * and outputs on their left. A value that skips steps travels down a lane on the right, so no line ever
  * crosses a box. */
-#include "lab/explain.h"
+#include "lab/outline.h"
 #include "lab/svg.h"
-
-#include <string.h>
 
 enum { PORT_LETTERS = 28, BOX_LETTERS = 76, PADDING = 8, ARROW = 30, GAP = 34, LANE_WIDTH = 14 };
 enum { PORT_WIDTH = PORT_LETTERS * SVG_LETTER_WIDTH + 2 * PADDING, PORT_HEIGHT = 22, PORT_PITCH = 27 };
@@ -17,7 +15,8 @@ typedef struct {
 } Box;
 
 typedef struct {
-    const Explanation *e;
+    const Outline *o;
+    const Listing *listing;
     Text shapes;
     Box *boxes;
     int *writers; /* for each buffer, the latest stage to write it, plus one */
@@ -25,7 +24,7 @@ typedef struct {
 
 static void draw_port(Drawing *d, const PlanPort *port, int y, bool is_output) {
     const char *label =
-        arena_printf(d->e->arena, "%s: %s", port->name, type_text(port->type.dtype, &port->type.shape).at);
+        arena_printf(d->o->arena, "%s: %s", port->name, type_text(port->type.dtype, &port->type.shape).at);
     int left = SVG_MARGIN + PORT_WIDTH, middle = y + PORT_HEIGHT / 2;
     svg_box(&d->shapes, SVG_MARGIN, y, PORT_WIDTH, PORT_HEIGHT, is_output ? "output" : "input");
     svg_label(&d->shapes, SVG_MARGIN + PADDING, y + BASELINE + 3, "", PORT_LETTERS, label);
@@ -34,14 +33,14 @@ static void draw_port(Drawing *d, const PlanPort *port, int y, bool is_output) {
 
 /* Draws the stage's ports and notes whose values it reads. Returns where the ports end. */
 static int connect(Drawing *d, int index, int y) {
-    const Plan *plan = d->e->plan;
-    const Step *step = d->e->stages.at[index].step;
+    const Plan *plan = d->o->plan;
+    const Step *step = d->o->stages.at[index].step;
     FOR_EACH(use, step->buffers) {
         const Buffer *buffer = &plan->buffers.at[use->buffer];
         int writer = d->writers[use->buffer] - 1;
         if (use->access == ACCESS_WRITE) continue;
         if (writer >= 0) {
-            PUSH(d->e->arena, d->boxes[writer].readers, index);
+            PUSH(d->o->arena, d->boxes[writer].readers, index);
         } else if (buffer->home == HOME_INPUT) {
             draw_port(d, &plan->inputs.at[buffer->at], y, false);
             y += PORT_PITCH;
@@ -64,10 +63,10 @@ static void write_line(Text *words, int *y, const char *class, const char *line)
 }
 
 static void draw_stage(Drawing *d, int index, int top) {
-    const Stage *stage = &d->e->stages.at[index];
+    const Stage *stage = &d->o->stages.at[index];
     const Launch *launch = &stage->step->launch;
     const Lines *lines = &stage->step->origin.lines;
-    Text words = {.arena = d->e->arena};
+    Text words = {.arena = d->o->arena};
     int y = top + PADDING;
     Phrase work = phrase_printf("%s, %s%s%s", amount_text((double)launch->bytes, "B").at,
                                 amount_text((double)launch->flops, "FLOP").at, *stage->repeats ? ", " : "",
@@ -78,12 +77,12 @@ static void draw_stage(Drawing *d, int index, int top) {
     if (*stage->ops) write_line(&words, &y, "faint", stage->ops);
     for (int i = 0; i < MIN(lines->count, MAX_SOURCE_LINES); i++)
         write_line(&words, &y, "",
-                   phrase_printf("%3d | %s", lines->at[i], listing_line(&d->e->listing, lines->at[i])).at);
+                   phrase_printf("%3d | %s", lines->at[i], listing_line(d->listing, lines->at[i])).at);
     if (lines->count > MAX_SOURCE_LINES)
         write_line(&words, &y, "faint",
                    phrase_printf("    | and %d more lines", lines->count - MAX_SOURCE_LINES).at);
 
-    int ports_end = d->e->is_abridged ? 0 : connect(d, index, top + PADDING / 2),
+    int ports_end = d->o->is_folded ? 0 : connect(d, index, top + PADDING / 2),
         bottom = MAX(y + PADDING, ports_end);
     d->boxes[index].top = top;
     d->boxes[index].bottom = bottom;
@@ -97,7 +96,7 @@ static void draw_stage(Drawing *d, int index, int top) {
 /* Returns how many lanes the edges took. */
 static int draw_edges(Drawing *d) {
     int busy_until[MAX_LANES] = {0}, lanes = 0, right = BOX_X + BOX_WIDTH;
-    for (int index = 0; index < d->e->stages.count; index++) {
+    for (int index = 0; index < d->o->stages.count; index++) {
         const Box *from = &d->boxes[index];
         int lane = 0;
         while (lane + 1 < MAX_LANES && busy_until[lane] > index) lane++;
@@ -117,12 +116,15 @@ static int draw_edges(Drawing *d) {
     return lanes;
 }
 
-void draw_plan(const Explanation *e, Text *svg) {
-    Drawing d = {
-        e, {e->arena}, NEW(e->arena, Box, e->stages.count), NEW(e->arena, int, e->plan->buffers.count)};
-    svg_label(&d.shapes, SVG_MARGIN, SVG_MARGIN + BASELINE, "bold", PORT_LETTERS + BOX_LETTERS, e->heading);
+void draw_plan(Text *svg, const Outline *o, const Listing *listing, const char *heading) {
+    Drawing d = {o,
+                 listing,
+                 {o->arena},
+                 NEW(o->arena, Box, o->stages.count),
+                 NEW(o->arena, int, o->plan->buffers.count)};
+    svg_label(&d.shapes, SVG_MARGIN, SVG_MARGIN + BASELINE, "bold", PORT_LETTERS + BOX_LETTERS, heading);
     int bottom = SVG_MARGIN;
-    for (int i = 0; i < e->stages.count; i++) {
+    for (int i = 0; i < o->stages.count; i++) {
         draw_stage(&d, i, bottom + GAP);
         bottom = d.boxes[i].bottom;
     }

@@ -7,15 +7,8 @@
 #include <string.h>
 
 enum { LEFT = 90, TOP = 56, WIDTH = 660, HEIGHT = 400, RIGHT = LEFT + WIDTH, BOTTOM = TOP + HEIGHT };
-enum {
-    EMULATED_WIDTH = 190,
-    INSET = 18,
-    RADIUS = 5,
-    LABEL_GAP = 12,
-    TEXT_DROP = 5,
-    MAX_LETTERS = 84,
-    MAX_ERROR_TICKS = 12
-};
+enum { EMULATED_WIDTH = 190, INSET = 18, RADIUS = 5, LABEL_GAP = 12, TEXT_DROP = 5 };
+enum { MAX_LETTERS = 84, MAX_ERROR_TICKS = 12 };
 
 /* The logarithms at an axis's two ends. */
 typedef struct {
@@ -156,9 +149,7 @@ void draw_trade_offs(const Study *study, Rows rows, Text *svg) {
         int x = x_of_row(&plot, row);
         PUSH(plot.arena, plot.taken, (Spot){x - RADIUS, x + RADIUS, y_of(&plot, row->error.relative)});
     }
-    FOR_EACH(row, rows) {
-        draw_label(&plot, x_of_row(&plot, row), y_of(&plot, row->error.relative), row->label);
-    }
+    FOR_EACH(row, rows) draw_label(&plot, x_of_row(&plot, row), y_of(&plot, row->error.relative), row->label);
     FOR_EACH(row, rows) {
         text_printf(&plot.shapes, "<circle cx=\"%d\" cy=\"%d\" r=\"%d\" class=\"%s\"/>\n",
                     x_of_row(&plot, row), y_of(&plot, row->error.relative), RADIUS, row->best ? "best" : "");

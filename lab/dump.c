@@ -6,10 +6,6 @@
 #include "ir/traced.h"
 #include "jit/compile.h"
 
-static bool starts_with(const char *text, const char *prefix) {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 /* Adds a kernel to one PTX module, whose header and external names may stand only once. */
 static void append_ptx(Text *text, Map *seen, const char *ptx) {
     static const char *const once[] = {".version", ".target", ".address_size", ".extern"};
@@ -18,7 +14,8 @@ static void append_ptx(Text *text, Map *seen, const char *ptx) {
         end += *end != 0;
         bool repeated = false;
         for (int i = 0; i < COUNT_OF(once); i++)
-            repeated |= starts_with(line, once[i]) && (*map_slot(text->arena, seen, line, end - line))++ > 0;
+            repeated |= !strncmp(line, once[i], strlen(once[i])) &&
+                        (*map_slot(text->arena, seen, line, end - line))++ > 0;
         if (!repeated) text_append(text, line, end - line);
     }
 }
@@ -40,8 +37,8 @@ static void print_kernels(const Plan *plan, const Target *target, Form form, Tex
 }
 
 typedef struct {
-    const Graph *graph;
-    const Target *target;
+    const xj_graph *graph;
+    const Target *target; /* NULL for the interpreter */
     const xj_compile_options *options;
     xj_stage stage;
     Text text;
@@ -49,37 +46,32 @@ typedef struct {
 
 static void print_stage(void *argument) {
     DumpArgs *args = argument;
-    const Graph *g = args->graph;
     const Target *target = args->target;
     xj_stage stage = args->stage;
     Text *text = &args->text;
-    if (stage != XJ_STAGE_GRAPH) g = plan_optimize(text->arena, g, args->options, target);
-    if (stage == XJ_STAGE_GRAPH || stage == XJ_STAGE_OPTIMIZED) {
-        graph_print(g, text);
-        return;
+    if ((unsigned)stage > XJ_STAGE_PTX) fail(XJ_INVALID_ARGUMENT, "%d is not an xj_stage", stage);
+    xj_compile_options options;
+    fail_unless_ok(compile_options_read(args->options, &options));
+    Target gpu;
+    if (stage == XJ_STAGE_PTX && !(target && target_is_ptx(target))) {
+        fail_unless_ok(target_named("sm_90", &gpu));
+        target = &gpu;
     }
+    const Graph *g = builder_graph(args->graph);
+    if (stage != XJ_STAGE_GRAPH) g = plan_optimize(text->arena, g, &options, target);
+    if (stage == XJ_STAGE_GRAPH || stage == XJ_STAGE_OPTIMIZED) return graph_print(g, text);
     if (!target) fail(XJ_UNSUPPORTED, "the interpreter has no plan or kernels: choose another device");
-    Plan *plan = plan_make(text->arena, g, args->options->fusion, target);
+    Plan *plan = plan_make(text->arena, g, options.fusion, target);
     if (stage == XJ_STAGE_PLAN)
         plan_print(plan, text);
     else
         print_kernels(plan, target, stage == XJ_STAGE_LLVM ? FORM_LLVM : FORM_ASSEMBLY, text);
 }
 
-static xj_status dump(xj_graph *graph, const Target *target, const xj_compile_options *given, xj_stage stage,
-                      char **result) {
-    if ((unsigned)stage > XJ_STAGE_PTX) return set_error(XJ_INVALID_ARGUMENT, "%d is not an xj_stage", stage);
-    xj_compile_options options;
-    xj_status status = compile_options_read(given, &options);
-    Target gpu;
-    if (!status && stage == XJ_STAGE_PTX && !(target && target_is_ptx(target))) {
-        status = target_named("sm_90", &gpu);
-        target = &gpu;
-    }
-    if (status) return status;
-
+static xj_status dump(DumpArgs args, char **result) {
+    xj_status status;
     TRY_IN_ARENA(status, arena) {
-        DumpArgs args = {builder_graph(graph), target, &options, stage, {.arena = arena}};
+        args.text.arena = arena;
         fail_unless_ok(call_on_new_stack(ROOMY_STACK_BYTES, print_stage, &args));
         *result = text_export(&args.text);
     }
@@ -90,7 +82,8 @@ xj_status xj_dump(xj_graph *graph, xj_device *device, const xj_compile_options *
                   char **text) {
     if (text) *text = NULL;
     if (!device || !text) return NULL_ARGUMENT("the device or the place for the text");
-    return dump(graph, device->backend->interprets ? NULL : &device->target, options, stage, text);
+    return dump((DumpArgs){graph, device->backend->interprets ? NULL : &device->target, options, stage},
+                text);
 }
 
 xj_status xj_dump_for_target(xj_graph *graph, const char *name, const xj_compile_options *options,
@@ -98,6 +91,5 @@ xj_status xj_dump_for_target(xj_graph *graph, const char *name, const xj_compile
     if (text) *text = NULL;
     if (!name || !text) return NULL_ARGUMENT("the target or the place for the text");
     Target target;
-    xj_status status = target_named(name, &target);
-    return status ? status : dump(graph, &target, options, stage, text);
+    return target_named(name, &target) ?: dump((DumpArgs){graph, &target, options, stage}, text);
 }

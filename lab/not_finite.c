@@ -10,12 +10,11 @@ typedef enum { ALL_FINITE, HAS_INFINITY, HAS_NAN } State;
 
 typedef struct {
     Arena *arena;
-    Map taps; /* by the address of their node */
-    VEC(struct Tap *) tap_list;
+    Map taps;   /* their addresses, by that of their node */
     int makers; /* so far */
 } Watch;
 
-typedef struct Tap {
+typedef struct {
     Watch *watch;
     const Node *node;
     Id id;
@@ -66,8 +65,7 @@ static Id add_tap(Graph *to, const Graph *from, Id id, const Id *args, void *con
     FOR_EACH(value, values) PUSH(watch->arena, tap->types, type_of(to, *value));
     graph_add(to, OP_CUSTOM_CALL, values.at, values.count,
               &(Attrs){.custom = &(struct CustomCall){"blame", inspect, tap}});
-    PUSH(watch->arena, watch->tap_list, tap);
-    *map_slot(watch->arena, &watch->taps, &node, sizeof(Node *)) = watch->tap_list.count;
+    *map_slot(watch->arena, &watch->taps, &node, sizeof(Node *)) = (intptr_t)tap;
     return copy;
 }
 
@@ -78,8 +76,8 @@ static void find_first(const Watch *watch, const Graph *g, bool outputs_count, c
     FOR_EACH(output, g->outputs) reaches[output->id] = outputs_count;
     for (Id id = (Id)g->nodes.count - 1; id > 0; id--) {
         const Node *node = node_at(g, id);
-        int64_t place = map_get(&watch->taps, &node, sizeof(Node *));
-        const Tap *tap = place ? watch->tap_list.at[place - 1] : NULL, **earliest = &first[reaches[id]];
+        const Tap *tap = (const Tap *)map_get(&watch->taps, &node, sizeof(Node *));
+        const Tap **earliest = &first[reaches[id]];
         if (tap ? tap->worst == ALL_FINITE : node->dtype && !is_inexact(node->dtype)) continue;
         if (tap && tap->made && (!*earliest || tap->order < (*earliest)->order)) *earliest = tap;
         for (int i = 0; i < node->arg_count; i++) reaches[node->args[i]] |= reaches[id];
@@ -110,8 +108,7 @@ bool report_first_not_finite(xj_report *report, const Study *study, const Graph 
     Watch watch = {arena_new(study->arena)};
     const Graph *g = apply_policies(
         watch.arena, lower_complex(watch.arena, lower_convolutions(watch.arena, graph)), row->policy);
-    study_run(study, watch.arena, rewrite(watch.arena, g, add_tap, &watch), row->device, (Policy){0},
-              row->fusion);
+    study_run(study, watch.arena, rewrite(watch.arena, g, add_tap, &watch), row, (Policy){0});
     const Tap *first[2] = {NULL};
     find_first(&watch, g, true, first);
     if (first[true] || first[false])

@@ -119,26 +119,23 @@ void xj_policy_free(xj_policy *policy) {
 
 /* ---- Matching ---- */
 
-/* Only * and ? are special: brackets are common in names. */
-static bool matches(Arena *arena, const char *pattern, const char *name) {
+/* Only * and ? are special: brackets are common in names. `before` and `after` are put around the pattern. */
+static bool matches(Arena *arena, const char *before, const char *pattern, const char *after,
+                    const char *name) {
     Text escaped = {.arena = arena};
     for (const char *c = pattern; *c; c++) text_printf(&escaped, *c == '[' || *c == '\\' ? "\\%c" : "%c", *c);
-    return !fnmatch(escaped.at ?: "", name, 0);
-}
-
-static bool matches_with(Arena *arena, const char *form, const char *pattern, const char *name_form,
-                         const char *name) {
-    return !pattern ||
-           matches(arena, arena_printf(arena, form, pattern), arena_printf(arena, name_form, name));
+    return !fnmatch(arena_printf(arena, "%s%s%s", before, escaped.at ?: "", after), name, 0);
 }
 
 /* A scope may be any run of the names around a site, and a line the last of its calls, with or without a
  * column. */
 static bool rule_matches(Arena *arena, const PolicyRule *rule, const Site *site) {
-    return (!rule->weight || (*site->weight && matches(arena, rule->weight, site->weight))) &&
-           matches_with(arena, "*/%s/*", rule->scope, "/%s/", site->scope) &&
-           (matches_with(arena, "*> %s", rule->line, "> %s", site->place) ||
-            matches_with(arena, "*> %s:*", rule->line, "> %s", site->place));
+    if (rule->weight && !(*site->weight && matches(arena, "", rule->weight, "", site->weight))) return false;
+    if (rule->scope && !matches(arena, "*/", rule->scope, "/*", arena_printf(arena, "/%s/", site->scope)))
+        return false;
+    if (!rule->line) return true;
+    const char *place = arena_printf(arena, "> %s", site->place);
+    return matches(arena, "*> ", rule->line, "", place) || matches(arena, "*> ", rule->line, ":*", place);
 }
 
 static void give_policies(const Sites *sites, Graph *g) {
@@ -196,9 +193,9 @@ static PolicyRule rule_for(Arena *arena, const Site *site, Sites sites) {
                        .policy = site->policy};
     if (rule.weight && is_safe(arena, &rule, sites)) return rule;
     for (const char *c = site->place + strlen(site->place); c-- > site->place;) {
-        if (c > site->place && c[-1] != ' ') continue;
-        if (*c != '>') rule.line = c;
-        if (*c != '>' && is_safe(arena, &rule, sites)) break;
+        if (*c == '>' || (c > site->place && c[-1] != ' ')) continue;
+        rule.line = c;
+        if (is_safe(arena, &rule, sites)) break;
     }
     return rule;
 }

@@ -8,20 +8,34 @@
 #include <string.h>
 
 typedef struct {
-    void (*write)(xj_report *, Arena *, const void *request);
-    const void *request;
+    ReportWriter *write;
+    Experiment asked;
     xj_report *report;
 } Writing;
 
 static void write_report(void *argument) {
     const Writing *writing = argument;
-    Arena *scratch = arena_new(writing->report->arena);
-    writing->write(writing->report, scratch, writing->request);
+    xj_report *report = writing->report;
+    PUSH(report->arena, report->open, (JsonScope){""});
+    text_printf(&report->json, "{");
+    Arena *scratch = arena_new(report->arena);
+    writing->write(report, scratch, &writing->asked);
     arena_free(scratch);
+
+    json_begin_list(report, "notes");
+    FOR_EACH(note, report->notes) {
+        text_printf(&report->text, "%s%s\n", note == report->notes.at ? "\n" : "", *note);
+        json_string(report, NULL, *note);
+    }
+    json_end(report);
+    text_printf(&report->json, "}\n");
 }
 
-xj_status report_make(xj_report **report, void (*write)(xj_report *, Arena *, const void *request),
-                      const void *request) {
+void report_note(xj_report *report, const char *note) {
+    PUSH(report->arena, report->notes, arena_printf(report->arena, "%s", note));
+}
+
+xj_status report_make(xj_report **report, ReportWriter *write, Experiment asked) {
     if (!report) return set_error(XJ_INVALID_ARGUMENT, "the place for a report is NULL");
     *report = NULL;
     xj_status status;
@@ -29,10 +43,7 @@ xj_status report_make(xj_report **report, void (*write)(xj_report *, Arena *, co
         xj_report *made = NEW(arena, xj_report, 1);
         *made = (xj_report){arena,          .text = {arena},   .json = {arena},
                             .svg = {arena}, .policy = {arena}, .trace = {arena}};
-        PUSH(arena, made->open, (JsonScope){""});
-        text_printf(&made->json, "{");
-        fail_unless_ok(call_on_new_stack(ROOMY_STACK_BYTES, write_report, &(Writing){write, request, made}));
-        text_printf(&made->json, "}\n");
+        fail_unless_ok(call_on_new_stack(ROOMY_STACK_BYTES, write_report, &(Writing){write, asked, made}));
         *report = made;
     }
     return status;
@@ -120,18 +131,8 @@ void json_string(xj_report *report, const char *key, const char *value) {
     text_append_json(&report->json, value);
 }
 
-void json_integers(xj_report *report, const char *key, const int *values, int count) {
-    json_begin_list(report, key);
-    for (int i = 0; i < count; i++) json_number(report, NULL, values[i]);
-    json_end(report);
-}
-
-void report_notes(xj_report *report, Strings notes) {
-    if (notes.count) text_printf(&report->text, "\n");
-    json_begin_list(report, "notes");
-    FOR_EACH(note, notes) {
-        text_printf(&report->text, "%s\n", *note);
-        json_string(report, NULL, *note);
-    }
+void json_lines(xj_report *report, Lines lines) {
+    json_begin_list(report, "lines");
+    FOR_EACH(line, lines) json_number(report, NULL, *line);
     json_end(report);
 }

@@ -20,14 +20,25 @@ typedef struct {
 struct xj_report {
     Arena *arena;
     Text text, json, svg, policy, trace;
+    Strings notes; /* they end the text, and are listed under "notes" */
     VEC(JsonScope) open;
     VEC(Fact) facts;
     Map fact_at; /* by path: its index plus one */
 };
 
-/* Calls `write` with an empty report, whose outermost JSON object is open, and an arena for its own use. */
-xj_status report_make(xj_report **report, void (*write)(xj_report *, Arena *, const void *request),
-                      const void *request);
+/* The arguments of the public function that asks for a report. */
+typedef struct {
+    xj_graph *graph;
+    const void *options;
+    xj_device *const *devices;
+    int device_count;
+} Experiment;
+
+/* Fills in an empty report, whose outermost JSON object is open. The arena is for its own use. */
+typedef void ReportWriter(xj_report *report, Arena *arena, const Experiment *asked);
+
+xj_status report_make(xj_report **report, ReportWriter *write, Experiment asked);
+void report_note(xj_report *report, const char *note);
 
 /* In a list, the key is NULL. A number that is not finite is written as null. */
 void json_begin_object(xj_report *report, const char *key);
@@ -36,7 +47,4 @@ void json_end(xj_report *report);
 void json_number(xj_report *report, const char *key, double value);
 void json_bool(xj_report *report, const char *key, bool value);
 void json_string(xj_report *report, const char *key, const char *value);
-void json_integers(xj_report *report, const char *key, const int *values, int count);
-
-/* Ends the text with the notes, and lists them under "notes". */
-void report_notes(xj_report *report, Strings notes);
+void json_lines(xj_report *report, Lines lines); /* under "lines" */

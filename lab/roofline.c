@@ -1,7 +1,6 @@
 /* Measuring a device's limits, each with a small program that is bound by nothing else. */
-#include "lab/roofline.h"
-
 #include "ir/build.h"
+#include "lab/trial.h"
 
 #include <math.h>
 
@@ -15,7 +14,7 @@ static double least_seconds(Graph *g, Id result, xj_device *device) {
     graph_output(g, "y", result);
     Arena *scratch = arena_new(g->arena);
     Trial trial = trial_compile(scratch, g, device, NULL);
-    trial_bind(&trial, scratch, NULL);
+    trial_bind(&trial, NULL);
     double ms = trial_time(&trial, seconds_for_each).least_ms;
     arena_free(scratch);
     return ms / 1000;

@@ -6,18 +6,6 @@
 #include <stdio.h>
 #include <string.h>
 
-static Trial compile_variant(const Study *study, Arena *arena, const Graph *graph, xj_device *device,
-                             Policy policy, xj_fusion fusion) {
-    xj_compile_options options = {sizeof options,
-                                  policy.precision,
-                                  policy.math,
-                                  policy.compute,
-                                  fusion,
-                                  study->options.no_cache,
-                                  study->options.rounding_seed};
-    return trial_compile(arena, graph, device, &options);
-}
-
 static const bool *choose_judged(const Study *study) {
     const xj_compare_options *options = &study->options;
     const Graph *g = study->graph;
@@ -46,10 +34,7 @@ void study_begin(Study *study, xj_device *device) {
     study_progress(study, "computing the reference in f64");
     const Graph *exact = sites_apply(study, study->arena, NULL, true);
     Trial *reference = &study->reference;
-    *reference =
-        compile_variant(study, study->arena, exact, device, (Policy){.compute = XJ_F64}, XJ_FUSION_DEFAULT);
-    trial_bind(reference, study->arena, study->options.inputs);
-    trial_run(reference);
+    *reference = study_run(study, study->arena, exact, &(Row){device}, (Policy){.compute = XJ_F64});
     study->expected = NEW(study->arena, const void *, reference->output_count);
     for (int i = 0; i < reference->output_count; i++)
         study->expected[i] = array_on_host(study->arena, reference->outputs[i]);
@@ -64,13 +49,15 @@ void study_progress(const Study *study, const char *format, ...) {
     if (study->options.progress) study->options.progress(activity.at, study->options.user);
 }
 
-Trial study_run(const Study *study, Arena *arena, const Graph *graph, xj_device *device, Policy policy,
-                xj_fusion fusion) {
-    Trial trial = compile_variant(study, arena, graph, device, policy, fusion);
-    if (device == study->reference.device)
+Trial study_run(const Study *study, Arena *arena, const Graph *graph, const Row *row, Policy policy) {
+    xj_compile_options options = {sizeof options, policy.precision, policy.math, policy.compute, row->fusion};
+    options.no_cache = study->options.no_cache;
+    options.rounding_seed = study->options.rounding_seed;
+    Trial trial = trial_compile(arena, graph, row->device, &options);
+    if (row->device == study->reference.device)
         trial.inputs = study->reference.inputs;
     else
-        trial_bind(&trial, arena, study->options.inputs);
+        trial_bind(&trial, study->options.inputs);
     trial_run(&trial);
     return trial;
 }

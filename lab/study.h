@@ -13,16 +13,11 @@ typedef struct {
     Trial reference; /* on the first device; other trials there take its inputs */
     const void **expected;
     const bool *judged; /* by output */
-    Strings notes;
 } Study;
 
 /* Computes the reference. */
 void study_begin(Study *study, xj_device *device);
 void study_progress(const Study *study, const char *format, ...) PRINTF(2);
-
-/* Compiles and runs a variant of the graph, with the same inputs. */
-Trial study_run(const Study *study, Arena *arena, const Graph *graph, xj_device *device, Policy policy,
-                xj_fusion fusion);
 
 typedef struct {
     double relative; /* the 2-norm of the difference over that of the reference; infinite for a stray NaN, and
@@ -30,6 +25,23 @@ typedef struct {
     double absolute; /* the largest difference */
     const char *output;
 } Error;
+
+/* A combination of policies on a device, and how it did. */
+typedef struct {
+    xj_device *device;
+    Policy policy;
+    xj_fusion fusion;
+    const char *label; /* what sets it apart from the other rows */
+    double median_ms;
+    Error error;
+    int kernels;
+    bool emulated, best;
+} Row;
+
+typedef VEC(Row) Rows;
+
+/* Compiles and runs a variant of the graph, with the same inputs, and the row's device and fusion. */
+Trial study_run(const Study *study, Arena *arena, const Graph *graph, const Row *row, Policy policy);
 
 /* An array as real numbers, two for each complex one. */
 static inline int64_t real_count(Type type) { return shape_size(&type.shape) * dtype_parts(type.dtype); }
@@ -48,23 +60,9 @@ Phrase error_text(double error);
  * NULL. */
 const Graph *sites_apply(const Study *study, Arena *arena, const Sites *sites, bool exact_elsewhere);
 
-/* A combination of policies on a device, and how it did. */
-typedef struct {
-    xj_device *device;
-    Policy policy;
-    xj_fusion fusion;
-    const char *label; /* what sets it apart from the other rows */
-    double median_ms;
-    Error error;
-    int kernels;
-    bool emulated, best;
-} Row;
-
-typedef VEC(Row) Rows;
-
 void report_blame(xj_report *report, const Study *study, const Row *row, int index);
 bool report_first_not_finite(xj_report *report, const Study *study, const Graph *graph, const Row *row,
                              const char *key);
 void report_reference(xj_report *report, const Study *study); /* if it is not finite */
-void report_budget(xj_report *report, Study *study, const Row *base);
+void report_budget(xj_report *report, const Study *study, const Row *base);
 void draw_trade_offs(const Study *study, Rows rows, Text *svg);

@@ -15,15 +15,13 @@ static const char style_sheet[] =
 
 void svg_document(Text *svg, int width, int height, const Text *shapes) {
     text_printf(
-        svg, "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" viewBox=\"0 0 %d %d\">\n",
-        width, height, width, height);
-    text_printf(svg, "<style>\n%s</style>\n", style_sheet);
-    text_printf(
-        svg, "<marker id=\"head\" markerWidth=\"7\" markerHeight=\"6\" refX=\"7\" refY=\"3\" orient=\"auto\">"
-             "<polygon points=\"0,0 7,3 0,6\" fill=\"#616e7c\"/></marker>\n");
-    text_printf(svg, "<rect class=\"page\" width=\"%d\" height=\"%d\"/>\n", width, height);
-    text_append(svg, shapes->at, shapes->length);
-    text_printf(svg, "</svg>\n");
+        svg,
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" viewBox=\"0 0 %d %d\">\n"
+        "<style>\n%s</style>\n"
+        "<marker id=\"head\" markerWidth=\"7\" markerHeight=\"6\" refX=\"7\" refY=\"3\" orient=\"auto\">"
+        "<polygon points=\"0,0 7,3 0,6\" fill=\"#616e7c\"/></marker>\n"
+        "<rect class=\"page\" width=\"%d\" height=\"%d\"/>\n%s</svg>\n",
+        width, height, width, height, style_sheet, width, height, shapes->at);
 }
 
 static bool xml_allows(const char *at, int length) {
@@ -31,11 +29,11 @@ static bool xml_allows(const char *at, int length) {
     return length > 0 && (uint8_t)*at >= ' ' && !noncharacter;
 }
 
-void svg_label(Text *shapes, int x, int y, const char *class, int most_letters, const char *string) {
+void svg_label(Text *shapes, int x, int y, const char *class, int max_letters, const char *string) {
     text_printf(shapes, "<text x=\"%d\" y=\"%d\" class=\"%s\" xml:space=\"preserve\">", x, y, class);
     for (int letters = 1; *string; letters++) {
         int length = utf8_length(string);
-        if (letters == most_letters && string[MAX(length, 1)]) {
+        if (letters == max_letters && string[MAX(length, 1)]) {
             text_printf(shapes, "\u2026");
             break;
         }

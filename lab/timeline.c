@@ -1,6 +1,6 @@
 /* Timed steps as trace events, for Perfetto: one after another, each once with the time of all its runs,
  * under its scopes. */
-#include "lab/trial.h"
+#include "lab/outline.h"
 
 #include <string.h>
 
@@ -30,22 +30,20 @@ static void move_to(Text *trace, const Traced *traced, Scopes *open, int scope, 
     }
 }
 
-void print_timeline(Text *trace, const Traced *traced, const Plan *plan, const StepTime *times) {
+void print_timeline(Text *trace, const Outline *o, const StepTime *times) {
     text_printf(trace, "{\"displayTimeUnit\": \"ms\", \"traceEvents\": [\n{\"ph\": \"M\", \"pid\": 1, "
                        "\"name\": \"process_name\", \"args\": {\"name\": \"xjit\"}}");
     Scopes open = {0};
     double ms = 0;
-    for (int i = 0, kernels = 0; i < plan->steps.count; i++) {
-        const Step *step = &plan->steps.at[i];
-        kernels += step->kind == STEP_LAUNCH;
-        if (!step_does_work(step) || !times[i].runs) continue;
-        move_to(trace, traced, &open, step->origin.scope, ms);
-        Phrase detail = phrase_printf("\"kernel\": %d, \"runs\": %ld, \"lines\": \"%.200s\"",
-                                      step->kind == STEP_LAUNCH ? kernels : 0, times[i].runs,
-                                      lines_text(step->origin.lines.at, step->origin.lines.count).at);
-        print_event(trace, 'B', ms, step->launch.skeleton, detail.at);
-        print_event(trace, 'E', ms += times[i].ms, "", "");
+    FOR_EACH(stage, o->stages) {
+        StepTime time = times[stage->place];
+        if (!time.runs) continue;
+        move_to(trace, o->traced, &open, stage->step->origin.scope, ms);
+        Phrase detail = phrase_printf("\"kernel\": %d, \"runs\": %ld, \"lines\": \"%.200s\"", stage->kernel,
+                                      time.runs, stage->lines);
+        print_event(trace, 'B', ms, stage->step->launch.skeleton, detail.at);
+        print_event(trace, 'E', ms += time.ms, "", "");
     }
-    move_to(trace, traced, &open, 0, ms);
+    move_to(trace, o->traced, &open, 0, ms);
     text_printf(trace, "\n]}\n");
 }

@@ -1,19 +1,17 @@
-/* Running and timing a graph, and totalling what its plan does. */
+/* Running and timing a graph. */
 #include "lab/trial.h"
 
 #include "base/clock.h"
 #include "runtime/calls.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 /* Calls are timed in batches that last long enough for reading the clock not to count. */
-static const double least_batch_ms = 0.02;
-enum { MIN_SAMPLES = 3, MAX_SAMPLES = 1 << 16, MAX_LISTED_KERNELS = 16, FIRST_SM_WITH_ALL_POLICIES = 80 };
+static const double min_batch_ms = 0.02;
+enum { MIN_SAMPLES = 3, MAX_SAMPLES = 1 << 16, FIRST_SM_WITH_ALL_POLICIES = 80 };
 
 enum { QUEUED_ROUNDS = 5, MAX_QUEUED_CALLS = 30 }; /* as bench/timing.py has them for the peers */
 
-const char estimated_note[] = "The totals count a while loop's body, and each branch, once.";
 const char emulated_note[] =
     "An emulated policy has its true error here, but not its speed: this device has no instructions for it.";
 
@@ -39,10 +37,18 @@ Trial trial_compile(Arena *arena, const Graph *graph, xj_device *device, const x
     return trial;
 }
 
-void trial_bind(Trial *trial, Arena *arena, const xj_inputs *inputs) {
-    trial->inputs = array_slots(arena, trial->input_count);
+void trial_bind(Trial *trial, const xj_inputs *inputs) {
+    trial->inputs = array_slots(trial->arena, trial->input_count);
     fail_unless_ok(xj_inputs_bind(inputs, trial->program, trial->inputs, trial->input_count));
     fail_unless_ok(xj_device_wait(trial->device));
+}
+
+void report_inputs(xj_report *report, const Trial *trial, const xj_inputs *inputs) {
+    const char *drawn = inputs_drawn(trial->arena, inputs, trial->program);
+    json_bool(report, "random_inputs", drawn);
+    if (drawn)
+        report_note(report,
+                    arena_printf(trial->arena, "These inputs were not given, and are random: %s.", drawn));
 }
 
 void trial_run(const Trial *trial) {
@@ -64,7 +70,7 @@ static int ascending(const void *a, const void *b) {
 Timing trial_time(const Trial *trial, double seconds) {
     int batch = 1;
     trial_run(trial); /* a device may record the work on an early call, to replay it later */
-    while (time_batch(trial, batch) < least_batch_ms) batch *= 2;
+    while (time_batch(trial, batch) < min_batch_ms) batch *= 2;
 
     VEC(double) samples = {0};
     for (double left = 1000 * seconds;
@@ -102,13 +108,6 @@ xj_device_info device_info(xj_device *device) {
     return info;
 }
 
-Phrase device_text(xj_device *device) {
-    xj_device_info info = device_info(device);
-    if (device->target.gpu || device->backend->interprets)
-        return phrase_printf("%s (%s)", info.name, info.kind);
-    return phrase_printf("%s (%s, %d thread%s)", info.name, info.kind, info.threads, plural(info.threads));
-}
-
 bool policy_is_emulated(const Target *target, Policy policy) {
     xj_precision precision = policy.precision;
     bool has_tensor_cores = target->gpu && !target->emulated && target->sm >= FIRST_SM_WITH_ALL_POLICIES;
@@ -119,53 +118,4 @@ bool policy_is_emulated(const Target *target, Policy policy) {
                                                     : precision == XJ_PRECISION_BF16 && target->bf16_pairs;
     return (rounds_operands(precision) && !is_native) ||
            (is_half(policy.compute) && !(policy.compute == XJ_BF16 && target->bf16_pairs));
-}
-
-static int costliest_first(const void *a, const void *b) {
-    const Fold *first = a, *second = b;
-    return (first->cost < second->cost) - (first->cost > second->cost) ?: first->first - second->first;
-}
-
-Folds fold_steps(Arena *arena, const Plan *plan, const double *costs, int top) {
-    Folds folds = {0};
-    Map places = {0};
-    if (top < 0 || (!top && plan_totals(arena, plan).kernels <= MAX_LISTED_KERNELS)) return folds;
-    for (int i = 0; i < plan->steps.count; i++) {
-        const Step *step = &plan->steps.at[i];
-        if (!step_does_work(step)) continue;
-        int key[] = {step->kind, step->kind == STEP_LAUNCH ? step->kernel : (int)step->call.op};
-        int64_t *place = map_slot(arena, &places, key, sizeof key);
-        if (!*place) PUSH(arena, folds, (Fold){i});
-        *place = *place ?: folds.count;
-        folds.at[*place - 1].count++;
-        folds.at[*place - 1].cost += costs[i];
-    }
-    if (folds.count) qsort(folds.at, (size_t)folds.count, sizeof(Fold), costliest_first);
-    return folds;
-}
-
-double *plan_trip_counts(Arena *arena, const Plan *plan) {
-    double *runs = NEW(arena, double, plan->steps.count);
-    for (int i = 0; i < plan->steps.count; i++) runs[i] = 1;
-    for (int i = 0; i < plan->steps.count; i++) {
-        const Step *step = &plan->steps.at[i];
-        for (int inner = i + 1; step->kind == STEP_REPEAT && inner < step->end; inner++)
-            runs[inner] *= (double)step->trip_count;
-    }
-    return runs;
-}
-
-PlanTotals plan_totals(Arena *arena, const Plan *plan) {
-    PlanTotals totals = {0};
-    const double *runs = plan_trip_counts(arena, plan);
-    for (int i = 0; i < plan->steps.count; i++) {
-        const Step *step = &plan->steps.at[i];
-        totals.estimated |= step->kind == STEP_WHILE || step->kind == STEP_BRANCH;
-        if (!step_does_work(step)) continue;
-        totals.kernels += step->kind == STEP_LAUNCH;
-        totals.calls += step->kind == STEP_CALL;
-        totals.bytes += runs[i] * (double)step->launch.bytes;
-        totals.flops += runs[i] * (double)step->launch.flops;
-    }
-    return totals;
 }

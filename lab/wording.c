@@ -61,12 +61,12 @@ Phrase amount_text(double amount, const char *unit) {
     return three_digits(amount, prefixes[power], unit);
 }
 
-Phrase lines_text(const int *lines, int count) {
+Phrase lines_text(Lines lines) {
     Phrase text = {""};
-    for (int first = 0, last = 0; first < count; first = ++last) {
-        while (last + 1 < count && lines[last + 1] == lines[last] + 1) last++;
-        text = phrase_printf("%s%s%d", text.at, first ? ", " : "", lines[first]);
-        if (last > first) text = phrase_printf("%s-%d", text.at, lines[last]);
+    for (int first = 0, last = 0; first < lines.count; first = ++last) {
+        while (last + 1 < lines.count && lines.at[last + 1] == lines.at[last] + 1) last++;
+        text = phrase_printf("%s%s%d", text.at, first ? ", " : "", lines.at[first]);
+        if (last > first) text = phrase_printf("%s-%d", text.at, lines.at[last]);
     }
     return text;
 }

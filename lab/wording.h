@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/traced.h"
+#include "runtime/plan.h"
 
 typedef VEC(const char *) Strings;
 
@@ -17,7 +18,7 @@ void table_print(const Table *table, Text *text);
 
 Phrase time_text(double ms);                         /* "1.25 ms" */
 Phrase amount_text(double amount, const char *unit); /* "1.25 GFLOP" */
-Phrase lines_text(const int *lines, int count);      /* "3-5, 9" */
+Phrase lines_text(Lines lines);                      /* "3-5, 9" */
 
 Phrase op_text(const Node *node); /* "reduce sum" */
 
