@@ -12,6 +12,7 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 enum {
@@ -138,16 +139,16 @@ typedef struct {
     double used;
 } Listed;
 
-typedef VEC(Listed) Listing;
+typedef VEC(Listed) Entries;
 
 static void close_folder(void *folder) { closedir(folder); }
 
 /* Entries, and what writers that were killed have left. */
-static Listing list_entries(Arena *arena, const char *path) {
+static Entries list_entries(Arena *arena, const char *path) {
     DIR *folder = opendir(path);
     if (!folder) fail_again(folder_error(path, strerror(errno)));
     arena_defer(arena, close_folder, folder);
-    Listing listing = {0};
+    Entries entries = {0};
     for (struct dirent *file = readdir(folder); file; file = readdir(folder)) {
         const char *name = file->d_name;
         struct stat about;
@@ -156,10 +157,10 @@ static Listing list_entries(Arena *arena, const char *path) {
             fstatat(dirfd(folder), name, &about, AT_SYMLINK_NOFOLLOW))
             continue;
         double used = (double)about.st_mtim.tv_sec + 1e-9 * (double)about.st_mtim.tv_nsec;
-        PUSH(arena, listing,
+        PUSH(arena, entries,
              (Listed){arena_printf(arena, "%s/%s", path, name), round_up(about.st_size, BLOCK_BYTES), used});
     }
-    return listing;
+    return entries;
 }
 
 static int compare_ages(const void *a, const void *b) {
@@ -172,15 +173,15 @@ static int compare_ages(const void *a, const void *b) {
 static xj_status survey(xj_cache_info *info, int64_t limit, int64_t keep) {
     xj_status status;
     TRY_IN_ARENA(status, arena) {
-        Listing listing = list_entries(arena, info->directory);
-        info->entries = listing.count;
-        FOR_EACH(file, listing) info->bytes += file->bytes;
-        if (info->bytes > limit && listing.count) {
-            qsort(listing.at, listing.count, sizeof(Listed), compare_ages);
-            for (int i = 0; i < listing.count && info->bytes > keep; i++) {
-                if (unlink(listing.at[i].path) && errno != ENOENT)
-                    fail(XJ_IO_ERROR, "cannot remove %s: %s", listing.at[i].path, strerror(errno));
-                info->bytes -= listing.at[i].bytes;
+        Entries entries = list_entries(arena, info->directory);
+        info->entries = entries.count;
+        FOR_EACH(file, entries) info->bytes += file->bytes;
+        if (info->bytes > limit && entries.count) {
+            qsort(entries.at, entries.count, sizeof(Listed), compare_ages);
+            for (int i = 0; i < entries.count && info->bytes > keep; i++) {
+                if (unlink(entries.at[i].path) && errno != ENOENT)
+                    fail(XJ_IO_ERROR, "cannot remove %s: %s", entries.at[i].path, strerror(errno));
+                info->bytes -= entries.at[i].bytes;
             }
         }
     }
@@ -190,15 +191,13 @@ static xj_status survey(xj_cache_info *info, int64_t limit, int64_t keep) {
 xj_status xj_cache_get_info(xj_cache_info *given) {
     if (!given) return NULL_ARGUMENT("the info");
     xj_cache_info info = {.limit_bytes = LIMIT_BYTES};
-    xj_status status = find_folder(info.directory);
-    if (!status) status = survey(&info, INT64_MAX, INT64_MAX);
-    return status ? status : SIZED_WRITE(xj_cache_info, given, &info);
+    xj_status status = find_folder(info.directory) ?: survey(&info, INT64_MAX, INT64_MAX);
+    return status ?: SIZED_WRITE(xj_cache_info, given, &info);
 }
 
 xj_status xj_cache_clear(void) {
     xj_cache_info info = {0};
-    xj_status status = find_folder(info.directory);
-    return status ? status : survey(&info, -1, -1);
+    return find_folder(info.directory) ?: survey(&info, -1, -1);
 }
 
 static void trim_now_and_then(const CacheEntry *entry, int64_t written) {
@@ -212,38 +211,24 @@ static void trim_now_and_then(const CacheEntry *entry, int64_t written) {
 
 /* ---- Entries ---- */
 
-static void close_file(void *file) { fclose(file); }
+static void close_file(void *file) { close((int)(intptr_t)file); }
 
 Bytes cache_read(Arena *arena, const CacheEntry *entry) {
-    int descriptor = open(entry_path(entry, "").at, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
-    FILE *file = descriptor < 0 ? NULL : fdopen(descriptor, "r");
-    if (!file) {
-        if (descriptor >= 0) close(descriptor);
-        return (Bytes){0};
-    }
-    arena_defer(arena, close_file, file);
-    Header header;
+    int file = open(entry_path(entry, "").at, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
+    if (file < 0) return (Bytes){0};
+    arena_defer(arena, close_file, (void *)(intptr_t)file);
     struct stat about;
-    if (fstat(descriptor, &about) || about.st_uid != geteuid() || about.st_size > MAX_ENTRY_BYTES ||
-        about.st_size <= (off_t)sizeof header || fread(&header, sizeof header, 1, file) != 1)
+    if (fstat(file, &about) || about.st_uid != geteuid() || about.st_size > MAX_ENTRY_BYTES ||
+        about.st_size <= (off_t)sizeof(Header))
         return (Bytes){0};
 
-    size_t bytes = about.st_size - sizeof header;
-    void *packed = arena_alloc(arena, bytes, 1);
-    if (fread(packed, bytes, 1, file) != 1) return (Bytes){0};
-    Header expected = {entry->key, digest(packed, bytes)};
-    if (memcmp(&header, &expected, sizeof header) != 0) return (Bytes){0};
-    futimens(descriptor, NULL);
-    return (Bytes){packed, bytes};
-}
-
-static bool write_all(int file, const void *data, size_t bytes) {
-    for (size_t done = 0; done < bytes;) {
-        ssize_t count = write(file, (const char *)data + done, bytes - done);
-        if (count < 0 && errno != EINTR) return false;
-        if (count > 0) done += count;
-    }
-    return true;
+    Header *header = arena_alloc(arena, about.st_size, 1);
+    if (read(file, header, about.st_size) != about.st_size) return (Bytes){0};
+    Bytes packed = {header + 1, about.st_size - sizeof *header};
+    Header expected = {entry->key, digest(packed.at, packed.count)};
+    if (memcmp(header, &expected, sizeof expected) != 0) return (Bytes){0};
+    futimens(file, NULL);
+    return packed;
 }
 
 static xj_status write_entry(const CacheEntry *entry, Bytes packed) {
@@ -255,8 +240,9 @@ static xj_status write_entry(const CacheEntry *entry, Bytes packed) {
     Path partial = entry_path(entry, ".XXXXXX");
     int file = mkostemp(partial.at, O_CLOEXEC);
     if (file < 0) return folder_error(entry->folder, strerror(errno));
-    int error =
-        write_all(file, &header, sizeof header) && write_all(file, packed.at, packed.count) ? 0 : errno;
+    ssize_t written =
+        writev(file, (struct iovec[]){{&header, sizeof header}, {(void *)packed.at, packed.count}}, 2);
+    int error = written < 0 ? errno : (size_t)written < sizeof header + packed.count ? ENOSPC : 0;
     if (close(file) && !error) error = errno;
     /* ENOENT: another process has just cleared the cache. */
     if (!error && rename(partial.at, entry_path(entry, "").at) && errno != ENOENT) error = errno;
@@ -275,8 +261,7 @@ void cache_write(const CacheEntry *entry, xj_device *device, Bytes packed) {
 
 xj_status cache_try(Arena *arena) {
     CacheEntry entry = {.key = {getpid(), gettid()}};
-    xj_status status = find_folder(entry.folder);
-    if (!status) status = write_entry(&entry, (Bytes){SUFFIX, sizeof SUFFIX});
+    xj_status status = find_folder(entry.folder) ?: write_entry(&entry, (Bytes){SUFFIX, sizeof SUFFIX});
     if (status) return status;
     bool same = cache_read(arena, &entry).count == sizeof SUFFIX;
     unlink(entry_path(&entry, "").at);

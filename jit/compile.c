@@ -58,21 +58,17 @@ static int compiling_threads(const Pool *pool, const Plan *plan) {
     return threads;
 }
 
-static Plan *compile_plan(Arena *arena, const Graph *g, const xj_compile_options *options, Destination to,
-                          xj_device *helper, CompileTimes *times) {
+Plan *compile_plan(Arena *arena, const Graph *g, const xj_compile_options *options, const Target *target,
+                   xj_device *device, CompileTimes *times) {
+    Destination to = {target ?: &device->target, !target && device->backend->link ? device : NULL};
     double mark = now_ms();
     const Graph *optimized = plan_optimize(arena, g, options, to.target);
     times->optimize = lap(&mark);
     Plan *plan = plan_make(arena, optimized, options->fusion, to.target);
     times->plan = lap(&mark);
-    for_each_kernel(arena, helper, plan, compiling_threads(helper->pool, plan), compile_kernel, &to);
+    for_each_kernel(arena, device, plan, compiling_threads(device->pool, plan), compile_kernel, &to);
     times->llvm = lap(&mark);
     return plan;
-}
-
-Plan *compile_for_target(Arena *arena, const Graph *g, const xj_compile_options *options,
-                         const Target *target, xj_device *helper) {
-    return compile_plan(arena, g, options, (Destination){target}, helper, &(CompileTimes){0});
 }
 
 /* ---- Programs ---- */
@@ -103,9 +99,7 @@ static Plan *find_or_compile(Arena *arena, xj_program *program, const Graph *g,
     program->times.cached = packed.at != NULL;
     if (packed.at) return plan_unpack(program->arena, packed);
 
-    Plan *made =
-        compile_plan(arena, g, options, (Destination){&device->target, device->backend->link ? device : NULL},
-                     device, &program->times);
+    Plan *made = compile_plan(arena, g, options, NULL, device, &program->times);
     packed = plan_pack(arena, made);
     if (caches) cache_write(&entry, device, packed);
     Plan *plan = plan_unpack(program->arena, packed);
@@ -166,7 +160,8 @@ xj_status program_compile(const Graph *g, xj_device *device, const xj_compile_op
                           xj_program **result) {
     *result = NULL;
     BuildArgs args = {.graph = g};
-    xj_status status = compile_options_read(given, &args.options) ?: program_new(device, &args.program) ?: call_on_new_stack(ROOMY_STACK_BYTES, build, &args);
+    xj_status status = compile_options_read(given, &args.options) ?: program_new(device, &args.program);
+    if (!status) status = call_on_new_stack(ROOMY_STACK_BYTES, build, &args);
     if (status)
         xj_program_free(args.program);
     else

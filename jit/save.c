@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { WEIGHT_ALIGNMENT = 64, MAX_VARIANTS = 4096, LEAST_THREADS = 16 };
+enum { WEIGHT_ALIGNMENT = 64, MAX_VARIANTS = 4096, MIN_THREADS = 16 };
 
 typedef struct {
     const xj_graph *graph; /* or: */
@@ -43,12 +43,11 @@ static int64_t place_in_weights(Saver *s, const PlanPort *port) {
     static const char padding[WEIGHT_ALIGNMENT];
     int64_t *place = map_slot(s->arena, &s->places, port->name, strlen(port->name));
     if (*place) return *place - 1;
-    const xj_inputs *inputs = s->options.inputs ?: s->callable ? s->callable->options.inputs : NULL;
-    if (!inputs_shape(inputs, port->name))
+    if (!inputs_shape(s->options.inputs, port->name))
         fail(XJ_INVALID_ARGUMENT, "the input '%s' is to be baked in, but is not given", port->name);
     Arena *scratch = arena_new(s->arena);
     xj_array **array = array_slots(scratch, 1);
-    *array = inputs_read(inputs, s->host, port->name, port->type);
+    *array = inputs_read(s->options.inputs, s->host, port->name, port->type);
     text_append(&s->weights, padding, -s->weights.length % WEIGHT_ALIGNMENT);
     *place = (int64_t)s->weights.length + 1;
     if (xj_array_bytes(*array)) text_append(&s->weights, xj_array_data(*array), xj_array_bytes(*array));
@@ -84,7 +83,7 @@ static void add_target(Saver *s, Target target) {
     if (target.gpu)
         target.ptx = target_least_ptx(&target);
     else
-        target.multiprocessors = MAX(target.multiprocessors, LEAST_THREADS);
+        target.multiprocessors = MAX(target.multiprocessors, MIN_THREADS);
     PUSH(s->arena, s->targets, target);
     for (Target *t = &s->targets.at[s->targets.count - 1]; t > s->targets.at; t--) {
         if (t[-1].sm + t[-1].level + t[-1].bf16_pairs >= target.sm + target.level + target.bf16_pairs) break;
@@ -97,7 +96,7 @@ static const Plan *add_variant(Saver *s, const Graph *g, Variant variant) {
         fail(XJ_LIMIT_EXCEEDED, "a saved program may have %d combinations of targets and buckets at most",
              MAX_VARIANTS);
     Arena *scratch = arena_new(s->arena);
-    Plan *plan = compile_for_target(scratch, g, &s->compile, &variant.target, s->host);
+    Plan *plan = compile_plan(scratch, g, &s->compile, &variant.target, s->host, &(CompileTimes){0});
     bake(s, plan);
     variant.plan = plan_unpack(s->arena, plan_pack(s->arena, plan));
     arena_free(scratch);
@@ -133,7 +132,7 @@ static void add_buckets(Saver *s, int64_t *sizes, int dimension) {
     }
     Signature signature = {.sizes = sizes};
     xj_callable with_examples = {.options = f->options, .dimensions = f->dimensions, .maker = f->maker};
-    if (s->options.inputs) with_examples.options.inputs = s->options.inputs;
+    with_examples.options.inputs = s->options.inputs;
     Variant variant = {.sizes = {arena_copy(s->arena, sizes, dimension * sizeof *sizes), dimension}};
     add_variants(s, callable_trace(s->arena, &with_examples, &signature, &variant.trims), variant);
 }
@@ -145,10 +144,12 @@ static void save(void *saver) {
     xj_save_options *options = &s->options;
     REQUIRE_ARGUMENT(s->path);
     fail_unless_ok(SIZED_READ(xj_save_options, options, s->given));
-    fail_unless_ok(compile_options_read(options->compile
-                                            ?: s->callable ? &((const Recipe *)s->callable->maker)->compile
-                                                           : NULL,
-                                        &s->compile));
+    if (s->callable) {
+        options->inputs = options->inputs ?: s->callable->options.inputs;
+        options->compile = options->compile ?: &((const Recipe *)s->callable->maker)->compile;
+        if (options->target_count <= 0) options->device = options->device ?: s->callable->device;
+    }
+    fail_unless_ok(compile_options_read(options->compile, &s->compile));
     fail_unless_ok(xj_device_open("cpu", &s->host));
     arena_defer(s->arena, close_device, s->host);
     s->is_baked = NEW(s->arena, bool, MAX(options->baked_count, 0));
@@ -159,8 +160,7 @@ static void save(void *saver) {
         fail_unless_ok(target_named(options->targets[i], &target));
         add_target(s, strcmp(options->targets[i], "host") ? target : s->host->target);
     }
-    xj_device *device = options->device ?: s->targets.count ? NULL : (s->callable ? s->callable->device : NULL) ?: s->host;
-    if (device) add_target(s, device->target);
+    if (options->device || !s->targets.count) add_target(s, (options->device ?: s->host)->target);
 
     if (s->callable) {
         s->bundle.dimensions = s->callable->dimensions;

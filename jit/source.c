@@ -1,5 +1,4 @@
-/* Callables from a source or a building callback: tracing for a signature, and finding what to trim.
- */
+/* Callables from a source or a building callback: tracing for a signature, and finding what to trim. */
 #include "jit/source.h"
 
 #include "frontend/load.h"
@@ -34,14 +33,6 @@ static Offers list_offers(Arena *arena, const xj_callable *f, const Signature *s
     return offers;
 }
 
-static xj_graph *build_graph(Arena *arena, const Recipe *recipe, Offers offers) {
-    xj_graph *graph = xj_graph_new();
-    if (!graph) fail_again(XJ_OUT_OF_MEMORY);
-    arena_defer(arena, free_graph, graph);
-    recipe->build(graph, offers.at, offers.count, recipe->user);
-    return graph;
-}
-
 static xj_graph *load_graph(Arena *arena, const xj_callable *f, Offers offers, const int64_t *sizes) {
     const Recipe *recipe = f->maker;
     xj_load_options options = recipe->load;
@@ -58,7 +49,6 @@ static xj_graph *load_graph(Arena *arena, const xj_callable *f, Offers offers, c
     options.offers = offers.at, options.offer_count = offers.count;
     xj_graph *graph = NULL;
     fail_unless_ok(xj_graph_load_text(recipe->text, recipe->length, &options, &graph));
-    arena_defer(arena, free_graph, graph);
     return graph;
 }
 
@@ -66,8 +56,10 @@ static const Graph *trace_at(Arena *arena, const xj_callable *f, const Signature
                              const int64_t *sizes) {
     const Recipe *recipe = f->maker;
     Offers offers = list_offers(arena, f, signature, sizes);
-    xj_graph *graph =
-        recipe->build ? build_graph(arena, recipe, offers) : load_graph(arena, f, offers, sizes);
+    xj_graph *graph = recipe->build ? xj_graph_new() : load_graph(arena, f, offers, sizes);
+    if (!graph) fail_again(XJ_OUT_OF_MEMORY);
+    arena_defer(arena, free_graph, graph);
+    if (recipe->build) recipe->build(graph, offers.at, offers.count, recipe->user);
     if (f->options.policy) fail_unless_ok(xj_policy_apply(f->options.policy, graph));
     return builder_graph(graph);
 }
