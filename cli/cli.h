@@ -11,6 +11,9 @@ enum { EXIT_USAGE = 2, EXIT_INTERRUPTED = 130 };
 
 /* ---- options.c ---- */
 
+typedef struct Options Options;
+typedef struct Job Job;
+
 /* A bit for each subcommand. */
 enum {
     RUN = 1,
@@ -31,9 +34,24 @@ typedef struct {
     int count;
 } Words;
 
-/* Only `compare` may have more than one in each list of choices. The first is 0 if there are none. */
+/* A file to be written. */
 typedef struct {
-    int command;
+    const char *path; /* NULL if none is asked for */
+    bool is_ours;     /* once check_destinations has seen it: whether this rank writes it */
+} Destination;
+
+/* A subcommand that takes a program has `work`, for do_job; any other has `run`. Each exits on failure, but
+ * `work` returns one that another device might not have. */
+typedef struct {
+    const char *name, *operand, *summary;
+    int bit;
+    xj_status (*work)(const Job *job, xj_device *device);
+    void (*run)(const Options *options);
+} Command;
+
+/* Only `compare` may have more than one in each list of choices. The first is 0 if there are none. */
+struct Options {
+    const Command *command;
     const char *operand; /* the program's file, or what `cache` is to do */
     Words inputs, settings, judged, targets, baked, buckets;
     const char *devices[MAX_CHOICES];
@@ -42,26 +60,19 @@ typedef struct {
     xj_dtype computes[MAX_CHOICES];
     xj_fusion fusions[MAX_CHOICES];
     int device_count, precision_count, math_count, compute_count, fusion_count;
-    const char *output, *svg, *html, *trace, *policy, *saved_policy, *target;
-    xj_stage stage;
+    xj_compile_options compile; /* with the first of each choice */
     xj_inputs_options binding;
+    Destination output, svg, html, trace, saved_policy;
+    const char *policy, *target;
+    xj_stage stage;
     int threads, top;
     int64_t repeat, save_every;
-    uint64_t rounding_seed;
     double budget, seconds;
-    bool no_cache, json, kernels, blame, quiet;
-} Options;
+    bool json, kernels, blame, quiet;
+};
 
-typedef struct {
-    const char *name, *operand, *summary;
-    int bit;
-    xj_status (*run)(const Options *options);
-} Command;
-
-/* These exit after --help or wrong usage. `arguments` begins with the subcommand's name. */
+/* Exits after --help or wrong usage. `arguments` begins with the subcommand's name. */
 Options parse_options(const Command *command, int count, char **arguments);
-void free_options(Options *options);
-xj_compile_options compile_options(const Options *options);
 
 /* ---- console.c ---- */
 
@@ -70,6 +81,7 @@ void console_be_quiet(void);
 double clock_ms(void);
 _Noreturn void exit_usage(const char *format, ...) PRINTF(1);
 _Noreturn void exit_failure(const char *format, ...) PRINTF(1);
+void exit_unless_ok(xj_status status);
 void print_warning(const char *message, void *unused);
 
 void *allocate(size_t count, size_t size); /* zeroed; exits without memory */
@@ -88,58 +100,42 @@ bool was_interrupted(void);
 _Noreturn void exit_interrupted(void);
 
 void print_json_string(const char *string); /* bytes that are not UTF-8 become U+FFFD */
-void print_size(int64_t bytes);
 
-/* ---- sources.c ---- */
+/* ---- files.c ---- */
+
+int own_rank(void); /* 0 for a process that is alone. Only rank 0 prints results */
+
+/* The path with this process's rank for "{rank}", on the heap. */
+char *path_for_rank(const char *path);
+
+bool has_suffix(const char *path, const char *suffix);
+bool is_array_file_name(const char *path);
 
 /* Call it before the program or an input is opened. */
 void note_source(const char *path, bool is_input);
-
-/* Exits if `path` is the program, or perhaps an input, by any name. */
-void refuse_to_replace_source(const char *flag, const char *path, bool inputs_too);
-
 void warn_of_changed_inputs(void);
+
+/* Gives each destination this rank's path. Exits if one cannot be written, or would replace a source. */
+void check_destinations(Options *options);
 
 /* ---- job.c ---- */
 
 /* A program, traced with the inputs of the command line. */
-typedef struct {
+struct Job {
     const Options *options;
     xj_inputs *inputs;
     xj_policy *policy;
     xj_graph *graph; /* NULL for `compile`, and for a saved program */
     bool is_saved;
     double trace_ms;
-} Job;
+};
 
-/* Traces the program again, after a change to its inputs. */
-xj_status trace_again(Job *job);
-
+void trace_job(Job *job); /* with the inputs that it has now */
 xj_status open_device(const Options *options, const char *name, xj_device **device);
 
-/* Traces the program and calls `work`, with the chosen device if `on_device`. If "auto" chose a GPU that
- * proves too full, it calls `work` again with the CPU. */
-xj_status do_job(const Options *options, bool on_device, xj_status (*work)(const Job *, xj_device *));
-
-/* The path with this process's rank for "{rank}", to be freed. */
-char *path_for_rank(const char *path);
-
-bool has_suffix(const char *path, const char *suffix);
-bool is_array_file_name(const char *path);
-
-/* Whether this process prints results: it is alone, or rank 0. */
-bool is_first_rank(void);
-
-/* Whether this process writes that file, if any. Exits if it is to, and cannot. */
-bool will_write(const char *path);
-
-/* ---- reports.c ---- */
-
-/* Exits if a file that is to be written cannot be, or would replace a source. */
-void check_destinations(const Options *options);
-
-/* Prints a report, saves the files that are asked for, and frees it. */
-xj_status present(const Job *job, xj_device *device, int command, xj_report *report);
+/* Traces the program and does the subcommand's work, on the chosen device if it needs one. If "auto" chose a
+ * GPU that proves too full, it does the work again on the CPU. */
+void do_job(Options *options);
 
 /* ---- outputs.c ---- */
 
@@ -151,14 +147,14 @@ typedef struct {
 
 Outputs outputs_new(const Options *options, int count);
 void outputs_free(Outputs outputs);
-xj_status save_outputs(const char *path, Outputs outputs); /* if there is a path, and it is this rank's */
+void save_outputs(Destination to, Outputs outputs);
 xj_status deliver(const Options *options, xj_device *device, Outputs outputs); /* saves and prints */
 
 /* ---- repeat.c ---- */
 
 /* Whether some output is for a parameter that took its default; and the job's inputs, with such outputs. */
 bool feeds_a_default(const Job *job, Outputs outputs);
-xj_status offer_to_defaults(const Job *job, Outputs outputs);
+void offer_to_defaults(const Job *job, Outputs outputs);
 
 /* Moves the outputs of an earlier program to the inputs that they feed. */
 void take_over(const xj_program *program, Outputs earlier, xj_array **inputs);
@@ -170,12 +166,12 @@ xj_status repeat_runs(const Options *options, xj_program *program, xj_array **in
 
 /* ---- The subcommands ---- */
 
-xj_status command_run(const Options *options);
-xj_status command_compile(const Options *options);
-xj_status command_bench(const Options *options);
-xj_status command_explain(const Options *options);
-xj_status command_compare(const Options *options);
-xj_status command_dump(const Options *options);
-xj_status command_devices(const Options *options);
-xj_status command_doctor(const Options *options);
-xj_status command_cache(const Options *options);
+xj_status command_run(const Job *job, xj_device *device);
+xj_status command_compile(const Job *job, xj_device *device);
+xj_status command_bench(const Job *job, xj_device *device);
+xj_status command_explain(const Job *job, xj_device *device);
+xj_status command_compare(const Job *job, xj_device *device);
+xj_status command_dump(const Job *job, xj_device *device);
+void command_devices(const Options *options);
+void command_doctor(const Options *options);
+void command_cache(const Options *options);

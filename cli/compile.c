@@ -17,14 +17,13 @@ static xj_buckets parse_buckets(char *text) {
     return buckets;
 }
 
-static xj_status compile(const Job *job, xj_device *device) {
+xj_status command_compile(const Job *job, xj_device *device) {
     const Options *given = job->options;
     xj_buckets *buckets = allocate((size_t)given->buckets.count, sizeof *buckets);
     for (int i = 0; i < given->buckets.count; i++) buckets[i] = parse_buckets((char *)given->buckets.at[i]);
-    xj_compile_options policies = compile_options(given);
     xj_load_options load = {sizeof load, .settings = given->settings.at,
                             .setting_count = given->settings.count};
-    xj_callable_options options = {sizeof options, job->inputs,         &load, &policies, job->policy,
+    xj_callable_options options = {sizeof options, job->inputs,         &load, &given->compile, job->policy,
                                    buckets,        given->buckets.count};
     xj_save_options saving = {sizeof saving,
                               .device = device,
@@ -34,16 +33,10 @@ static xj_status compile(const Job *job, xj_device *device) {
                               .baked_count = given->baked.count};
     xj_callable *callable = NULL;
     show_progress("compiling", NULL);
-    xj_status status = xj_callable_load(given->operand, NULL, &options, &callable)
-                           ?: xj_callable_save(callable, &saving, given->output);
-    if (status) exit_failure("%s", xj_last_error());
+    exit_unless_ok(xj_callable_load(given->operand, NULL, &options, &callable));
+    exit_unless_ok(xj_callable_save(callable, &saving, given->output.path));
     xj_callable_free(callable);
     for (int i = 0; i < given->buckets.count; i++) free((void *)buckets[i].sizes);
     free(buckets);
-    return status;
-}
-
-xj_status command_compile(const Options *options) {
-    if (!options->output) exit_usage("`xjit compile` needs a file to write: -o model.xjit");
-    return do_job(options, options->device_count || !options->targets.count, compile);
+    return XJ_OK;
 }

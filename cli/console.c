@@ -101,6 +101,10 @@ void exit_failure(const char *format, ...) {
     exit_with(EXIT_FAILURE, format, arguments);
 }
 
+void exit_unless_ok(xj_status status) {
+    if (status) exit_failure("%s", xj_last_error());
+}
+
 void *allocate(size_t count, size_t size) {
     void *memory = calloc(count + 1, size);
     if (!memory) exit_failure("out of host memory");
@@ -132,11 +136,6 @@ void print_json_string(const char *string) {
     putchar('"');
 }
 
-void print_size(int64_t bytes) {
-    bool large = bytes >= 1 << 30;
-    printf("%.1f %s", (double)bytes / (large ? 1 << 30 : 1 << 20), large ? "GiB" : "MiB");
-}
-
 /* ---- A signal ends the process at once, unless that would leave a draft behind ---- */
 
 static atomic_bool interrupts_held, interrupts_deferred;
@@ -145,7 +144,8 @@ static atomic_long first_signal_ms;
 
 /* One request may come as two signals: `timeout` sends one to the process and one to its group. */
 static void interrupt(int signal_number) {
-    if (!atomic_exchange(&pending_signal, signal_number)) first_signal_ms = (long)clock_ms();
+    if (!pending_signal) first_signal_ms = (long)clock_ms();
+    pending_signal = signal_number; /* after the time, since another thread may be taking the other */
     if (interrupts_held || (interrupts_deferred && (long)clock_ms() < first_signal_ms + 1000)) return;
     if (signal_number != SIGINT) {
         (void)signal(signal_number, SIG_DFL);

@@ -1,48 +1,10 @@
 /* What the subcommands that take a program share: its inputs, tracing it, and its device. */
 #include "cli/cli.h"
 
-#include <errno.h>
-#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-static const char rank_mark[] = "{rank}";
-
-static int own_rank(void) {
-    int rank = 0;
-    if (xj_world(&rank, NULL)) exit_failure("%s", xj_last_error());
-    return rank;
-}
-
-bool is_first_rank(void) { return own_rank() == 0; }
-
-char *path_for_rank(const char *path) {
-    char *result = allocate(2, strlen(path)), *end = result; /* a rank's digits take under twice the mark */
-    for (const char *mark; (mark = strstr(path, rank_mark)); path = mark + strlen(rank_mark))
-        end += sprintf(end, "%.*s%d", (int)(mark - path), path, own_rank());
-    sprintf(end, "%s", path);
-    return result;
-}
-
-bool will_write(const char *path) {
-    if (!path || (!strstr(path, rank_mark) && !is_first_rank())) return false;
-    char *own = path_for_rank(path);
-    if (access(own, W_OK) && (errno != ENOENT || access(dirname(own), W_OK)))
-        exit_failure("cannot write %s: %s", path, strerror(errno));
-    free(own);
-    return true;
-}
-
-bool has_suffix(const char *path, const char *suffix) {
-    return strcasecmp(strrchr(path, '.') ?: "", suffix) == 0;
-}
-
-bool is_array_file_name(const char *path) {
-    return has_suffix(path, ".npy") || has_suffix(path, ".npz") || has_suffix(path, ".safetensors");
-}
 
 static bool is_number(const char *text) {
     char *end;
@@ -51,7 +13,7 @@ static bool is_number(const char *text) {
 }
 
 /* Takes FILE, NAME=FILE or NAME=NUMBER. A file's own name may hold "=". */
-static xj_status add_input(xj_inputs *inputs, const char *given) {
+static void add_input(xj_inputs *inputs, const char *given) {
     char *word = path_for_rank(given), *equals = strchr(word, '=');
     const char *name = NULL, *value = word;
     if (equals && access(word, F_OK)) {
@@ -62,9 +24,8 @@ static xj_status add_input(xj_inputs *inputs, const char *given) {
     }
     bool is_file = !name || !is_number(value);
     if (is_file) note_source(value, true);
-    xj_status status = (is_file ? xj_inputs_add_file : xj_inputs_add_number)(inputs, name, value);
+    exit_unless_ok((is_file ? xj_inputs_add_file : xj_inputs_add_number)(inputs, name, value));
     free(word);
-    return status;
 }
 
 static bool is_saved_program(const char *path) {
@@ -75,40 +36,34 @@ static bool is_saved_program(const char *path) {
     return has_suffix(path, ".xjit") || !strcmp(start, XJ_SAVED_MAGIC);
 }
 
-xj_status trace_again(Job *job) {
+void trace_job(Job *job) {
     const Options *options = job->options;
-    xj_load_options load = XJ_INIT(xj_load_options);
-    load.settings = options->settings.at;
-    load.setting_count = options->settings.count;
-    char *path = path_for_rank(options->operand);
+    xj_load_options load = {sizeof load, .settings = options->settings.at,
+                            .setting_count = options->settings.count};
     double start = clock_ms();
-    xj_status status = xj_inputs_offer(job->inputs, &load) ?: xj_graph_load(path, &load, &job->graph);
+    exit_unless_ok(xj_inputs_offer(job->inputs, &load)
+                       ?: xj_graph_load(options->operand, &load, &job->graph));
     job->trace_ms = clock_ms() - start;
-    free(path);
-    return status || !job->policy ? status : xj_policy_apply(job->policy, job->graph);
+    if (job->policy) exit_unless_ok(xj_policy_apply(job->policy, job->graph));
 }
 
-static xj_status trace(Job *job) {
-    const Options *options = job->options;
-    xj_status status = xj_inputs_new(&options->binding, &job->inputs);
-    for (int i = 0; !status && i < options->inputs.count; i++)
-        status = add_input(job->inputs, options->inputs.at[i]);
-    if (status) return status;
+static Job begin_job(Options *options) {
+    Job job = {options};
+    exit_unless_ok(xj_inputs_new(&options->binding, &job.inputs));
+    for (int i = 0; i < options->inputs.count; i++) add_input(job.inputs, options->inputs.at[i]);
 
     show_progress("tracing", NULL);
-    char *path = path_for_rank(options->operand);
-    note_source(path, false);
-    if (options->policy) note_source(options->policy, false);
+    note_source(options->operand = path_for_rank(options->operand), false);
+    if (options->policy) note_source(options->policy = path_for_rank(options->policy), false);
     check_destinations(options);
-    job->is_saved = options->command == RUN && is_saved_program(path);
-    free(path);
-    if (options->policy) status = xj_policy_load(options->policy, &job->policy);
-    return status || job->is_saved || options->command == COMPILE ? status : trace_again(job);
+    job.is_saved = options->command->bit == RUN && is_saved_program(options->operand);
+    if (options->policy) exit_unless_ok(xj_policy_load(options->policy, &job.policy));
+    if (!job.is_saved && options->command->bit != COMPILE) trace_job(&job);
+    return job;
 }
 
 xj_status open_device(const Options *options, const char *name, xj_device **device) {
-    xj_device_options wanted = XJ_INIT(xj_device_options);
-    wanted.threads = options->threads;
+    xj_device_options wanted = {sizeof wanted, .threads = options->threads};
     show_progress("opening the device", NULL);
     xj_status status = xj_device_open_with(name, &wanted, device);
     if (status == XJ_INVALID_ARGUMENT) exit_usage("%s", xj_last_error());
@@ -120,40 +75,46 @@ static bool is_automatic_gpu(xj_device *device) {
     return xj_device_get_info(device, &info) == XJ_OK && info.automatic && strcmp(info.platform, "cuda") == 0;
 }
 
-static xj_status work_on(const Job *job, const char *name, xj_status (*work)(const Job *, xj_device *)) {
+static xj_status work_on(const Job *job, const char *name) {
     xj_device *device = NULL;
     xj_status status = open_device(job->options, name, &device);
     if (status) return status;
     bool may_fall_back = is_automatic_gpu(device);
-    status = work(job, device);
+    status = job->options->command->work(job, device);
     xj_device_close(device);
     if (may_fall_back && job->is_saved && status == XJ_UNSUPPORTED)
-        return work_on(job, "cpu", work); /* it has no code for it */
+        return work_on(job, "cpu"); /* it has no code for it */
     if (status != XJ_OUT_OF_MEMORY || !may_fall_back) return status;
 
     char message[1024];
     snprintf(message, sizeof message, "running on the CPU, as the GPU is too full: %s", xj_last_error());
     print_warning(message, NULL);
-    return work_on(job, "cpu", work);
+    return work_on(job, "cpu");
 }
 
-xj_status do_job(const Options *options, bool on_device, xj_status (*work)(const Job *, xj_device *)) {
-    Job job = {options};
+static bool needs_device(const Options *options) {
+    if (options->command->bit == DUMP && options->stage == XJ_STAGE_GRAPH) return false;
+    return options->device_count || !options->target;
+}
+
+static void warn_of_idle_rules(const Job *job) {
+    if (job->policy && xj_policy_check(job->policy)) print_warning(xj_last_error(), NULL);
+}
+
+void do_job(Options *options) {
     own_rank(); /* joins the other ranks before anything can fail, or they might wait for ever */
-    xj_status status = trace(&job);
-    if (!status && job.graph && job.policy && xj_policy_check(job.policy))
-        print_warning(xj_last_error(), NULL);
-    if (!status && on_device) {
-        status = work_on(&job, options->devices[0], work);
-    } else if (!status) {
-        status = work(&job, NULL);
-        if (status == XJ_INVALID_ARGUMENT) exit_usage("%s", xj_last_error()); /* an unknown --target */
-    }
-    if (!status && !job.graph && job.policy && xj_policy_check(job.policy))
-        print_warning(xj_last_error(), NULL);
-    if (!status) warn_of_changed_inputs();
+    if (options->quiet) console_be_quiet();
+    Job job = begin_job(options);
+    if (job.graph) warn_of_idle_rules(&job);
+    bool on_device = needs_device(options);
+    xj_status status = on_device ? work_on(&job, options->devices[0]) : options->command->work(&job, NULL);
+    if (!on_device && status == XJ_INVALID_ARGUMENT)
+        exit_usage("%s", xj_last_error()); /* an unknown --target */
+    exit_unless_ok(status);
+    show_progress(NULL, NULL);
+    if (!job.graph) warn_of_idle_rules(&job);
+    warn_of_changed_inputs();
     xj_policy_free(job.policy);
     xj_graph_free(job.graph);
     xj_inputs_free(job.inputs);
-    return status;
 }

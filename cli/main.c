@@ -12,9 +12,9 @@ static const Command commands[] = {
     {"explain", "FILE", "list the kernels, and say why they are not fewer", EXPLAIN, command_explain},
     {"compare", "FILE", "measure time and error under several policies", COMPARE, command_compare},
     {"dump", "FILE", "print a stage of the compiler", DUMP, command_dump},
-    {"devices", "", "list this machine's devices", DEVICES, command_devices},
-    {"doctor", "", "test each part of the set-up, and say how to mend it", DOCTOR, command_doctor},
-    {"cache", "[show|clear]", "show or clear the cache of compiled programs", CACHE, command_cache},
+    {"devices", "", "list this machine's devices", DEVICES, .run = command_devices},
+    {"doctor", "", "test each part of the set-up, and say how to mend it", DOCTOR, .run = command_doctor},
+    {"cache", "[show|clear]", "show or clear the cache of compiled programs", CACHE, .run = command_cache},
 };
 
 static void print_commands(FILE *stream) {
@@ -34,11 +34,12 @@ static const Command *find_command(const char *name) {
 }
 
 static void run_command(int count, char **arguments) {
-    const Command *command = find_command(arguments[0]);
-    Options options = parse_options(command, count, arguments);
-    xj_status status = command->run(&options);
-    free_options(&options);
-    if (status) exit_failure("%s", xj_last_error());
+    static Options options; /* what it holds lasts as long as the process */
+    options = parse_options(find_command(arguments[0]), count, arguments);
+    if (options.command->work)
+        do_job(&options);
+    else
+        options.command->run(&options);
 }
 
 int main(int argc, char **argv) {

@@ -100,50 +100,55 @@ static double positive_number(const Flag *flag, const char *text) {
     return number;
 }
 
+static const char *setting(const char *text) {
+    if (*text == '=' || !strchr(text, '=')) exit_usage("--set takes NAME=VALUE, not '%s'", text);
+    return text;
+}
+
 /* For `compare`, each choice is added. For the others, a later flag replaces an earlier one. */
-static int next_choice(const Command *command, int *count) {
-    if (command->bit != COMPARE) *count = 0;
+static int next_choice(const Options *options, int *count) {
+    if (options->command->bit != COMPARE) *count = 0;
     if (*count == MAX_CHOICES) exit_usage("a list may hold %d choices at most", MAX_CHOICES);
     return (*count)++;
 }
 
-static void add_choices(Options *options, const Command *command, FlagId id, char *list) {
-    if (command->bit != COMPARE && strchr(list, ','))
-        exit_usage("`xjit %s` takes one value for %s; `xjit compare` takes a list", command->name,
+static void add_choices(Options *o, FlagId id, char *list) {
+    if (o->command->bit != COMPARE && strchr(list, ','))
+        exit_usage("`xjit %s` takes one value for %s; `xjit compare` takes a list", o->command->name,
                    flags[id].name);
     for (const char *name; (name = strsep(&list, ","));) {
         if (id == FLAG_DEVICE)
-            options->devices[next_choice(command, &options->device_count)] = name;
+            o->devices[next_choice(o, &o->device_count)] = name;
         else if (id == FLAG_COMPUTE)
-            check_usage(
-                xj_compute_parse(name, &options->computes[next_choice(command, &options->compute_count)]));
+            check_usage(xj_compute_parse(name, &o->computes[next_choice(o, &o->compute_count)]));
         else if (id == FLAG_FUSION)
-            check_usage(
-                xj_fusion_parse(name, &options->fusions[next_choice(command, &options->fusion_count)]));
+            check_usage(xj_fusion_parse(name, &o->fusions[next_choice(o, &o->fusion_count)]));
         else if (id == FLAG_MATH)
-            check_usage(xj_math_parse(name, &options->maths[next_choice(command, &options->math_count)]));
+            check_usage(xj_math_parse(name, &o->maths[next_choice(o, &o->math_count)]));
         else
-            check_usage(xj_precision_parse(
-                name, &options->precisions[next_choice(command, &options->precision_count)]));
+            check_usage(xj_precision_parse(name, &o->precisions[next_choice(o, &o->precision_count)]));
     }
 }
 
-static void apply_flag(Options *options, const Command *command, FlagId id, char *value) {
+static void add_word(Words *words, const char *word) {
+    words->at = (const char **)reallocarray((void *)words->at, words->count + 1, sizeof word);
+    if (!words->at) exit_failure("out of host memory");
+    words->at[words->count++] = word;
+}
+
+static void apply_flag(Options *options, FlagId id, char *value) {
     const Flag *flag = &flags[id];
     switch (id) {
-    case FLAG_INPUT: options->inputs.at[options->inputs.count++] = value; break;
-    case FLAG_SET:
-        if (*value == '=' || !strchr(value, '=')) exit_usage("--set takes NAME=VALUE, not '%s'", value);
-        options->settings.at[options->settings.count++] = value;
-        break;
+    case FLAG_INPUT: add_word(&options->inputs, value); break;
+    case FLAG_SET: add_word(&options->settings, setting(value)); break;
     case FLAG_RANDOM:
         options->binding.random = true;
         if (*value) options->binding.seed = whole_number(flag, value, 0, UINT64_MAX);
         break;
     case FLAG_OUTPUT:
-        if (options->output)
+        if (options->output.path)
             exit_usage("--output is given twice; one .npz or .safetensors file holds all outputs");
-        options->output = value;
+        options->output.path = value;
         break;
     case FLAG_REPEAT: options->repeat = (int64_t)whole_number(flag, value, 1, INT64_MAX); break;
     case FLAG_SAVE_EVERY: options->save_every = (int64_t)whole_number(flag, value, 1, INT64_MAX); break;
@@ -153,29 +158,29 @@ static void apply_flag(Options *options, const Command *command, FlagId id, char
     case FLAG_SECONDS: options->seconds = positive_number(flag, value); break;
     case FLAG_BLAME: options->blame = true; break;
     case FLAG_BUDGET: options->budget = positive_number(flag, value); break;
-    case FLAG_SVG: options->svg = value; break;
-    case FLAG_HTML: options->html = value; break;
-    case FLAG_TRACE: options->trace = value; break;
+    case FLAG_SVG: options->svg.path = value; break;
+    case FLAG_HTML: options->html.path = value; break;
+    case FLAG_TRACE: options->trace.path = value; break;
     case FLAG_POLICY: options->policy = value; break;
-    case FLAG_SAVE_POLICY: options->saved_policy = value; break;
-    case FLAG_JUDGE: options->judged.at[options->judged.count++] = value; break;
-    case FLAG_SEED: options->rounding_seed = whole_number(flag, value, 0, UINT64_MAX); break;
+    case FLAG_SAVE_POLICY: options->saved_policy.path = value; break;
+    case FLAG_JUDGE: add_word(&options->judged, value); break;
+    case FLAG_SEED: options->compile.rounding_seed = whole_number(flag, value, 0, UINT64_MAX); break;
     case FLAG_TOP:
         options->top = strcmp(value, "all") ? (int)whole_number(flag, value, 1, INT16_MAX) : -1;
         break;
     case FLAG_STAGE: check_usage(xj_stage_parse(value, &options->stage)); break;
     case FLAG_TARGET:
         options->target = value;
-        for (const char *name; command->bit == COMPILE && (name = strsep(&value, ","));)
-            options->targets.at[next_choice(&(Command){.bit = COMPARE}, &options->targets.count)] = name;
+        for (const char *name; options->command->bit == COMPILE && (name = strsep(&value, ","));)
+            add_word(&options->targets, name);
         break;
-    case FLAG_BAKE: options->baked.at[options->baked.count++] = value; break;
-    case FLAG_BUCKETS: options->buckets.at[options->buckets.count++] = value; break;
+    case FLAG_BAKE: add_word(&options->baked, value); break;
+    case FLAG_BUCKETS: add_word(&options->buckets, value); break;
     case FLAG_THREADS: options->threads = (int)whole_number(flag, value, 1, MAX_THREADS); break;
-    case FLAG_NO_CACHE: options->no_cache = true; break;
+    case FLAG_NO_CACHE: options->compile.no_cache = true; break;
     case FLAG_JSON: options->json = true; break;
-    case FLAG_HELP: exit_with_help(command);
-    default: add_choices(options, command, id, value);
+    case FLAG_HELP: exit_with_help(options->command);
+    default: add_choices(options, id, value);
     }
 }
 
@@ -190,27 +195,40 @@ static FlagId find_flag(const Command *command, const char *word, int length) {
 }
 
 /* Takes "--flag=value", "--flag value", "-f value" or "-fvalue". Returns how many words that was. */
-static int parse_flag(Options *options, const Command *command, char **words) {
+static int parse_flag(Options *options, char **words) {
     char *word = words[0];
     int length = word[1] == '-' ? (int)strcspn(word, "=") : 2;
-    FlagId id = find_flag(command, word, length);
+    FlagId id = find_flag(options->command, word, length);
     const Flag *flag = &flags[id];
     bool attached = word[length], separate = !attached && *flag->value && !value_is_optional(flag);
     char *value = separate ? words[1] : word + length + (word[length] == '=');
     if (attached && !*flag->value) exit_usage("%s takes no value", flag->name);
     if (!value || ((attached || separate) && !*value))
         exit_usage("%s needs a value: %s", flag->name, flag->value);
-    apply_flag(options, command, id, value);
+    apply_flag(options, id, value);
     return 1 + separate;
 }
 
+static void check_combination(const Options *options) {
+    const Command *command = options->command;
+    const char *output = options->output.path;
+    if (command->work && !options->operand)
+        exit_usage("`xjit %s` needs a program: a .xir file, or StableHLO", command->name);
+    if (options->target && options->device_count && command->bit != COMPILE)
+        exit_usage("give --device or --target, not both");
+    if (options->targets.count > MAX_CHOICES) exit_usage("a list may hold %d choices at most", MAX_CHOICES);
+    if (options->saved_policy.path && options->budget == 0)
+        exit_usage("--save-policy keeps what --budget finds: give a budget too");
+    if (options->save_every && (!options->repeat || !output))
+        exit_usage("--save-every needs --repeat and --output");
+    if (command->bit == RUN && output && !is_array_file_name(output))
+        exit_usage("--output takes a file that ends in .npy, .npz or .safetensors, not '%s'", output);
+    if (command->bit == COMPILE && !output) exit_usage("`xjit compile` needs a file to write: -o model.xjit");
+}
+
 Options parse_options(const Command *command, int count, char **arguments) {
-    Options options = {command->bit, .binding = XJ_INIT(xj_inputs_options)};
-    Words *lists[] = {&options.inputs,  &options.settings, &options.judged,
-                      &options.targets, &options.baked,    &options.buckets};
-    size_t room = (size_t)count + MAX_CHOICES;
-    const char **words = allocate(COUNT_OF(lists) * room, sizeof *words);
-    for (int i = 0; i < COUNT_OF(lists); i++) lists[i]->at = words + i * room;
+    Options options = {command, .compile = XJ_INIT(xj_compile_options),
+                       .binding = XJ_INIT(xj_inputs_options)};
     options.binding.random = command->bit != RUN && command->bit != COMPILE;
     bool flags_ended = false;
     for (int i = 1; i < count;) {
@@ -219,32 +237,17 @@ Options parse_options(const Command *command, int count, char **arguments) {
             flags_ended = true;
             i++;
         } else if (!flags_ended && word[0] == '-' && word[1]) {
-            i += parse_flag(&options, command, arguments + i);
+            i += parse_flag(&options, arguments + i);
         } else if (options.operand || !*command->operand) {
             exit_usage("did not expect '%s'; see `xjit %s --help`", word, command->name);
         } else {
             options.operand = arguments[i++];
         }
     }
-    if ((command->bit & PROGRAMS) && !options.operand)
-        exit_usage("`xjit %s` needs a program: a .xir file, or StableHLO", command->name);
-    if (options.target && options.device_count && command->bit != COMPILE)
-        exit_usage("give --device or --target, not both");
-    if (options.saved_policy && options.budget == 0)
-        exit_usage("--save-policy keeps what --budget finds: give a budget too");
-    if (options.save_every && (!options.repeat || !options.output))
-        exit_usage("--save-every needs --repeat and --output");
+    check_combination(&options);
+    options.compile.precision = options.precisions[0];
+    options.compile.math = options.maths[0];
+    options.compile.compute = options.computes[0];
+    options.compile.fusion = options.fusions[0];
     return options;
-}
-
-void free_options(Options *options) { free((void *)options->inputs.at); }
-
-xj_compile_options compile_options(const Options *options) {
-    return (xj_compile_options){.size = sizeof(xj_compile_options),
-                                .precision = options->precisions[0],
-                                .math = options->maths[0],
-                                .compute = options->computes[0],
-                                .fusion = options->fusions[0],
-                                .no_cache = options->no_cache,
-                                .rounding_seed = options->rounding_seed};
 }

@@ -5,9 +5,9 @@
 #include <string.h>
 
 Outputs outputs_new(const Options *options, int count) {
-    if (options->output && has_suffix(options->output, ".npy") && count != 1)
+    if (options->output.path && has_suffix(options->output.path, ".npy") && count != 1)
         exit_failure("%s can hold one array, and the program has %d outputs: use .npz or .safetensors",
-                     options->output, count);
+                     options->output.path, count);
     return (Outputs){allocate((size_t)count, sizeof(char *)), allocate((size_t)count, sizeof(xj_array *)),
                      count};
 }
@@ -18,15 +18,12 @@ void outputs_free(Outputs outputs) {
     free((void *)outputs.arrays);
 }
 
-xj_status save_outputs(const char *path, Outputs outputs) {
-    if (!will_write(path)) return XJ_OK;
-    char *own = path_for_rank(path);
+void save_outputs(Destination to, Outputs outputs) {
+    if (!to.is_ours) return;
     show_progress("saving", NULL);
-    hold_interrupts_for(own);
-    xj_status status = xj_file_save(own, outputs.names, outputs.arrays, outputs.count);
+    hold_interrupts_for(to.path);
+    exit_unless_ok(xj_file_save(to.path, outputs.names, outputs.arrays, outputs.count));
     hold_interrupts_for(NULL);
-    free(own);
-    return status;
 }
 
 static void print_extents(xj_shape shape) {
@@ -47,23 +44,23 @@ static void print_json(const char *name, const xj_array *array, const char *valu
     printf("], \"values\": %s}", values);
 }
 
-static xj_status print_outputs(Outputs outputs, bool json) {
+static void print_outputs(Outputs outputs, bool json) {
     show_progress(NULL, NULL);
     if (json) printf("{\"outputs\": {");
     for (int i = 0; i < outputs.count; i++) {
         char *values = NULL;
-        xj_status status =
-            xj_array_format(outputs.arrays[i], json ? XJ_FORMAT_JSON : XJ_FORMAT_TEXT, &values);
-        if (status) return status;
+        exit_unless_ok(xj_array_format(outputs.arrays[i], json ? XJ_FORMAT_JSON : XJ_FORMAT_TEXT, &values));
         if (json && i > 0) printf(", ");
         (json ? print_json : print_text)(outputs.names[i], outputs.arrays[i], values);
         xj_text_free(values);
     }
     if (json) printf("}}\n");
-    return XJ_OK;
 }
 
 xj_status deliver(const Options *options, xj_device *device, Outputs outputs) {
-    xj_status status = xj_device_wait(device) ?: save_outputs(options->output, outputs);
-    return status || options->quiet || !is_first_rank() ? status : print_outputs(outputs, options->json);
+    xj_status status = xj_device_wait(device);
+    if (status) return status;
+    save_outputs(options->output, outputs);
+    if (!options->quiet && own_rank() == 0) print_outputs(outputs, options->json);
+    return XJ_OK;
 }

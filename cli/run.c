@@ -6,12 +6,12 @@
 static xj_status compile_and_run(const Job *job, xj_device *device, Outputs earlier);
 
 /* The first run gave values to parameters that had taken their defaults, so the others need another program.
- */
-static xj_status go_on_with_inputs(const Job *first, xj_device *device, Outputs outputs) {
-    Job job = *first;
-    xj_status status = offer_to_defaults(&job, outputs) ?: trace_again(&job) ?: compile_and_run(&job, device, outputs);
-    if (job.graph != first->graph) xj_graph_free(job.graph);
-    return status;
+ * The job's inputs then no longer fit its graph, so it cannot start again on another device. */
+static void go_on_with_inputs(Job job, xj_device *device, Outputs outputs) {
+    offer_to_defaults(&job, outputs);
+    trace_job(&job);
+    exit_unless_ok(compile_and_run(&job, device, outputs));
+    xj_graph_free(job.graph);
 }
 
 static xj_status run_program(const Job *job, xj_device *device, xj_program *program, Outputs earlier) {
@@ -33,18 +33,17 @@ static xj_status run_program(const Job *job, xj_device *device, xj_program *prog
     for (int i = 0; i < input_count; i++) xj_array_free(inputs[i]);
     free((void *)inputs);
 
-    if (!status)
-        status = starts ? go_on_with_inputs(job, device, outputs) : deliver(options, device, outputs);
+    if (!status && starts) go_on_with_inputs(*job, device, outputs);
+    if (!status && !starts) status = deliver(options, device, outputs);
     outputs_free(outputs);
     return status;
 }
 
 static xj_status compile_and_run(const Job *job, xj_device *device, Outputs earlier) {
-    xj_compile_options options = compile_options(job->options);
     xj_program *program = NULL;
     show_progress("compiling", NULL);
     xj_status status = job->is_saved ? xj_program_open(job->options->operand, device, NULL, &program)
-                                     : xj_compile(job->graph, device, &options, &program);
+                                     : xj_compile(job->graph, device, &job->options->compile, &program);
     if (!status) status = run_program(job, device, program, earlier);
     xj_program_free(program);
     return status;
@@ -53,13 +52,12 @@ static xj_status compile_and_run(const Job *job, xj_device *device, Outputs earl
 /* As a callable, since it may have buckets. */
 static xj_status run_saved(const Job *job, xj_device *device) {
     const Options *given = job->options;
+    xj_callable_options options = {sizeof options, job->inputs};
     xj_callable *callable = NULL;
     xj_callable_info info = XJ_INIT(xj_callable_info);
     show_progress("loading", NULL);
-    xj_status status =
-        xj_callable_open(given->operand, device,
-                         &(xj_callable_options){sizeof(xj_callable_options), job->inputs}, &callable)
-            ?: xj_callable_get_info(callable, &info);
+    xj_status status = xj_callable_open(given->operand, device, &options, &callable)
+                           ?: xj_callable_get_info(callable, &info);
     if (status) return status;
     Outputs outputs = outputs_new(given, info.output_count);
     for (int i = 0; i < outputs.count; i++) outputs.names[i] = xj_callable_output_name(callable, i);
@@ -70,19 +68,11 @@ static xj_status run_saved(const Job *job, xj_device *device) {
     return status;
 }
 
-static xj_status run_job(const Job *job, xj_device *device) {
+xj_status command_run(const Job *job, xj_device *device) {
     const Options *given = job->options;
     if (job->is_saved && (given->precision_count || given->math_count || given->compute_count ||
                           given->fusion_count || given->policy || given->settings.count))
         exit_usage("%s is compiled already: give policies and --set to `xjit compile`", given->operand);
     return job->is_saved && given->repeat < 2 ? run_saved(job, device)
                                               : compile_and_run(job, device, (Outputs){0});
-}
-
-xj_status command_run(const Options *options) {
-    const char *path = options->output;
-    if (path && !is_array_file_name(path))
-        exit_usage("--output takes a file that ends in .npy, .npz or .safetensors, not '%s'", path);
-    if (options->quiet) console_be_quiet();
-    return do_job(options, true, run_job);
 }
