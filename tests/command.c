@@ -238,6 +238,35 @@ TEST(ctrl_c_ends_a_save_that_waits_on_a_pipe) {
     assert_string_equal(result.out, "130\n130\n");
 }
 
+TEST(a_rank_may_name_a_policy_and_a_saved_program) {
+    write_program("def main(x):\n    return {'x': x + 1}\n");
+    CommandResult result = run_command(
+        "mv p.xir p0.xir; echo {} >0.json\n"
+        "xjit compile 'p{rank}.xir' -d cpu -i x=1 --policy '{rank}.json' -o 'p{rank}.xjit' && ls *.xjit\n"
+        "for runs in 1 2; do xjit run 'p{rank}.xjit' -d cpu -i x=1 --repeat $runs; done");
+    assert_string_equal(result.out, "p0.xjit\nx: i32 = 2\nx: i32 = 3\n");
+}
+
+TEST(a_compile_leaves_no_progress_on_the_terminal) {
+    run_python("import os, pty, subprocess\n"
+               "screen, terminal = pty.openpty()\n"
+               "job = subprocess.Popen('xjit compile /dev/stdin -d cpu -o p.xjit'.split(),\n"
+               "    stdin=subprocess.PIPE, stderr=terminal, env={**os.environ, 'TERM': 'xterm'})\n"
+               "while b'compiling' not in os.read(screen, 4096): pass\n"
+               "job.communicate(b'def main():\\n    return zeros(1)')\n"
+               "os.write(terminal, b'$')\n"
+               "shown = b''\n"
+               "while not shown.endswith(b'$'): shown += os.read(screen, 4096)\n"
+               "assert job.returncode == 0 and shown.endswith(b'\\r\\x1b[K$'), shown\n");
+}
+
+TEST(slow_kernels_that_are_folded_add_up_their_runs) {
+    write_program("def main(x: f32[64]):\n    return exp(fori_loop(0, 5, lambda i, c: exp(c), x))\n");
+    CommandResult result = run_command("xjit bench p.xir -d cpu --fusion none --top 9 --seconds 0.001 |"
+                                       "awk '$2 == \"map\" { print $4 }'");
+    assert_contains(result.out, "6\n");
+}
+
 TEST(every_json_report_is_one_object_with_its_fixed_keys) {
     write_program("def main(x: f32[8, 8]):\n    return {'a\"\\\\b': sum(x @ x) / 0, 'n': arange(2)}\n");
     run_python("import json, subprocess\n"
