@@ -47,6 +47,7 @@ static void bind_keywords(Tracer *t, const Syntax *function, Arguments arguments
 
 /* Returns the variables to go back to. */
 static Variables *enter_call(Tracer *t, const Definition *f, Arguments arguments) {
+    if (!f->syntax->body) xir_parse_body(t->arena, (Syntax *)f->syntax);
     Variables *previous = tracer_enter(t, f->syntax->scope, f->outer);
     bind_positional(t, f->syntax, arguments);
     bind_keywords(t, f->syntax, arguments);

@@ -623,6 +623,19 @@ static Syntax *with_statement(Parser *p) {
     return node;
 }
 
+/* Most of a built-in module is never called. A def at its top ends before the next line that is not indented.
+ */
+static void skip_body(Parser *p, Scope *scope) {
+    const char *end = p->token.start;
+    do end = strchr(end + 1, '\n');
+    while (end[1] == ' ' || end[1] == '\n');
+    scope->unparsed = p->token.start;
+    scope->unparsed_length = end - p->token.start;
+    p->lexer.next = end;
+    expect(p, TOKEN_COLON);
+    expect(p, TOKEN_NEWLINE);
+}
+
 /* An assignment of the function to its name. */
 static Syntax *function_definition(Parser *p) {
     Syntax *node = make_from_token(p, SYNTAX_ASSIGN);
@@ -632,6 +645,10 @@ static Syntax *function_definition(Parser *p) {
     expect(p, TOKEN_OPEN_ROUND);
     node->value = function_head(p, node->items->at, node->items->text, TOKEN_CLOSE_ROUND);
     if (accept(p, TOKEN_ARROW)) expression(p);
+    if (p->in_library && !p->in_function) {
+        skip_body(p, node->value->scope);
+        return node;
+    }
 
     Scope *scope = p->scope;
     bool in_function = p->in_function, in_loop = p->in_loop;
@@ -692,6 +709,15 @@ Syntax *xir_parse_module(Arena *arena, const Source *source, Location *blame) {
 Syntax *xir_parse_library(Arena *arena, const char *text) {
     return parse_module((Parser){arena, lexer_new(arena, &(Source){"", text, strlen(text)}, &(Location){0}),
                                  .in_library = true});
+}
+
+void xir_parse_body(Arena *arena, Syntax *function) {
+    Scope *scope = function->scope;
+    Source body = {"", scope->unparsed, scope->unparsed_length};
+    Parser p = {arena, lexer_new(arena, &body, &(Location){0}), .scope = scope, .in_function = true,
+                .in_library = true};
+    take(&p);
+    function->body = block(&p);
 }
 
 Syntax *xir_parse_arguments(Arena *arena, const char *text, Location *blame) {

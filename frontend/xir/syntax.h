@@ -7,8 +7,10 @@
  * it assigns. */
 typedef struct {
     VEC(const char *) names;
-    Map slots;               /* a name's position in `names`, plus one */
-    Map outer;               /* TOKEN_GLOBAL or TOKEN_NONLOCAL, for each name that is declared so */
+    Map slots;            /* a name's position in `names`, plus one */
+    Map outer;            /* TOKEN_GLOBAL or TOKEN_NONLOCAL, for each name that is declared so */
+    const char *unparsed; /* the body of a built-in def, from its colon */
+    size_t unparsed_length;
     struct Variables *spare; /* the tracer's, for use again */
 } Scope;
 
@@ -80,4 +82,5 @@ Syntax *xir_parse_arguments(Arena *arena, const char *text, Location *blame);
 
 /* A built-in module. Its nodes have no place, so that all they do is put down to the user's call. */
 Syntax *xir_parse_library(Arena *arena, const char *text);
+void xir_parse_body(Arena *arena, Syntax *function); /* of one of its defs, which has none until then */
 static inline bool is_users(const Syntax *node) { return node->at.line; }
