@@ -82,6 +82,21 @@ TEST_ON_COMPILED(a_lookups_gradient_adds_into_its_total_in_place) {
     assert_true(plan->scratch_bytes < 3 * 3000 * 8 * 8);
 }
 
+TEST_ON_COMPILED(so_does_one_from_a_branch_or_an_inner_loop) {
+    static const char *const steps[] = {"cond(i[0] > 2, lambda: tanh(h + t[i[0]]), lambda: h * t[i[1]])",
+                                        "scan(lambda h, j: (tanh(h + t[j]), None), h, i)[0]"};
+    for (int i = 0; i < 2 * COUNT_OF(steps); i++) {
+        const char *source =
+            arena_printf(test_arena(),
+                         "def main(table: %s[3000, 8], ids: i32[20, 3]):\n"
+                         "    run = lambda t: scan(lambda h, i: (%s, None), t[0] * 0, ids)[0]\n"
+                         "    return grad(lambda t: sum(run(t)))(table)\n",
+                         i % 2 ? "f32" : "f64", steps[i / 2]);
+        assert_true(count(plan_for(device, source, OPTIONS(AS_STEPS)), NULL).most_work_inside < 3000);
+        assert_matches_reference(device, source, NULL, i % 2 ? 1e-5 : 1e-12);
+    }
+}
+
 TEST_ON_COMPILED(a_gradient_does_not_stack_a_carry_that_never_changes) {
     const Plan *plan =
         plan_for(device,

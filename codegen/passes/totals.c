@@ -145,7 +145,7 @@ StackSum *find_stack_sums(const LoopDraft *l) {
 
 void replace_stack_sum(const LoopDraft *l, StackSum sum, Id total) {
     const Node *reduce = node_at(l->from, sum.reduce);
-    total = ir_transpose(l->g, ir_stretch(l->g, total, 1), sum.order);
+    total = ir_transpose(l->g, ir_reshape(l->g, total, with_axis(shape_of(l->g, total), 0, 1)), sum.order);
     bool only_rows = reduce->attrs->axes.rank == 1;
     total = only_rows ? ir_reshape(l->g, total, *reduce->shape)
                       : ir_reduce(l->g, total, COMBINE_SUM, reduce->attrs->axes);

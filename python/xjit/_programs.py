@@ -14,9 +14,16 @@ from ._library import (Device, Error, Handle, LoadOptions, Offer, RunOptions, Sh
                        with_policy)
 
 
+def _is_tree(value: Any) -> bool:
+    """A list of numbers is an array, but one of arrays or dicts is not."""
+    if isinstance(value, list | tuple):
+        return any(getattr(item, "ndim", 0) or _is_tree(item) for item in value)
+    return isinstance(value, Mapping)
+
+
 def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, Mapping):
-        for key, member in value.items():
+    if _is_tree(value):
+        for key, member in value.items() if isinstance(value, Mapping) else enumerate(value):
             yield from _leaves(f"{name}.{key}", member)
     else:
         yield name, value

@@ -33,6 +33,11 @@ def test_a_function_is_compiled_once_for_each_shape(program):
     assert "compiled for 3 " in repr(f)
 
 
+def test_a_tree_of_lists_and_dicts_goes_in_nested(program):
+    f = xjit.load(program("def main(layers):\n    return sum([w * b['scale'] for w, b in layers])"))
+    assert f([(np.float32([1, 2]), {"scale": 2}), (np.float32([3, 4]), {"scale": 10})]).tolist() == [32, 44]
+
+
 def test_dicts_go_in_and_dicts_and_tuples_come_out(program):
     weights = {"a": np.float32(2), "b": np.ones(2, np.float32), "unused": np.ones(3)}
     assert xjit.load(program("def main(w: dict):\n    return {'y': w['a'] * w['b']}"))(weights)["y"].tolist() == [2, 2]
