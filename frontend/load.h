@@ -94,6 +94,3 @@ const char *xir_declared_axes(Arena *arena, const char *text, size_t length, con
 
 /* Evaluates what stands between the brackets of a .xir call, such as "1, axis=-1". */
 Arguments xir_arguments(GraphBuilder *b, const char *text);
-
-/* Runs .xir statements, in which each keyword of `given` is a name, and returns their `result`. */
-Object xir_compute(GraphBuilder *b, const char *text, Arguments given);

@@ -51,61 +51,17 @@ static Id compare(Site *s) {
     FAIL("compare needs a direction, such as LT");
 }
 
-/* Operations that are composed of others, written in the language made for that. `u` and `w` are the
- * unsigned type and the number of bits of the first operand's width; `r` is the result's type. */
-
-#define POPCOUNT_OF                                              \
-    "def ones_in(v):\n"                                          \
-    "    mask = lambda period: array((2**w - 1) // period, u)\n" \
-    "    v -= (v >> 1) & mask(3)\n"                              \
-    "    v = (v & mask(5)) + ((v >> 2) & mask(5))\n"             \
-    "    return ((((v + (v >> 4)) & mask(17)) * mask(255)) >> (w - 8)).astype(r)\n"
-
-static const char round_away_recipe[] =
-    "result = where(abs(x - trunc(x)) >= 0.5, trunc(x) + sign(x), trunc(x))";
-
-static const char integer_power_recipe[] =
-    "result, base = ones_like(x), x\n"
-    "for bit in range(w):\n"
-    "    result, base = where((y >> bit) & 1 == 1, result * base, result), base * base\n"
-    "result = where((y < 0) & (abs(x) != 1), 0, result)";
-
-static const char popcount_recipe[] = POPCOUNT_OF "result = ones_in(x.astype(u))";
-
-static const char leading_zeros_recipe[] = POPCOUNT_OF "x = x.astype(u)\n"
-                                                       "for shift in (1, 2, 4, 8, 16, 32): x |= x >> shift\n"
-                                                       "result = ones_in(~x)";
-
-static const char multiply_high_recipe[] =
-    "h = w // 2\n"
-    "low = lambda v: v & array(2**h - 1, u)\n"
-    "a, b = x.astype(u), y.astype(u)\n"
-    "middle = (a >> h) * low(b) + (low(a) * low(b) >> h)\n"
-    "high = (a >> h) * (b >> h) + (middle >> h) + (low(a) * (b >> h) + low(middle) >> h)\n"
-    "result = high.astype(r) - where(x < 0, y, 0) - where(y < 0, x, 0)";
-
-static const char next_after_recipe[] = "bits = bitcast(x, u)\n"
-                                        "moved = bitcast(where((x < y) == (x > 0), bits + 1, bits - 1), r)\n"
-                                        "moved = where(x == 0, sign(y) * bitcast(array(1, u), r), moved)\n"
-                                        "result = where(isnan(x) | isnan(y), nan, where(x == y, y, moved))";
-
-static Id follow_recipe(Site *s, const char *recipe, int64_t exponent, int64_t mantissa) {
-    GraphBuilder *b = s->b;
-    DType dtype = dtype_of(s->g, s->in[0]);
-    const char *const names[] = {"x", "y", "u", "w", "r", "exponent", "mantissa"};
-    const Object values[] = {array_of(b, s->in[0]),
-                             array_of(b, s->in[s->in_count - 1]),
-                             object_dtype(unsigned_like(dtype)),
-                             object_int((Integer)8 * dtype_bytes(dtype)),
-                             object_dtype(site_result(s).dtype),
-                             object_int(exponent),
-                             object_int(mantissa)};
-    return array_id(b, xir_compute(b, recipe, (Arguments){values, 0, COUNT_OF(names), names}));
+static Id composed(Site *s) {
+    Object operands[] = {array_of(s->b, s->in[0]), array_of(s->b, s->in[s->in_count - 1])};
+    return array_id(s->b, library_call(s->b, s->row->function, operands, s->in_count));
 }
 
-static Id composed(Site *s) { return follow_recipe(s, s->row->recipe, 0, 0); }
+static Id bitcast(Site *s) {
+    return array_id(s->b,
+                    CALL(s->b, "bitcast", array_of(s->b, s->in[0]), object_dtype(site_result(s).dtype)));
+}
 
-/* An integer power and a complex arctangent have no primitive, but a recipe. */
+/* An integer power and a complex arctangent have no primitive. */
 static Id primitive(Site *s) {
     Op op = s->row->variant;
     DType dtype = dtype_of(s->g, s->in[0]);
@@ -116,7 +72,6 @@ static Id primitive(Site *s) {
 
 /* Rounds to even, then overflows to infinity and flushes to zero. */
 static Id reduce_precision(Site *s) {
-    static const char recipe[] = "from jax import lax\nresult = lax.reduce_precision(x, exponent, mantissa)";
     int64_t exponent = attribute_int(s->op, "exponent_bits", 0);
     int64_t mantissa = attribute_int(s->op, "mantissa_bits", -1);
     if (find_word(s->op, "format") && *attribute_text(s->op, "format") == 'e') {
@@ -125,7 +80,8 @@ static Id reduce_precision(Site *s) {
         if (*rest == 'm') mantissa = strtol(rest + 1, NULL, 10);
     }
     if (exponent < 1 || mantissa < 0) FAIL("reduce_precision needs a format, such as e5m10");
-    return follow_recipe(s, recipe, exponent, mantissa);
+    return array_id(s->b, CALL(s->b, "stablehlo.reduce_precision", array_of(s->b, s->in[0]),
+                               object_int(exponent), object_int(mantissa)));
 }
 
 // clang-format off
@@ -150,26 +106,26 @@ const Translation stablehlo_elementwise[] = {
     {"real", 1, real_part, 0},
     {"imag", 1, imaginary_part, 0},
     {"chlo.conj", 1, conjugate, 0},
-    {"power", 2, primitive, OP_POW, integer_power_recipe},
-    {"atan2", 2, primitive, OP_ATAN2, "result = -1j * log((y + 1j * x) / sqrt(y * y + x * x))"},
+    {"power", 2, primitive, OP_POW, "stablehlo.integer_power"},
+    {"atan2", 2, primitive, OP_ATAN2, "stablehlo.complex_arctan2"},
     {"chlo.square", 1, square, 0},
     {"shift_right_arithmetic", 2, shift_right, true},
     {"shift_right_logical", 2, shift_right, false},
     {"reduce_precision", 1, reduce_precision, 0},
-    {"bitcast_convert", 1, composed, .recipe = "result = bitcast(x, r)"},
-    {"logistic", 1, composed, .recipe = "result = sigmoid(x)"},
-    {"is_finite", 1, composed, .recipe = "result = isfinite(x)"},
-    {"round_nearest_afz", 1, composed, .recipe = round_away_recipe},
-    {"popcnt", 1, composed, .recipe = popcount_recipe},
-    {"count_leading_zeros", 1, composed, .recipe = leading_zeros_recipe},
-    {"chlo.is_inf", 1, composed, .recipe = "result = isinf(x)"},
-    {"chlo.mulhi", 2, composed, .recipe = multiply_high_recipe},
-    {"chlo.next_after", 2, composed, .recipe = next_after_recipe},
-    {"chlo.lgamma", 1, composed, .recipe = "result = gammaln(x)"},
-    {"chlo.digamma", 1, composed, .recipe = "result = digamma(x)"},
-    {"chlo.polygamma", 2, composed, .recipe = "result = polygamma(x, y)"},
-    {"chlo.zeta", 2, composed, .recipe = "result = zeta(x, y)"},
-    {"chlo.bessel_i1e", 1, composed, .recipe = "result = i1e(x)"},
+    {"bitcast_convert", 1, bitcast, 0},
+    {"logistic", 1, composed, .function = "sigmoid"},
+    {"is_finite", 1, composed, .function = "isfinite"},
+    {"round_nearest_afz", 1, composed, .function = "stablehlo.round_away"},
+    {"popcnt", 1, composed, .function = "stablehlo.popcount"},
+    {"count_leading_zeros", 1, composed, .function = "stablehlo.leading_zeros"},
+    {"chlo.is_inf", 1, composed, .function = "isinf"},
+    {"chlo.mulhi", 2, composed, .function = "stablehlo.multiply_high"},
+    {"chlo.next_after", 2, composed, .function = "stablehlo.next_after"},
+    {"chlo.lgamma", 1, composed, .function = "gammaln"},
+    {"chlo.digamma", 1, composed, .function = "digamma"},
+    {"chlo.polygamma", 2, composed, .function = "polygamma"},
+    {"chlo.zeta", 2, composed, .function = "zeta"},
+    {"chlo.bessel_i1e", 1, composed, .function = "i1e"},
     {0},
 };
 // clang-format on

@@ -47,7 +47,7 @@ typedef struct Translation {
     int least_operands;
     Id (*translate)(Site *s);
     int variant;
-    const char *recipe; /* .xir statements, for an operation that is composed of others */
+    const char *function; /* of the library, for an operation that is composed of others */
 } Translation;
 
 /* Each ends with an empty row. A custom call's row is named by its target, as "@getrf". */

@@ -4,40 +4,41 @@
 #include "base/embed.h"
 #include "frontend/xir/tracer.h"
 
-#include <pthread.h>
-#include <stdio.h>
 #include <string.h>
 
 // clang-format off
 #define MODULES(X)                                                                                           \
-    X(builtins, "builtins") X(future, "__future__") X(functools, "functools") X(math, "math")                \
-    X(numpy, "numpy") X(typing, "typing") X(jax, "jax") X(jnp, "jax.numpy") X(lax, "jax.lax")                \
-    X(nn, "jax.nn") X(scipy, "jax.scipy") X(special, "jax.scipy.special") X(tree, "jax.tree")                \
-    X(tree_util, "jax.tree_util") X(linalg, "jax.numpy.linalg") X(methods, "_methods") X(types, "_types") X(debug, "jax.debug")  \
-    X(config, "jax.config") X(random, "jax.random") X(ops, "jax.ops") X(collections, "collections")          \
-    X(itertools, "itertools") X(operator, "operator") X(jax_typing, "jax.typing")                            \
-    X(initializers, "jax.nn.initializers") X(scipy_linalg, "jax.scipy.linalg") X(signal, "jax.scipy.signal") \
-    X(stats, "jax.scipy.stats") X(flatten_util, "jax.flatten_util") X(image, "jax.image")
-#define BUILT_IN(X)                                                                                          \
-    X(b_elementwise, "builtin/elementwise") X(b_make, "builtin/make") X(b_shape, "builtin/shape")            \
-    X(b_reduce, "builtin/reduce") X(b_neural, "builtin/neural") X(b_special, "builtin/special")              \
-    X(b_random, "builtin/random") X(b_linalg, "builtin/linalg") X(b_fft, "builtin/fft") X(b_index, "builtin/index")
+    X(elementwise, "builtin/elementwise") X(make, "builtin/make") X(shape, "builtin/shape")                  \
+    X(index, "builtin/index") X(reduce, "builtin/reduce") X(neural, "builtin/neural") X(fft, "builtin/fft")  \
+    X(special, "builtin/special") X(random, "builtin/random") X(linalg, "builtin/linalg")                    \
+    X(stablehlo, "builtin/stablehlo") X(types, "_types") X(methods, "_methods") X(builtins, "builtins")      \
+    X(future, "__future__") X(collections, "collections") X(functools, "functools") X(math, "math")          \
+    X(itertools, "itertools") X(numpy, "numpy") X(operator, "operator") X(typing, "typing") X(jax, "jax")    \
+    X(config, "jax.config") X(debug, "jax.debug") X(flatten_util, "jax.flatten_util") X(image, "jax.image")  \
+    X(lax, "jax.lax") X(nn, "jax.nn") X(initializers, "jax.nn.initializers") X(jnp, "jax.numpy")             \
+    X(jnp_linalg, "jax.numpy.linalg") X(ops, "jax.ops") X(jax_random, "jax.random") X(scipy, "jax.scipy")    \
+    X(scipy_linalg, "jax.scipy.linalg") X(signal, "jax.scipy.signal") X(scipy_special, "jax.scipy.special")  \
+    X(stats, "jax.scipy.stats") X(tree, "jax.tree") X(tree_util, "jax.tree_util") X(jax_typing, "jax.typing")
 // clang-format on
 
 #define EMBED(id, name) EMBED_TEXT(id##_module, "frontend/modules/" name ".xir");
 MODULES(EMBED)
-BUILT_IN(EMBED)
 
 #define ROW(id, name) {name, id##_module},
 static const struct {
     const char *name, *text;
-} sources[] = {BUILT_IN(ROW) MODULES(ROW)};
+} sources[] = {MODULES(ROW)};
 
 /* These are the library's own, to which a source may add. */
 static const char *const aliases[][2] = {{"jax.random", "random"},
                                          {"jax.numpy.linalg", "linalg"},
                                          {"jax.numpy.fft", "fft"},
                                          {"numpy.linalg", "linalg"}};
+
+const char *module_source(int index, const char **name) {
+    *name = sources[index].name;
+    return sources[index].text;
+}
 
 static int source_of(const char *module) {
     for (int i = 0; i < COUNT_OF(sources); i++)
@@ -142,50 +143,4 @@ Object module_call_method(Tracer *t, const char *name, const Object *args, int c
     Object function = NONE;
     module_defines(t, "_methods", name, &function);
     return object_call(t->builder, function, (Arguments){args, count});
-}
-
-/* ---- Built-in functions. Their defs are found in the text, which is not parsed until one is called. ---- */
-
-enum { MAX_COMPOSED = 160 };
-
-static Function composed_rows[MAX_COMPOSED];
-static struct {
-    const char *module;
-    char name[32], signature[200];
-} composed[MAX_COMPOSED];
-
-/* They have a tracer of their own, since a graph that is built from C has none. */
-static Object call_composed(GraphBuilder *b, const Object *args, int row) {
-    Tracer *t = b->composer = b->composer ?: tracer_new(arena_copy(b->arena, &(Load){b}, sizeof(Load)));
-    Object function = NONE;
-    const char *dot = strchr(composed[row].name, '.');
-    t->work = 0;
-    module_defines(t, composed[row].module, dot ? dot + 1 : composed[row].name, &function);
-    return function_call_by_names(b, &composed_rows[row], args, function);
-}
-
-static void find_composed(void) {
-    int row = 0;
-    for (int i = 0; !strncmp(sources[i].name, "builtin/", strlen("builtin/")); i++) {
-        const char *file = basename(sources[i].name);
-        bool has_prefix = strstr("random linalg fft", file);
-        for (const char *def = sources[i].text;
-             (def = strstr(def + 1, "\ndef ")) && row < MAX_COMPOSED - 1;) {
-            const char *name = def + strlen("\ndef "), *parameters = strchr(name, '(') + 1;
-            if (*name == '_') continue;
-            snprintf(composed[row].name, sizeof composed->name, "%s%s%.*s", has_prefix ? file : "",
-                     has_prefix ? "." : "", (int)(parameters - 1 - name), name);
-            snprintf(composed[row].signature, sizeof composed->signature, "%.*s",
-                     (int)(strstr(parameters, "):") - parameters), parameters);
-            composed[row].module = sources[i].name;
-            composed_rows[row] = (Function){composed[row].name, composed[row].signature, call_composed, row};
-            row++;
-        }
-    }
-}
-
-const Function *composed_functions(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, find_composed);
-    return composed_rows;
 }

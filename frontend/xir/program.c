@@ -18,25 +18,12 @@ Tracer *tracer_new(Load *load) {
     return t;
 }
 
-/* For text that is no user's source, and runs on the caller's stack. */
-static Tracer *tracer_borrowed(GraphBuilder *b) {
+/* The text is no user's source, and runs on the caller's stack. */
+Arguments xir_arguments(GraphBuilder *b, const char *text) {
     Load *load = NEW(b->arena, Load, 1);
     load->builder = b;
     load->stack_floor = (const char *)__builtin_frame_address(0) - BORROWED_STACK_BYTES;
-    return tracer_new(load);
-}
-
-Arguments xir_arguments(GraphBuilder *b, const char *text) {
-    Tracer *t = tracer_borrowed(b);
-    return tracer_arguments(t, xir_parse_arguments(b->arena, text, &t->load->at)->items);
-}
-
-Object xir_compute(GraphBuilder *b, const char *text, Arguments given) {
-    Tracer *t = tracer_borrowed(b);
-    for (int i = 0; i < given.keyword_count; i++)
-        dict_set(b, t->dimensions, object_string(given.keywords[i]), given.at[i]);
-    tracer_run_module(t, xir_parse_module(b->arena, &(Source){"", text, strlen(text)}, &t->load->at));
-    return *tracer_variable(t, &(Syntax){.text = "result"});
+    return tracer_arguments(tracer_new(load), xir_parse_arguments(b->arena, text, &load->at)->items);
 }
 
 /* ---- Settings ---- */

@@ -128,6 +128,7 @@ Object helper_attribute(Tracer *t, Object x, const char *name);
 
 /* ---- modules.c ---- */
 
+const char *module_source(int index, const char **name); /* those of builtin/ come first */
 Object module_import(Tracer *t, const Syntax *import);
 Object module_attribute(Tracer *t, Object module, const Syntax *attribute);
 bool module_defines(Tracer *t, const char *module, const char *name, Object *found);
