@@ -91,7 +91,12 @@ typedef struct Backend {
     /* ? Records launches, copies and zeros, to be replayed at less cost; or returns NULL. */
     void *(*record)(xj_device *device, Issue issue, void *context);
     xj_status (*replay)(Queue queue, void *recording);
-    xj_status (*record_conditional)(Queue queue, const Conditional *conditional); /* ? if `open` said so */
+
+    /* ? If `open` set `records_control`. What is recorded next follows only the nodes last given to `follow`.
+     */
+    xj_status (*record_conditional)(Queue queue, const Conditional *conditional);
+    xj_status (*latest)(Queue queue, void **node);
+    xj_status (*follow)(Queue queue, void **nodes, int count);
 
     /* ? Waits, where kernels cannot see the host's memory. Once `interrupted` holds, the u32 at `stop` is 1
      * until the work has ended. */

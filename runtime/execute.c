@@ -1,7 +1,7 @@
 /* Walks a plan's steps, on any back end. */
 #include "base/clock.h"
 #include "runtime/calls.h"
-#include "runtime/frame.h"
+#include "runtime/overlap.h"
 
 enum {
     MIN_RECORDED_STEPS = 3,    /* fewer start as soon when launched one by one */
@@ -25,14 +25,10 @@ static xj_status check_interrupts(const Run *run) {
     return is_interrupted((void *)run) ? set_error(XJ_INTERRUPTED, "the run was interrupted") : XJ_OK;
 }
 
-static void **arguments_of(const Run *run, int step) {
-    return run->binding->arguments + run->program->index[step].first_argument;
-}
-
 static xj_status issue_step(const Run *run, Queue queue, int at) {
     const xj_program *program = run->program;
     const Step *step = &program->plan->steps.at[at];
-    void **buffers = arguments_of(run, at);
+    void **buffers = run_arguments(run, at);
     if (step->kind == STEP_LAUNCH) {
         Dispatch dispatch = {.kernel = program->kernels[step->kernel],
                              .buffers = buffers,
@@ -53,7 +49,7 @@ static xj_status issue_step(const Run *run, Queue queue, int at) {
 
     int64_t bytes = program->plan->buffers.at[step->buffers.at[0].buffer].bytes;
     if (step->kind == STEP_ZERO) return queue.device->backend->zero(queue, buffers[0], bytes);
-    return buffers[0] == buffers[1] ? XJ_OK : queue_copy(queue, buffers[0], buffers[1], bytes, ON_DEVICE);
+    return queue_copy(queue, buffers[0], buffers[1], bytes, ON_DEVICE);
 }
 
 /* Waits for work that ends early if the run is interrupted, and whose results then mean nothing. */
@@ -74,7 +70,7 @@ static xj_status record_control(const Run *run, Queue queue, int at) {
     if (step->kind == STEP_REPEAT)
         return issue_stretch(queue, &(Stretch){run, at + 1, step->end, step->trip_count});
     Stretch first = {run, at + 1, step->middle, 1}, second = {run, step->middle, step->end, 1};
-    Conditional conditional = {arguments_of(run, at)[0], NULL, issue_stretch, {&first, &second}};
+    Conditional conditional = {run_arguments(run, at)[0], NULL, issue_stretch, {&first, &second}};
     if (step->kind == STEP_BRANCH) return queue.device->backend->record_conditional(queue, &conditional);
     second.next = &first;
     conditional.stop = run->frame->interrupts[0];
@@ -88,19 +84,26 @@ static xj_status issue_stretch(Queue queue, void *context) {
     const Run *run = stretch->run;
     const Step *steps = run->program->plan->steps.at;
     bool records = queue.stream != queue.device->stream;
+    Overlap overlap = {run, queue};
+    bool overlaps = records && queue.device->records_control;
     for (int64_t i = 0; i < stretch->trip_count; i++) {
         for (int at = stretch->from; at < stretch->to; at = steps[at].end) {
             xj_status status = check_interrupts(run);
             if (status) return status;
             if (holds_steps(&steps[at]))
-                status = records ? record_control(run, queue, at) : run_control(run, at);
+                status =
+                    records ? overlap_join(&overlap) ?: record_control(run, queue, at) : run_control(run, at);
+            else if (steps[at].kind == STEP_COPY && run_arguments(run, at)[0] == run_arguments(run, at)[1])
+                continue;
+            else if (overlaps)
+                status = overlap_begin(&overlap, at) ?: issue_step(run, queue, at) ?: overlap_end(&overlap);
             else
                 status = issue_step(run, queue, at);
             if (!status && !records && steps[at].launch.polls) status = watch(run);
             if (status) return status;
         }
     }
-    return stretch->next ? issue_stretch(queue, (void *)stretch->next) : XJ_OK;
+    return overlap_join(&overlap) ?: stretch->next ? issue_stretch(queue, (void *)stretch->next) : XJ_OK;
 }
 
 static xj_status time_step(const Run *run, int at) {
@@ -135,7 +138,7 @@ static xj_status run_stretch(Stretch stretch, int key) {
 }
 
 static xj_status read_flag(const Run *run, int at, unsigned char *flag) {
-    return queue_copy(device_queue(run->program->device), flag, arguments_of(run, at)[0], 1, TO_HOST);
+    return queue_copy(device_queue(run->program->device), flag, run_arguments(run, at)[0], 1, TO_HOST);
 }
 
 static xj_status run_repeat(const Run *run, int at, const Step *loop) {

@@ -65,5 +65,10 @@ typedef struct {
     Binding *binding;
 } Run;
 
+/* The addresses of a step's buffers. */
+static inline void **run_arguments(const Run *run, int step) {
+    return run->binding->arguments + run->program->index[step].first_argument;
+}
+
 /* Runs the steps, or the interpreter, on the device's queue. */
 xj_status execute(const Run *run);

@@ -70,6 +70,7 @@ TEST_ON_COMPILED(no_patch_is_stored_and_no_inserted_zero_is_multiplied) {
     int64_t flops = 0, image_bytes = 16 * 64 * 56 * 56 * 4, each = 2LL * 16 * 28 * 28 * 64 * 64 * 9;
     FOR_EACH(step, plan->steps) flops += step->launch.flops;
     assert_true(flops < 3 * each * 11 / 10);
-    assert_true(plan->scratch_bytes < image_bytes * 5 / 2);
+    FOR_EACH(buffer, plan->buffers) assert_true(buffer->bytes < image_bytes * 3 / 2); /* patches are 9 / 4 */
+    assert_true(plan->scratch_bytes < image_bytes * 7 / 2);
     if (device->target.gpu) assert_contains(methods(device, source, NULL), "tensor cores");
 }

@@ -120,6 +120,9 @@ static Layout *merge_values(Planner *p) {
 /* Past this many, the smallest gap is given up: that keeps placing linear. */
 enum { MAX_GAPS = 128 };
 
+/* A GPU runs neighbouring steps at once unless they share memory, so a small buffer's is not reused soon. */
+enum { LAGGING_BYTES = 8 << 20, LAG_STEPS = 12 };
+
 typedef struct {
     int64_t at, bytes;
 } Gap;
@@ -198,7 +201,8 @@ static void place_buffers(const Layout *l) {
     for (const Merged *set = l->sets; set < l->sets + p->values.count; set++) {
         if (set->index < 0 || set->buffer.home != HOME_SCRATCH || !set->buffer.bytes) continue;
         events[count++] = (Event){set->spans->first, false, &p->plan->buffers.at[set->index]};
-        events[count++] = (Event){set->final->last, true, &p->plan->buffers.at[set->index]};
+        int lag = p->target->gpu && set->buffer.bytes < LAGGING_BYTES ? LAG_STEPS : 0;
+        events[count++] = (Event){set->final->last + lag, true, &p->plan->buffers.at[set->index]};
     }
     qsort(events, count, sizeof *events, compare_events);
 

@@ -41,6 +41,8 @@ void cuda_unload(xj_device *device, void *code);
 
 void *cuda_record(xj_device *device, Issue issue, void *context);
 xj_status cuda_record_conditional(Queue queue, const Conditional *conditional);
+xj_status cuda_latest(Queue queue, void **node);
+xj_status cuda_follow(Queue queue, void **nodes, int count);
 xj_status cuda_replay(Queue queue, void *recording);
 void cuda_forget(xj_device *device, void *recording);
 

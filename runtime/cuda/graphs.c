@@ -20,6 +20,21 @@ void *cuda_record(xj_device *device, Issue issue, void *context) {
     return replay;
 }
 
+xj_status cuda_latest(Queue queue, void **node) {
+    const CudaNode *last = NULL;
+    size_t count = 0;
+    xj_status status = CUDA(queue.device, cuStreamGetCaptureInfo, queue.stream, &(unsigned){0}, NULL, NULL,
+                            &last, NULL, &count);
+    if (status || count != 1) return status ?: XJ_INTERNAL;
+    *node = *last;
+    return XJ_OK;
+}
+
+xj_status cuda_follow(Queue queue, void **nodes, int count) {
+    return CUDA(queue.device, cuStreamUpdateCaptureDependencies, queue.stream, (CudaNode *)nodes, NULL, count,
+                CAPTURE_SET_LAST);
+}
+
 xj_status cuda_replay(Queue queue, void *recording) {
     return CUDA(queue.device, cuGraphLaunch, recording, queue.stream);
 }
@@ -75,7 +90,7 @@ static xj_status add_conditional(Queue queue, unsigned kind, CudaCondition condi
     if (!status) status = CUDA(device, cuGraphAddNode, &node, graph, last, NULL, count, (void *)&parameters);
     if (status) return status;
     *body = parameters.bodies[0];
-    return CUDA(device, cuStreamUpdateCaptureDependencies, queue.stream, &node, NULL, 1, CAPTURE_SET_LAST);
+    return cuda_follow(queue, (void **)&node, 1);
 }
 
 static xj_status record_part(xj_device *device, CudaGraph body, const Conditional *c, int part,

@@ -39,14 +39,8 @@ static xj_status open_emulated(xj_device *device) {
     xj_status status = emulated_target(device->id, &target);
     if (status == XJ_OK) status = cpu_backend.open(device);
     if (status == XJ_OK) memcpy(&device->target, &target, sizeof target);
+    device->records_control = true;
     return status;
-}
-
-static xj_status launch_emulated(Queue queue, const Dispatch *dispatch) {
-    if (dispatch->scratch_bytes > queue.device->target.shared_bytes)
-        return set_error(XJ_DEVICE_ERROR, "a block has no %ld bytes of shared memory",
-                         dispatch->scratch_bytes);
-    return emulator_launch(dispatch);
 }
 
 __attribute__((constructor)) static void register_emulated(void) {
@@ -56,6 +50,6 @@ __attribute__((constructor)) static void register_emulated(void) {
     backend.describe = describe_emulated;
     backend.open = open_emulated;
     backend.symbols = symbols;
-    backend.launch = launch_emulated;
+    emulator_set_work(&backend);
     backend_register(&backend);
 }

@@ -23,6 +23,10 @@ void emulator_define(const char *name, void *address);
 /* Runs every block of a kernel, one launch at a time in the process. */
 xj_status emulator_launch(const Dispatch *dispatch);
 
+/* Gives a back end launches, copies and zeros that it can also record. */
+void emulator_set_work(Backend *backend);
+int emulator_forks(void); /* how many were recorded that need not follow the one before */
+
 /* ---- For the thread that is running ---- */
 
 int emulator_thread(void);   /* its index in the block */

@@ -2,6 +2,7 @@
 #include "ir/interpret.h"
 #include "ir/transform.h"
 #include "jit/compile.h"
+#include "runtime/device.h"
 #include "tests/support/random_graph.h"
 
 #include <inttypes.h>
@@ -49,7 +50,7 @@ void **run_sample(Arena *arena, Sample sample, xj_device *device, xj_fusion fusi
     for (int i = 0; i < g->inputs.count + g->outputs.count; i++) arena_defer(arena, free_array, &inputs[i]);
     for (int i = 0; i < g->inputs.count; i++) {
         Type type = type_of(g, g->inputs.at[i].id);
-        check(xj_array_from_host(device, type.dtype, type.shape, sample.inputs[i], &inputs[i]));
+        check(xj_array_from_host(device, type.dtype, type.shape, new_array(arena, type), &inputs[i]));
     }
     /* With every fusion, outputs are written over the inputs that they fit. */
     xj_array **targets = NEW(arena, xj_array *, g->outputs.count);
@@ -64,6 +65,10 @@ void **run_sample(Arena *arena, Sample sample, xj_device *device, xj_fusion fusi
         check(xj_array_new(device, type.dtype, type.shape, &outputs[i]));
         targets[i] = outputs[i];
     }
+    /* A second run is recorded. The first is on zeros, so as to leave no right answers in the scratch. */
+    if (device->backend->record) check(xj_run(program, inputs, g->inputs.count, targets, g->outputs.count));
+    for (int i = 0; i < g->inputs.count; i++)
+        check(xj_array_write(inputs[i], sample.inputs[i], xj_array_bytes(inputs[i])));
     check(xj_run(program, inputs, g->inputs.count, targets, g->outputs.count));
     void **results = NEW(arena, void *, g->outputs.count);
     for (int i = 0; i < g->outputs.count; i++) {
