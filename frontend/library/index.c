@@ -252,9 +252,9 @@ static Object update(GraphBuilder *b, const Object *args, int combine) {
                               : scatter_update(b, id, updates, &s, combine));
 }
 
-static BODY(get) { return array_index(b, args[0].items->at[0], args[0].items->at[1]); }
+/* ---- For builtin/index.xir and at.xir ---- */
 
-/* ---- For builtin/index.xir ---- */
+static BODY(at_parts) { return object_items(b, KIND_TUPLE, args[0].items->at, 2); }
 
 static BODY(type_of_index) {
     Shape shape = as_shape(args[0], "the shape");
@@ -270,13 +270,13 @@ static BODY(index_of) {
 #define UPDATE "self, values: array, *, mode: str='drop', indices_are_sorted=False, unique_indices=False"
 
 const Function index_functions[] = {
-    {"at.get", "self", get, 0},
     {"at.set", UPDATE, update, COMBINE_SET},
     {"at.add", UPDATE, update, COMBINE_SUM},
     {"at.multiply", UPDATE, update, COMBINE_PROD},
     {"at.mul", UPDATE, update, COMBINE_PROD},
     {"at.min", UPDATE, update, COMBINE_MIN},
     {"at.max", UPDATE, update, COMBINE_MAX},
+    {"_at_parts", "self", at_parts, 0},
     {"_index_type", "shape, *indices", type_of_index, 0},
     {"_as_index", "index, dtype, extent=None", index_of, 0},
     {0},

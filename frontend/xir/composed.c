@@ -29,7 +29,7 @@ static void find_composed(void) {
     for (int i = 0;; i++) {
         const char *module, *text = module_source(i, &module), *file = basename(module);
         if (file == module) break;
-        bool has_prefix = strstr("random linalg fft stablehlo", file);
+        bool has_prefix = strstr("at random linalg fft stablehlo", file);
         for (const char *def = text; (def = strstr(def + 1, "\ndef "));) {
             const char *name = def + strlen("\ndef "), *parameters = strchr(name, '(') + 1;
             if (*name == '_') continue;

@@ -10,7 +10,7 @@
 #define MODULES(X)                                                                                           \
     X(elementwise, "builtin/elementwise") X(make, "builtin/make") X(shape, "builtin/shape")                  \
     X(index, "builtin/index") X(reduce, "builtin/reduce") X(neural, "builtin/neural") X(fft, "builtin/fft")  \
-    X(special, "builtin/special") X(random, "builtin/random") X(linalg, "builtin/linalg")                    \
+    X(special, "builtin/special") X(random, "builtin/random") X(linalg, "builtin/linalg") X(at, "builtin/at")\
     X(stablehlo, "builtin/stablehlo") X(types, "_types") X(methods, "_methods") X(builtins, "builtins")      \
     X(future, "__future__") X(collections, "collections") X(functools, "functools") X(math, "math")          \
     X(itertools, "itertools") X(numpy, "numpy") X(operator, "operator") X(typing, "typing") X(jax, "jax")    \

@@ -36,6 +36,11 @@ CASES = [
     *each("jnp", "floor_divide remainder mod divmod atan2", "x, y", "i - 3, 2"),
     *each("jnp", "bitwise_and bitwise_or bitwise_xor left_shift right_shift bitwise_left_shift bitwise_right_shift pow",
           "i, 2"),
+    *[f"{a}.at[{index}].get(mode='{mode}')" for a in ("x", "x.astype(int)", "abs(x).astype('uint8')", "(x > 0)")
+      for index, mode in (("i - 5", "fill"), ("..., None, i", "fill"), ("i, i - 8", "drop"), ("1:, 9 - i", "clip"))],
+    "x.at[2, i].get(mode='fill', fill_value=3), jnp.take(x, i, 1, mode='fill'), x.at[i].get(unique_indices=False)",
+    "jax.grad(lambda x: x.at[i].get(mode='fill', fill_value=0).sum())(x)",
+    "jnp.ones(jax.eval_shape(lambda a, b: a @ b.T, x, jax.ShapeDtypeStruct((5, 6), jnp.float32)).shape)",
     *each("jnp", "invert bitwise_not bitwise_invert", "i"),
     *each("jnp", """asarray copy negative positive reciprocal absolute fabs around deg2rad rad2deg radians degrees isposinf
           isneginf isreal iscomplex signbit nan_to_num ravel atleast_1d atleast_2d atleast_3d empty_like iscomplexobj
