@@ -23,7 +23,7 @@ struct xj_device {
     int driver_version;   /* 0 on the host */
     int sm;               /* the card's own compute capability; the target's is the nearest that LLVM knows */
     bool no_recording;    /* launch every step, even if the back end can replay them */
-    bool records_control; /* see Backend's record_conditional */
+    bool records_control; /* see Backend's record_conditional, latest and follow */
     void *stream;         /* all work is ordered on it, so freed memory may be reused at once */
     void *state;          /* the back end's */
     Pool *pool;
